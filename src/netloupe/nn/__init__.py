@@ -1,0 +1,60 @@
+"""Recurrent cells written as their equations, and the layers that run them."""
+
+from netloupe.nn import cells
+from netloupe.nn.definition import Cell, cell
+from netloupe.nn.equations import (
+    CellError,
+    Value,
+    elu,
+    exp,
+    gelu,
+    hardsigmoid,
+    hardtanh,
+    layer_norm,
+    leaky_relu,
+    linear,
+    log,
+    maximum,
+    minimum,
+    relu,
+    sigmoid,
+    silu,
+    softmax,
+    softplus,
+    softsign,
+    sqrt,
+    tanh,
+    weight,
+)
+from netloupe.nn.paths import plain_loop
+from netloupe.nn.recurrent import Recurrent
+
+__all__ = [
+    "Cell",
+    "CellError",
+    "Recurrent",
+    "Value",
+    "cell",
+    "cells",
+    "elu",
+    "exp",
+    "gelu",
+    "hardsigmoid",
+    "hardtanh",
+    "layer_norm",
+    "leaky_relu",
+    "linear",
+    "log",
+    "maximum",
+    "minimum",
+    "plain_loop",
+    "relu",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+    "softsign",
+    "sqrt",
+    "tanh",
+    "weight",
+]

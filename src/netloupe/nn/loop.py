@@ -1,0 +1,97 @@
+"""The plain executor: a cell's equations evaluated step by step with PyTorch's own operations.
+
+It runs on any device and type, under any transform, and is the reference for the fused kernel.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from netloupe.nn.equations import OPERATIONS, Value
+from netloupe.nn.sequences import Call, Result
+from netloupe.nn.wiring import Wiring
+
+
+def run_loop(wiring: Wiring, call: Call) -> Result:
+    x, lengths = call.layout.time_first(call.x)
+    valid = None
+    if lengths is not None:
+        valid = (torch.arange(len(x), device=x.device)[:, None] < lengths.to(x.device))[..., None]
+        x = torch.where(valid, x, 0)  # whatever the padding holds must not reach a gradient
+    count = len(wiring.shapes)
+    watched, finals = [], []
+    for direction in range(call.directions):
+        states = {
+            name: x.new_zeros(x.shape[1], width) if given is None else given[direction]
+            for (name, width), given in zip(wiring.state_widths.items(), call.states, strict=True)
+        }
+        reset = None if call.reset is None else call.layout.time_first(call.reset[direction])[0]
+        step = Step(wiring, call.parameters[direction * count : (direction + 1) * count], x, reset)
+        history = []
+        for t in reversed(range(len(x))) if direction else range(len(x)):
+            values = step(t, states)
+            history.append([values[name].expand(x.shape[1], -1) for name in call.watch])
+            for name, old in states.items():
+                new = values[name].expand_as(old)
+                states[name] = new if valid is None else torch.where(valid[t], new, old)
+        in_order = history[::-1] if direction else history
+        watched.append([torch.stack(steps) for steps in zip(*in_order, strict=True)])
+        finals.append(list(states.values()))
+    joined = [torch.cat(both, dim=-1) for both in zip(*watched, strict=True)]
+    if valid is not None:
+        joined = [torch.where(valid, value, 0) for value in joined]
+    return (
+        [call.layout.like_input(value) for value in joined],
+        [torch.stack(both) for both in zip(*finals, strict=True)],
+    )
+
+
+class Step:
+    """Evaluates one step. What does not depend on the state is computed once, for all steps."""
+
+    def __init__(
+        self, wiring: Wiring, parameters: Sequence[Tensor], x: Tensor, reset: Tensor | None
+    ) -> None:
+        self.cell = wiring.cell
+        self.ready: dict[Value, Sequence[Tensor]] = {}  # by step
+        self.fixed: dict[Value, Tensor] = {}
+        self.matrices: dict[Value, list[tuple[Value, Tensor]]] = {}
+        for value in self.cell.graph:
+            width = wiring.widths[value]
+            if value.op == "constant":
+                self.fixed[value] = x.new_full((1, 1), value.number or 0.0)
+            elif value.op == "input":
+                self.ready[value] = x.unbind()
+            elif value.op == "reset" and reset is not None:
+                self.ready[value] = reset.unbind()
+            elif value.op in ("weight", "linear"):
+                total = x.new_zeros(1, width)
+                for piece in wiring.vectors.get(value.name, ()):
+                    total = total + parameters[piece.parameter][piece.row : piece.row + width]
+                self.matrices[value] = []
+                for position, arg in enumerate(value.args):
+                    parameter, row, column = wiring.matrices[value.name, position]
+                    columns = slice(column, column + wiring.widths[arg])
+                    matrix = parameters[parameter][row : row + width, columns]
+                    if arg.op == "input":
+                        total = total + functional.linear(x, matrix)
+                    else:
+                        self.matrices[value].append((arg, matrix))
+                if total.dim() == 3:
+                    self.ready[value] = total.unbind()
+                else:
+                    self.fixed[value] = total
+
+    def __call__(self, t: int, states: dict[str, Tensor]) -> dict[str, Tensor]:
+        known = {**self.fixed, **{value: steps[t] for value, steps in self.ready.items()}}
+        for value in self.cell.graph:
+            if value.op == "state":
+                known[value] = states[value.name]
+            elif value.op == "linear":
+                for arg, matrix in self.matrices[value]:
+                    known[value] = known[value] + functional.linear(known[arg], matrix)
+            elif value.args:
+                known[value] = OPERATIONS[value.op][1](*(known[arg] for arg in value.args))
+        return {name: known[value] for name, value in self.cell.values.items()}

@@ -1,0 +1,262 @@
+"""`Recurrent`: a cell run over sequences, stacked and in one or both directions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import PackedSequence
+
+from netloupe.nn import paths
+from netloupe.nn.definition import Cell
+from netloupe.nn.loop import run_loop
+from netloupe.nn.sequences import Call, Layout, Result, check_lengths, describe
+from netloupe.nn.wiring import Wiring, wire
+
+State = Tensor | tuple[Tensor, ...]
+Lengths = Tensor | Sequence[int]
+
+
+class Unrolled(NamedTuple):
+    """A layer's results, and each named value as (layers * directions, batch, time, width)."""
+
+    output: Any
+    state: State
+    gates: dict[str, Tensor]
+
+
+class Recurrent(nn.Module):
+    """A recurrent layer made of any cell, called like `torch.nn.GRU`.
+
+    `sizes` gives numbers to the cell's named widths, as in `{"output": 10}`. `dropout` acts
+    between layers. `recurrent_dropout` draws one mask for each sequence, and applies it at every
+    step where the first state enters a `linear`.
+    """
+
+    def __init__(
+        self,
+        cell: Cell,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        *,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        recurrent_dropout: float = 0.0,
+        sizes: Mapping[str, int] | None = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        nn.Module.__init__(self)
+        if not isinstance(cell, Cell):
+            raise TypeError(f"cell must be a function decorated with @cell, got {cell!r}.")
+        self.sizes = dict(sizes or {})
+        counts = {"input_size": input_size, "hidden_size": hidden_size, "num_layers": num_layers}
+        for name, count in (counts | self.sizes).items():
+            if not isinstance(count, int) or count < 1:
+                raise ValueError(f"{name} must be a positive whole number, got {count!r}.")
+        named = {v.size for v in cell.graph if isinstance(v.size, str)} - {"input", "hidden"}
+        if set(self.sizes) - named:
+            raise ValueError(f"sizes can set {sorted(named)} for {cell.name}, got {self.sizes}.")
+        if not (0 <= dropout <= 1 and 0 <= recurrent_dropout < 1):
+            raise ValueError(f"A dropout is a probability, got {dropout} and {recurrent_dropout}.")
+        self.cell, self.input_size, self.hidden_size = cell, input_size, hidden_size
+        self.num_layers, self.batch_first, self.bidirectional = (
+            num_layers,
+            batch_first,
+            bidirectional,
+        )
+        self.dropout, self.recurrent_dropout = float(dropout), float(recurrent_dropout)
+        self._connect()
+        for wiring, names in zip(self._wirings, self._names, strict=True):
+            for name, shape in zip(names, [*wiring.shapes.values()] * self.directions, strict=True):
+                empty = torch.empty(shape, device=device, dtype=dtype)
+                self.register_parameter(name, nn.Parameter(empty))
+        self.reset_parameters()
+
+    @property
+    def directions(self) -> int:
+        return 2 if self.bidirectional else 1
+
+    @property
+    def output_size(self) -> int:
+        """The width of the output, with both directions side by side."""
+        return self._wirings[-1].value_widths[self.cell.output] * self.directions
+
+    def _wire(self, input_size: int) -> Wiring:
+        sizes = {**self.sizes, "input": input_size, "hidden": self.hidden_size}
+        return wire(self.cell, tuple(sizes.items()))
+
+    def _connect(self) -> None:
+        self._wirings: list[Wiring] = []
+        for depth in range(self.num_layers):
+            self._wirings.append(self._wire(self.output_size if depth else self.input_size))
+        ways = ["", "_reverse"][: self.directions]
+        self._names = [
+            [f"{name}_l{depth}{way}" for way in ways for name in wiring.shapes]
+            for depth, wiring in enumerate(self._wirings)
+        ]
+        if self._wirings[0].state_widths != self._wirings[-1].state_widths:
+            raise ValueError("Layers cannot be stacked when a state is as wide as the input.")
+        if self.recurrent_dropout:
+            self._wirings[0].with_dropout  # noqa: B018 - refuses a cell that it cannot apply to
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key != "_wirings"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        nn.Module.__setstate__(self, state)  # type: ignore[no-untyped-call]
+        self._connect()
+
+    def reset_parameters(self) -> None:
+        """Draw from U(-1/sqrt(hidden), 1/sqrt(hidden)) as torch does, unless a weight has a start."""
+        bound = 1 / math.sqrt(self.hidden_size)
+        starts = {f"weight_{v.name}": v.number for v in self.cell.graph if v.op == "weight"}
+        for name in (name for names in self._names for name in names):
+            start = starts.get(name.rpartition("_l")[0])
+            if start is None:
+                nn.init.uniform_(getattr(self, name), -bound, bound)
+            else:
+                nn.init.constant_(getattr(self, name), start)
+
+    def extra_repr(self) -> str:
+        options = "batch_first", "dropout", "bidirectional", "recurrent_dropout", "sizes"
+        given = [f"{name}={getattr(self, name)}" for name in options if getattr(self, name)]
+        sizes = f"{self.input_size}, {self.hidden_size}, num_layers={self.num_layers}"
+        return ", ".join([self.cell.name, sizes, *given])
+
+    def path(self, input: Tensor | PackedSequence) -> paths.Path:
+        """Which executor this input would get here and now, and why."""
+        x = input.data if isinstance(input, PackedSequence) else input
+        return paths.choose(x, self._weights(0))
+
+    def forward(
+        self,
+        input: Tensor | PackedSequence,
+        state: State | None = None,
+        lengths: Lengths | None = None,
+        *,
+        reset: Tensor | None = None,
+    ) -> tuple[Any, State]:
+        """Run the layer, and return its output and its last state.
+
+        input    (time, batch, features), or batch first if so built; (time, features); or packed
+        state    (layers * directions, batch, width), or a tuple of such for several states
+        lengths  (batch,). The output is zero on padding, and the state is that of the last real step
+        reset    booleans shaped like the input without its features: true where a new sequence
+                 begins, so that nothing is carried across that point in either direction
+        """
+        output, state, _ = self._run(input, state, lengths, reset, ())
+        return output, state
+
+    def unroll(
+        self,
+        input: Tensor | PackedSequence,
+        state: State | None = None,
+        lengths: Lengths | None = None,
+        *,
+        reset: Tensor | None = None,
+    ) -> Unrolled:
+        """Like a call, but with every named gate and state at every step. All have gradients."""
+        return Unrolled(*self._run(input, state, lengths, reset, tuple(self.cell.values)))
+
+    def _weights(self, depth: int) -> list[Tensor]:
+        stored: Any = self._parameters  # getattr is slower, but pruning and weight norm need it
+        return [
+            stored[name] if name in stored else getattr(self, name) for name in self._names[depth]
+        ]
+
+    def _run(
+        self,
+        input: Tensor | PackedSequence,
+        state: State | None,
+        lengths: Lengths | None,
+        reset: Tensor | None,
+        gates: tuple[str, ...],
+    ) -> tuple[Any, State, dict[str, Tensor]]:
+        unbatched = isinstance(input, Tensor) and input.dim() == 2
+        if isinstance(input, Tensor) and unbatched:
+            input = input[None] if self.batch_first else input[:, None]
+        x, layout = describe(input, lengths, self.batch_first)
+        if x.shape[-1] != self.input_size:
+            raise RuntimeError(f"Expected {self.input_size} input features, got shape {x.shape}.")
+        states = self._initial(state, layout.batch, unbatched)
+        resets = None if reset is None else self._resets(reset, x, layout, unbatched)
+        output, ways = self.cell.output, self.directions
+        watch = (output, *(name for name in gates if name != output))
+        finals, seen = [], []
+        for depth, wiring in enumerate(self._wirings):
+            if depth:
+                x = functional.dropout(x, self.dropout, self.training)
+            own = [s if s is None else s[depth * ways : (depth + 1) * ways] for s in states]
+            call = Call(x, layout, ways, self._weights(depth), own, resets, watch)
+            watched, last = self._execute(wiring, call)
+            x = watched[0]
+            finals.append(last[: len(states)])
+            seen.append(dict(zip(watch, watched, strict=True)))
+        final = finals[0] if len(finals) == 1 else [torch.cat(s) for s in zip(*finals, strict=True)]
+        values = {
+            name: torch.cat([_by_direction(layer[name], layout, ways) for layer in seen])
+            for name in gates
+        }
+        if unbatched:
+            x, final = x.squeeze(0 if self.batch_first else 1), [s.squeeze(1) for s in final]
+        result = x if layout.packed is None else layout.packed._replace(data=x)
+        return result, final[0] if len(final) == 1 else tuple(final), values
+
+    def _execute(self, wiring: Wiring, call: Call) -> Result:
+        if self.training and self.recurrent_dropout:
+            width = next(iter(wiring.state_widths.values()))
+            ones = call.parameters[0].new_ones(call.directions, call.layout.batch, width)
+            mask = functional.dropout(ones, self.recurrent_dropout)
+            wiring, call = wiring.with_dropout, call._replace(states=[*call.states, mask])
+        if call.reset is not None:
+            wiring = wiring.with_reset
+        if paths.choose(call.x, [*call.parameters, *call.states, call.reset]) is paths.FUSED:
+            from netloupe.nn.compiler.launch import run_kernel  # LLVM loads only when needed
+
+            return run_kernel(wiring, call)
+        lengths = call.layout.lengths
+        if lengths is not None and not torch.compiler.is_compiling():
+            check_lengths(lengths.tolist(), call.layout.steps)
+        return run_loop(wiring, call)
+
+    def _initial(self, state: State | None, batch: int, unbatched: bool) -> list[Tensor | None]:
+        widths = self._wirings[0].state_widths
+        if state is None:
+            return [None] * len(widths)
+        given = (state,) if isinstance(state, Tensor) else state
+        rows = self.num_layers * self.directions
+        expected = [(rows, w) if unbatched else (rows, batch, w) for w in widths.values()]
+        if [s.shape for s in given] != expected:
+            raise RuntimeError(
+                f"Expected the state ({', '.join(widths)}) with shapes {expected}, got "
+                f"{[tuple(s.shape) for s in given]}."
+            )
+        return [s[:, None] if unbatched else s for s in given]
+
+    def _resets(self, reset: Tensor, x: Tensor, layout: Layout, unbatched: bool) -> Tensor:
+        """One mask for each direction: going backward, a sequence begins one step earlier."""
+        expected = (layout.steps,) if unbatched else tuple(x.shape[:-1])
+        if reset.shape != expected:
+            raise RuntimeError(f"Expected reset of shape {expected}, got {tuple(reset.shape)}.")
+        forward = (reset != 0).to(x.dtype).reshape(*x.shape[:-1], 1)
+        if not self.bidirectional:
+            return forward[None]
+        by_time, lengths = layout.time_first(forward)
+        if lengths is not None:
+            by_time = by_time * (torch.arange(layout.steps)[:, None] < lengths.cpu())[..., None].to(
+                x
+            )
+        earlier = torch.cat([by_time[1:], torch.zeros_like(by_time[:1])])
+        return torch.stack([forward, layout.like_input(earlier)])
+
+
+def _by_direction(value: Tensor, layout: Layout, directions: int) -> Tensor:
+    """From the input's layout to (directions, batch, time, width)."""
+    return layout.time_first(value)[0].unflatten(-1, (directions, -1)).permute(2, 1, 0, 3)

@@ -1,0 +1,84 @@
+"""How a batch of sequences lies in a tensor: padded with time or batch first, or packed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
+
+
+class Layout(NamedTuple):
+    steps: int
+    batch: int
+    batch_first: bool = False
+    lengths: Tensor | None = None  # (batch,), for padded input
+    packed: PackedSequence | None = None
+
+    def time_first(self, data: Tensor) -> tuple[Tensor, Tensor | None]:
+        """`data`, which lies like the input, as (time, batch, ...), and each sequence's length."""
+        if self.packed is not None:
+            return pad_packed_sequence(self.packed._replace(data=data))
+        return (data.transpose(0, 1) if self.batch_first else data), self.lengths
+
+    def like_input(self, data: Tensor) -> Tensor:
+        """The inverse of `time_first`."""
+        if self.packed is None:
+            return data.transpose(0, 1) if self.batch_first else data
+        if self.packed.sorted_indices is not None:
+            data = data.index_select(1, self.packed.sorted_indices)
+        return data[torch.arange(self.batch) < self.packed.batch_sizes[:, None]]
+
+
+def describe(
+    input: Tensor | PackedSequence, lengths: Tensor | Sequence[int] | None, batch_first: bool
+) -> tuple[Tensor, Layout]:
+    """The tensor that holds a batched input's features, and its layout."""
+    if isinstance(input, PackedSequence):
+        if lengths is not None:
+            raise ValueError("A PackedSequence carries its own lengths: leave `lengths` out.")
+        if input.data.dim() != 2:
+            raise RuntimeError(f"Packed data must be (tokens, features), got {input.data.shape}.")
+        sizes = input.batch_sizes
+        return input.data, Layout(len(sizes), int(sizes[0]), packed=input)
+    if input.dim() != 3:
+        raise ValueError(f"The input must have 2 or 3 dimensions, got shape {tuple(input.shape)}.")
+    steps, batch, _ = input.shape
+    if batch_first:
+        steps, batch = batch, steps
+    if steps == 0:
+        raise RuntimeError("The input must have at least one step.")
+    if lengths is not None:
+        lengths = torch.as_tensor(lengths)
+        if lengths.shape != (batch,) or lengths.is_floating_point():
+            raise ValueError(
+                f"`lengths` must be {batch} whole numbers, one for each sequence, got "
+                f"{lengths.dtype} of shape {tuple(lengths.shape)}. Is batch_first right?"
+            )
+    return input, Layout(steps, batch, batch_first, lengths)
+
+
+def check_lengths(lengths: Sequence[int], steps: int) -> None:
+    if lengths and not 0 <= min(lengths) <= max(lengths) <= steps:
+        raise ValueError(
+            f"`lengths` must lie between 0 and the input's {steps} steps, got "
+            f"{min(lengths)} to {max(lengths)}."
+        )
+
+
+class Call(NamedTuple):
+    """What an executor is given to run one layer, in one or both directions."""
+
+    x: Tensor  # lies as `layout` says
+    layout: Layout
+    directions: int
+    parameters: Sequence[Tensor]  # the forward direction's, then the reverse one's
+    states: Sequence[Tensor | None]  # each (directions, batch, width), or None for zeros
+    reset: Tensor | None  # (directions, ...) where ... lies like x, with a width of 1
+    watch: tuple[str, ...]
+
+
+Result = tuple[Sequence[Tensor], Sequence[Tensor]]
+"""The watched values, which lie like x with the directions side by side, and the final states."""

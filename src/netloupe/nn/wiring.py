@@ -1,0 +1,106 @@
+"""A cell with numbers for its widths, and the place of each of its weights among stored parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from netloupe.nn.definition import Cell
+from netloupe.nn.equations import CellError, Size, Value
+
+Sizes = tuple[tuple[str, int], ...]
+REDUCTIONS = ("sum", "peak")  # the compiler's own; their `size` is the width that they run over
+
+
+class Widths(dict[Value, int]):
+    """The width of any value, worked out on first use. Width 1 broadcasts."""
+
+    def __init__(self, sizes: Mapping[str, int]) -> None:
+        self.sizes = sizes
+
+    def of(self, size: Size) -> int:
+        """A name that the layer was not given stands for the hidden width."""
+        return size if isinstance(size, int) else self.sizes.get(size, self.sizes["hidden"])
+
+    def __missing__(self, value: Value) -> int:
+        if value.op in REDUCTIONS:
+            widths = set()
+        elif value.size is not None:
+            widths = {self.of(value.size)} - {1}
+        else:
+            widths = {self[arg] for arg in value.args} - {1}
+        if len(widths) > 1:
+            raise CellError(
+                f"{value.line}: values of widths {' and '.join(map(str, sorted(widths)))} cannot "
+                "be combined elementwise. Pass one through linear(...), or give it a size=."
+            )
+        return self.setdefault(value, max(widths, default=1))
+
+
+class Piece(NamedTuple):
+    """Where a block of weights begins: which parameter, and the row and column in it."""
+
+    parameter: int
+    row: int = 0
+    column: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    """One direction of one layer. Executors take its parameters in the order of `shapes`."""
+
+    cell: Cell
+    widths: Widths
+    shapes: dict[str, tuple[int, ...]]
+    matrices: dict[tuple[str, int], Piece]  # by a linear's name and the position of its input
+    vectors: dict[str, tuple[Piece, ...]]  # a bias or weight is the sum of its pieces
+
+    def __post_init__(self) -> None:
+        for value in self.cell.graph:
+            self.widths[value]
+        for name, width in self.state_widths.items():
+            value = self.cell.values[name]
+            if self.widths[value] != width:
+                raise CellError(
+                    f"{value.line}: the state {name!r} has width {width}, but its new value has "
+                    f"width {self.widths[value]}. Give the state a width with @cell(sizes=...)."
+                )
+
+    @cached_property
+    def state_widths(self) -> dict[str, int]:
+        return {name: self.widths.of(size) for name, size in self.cell.states.items()}
+
+    @cached_property
+    def value_widths(self) -> dict[str, int]:
+        return {name: self.widths[value] for name, value in self.cell.values.items()}
+
+    @cached_property
+    def with_reset(self) -> Wiring:
+        return Wiring(self.cell.with_reset, self.widths, self.shapes, self.matrices, self.vectors)
+
+    @cached_property
+    def with_dropout(self) -> Wiring:
+        cell = self.cell.with_dropout()
+        return Wiring(cell, self.widths, self.shapes, self.matrices, self.vectors)
+
+
+@cache
+def wire(cell: Cell, sizes: Sizes) -> Wiring:
+    """Store each `linear` as `weight_NAME` and `bias_NAME`, and each `weight` as `weight_NAME`."""
+    widths = Widths(dict(sizes))
+    shapes: dict[str, tuple[int, ...]] = {}
+    matrices: dict[tuple[str, int], Piece] = {}
+    vectors: dict[str, tuple[Piece, ...]] = {}
+    for value in cell.graph:
+        if value.op == "linear":
+            column = 0
+            for position, arg in enumerate(value.args):
+                matrices[value.name, position] = Piece(len(shapes), 0, column)
+                column += widths[arg]
+            shapes[f"weight_{value.name}"] = (widths[value], column)
+        if value.bias or value.op == "weight":
+            vectors[value.name] = (Piece(len(shapes)),)
+            shapes[f"{'bias' if value.bias else 'weight'}_{value.name}"] = (widths[value],)
+    return Wiring(cell, widths, shapes, matrices, vectors)

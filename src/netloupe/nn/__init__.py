@@ -28,14 +28,19 @@ from netloupe.nn.equations import (
 )
 from netloupe.nn.paths import plain_loop
 from netloupe.nn.recurrent import Recurrent
+from netloupe.nn.stock import GRU, LSTM, RNN, convert
 
 __all__ = [
+    "GRU",
+    "LSTM",
+    "RNN",
     "Cell",
     "CellError",
     "Recurrent",
     "Value",
     "cell",
     "cells",
+    "convert",
     "elu",
     "exp",
     "gelu",

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, overload
 
 from netloupe.nn.equations import OPERATIONS, CellError, Size, Value, apply, ordered, rewrite
+from netloupe.nn.printing import MATHML, equations
 
 MAX_OPERATIONS = 400
 LEAVES = ("input", "state", "reset", "weight", "constant")
@@ -57,7 +58,12 @@ class Cell:
         return Cell.from_tree, (self.to_tree(),)
 
     def __repr__(self) -> str:
-        return f"<cell {self.name}>"
+        lines = "".join(f"\n  {line}" for line in equations(self).values())
+        return f"{self.name}({', '.join(['x', *self.states])}):{lines}"
+
+    def _repr_html_(self) -> str:
+        lines = equations(self, MATHML).values()
+        return "".join(f"<div><math>{line}</math></div>" for line in lines)
 
     def to_tree(self) -> dict[str, Any]:
         """The equations as plain data: a list of operations that refer to earlier ones by index."""

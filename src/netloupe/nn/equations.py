@@ -15,6 +15,8 @@ from typing import Any, NoReturn
 import torch
 from torch.nn import functional
 
+from netloupe.errors import UserError
+
 Size = int | str
 """A width: a number, or a name such as "hidden" that the layer gives a number to."""
 
@@ -48,7 +50,7 @@ OPERATIONS: dict[str, tuple[int, Callable[..., Any]]] = {
 """Each operation's number of operands, and the PyTorch function that defines it."""
 
 
-class CellError(ValueError):
+class CellError(UserError):
     """A cell's definition is wrong. The message names the line and the cure."""
 
 

@@ -65,7 +65,7 @@ class Step:
             elif value.op == "input":
                 self.ready[value] = x.unbind()
             elif value.op == "reset" and reset is not None:
-                self.ready[value] = reset.unbind()
+                self.ready[value] = reset.to(x.dtype).unbind()
             elif value.op in ("weight", "linear"):
                 total = x.new_zeros(1, width)
                 for piece in wiring.vectors.get(value.name, ()):

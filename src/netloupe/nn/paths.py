@@ -17,6 +17,7 @@ class Path(NamedTuple):
 
     name: str
     reason: str
+    torch_could: bool = False  # only the device or type rules the kernel out
 
     def __str__(self) -> str:
         return f"{self.name}: {self.reason}"
@@ -50,5 +51,5 @@ def choose(x: Tensor, others: Sequence[Tensor | None]) -> Path:
             return Path("loop", f"the kernel cannot read a {type(tensor).__name__}")
         if not tensor.is_cpu or tensor.dtype is not torch.float32:
             given = f"{tensor.dtype} on {tensor.device}"
-            return Path("loop", f"the kernel is for torch.float32 on the CPU, not {given}")
+            return Path("loop", f"the kernel is for torch.float32 on the CPU, not {given}", True)
     return FUSED if x.numel() else Path("loop", "the batch is empty")

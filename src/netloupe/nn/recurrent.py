@@ -52,7 +52,7 @@ class Recurrent(nn.Module):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        nn.Module.__init__(self)
+        super().__init__()
         if not isinstance(cell, Cell):
             raise TypeError(f"cell must be a function decorated with @cell, got {cell!r}.")
         self.sizes = dict(sizes or {})
@@ -63,8 +63,8 @@ class Recurrent(nn.Module):
         named = {v.size for v in cell.graph if isinstance(v.size, str)} - {"input", "hidden"}
         if set(self.sizes) - named:
             raise ValueError(f"sizes can set {sorted(named)} for {cell.name}, got {self.sizes}.")
-        if not (0 <= dropout <= 1 and 0 <= recurrent_dropout < 1):
-            raise ValueError(f"A dropout is a probability, got {dropout} and {recurrent_dropout}.")
+        if not 0 <= dropout <= 1:
+            raise ValueError(f"dropout must be from 0 to 1, got {dropout}.")
         self.cell, self.input_size, self.hidden_size = cell, input_size, hidden_size
         self.num_layers, self.batch_first, self.bidirectional = (
             num_layers,
@@ -103,14 +103,18 @@ class Recurrent(nn.Module):
         ]
         if self._wirings[0].state_widths != self._wirings[-1].state_widths:
             raise ValueError("Layers cannot be stacked when a state is as wide as the input.")
+        if not 0 <= self.recurrent_dropout < 1:
+            raise ValueError(
+                f"recurrent_dropout must be from 0 to under 1, got {self.recurrent_dropout}."
+            )
         if self.recurrent_dropout:
             self._wirings[0].with_dropout  # noqa: B018 - refuses a cell that it cannot apply to
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key != "_wirings"}
+        return {key: value for key, value in super().__getstate__().items() if key != "_wirings"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        nn.Module.__setstate__(self, state)  # type: ignore[no-untyped-call]
+        super().__setstate__(state)
         self._connect()
 
     def reset_parameters(self) -> None:
@@ -133,7 +137,10 @@ class Recurrent(nn.Module):
     def path(self, input: Tensor | PackedSequence) -> paths.Path:
         """Which executor this input would get here and now, and why."""
         x = input.data if isinstance(input, PackedSequence) else input
-        return paths.choose(x, self._weights(0))
+        weights = self._weights(0)
+        return paths.choose(
+            weights[0] if torch.is_autocast_enabled("cpu") and x.is_cpu else x, weights
+        )
 
     def forward(
         self,
@@ -142,6 +149,7 @@ class Recurrent(nn.Module):
         lengths: Lengths | None = None,
         *,
         reset: Tensor | None = None,
+        hx: State | None = None,
     ) -> tuple[Any, State]:
         """Run the layer, and return its output and its last state.
 
@@ -150,8 +158,9 @@ class Recurrent(nn.Module):
         lengths  (batch,). The output is zero on padding, and the state is that of the last real step
         reset    booleans shaped like the input without its features: true where a new sequence
                  begins, so that nothing is carried across that point in either direction
+        hx       torch's name for `state`
         """
-        output, state, _ = self._run(input, state, lengths, reset, ())
+        output, state, _ = self._run(input, state if hx is None else hx, lengths, reset, ())
         return output, state
 
     def unroll(
@@ -161,8 +170,10 @@ class Recurrent(nn.Module):
         lengths: Lengths | None = None,
         *,
         reset: Tensor | None = None,
+        hx: State | None = None,
     ) -> Unrolled:
         """Like a call, but with every named gate and state at every step. All have gradients."""
+        state = state if hx is None else hx
         return Unrolled(*self._run(input, state, lengths, reset, tuple(self.cell.values)))
 
     def _weights(self, depth: int) -> list[Tensor]:
@@ -217,6 +228,10 @@ class Recurrent(nn.Module):
             wiring, call = wiring.with_dropout, call._replace(states=[*call.states, mask])
         if call.reset is not None:
             wiring = wiring.with_reset
+        if torch.is_autocast_enabled("cpu") and call.x.is_cpu:  # the layer keeps its own precision
+            dtype = call.parameters[0].dtype
+            states = [state if state is None else state.to(dtype) for state in call.states]
+            call = call._replace(x=call.x.to(dtype), states=states)
         if paths.choose(call.x, [*call.parameters, *call.states, call.reset]) is paths.FUSED:
             from netloupe.nn.compiler.launch import run_kernel  # LLVM loads only when needed
 
@@ -245,13 +260,13 @@ class Recurrent(nn.Module):
         expected = (layout.steps,) if unbatched else tuple(x.shape[:-1])
         if reset.shape != expected:
             raise RuntimeError(f"Expected reset of shape {expected}, got {tuple(reset.shape)}.")
-        forward = (reset != 0).to(x.dtype).reshape(*x.shape[:-1], 1)
+        forward = (reset != 0).to(x.device, torch.float32).reshape(*x.shape[:-1], 1)
         if not self.bidirectional:
             return forward[None]
         by_time, lengths = layout.time_first(forward)
         if lengths is not None:
             by_time = by_time * (torch.arange(layout.steps)[:, None] < lengths.cpu())[..., None].to(
-                x
+                forward
             )
         earlier = torch.cat([by_time[1:], torch.zeros_like(by_time[:1])])
         return torch.stack([forward, layout.like_input(earlier)])

@@ -26,6 +26,7 @@ from netloupe.nn.sequences import Call, Result
 from netloupe.nn.wiring import Wiring
 
 _compiling = threading.Lock()
+_FLOAT = torch.empty(0, dtype=torch.float32, device="cpu")
 Tensors = Sequence[Tensor | None]
 
 
@@ -59,7 +60,7 @@ class Compiled:
         jobs = self.directions * work.chunks
         each = job_size(plan, layout.steps, layout.batch, work.tokens)
         packed = self.directions * plan.packed_size
-        memory = _floats(x, packed + jobs * (each + plan.packed_size * sum_gradients) + LINE)
+        memory = empty(packed + jobs * (each + plan.packed_size * sum_gradients) + LINE)
         start = memory.data_ptr()
         header = Header(
             *threads.team(work.threads),
@@ -90,8 +91,14 @@ def _address(tensor: Tensor | None) -> int:
     return 0 if tensor is None else tensor.data_ptr()
 
 
-def _floats(like: Tensor, count: int) -> Tensor:
-    return like.new_empty(count)
+def empty(*shape: int) -> Tensor:
+    """Whatever torch's default type and device are."""
+    return _FLOAT.new_empty(shape)
+
+
+def _by_token(call: Call, *shape: int) -> Tensor:
+    """The kernel does not write to padding, which must be zero."""
+    return empty(*shape) if call.layout.lengths is None else empty(*shape).zero_()
 
 
 def _dense(tensor: Tensor | None) -> Tensor | None:
@@ -132,12 +139,11 @@ def _forward(wiring: Wiring, call: Call, mode: str) -> tuple[list[Tensor], Tenso
     call = _checked(kernel, call)
     x, layout = call.x, call.layout
     work = divide(layout, call.directions, kernel.weights, threads.available())
-    new = x.new_empty if layout.lengths is None else x.new_zeros
-    watched = [new((*x.shape[:-1], width)) for width in kernel.widths]
-    finals = [x.new_empty((call.directions, layout.batch, w)) for w in wiring.state_widths.values()]
+    watched = [_by_token(call, *x.shape[:-1], width) for width in kernel.widths]
+    finals = [empty(call.directions, layout.batch, w) for w in wiring.state_widths.values()]
     tape = None
     if mode == "forward":
-        tape = _floats(x, call.directions * work.tokens * kernel.plan.stride("tape") + LINE)
+        tape = empty(call.directions * work.tokens * kernel.plan.stride("tape") + LINE)
     kernel(call, work, [*watched, *call.states, *finals, *call.parameters], tape)
     return watched + finals, tape, work
 
@@ -162,14 +168,13 @@ class _Fused(torch.autograd.Function):
 
         kernel = compiled(wiring, watch, directions, "backward", host())
         call = _checked(kernel, call)
-        new = x.new_empty if layout.lengths is None else x.new_zeros
-        of_x = new((directions, *x.shape)) if needed[0] else None
+        of_x = _by_token(call, directions, *x.shape) if needed[0] else None
         of_states = [
-            x.new_empty(state.shape) if state is not None and wanted else None
+            empty(*state.shape) if state is not None and wanted else None
             for state, wanted in zip(call.states, needed[1:], strict=False)
         ]
         learning = any(needed[1 + states :])
-        of_parameters = [x.new_empty(shape) if learning else None for shape in kernel.shapes]
+        of_parameters = [empty(*shape) if learning else None for shape in kernel.shapes]
         arriving = [gradient.contiguous() for gradient in gradients]
         addresses = [*arriving, *of_states, *call.parameters, *of_parameters]
         kernel(call, ctx.work, addresses, tape, of_x, learning)

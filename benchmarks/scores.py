@@ -1,0 +1,73 @@
+"""Test scores of the default settings within a time limit, as the mean of several seeds.
+
+    python benchmarks/scores.py tag atis --minutes 0.5 [--cell NAME]...
+    python benchmarks/scores.py classify fashion --minutes 3
+
+The folder must have train and test parts. docs/figures.md says how each set is laid out.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from typing import NamedTuple
+
+HEADLINE = {"classify": "accuracy", "tag": "f1"}
+
+
+class Result(NamedTuple):
+    score: float
+    training: float  # seconds of the whole train command
+    evaluating: float
+
+
+def timed(*command: str) -> tuple[str, float]:
+    began = time.perf_counter()
+    done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout, time.perf_counter() - began
+
+
+def train_and_test(task: str, folder: str, *flags: str) -> Result:
+    with tempfile.TemporaryDirectory() as run:
+        _, training = timed("-m", "netloupe", "train", task, folder, "--out", run, *flags)
+        scores, evaluating = timed("-m", "netloupe", "evaluate", run, folder, "--json")
+    return Result(json.loads(scores)[HEADLINE[task]], training, evaluating)
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("task", choices=HEADLINE)
+    parser.add_argument("folder")
+    parser.add_argument("--minutes", required=True)
+    parser.add_argument("--seeds", type=int, default=3)
+    return parser
+
+
+def over_seeds(options: argparse.Namespace, name: str, *flags: str) -> list[Result]:
+    results = [
+        train_and_test(
+            options.task, options.folder, "--minutes", options.minutes, f"--seed={seed}", *flags
+        )
+        for seed in range(options.seeds)
+    ]
+    scores = [result.score for result in results]
+    each = ", ".join(f"{score:.4f}" for score in scores)
+    print(
+        f"{name}: {HEADLINE[options.task]} {statistics.mean(scores):.4f} ({each}); "
+        f"longest train command {max(result.training for result in results):.1f} s",
+        flush=True,
+    )
+    return results
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--cell", action="append", default=[])
+    options = arguments.parse_args()
+    for cell in options.cell or [None]:
+        over_seeds(options, cell or "defaults", *([f"--cell={cell}"] if cell else []))

@@ -1,0 +1,173 @@
+"""The Python interface: `train`, `load`, `explore` and the `Run` that they share."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from torch import nn
+
+from netloupe.data.examples import Example, decode_all
+from netloupe.data.parts import choose_part
+from netloupe.errors import UserError, listing, log
+from netloupe.nn import Cell
+from netloupe.tasks.jobs import Job, find_pair
+from netloupe.training import folder
+from netloupe.training.scoring import scorecard
+
+if TYPE_CHECKING:
+    from netloupe.explorer.page import Explorer
+
+AnyPath = str | os.PathLike[str]
+CHUNK = 2048  # inputs decoded at a time, which bounds the memory of a large prediction
+
+
+class Run:
+    """A trained network, with all that it needs to take raw inputs."""
+
+    def __init__(self, saved: folder.Saved) -> None:
+        self._saved = saved
+
+    def __repr__(self) -> str:
+        headline = self.job.task.headline
+        return f"<Run {self.path}: {self.job.task.name}, {headline} {self.scores[headline]:.4f}>"
+
+    @property
+    def path(self) -> Path:
+        return self._saved.path
+
+    @property
+    def job(self) -> Job:
+        """The task and the kind of data, as fitted: labels, vocabulary, picture size."""
+        return self._saved.job
+
+    @property
+    def model(self) -> nn.Module:
+        """The network, in evaluation mode. `run.model(*run.encode(inputs))` gives its scores."""
+        return self.job.model
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self._saved.settings
+
+    @property
+    def history(self) -> dict[str, Any]:
+        return self._saved.history
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        """The best epoch's scores on the validation part, in the form that `evaluate` returns."""
+        return self._saved.scores
+
+    def encode(self, inputs: Iterable[Any]) -> tuple[Any, ...]:
+        """Raw inputs as one batch of the tensors that the model takes."""
+        return self.job.batch([self.job.kind.decode(input) for input in _several(inputs)])
+
+    def predict(self, inputs: Iterable[Any]) -> list[dict[str, Any]]:
+        """One dict for each input, in order, with `input` and `prediction`."""
+        results = []
+        for input, value, prediction in self._predictions(_several(inputs)):
+            if prediction is None:
+                raise value
+            shown = os.fspath(input) if isinstance(input, os.PathLike) else input
+            results.append({"input": shown, **prediction})
+        return results
+
+    def evaluate(self, data: AnyPath) -> dict[str, Any]:
+        """The scores on labelled data, or on its `test` part, with `n` and the `baseline`'s."""
+        pair = find_pair(self.job.task.name, self.job.kind.name)
+        found = pair.read(choose_part(Path(data), "test"), *self._saved.origin.columns)
+        examples, predictions, problems = [], [], []
+        answers = self._predictions(example.input for example in found)
+        for example, (_, value, answer) in zip(found, answers, strict=True):
+            examples.append(Example(value, *example[1:]))
+            predictions.append(answer and answer["prediction"])
+            problems += [str(value)] * (answer is None)
+        if len(problems) == len(found):
+            raise UserError(f"Nothing in {data} can be read: {listing(problems, 3, ' ')}")
+        for problem in problems:
+            log.warning(f"Counted as an error: {problem}")
+        return scorecard(self.job, examples, predictions)
+
+    def inputs_in(self, data: AnyPath) -> list[Any]:
+        """The raw inputs that a file or folder holds, labelled or not, for `predict`."""
+        return self.job.kind.find_inputs(choose_part(Path(data), "test"))
+
+    def explore(self, input: Any = None, *, data: AnyPath | None = None) -> Explorer:
+        """The explorer's page for this run. See `netloupe.explore`."""
+        return explore(self, input, data=data)
+
+    def _predictions(self, inputs: Iterable[Any]) -> Iterator[tuple[Any, Any, Any]]:
+        """Each input, its value and its prediction; or the input, a `UserError` and None."""
+        remaining = iter(inputs)
+        while chunk := list(islice(remaining, CHUNK)):
+            values = list(decode_all(self.job.kind, chunk))
+            answers = iter(self.job.predict([v for v in values if not isinstance(v, UserError)]))
+            for input, value in zip(chunk, values, strict=True):
+                yield input, value, None if isinstance(value, UserError) else next(answers)
+
+
+def _several(inputs: Any) -> Iterable[Any]:
+    if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
+        raise UserError("Give a list of inputs, even if there is only one: run.predict([input]).")
+    return inputs
+
+
+def train(
+    task: str,
+    data: AnyPath,
+    *,
+    valid: AnyPath | None = None,
+    out: AnyPath | None = None,
+    input: str | int | Sequence[str] | None = None,
+    target: str | int | None = None,
+    cell: str | Cell | None = None,
+    device: str = "cpu",
+    quiet: bool = False,
+    started: float | None = None,
+    **settings: Any,
+) -> Run:
+    """Train a network for `task` on the files in `data`, and save it in the folder `out`.
+
+    `minutes` or `epochs` bounds the run, and any other setting of `netloupe train --help` is a
+    keyword too. `input` and `target` choose columns. The minutes count from this call, or from
+    `started`, a reading of `time.perf_counter()`.
+    """
+    started = time.perf_counter() if started is None else started
+    from netloupe.training.train import train
+
+    inputs = [] if input is None else [input] if isinstance(input, str | int) else list(input)
+    if len(inputs) > 1:
+        raise UserError(f"This task takes one input column, not {listing(inputs)}.")
+    columns = str(inputs[0]) if inputs else None, None if target is None else str(target)
+    valid_path, out_path = (None if path is None else Path(path) for path in (valid, out))
+    options = {**settings, "cell": cell}
+    return Run(
+        train(task, Path(data), valid_path, out_path, columns, options, device, quiet, started)
+    )
+
+
+def load(path: AnyPath) -> Run:
+    """Open a run folder. Nothing in it is executed, and its data need not be there."""
+    return Run(folder.load(Path(path)))
+
+
+def explore(
+    source: Run | AnyPath | nn.Module, input: Any = None, *, data: AnyPath | None = None
+) -> Explorer:
+    """The explorer for a run, or for any PyTorch module with the input to give it.
+
+    The result shows itself in a notebook, and has `.serve()` and `.save("page.html")`. A saved
+    page holds examples from the data only when `data` is given.
+    """
+    from netloupe.explorer.page import Explorer
+    from netloupe.explorer.subjects import ModuleSubject, RunSubject
+
+    if isinstance(source, nn.Module):
+        return Explorer([ModuleSubject(source, input)])
+    run = source if isinstance(source, Run) else load(source)
+    return Explorer([RunSubject(run._saved, input, None if data is None else Path(data))])

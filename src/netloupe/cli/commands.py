@@ -1,0 +1,195 @@
+"""The commands and their options. Each imports the api only when it runs, so `--help` is quick."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import netloupe
+from netloupe.cli import STARTED, output
+from netloupe.errors import UserError
+from netloupe.settings import FIELDS, OWN_FLAGS, allowed, parse
+
+if TYPE_CHECKING:
+    from netloupe.explorer.page import Explorer
+
+app = typer.Typer(
+    help="Train a convolutional or recurrent network on your own files, then see inside it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `netloupe train` wrote.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Write one offline file, and exit.")]
+Port = Annotated[
+    int | None, Option(min=0, max=65535, metavar="N", help="Default: 8765, or any free port.")
+]
+NoBrowser = Annotated[bool, Option("--no-browser", help="Only print the address.")]
+
+
+def _settings_help() -> str:
+    lines = [
+        f"  {name:16} {field.metadata['help']}"
+        + (f" ({allowed(name)})" if name != "augment" else "")
+        for name, field in FIELDS.items()
+        if name not in OWN_FLAGS
+    ]
+    return "\b\nSettings for --set. Their defaults follow from the data:\n" + "\n".join(lines)
+
+
+def _pairs(settings: list[str] | None) -> dict[str, str]:
+    pairs = [setting.partition("=") for setting in settings or []]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise UserError(f"--set takes KEY=VALUE, as in --set size=64, not {key!r}.")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+@app.command(epilog=_settings_help())
+def train(
+    task: Annotated[
+        str,
+        Argument(metavar="TASK", help="classify (class folders of images) or tag (tagged words)."),
+    ],
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="Your files. A part named test is never opened.")
+    ],
+    valid: Annotated[
+        Path | None, Option(metavar="DATA", help="Default: DATA's own part, or one held out.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="RUN", help="Default: a new folder under runs/.")
+    ] = None,
+    input: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="The words' column, counted from 1.")
+    ] = None,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The tags' column.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="cnn for images, rnn for words.")
+    ] = None,
+    cell: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="elman, jordan, lstm, peephole, gru, gru_original or FILE.py:NAME."
+        ),
+    ] = None,
+    minutes: Annotated[
+        float | None, Option(metavar="M", help="Time for the whole command.")
+    ] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data.")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="S", help="With --epochs, a seed repeats a run exactly.")
+    ] = None,
+    device: Annotated[str, Option(metavar="D", help="A PyTorch device.")] = "cpu",
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="See below.")
+    ] = None,
+) -> None:
+    """Train a network on your files."""
+    flags = {"model": model, "cell": cell, "minutes": minutes, "epochs": epochs, "seed": seed}
+    given = _pairs(settings) | {key: value for key, value in flags.items() if value is not None}
+    checked = parse(given)  # a mistake should not wait for torch to load
+    run = netloupe.train(
+        task, data, valid=valid, out=out, input=input, target=target, device=device,
+        started=STARTED, **checked,
+    )  # fmt: skip
+    output.training_result(run, data)
+
+
+@app.command()
+def evaluate(
+    run: RunFolder,
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="Labelled files, or a folder with a test part.")
+    ],
+    as_json: Json = False,
+) -> None:
+    """Score a run on labelled data, beside a trivial baseline."""
+    loaded = netloupe.load(run)
+    scores = loaded.evaluate(data)
+    if as_json:
+        print(json.dumps(scores))
+    else:
+        output.scores(loaded, scores, f"{scores['n']:,} {loaded.job.kind.noun}")
+
+
+@app.command()
+def predict(
+    run: RunFolder,
+    inputs: Annotated[
+        list[str] | None, Argument(metavar="[INPUT]...", help="Image files, or texts.")
+    ] = None,
+    data: Annotated[
+        Path | None,
+        Option(
+            "--from", metavar="DATA", help="A folder of images, or a file with a text on each line."
+        ),
+    ] = None,
+    as_json: Json = False,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a .jsonl, .json or .csv file.")
+    ] = None,
+) -> None:
+    """Predict for new inputs."""
+    if not inputs and data is None:
+        raise UserError("Give an image file or a text in quotes, or --from DATA.")
+    if out is not None:
+        output.check_new_file(out)
+    loaded = netloupe.load(run)
+    results = loaded.predict([*(inputs or []), *(loaded.inputs_in(data) if data else [])])
+    output.predictions(loaded, results, as_json, out)
+
+
+@app.command()
+def explore(
+    source: Annotated[Path, Argument(metavar="SOURCE", help="A run folder.")],
+    input: Annotated[
+        str | None, Option(metavar="FILE_OR_TEXT", help="The example to open on.")
+    ] = None,
+    data: Annotated[
+        Path | None,
+        Option(
+            "--data",
+            metavar="DATA",
+            help="Labelled examples to show. --html holds none without it.",
+        ),
+    ] = None,
+    view: Annotated[
+        str | None, Option(metavar="NAME", help="Open on: inside, curves or mistakes.")
+    ] = None,
+    html: Html = None,
+    port: Port = None,
+    no_browser: NoBrowser = False,
+) -> None:
+    """See inside a run, in the browser."""
+    _show(netloupe.explore(source, input, data=data), view, html, port, no_browser)
+
+
+@app.command()
+def demo(html: Html = None, port: Port = None, no_browser: NoBrowser = False) -> None:
+    """Train a digit classifier and a sentence tagger on built-in data, and explore both."""
+    from netloupe.demo import build_demo
+    from netloupe.explorer.page import check_page_path
+
+    if html is not None:
+        check_page_path(html)
+    with tempfile.TemporaryDirectory(prefix="netloupe-demo-") as folder:
+        _show(build_demo(Path(folder), output.validation_scores), None, html, port, no_browser)
+
+
+def _show(
+    page: Explorer, view: str | None, html: Path | None, port: int | None, no_browser: bool
+) -> None:
+    page.open_on(view)
+    if html is None:
+        page.serve(port, browser=not no_browser)
+    else:
+        print(f"Wrote {page.save(html)}")

@@ -1,0 +1,99 @@
+"""Results as people and programs read them. Users' text stays text in a terminal or spreadsheet."""
+
+from __future__ import annotations
+
+import csv
+import json
+import logging
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from netloupe.errors import UserError, log
+
+if TYPE_CHECKING:
+    from netloupe.api import Run
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up each time: the progress bar swaps it, to print above itself.
+        print(f"Warning: {printable(record.getMessage())}", file=sys.stderr)
+
+
+def warn_on_stderr() -> None:
+    log.handlers = [_Stderr()]
+
+
+def scores(run: Run, card: dict[str, Any], title: str) -> None:
+    task, baseline = run.job.task, card["baseline"]
+    print(f"{title}\n{'':10}  model  baseline ({task.trivial})")
+    for name in baseline:
+        print(f"{name:10} {card[name]:.4f}  {baseline[name]:.4f}")
+    if card[task.headline] <= baseline[task.headline]:
+        print(
+            "The model is no better than the baseline. Check the labels, or give it more data or time."
+        )
+
+
+def validation_scores(run: Run) -> None:
+    best, last = run.history["best_epoch"], run.history["epochs"][-1]["epoch"]
+    held = f"{run.scores['n']:,} {run.job.kind.noun}"
+    scores(run, run.scores, f"Validation on {held}, at epoch {best:.4g} of {last:.4g}")
+
+
+def training_result(run: Run, data: Path) -> None:
+    from netloupe.data.parts import find_parts
+
+    validation_scores(run)
+    folder = shlex.quote(str(run.path))
+    print(printable(f"Saved in {run.path}. Next:\n  netloupe explore {folder}"))
+    if "test" in find_parts(data):
+        print(printable(f"  netloupe evaluate {folder} {shlex.quote(str(data))}"))
+
+
+def check_new_file(path: Path) -> None:
+    if path.suffix.lower() not in (".jsonl", ".json", ".csv"):
+        raise UserError(f"{path} must end in .jsonl, .json or .csv.")
+    if path.exists():
+        raise UserError(f"{path} already exists. Choose another --out, or delete it first.")
+
+
+def predictions(run: Run, results: list[dict[str, Any]], as_json: bool, out: Path | None) -> None:
+    if out is not None:
+        _write(run, results, out)
+        return
+    for result in results:
+        line = f"{_text(result['input'])}: {run.job.task.summary(result)}"
+        print(json.dumps(result) if as_json else printable(line).replace("\n", " "))
+
+
+def _text(value: Any) -> str:
+    return " ".join(value) if isinstance(value, list) else str(value)
+
+
+def _write(run: Run, results: list[dict[str, Any]], out: Path) -> None:
+    kind = out.suffix.lower()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    encoding = "utf-8-sig" if kind == ".csv" else "utf-8"  # Excel needs the mark
+    with out.open("x", encoding=encoding, errors="backslashreplace", newline="") as file:
+        if kind == ".json":
+            json.dump(results, file)
+        elif kind == ".jsonl":
+            file.writelines(json.dumps(result) + "\n" for result in results)
+        else:
+            rows = [(r["input"], r["prediction"], run.job.task.summary(r)) for r in results]
+            cells = ([_not_a_formula(_text(cell)) for cell in row] for row in rows)
+            csv.writer(file).writerows([["input", "prediction", "summary"], *cells])
+
+
+def _not_a_formula(text: str) -> str:
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -1,0 +1,100 @@
+"""Random changes to a whole batch of pictures at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from netloupe.data.examples import Batch, Rows
+
+MOST_SCALE, MOST_DEGREES = 1.2, 15
+_TESTED, _FEWEST_TESTED = 1000, 20  # pictures in all, and of each class, in the mirror test
+
+
+class ImageAugmentation:
+    """`auto` crops, and starts to flip once the model shows that mirroring keeps every label."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self.undecided = "auto" in names
+        self.names = {"crop"} if self.undecided else set(names)
+
+    def __call__(self, inputs: Batch) -> Batch:
+        (pictures,) = inputs
+        if self.names & {"crop", "flip"}:
+            pictures = shift_and_flip(pictures, "crop" in self.names, "flip" in self.names)
+        if self.names & {"scale", "rotate"}:
+            pictures = scale_and_rotate(pictures, "scale" in self.names, "rotate" in self.names)
+        return (pictures,)
+
+    def review(self, answers: Callable[[Batch], Tensor], inputs: Rows, targets: Rows) -> str | None:
+        if not self.undecided:
+            return None
+        labels = targets[torch.arange(len(targets))][0]
+        counts = labels.bincount()
+        if counts.min() < _FEWEST_TESTED:
+            self.undecided = False
+            return None
+        each = max(_FEWEST_TESTED, _TESTED // len(counts))
+        order = torch.randperm(len(labels))
+        chosen = torch.cat([order[labels[order] == label][:each] for label in range(len(counts))])
+        batches = [inputs[indices][0] for indices in chosen.split(128)]
+        plain = torch.cat([answers((batch,)) for batch in batches])
+        mirrored = torch.cat([answers((batch.flip(-1),)) for batch in batches])
+        safe = mirroring_is_safe(labels[chosen], plain, mirrored)
+        self.undecided = safe is None
+        if safe:
+            self.names.add("flip")
+            return "Mirrored pictures keep their labels, so training now flips them too."
+        return None
+
+
+def mirroring_is_safe(labels: Tensor, plain: Tensor, mirrored: Tensor) -> bool | None:
+    """From a model's answers to pictures and to their mirror images. None if it cannot tell yet.
+
+    A model that cannot yet tell "left" from "right" loses nothing by mirroring either, so every
+    class must first be told from its nearest rival.
+    """
+    classes = int(labels.max()) + 1
+    confusion = (labels * classes + plain).bincount(minlength=classes**2).view(classes, classes)
+    right = confusion.diagonal().clone()
+    rival = confusion.fill_diagonal_(0).amax(1)
+    learned = right - rival > 2 * (right + rival).sqrt()
+    kept = labels[mirrored == labels].bincount(minlength=classes)
+    if (learned & (kept < 0.5 * right)).any():
+        return False
+    return True if (learned & (kept >= 0.75 * right)).all() else None
+
+
+def shift_and_flip(pictures: Tensor, shift: bool, flip: bool) -> Tensor:
+    """Crops that move each picture by up to a sixteenth, repeating its edge, in one gather."""
+    batch, channels, height, width = pictures.shape
+
+    def positions(side: int) -> Tensor:
+        most = side // 16 if shift else 0
+        return (torch.arange(side) + torch.randint(-most, most + 1, (batch, 1))).clamp(0, side - 1)
+
+    rows, columns = positions(height), positions(width)
+    if flip:
+        columns = torch.where(torch.rand(batch, 1) < 0.5, columns, columns.flip(1))
+    rows = rows + torch.arange(batch)[:, None] * height
+    pixels = pictures.permute(0, 2, 3, 1).reshape(-1, channels)
+    picked = pixels.index_select(0, (rows[:, :, None] * width + columns[:, None]).flatten())
+    return picked.view(batch, height, width, channels).permute(0, 3, 1, 2)
+
+
+def scale_and_rotate(pictures: Tensor, scale: bool, rotate: bool) -> Tensor:
+    batch, _, height, width = pictures.shape
+    zoom = MOST_SCALE ** (torch.empty(batch).uniform_(-1, 1) * scale)
+    angle = math.radians(MOST_DEGREES) * torch.empty(batch).uniform_(-1, 1) * rotate
+    cos, sin, zero = zoom * angle.cos(), zoom * angle.sin(), torch.zeros(batch)
+    aspect = height / width  # the grid's coordinates run from -1 to 1 on both axes
+    matrices = torch.stack([cos, -sin * aspect, zero, sin / aspect, cos, zero], 1).view(-1, 2, 3)
+    grid = functional.affine_grid(matrices, list(pictures.shape), align_corners=False)
+    warped = functional.grid_sample(
+        pictures.float(), grid, padding_mode="border", align_corners=False
+    )
+    return warped.contiguous(memory_format=torch.channels_last)

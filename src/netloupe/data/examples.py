@@ -1,0 +1,137 @@
+"""What every kind of data has in common: examples, their encoded rows, and the `Kind` protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import torch
+from torch import Tensor, nn
+
+from netloupe.errors import UserError
+from netloupe.settings import Settings
+
+Batch = tuple[Tensor, ...]
+
+
+class Example(NamedTuple):
+    input: Any  # as a reader found it, such as a path; once decoded, the kind's own value
+    target: Any
+    source: str  # the file, and the line if it has several examples
+    group: Hashable = None  # examples that must stay on one side of a split
+
+
+class Rows(Protocol):
+    """One field of a data set, encoded. Batches are gathered only when asked for."""
+
+    @property
+    def lengths(self) -> Tensor | None: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, indices: Tensor) -> Batch: ...
+
+
+class Stacked:
+    """Rows of one shape."""
+
+    lengths = None
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+    def __len__(self) -> int:
+        return len(self.tensor)
+
+    def __getitem__(self, indices: Tensor) -> Batch:
+        return (self.tensor.index_select(0, indices),)
+
+
+class Ragged:
+    """Rows of different lengths. A batch is the padded rows and their lengths."""
+
+    def __init__(self, rows: Sequence[Sequence[Any]], padding: Any) -> None:
+        self.lengths = torch.tensor([len(row) for row in rows], dtype=torch.long)
+        self.starts = self.lengths.cumsum(0) - self.lengths
+        self.flat = torch.tensor([*chain.from_iterable(rows), padding])
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, indices: Tensor) -> Batch:
+        lengths = self.lengths[indices]
+        steps = torch.arange(max(1, int(lengths.max())))
+        where = torch.where(steps < lengths[:, None], self.starts[indices, None] + steps, -1)
+        return self.flat[where], lengths
+
+
+class Augmentation(Protocol):
+    def __call__(self, inputs: Batch) -> Batch:
+        """A training batch, changed at random."""
+
+    def review(self, answers: Callable[[Batch], Tensor], inputs: Rows, targets: Rows) -> str | None:
+        """Adapt to a partly trained model, whose best `answers` can be asked for. Returns news."""
+
+
+class Kind(Protocol):
+    """A kind of data. It is a dataclass of plain values, which the run stores."""
+
+    name: ClassVar[str]
+    noun: ClassVar[str]  # what to call its examples
+
+    @classmethod
+    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Self:
+        """Decide how to decode, from a quick look at the raw inputs."""
+
+    def find_inputs(self, data: Path) -> list[Any]:
+        """The raw inputs in a file or folder, which need have no targets."""
+
+    def decode(self, input: Any) -> Any:
+        """A raw input, from a reader or a user, as this kind's value. Raises `UserError`."""
+
+    def is_slow(self, inputs: Sequence[Any]) -> bool:
+        """Whether decoding these inputs gains from threads."""
+
+    def fingerprint(self, value: Any) -> bytes:
+        """Equal for values that a model cannot tell apart."""
+
+    def defaults(self, values: Sequence[Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that apply to this kind, chosen from the size and shape of the data."""
+
+    def fit(self, values: Sequence[Any], settings: Settings) -> Self:
+        """Learn what encoding needs, from the training part alone."""
+
+    def encode(self, values: Sequence[Any]) -> Rows: ...
+
+    def augmentation(self, settings: Settings) -> Augmentation: ...
+
+    def encoder(self, settings: Settings) -> tuple[dict[str, nn.Module], int]:
+        """The named layers that turn a batch into features, and the features' width."""
+
+    def show(self, value: Any) -> dict[str, Any]:
+        """A value as the page draws it."""
+
+    def placeholder(self) -> Any:
+        """A generated raw input, for a page that may hold no example from the data."""
+
+
+def decode_all(kind: Kind, inputs: Sequence[Any]) -> Iterator[Any]:
+    """Each input's value, or the `UserError` that says why it has none."""
+
+    def attempt(input: Any) -> Any:
+        try:
+            return kind.decode(input)
+        except UserError as error:
+            return error
+
+    if not kind.is_slow(inputs):
+        yield from map(attempt, inputs)
+        return
+    pool = ThreadPoolExecutor(torch.get_num_threads())
+    try:
+        yield from pool.map(attempt, inputs)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,36 @@
+"""Folders and text files as people keep them."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import charset_normalizer
+
+from netloupe.errors import UserError
+
+_CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
+
+
+def entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """What a folder holds, in order of name, without hidden files and the clutter of file managers."""
+    with os.scandir(folder) as found:
+        kept = [e for e in found if e.name[0] != "." and e.name.lower() not in _CLUTTER]
+    return sorted(kept, key=lambda entry: entry.name)
+
+
+def walk(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """The paths of all files in and below a folder. Links are followed, but not in circles."""
+    real = os.path.realpath(folder)
+    if real not in above:
+        for entry in entries(folder):
+            yield from walk(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
+
+
+def read_lines(path: Path) -> list[str]:
+    """Only CR and LF end a line: Unicode's other line breaks turn up inside real text."""
+    encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
+    text = charset_normalizer.from_path(path, cp_isolation=encodings).best()
+    if text is None:
+        raise UserError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return re.split(r"\r\n|\r|\n", str(text).rstrip())

@@ -1,0 +1,186 @@
+"""Text as a kind of data: sentences of words."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from netloupe.data.examples import Batch, Ragged, Rows
+from netloupe.data.files import read_lines
+from netloupe.data.tagged import is_tagged, read_tagged
+from netloupe.data.tokens import Span, tokenise
+from netloupe.errors import UserError
+from netloupe.nn.words import WordVectors
+from netloupe.settings import Settings
+
+OTHER = 0  # the entry of every word that training never saw
+MOST_WORDS, MOST_ONE_HOT_WORDS = 50_000, 2_000
+LONGEST = 100_000  # words in one sentence
+SPELLINGS = ("shape", "start", "end")
+
+
+class Sentence(NamedTuple):
+    text: str
+    words: list[str]
+    spans: list[Span]  # where each word lies in the text
+
+
+@lru_cache(maxsize=2**17)
+def fold(word: str) -> str:
+    """One entry serves a word in any letter case, and all numbers with as many digits."""
+    plain = unicodedata.normalize("NFKC", word).casefold().replace("\u2019", "'")
+    return re.sub(r"\d", "0", plain)
+
+
+def spelling(word: str) -> tuple[str, ...]:
+    """What can be known of a word never seen: its shape ("Xx" for "Paris"), start and end."""
+    kinds = (
+        "X" if c.isupper() else "x" if c.isalpha() else "0" if c.isdigit() else c for c in word
+    )
+    shape, folded = re.sub(r"(.)\1+", r"\1", "".join(kinds)), fold(word)
+    return f"shape {shape[:6]}{min(len(word), 5)}", f"start {folded[:3]}", f"end {folded[-3:]}"
+
+
+@dataclass(frozen=True)
+class Text:
+    name: ClassVar[str] = "text"
+    noun: ClassVar[str] = "sentences"
+
+    words: list[str] = field(default_factory=list)  # commonest first
+    counts: list[int] = field(default_factory=list)
+    spellings: list[str] = field(default_factory=list)
+    cased: bool = True  # if training had no capitals, those of a new text say nothing
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {word: i for i, word in enumerate(self.words, start=OTHER + 1)}
+
+    @cached_property
+    def _spelling_numbers(self) -> dict[str, int]:
+        first = 1 + len(self.words) + len(SPELLINGS)  # after an "other" entry for each of these
+        return {entry: i for i, entry in enumerate(self.spellings, start=first)}
+
+    def knows(self, word: str) -> bool:
+        return fold(word) in self._numbers
+
+    def read(self, sentence: Sentence) -> list[int]:
+        """Which words the model reads: all but punctuation that its training never had.
+
+        As an unknown word, a full stop would look like the end of an unknown name.
+        """
+        words = enumerate(sentence.words)
+        return [i for i, w in words if w.isalnum() or self.knows(w) or any(map(str.isalnum, w))]
+
+    @classmethod
+    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Text:
+        return cls()
+
+    def find_inputs(self, data: Path) -> list[Any]:
+        """The words of tagged sentences, or else each line of a text file."""
+        if is_tagged(data):
+            return [example.input for example in read_tagged(data)]
+        lines = read_lines(data / "seq.in" if data.is_dir() else data)
+        return [] if lines == [""] else lines
+
+    def decode(self, input: Any) -> Sentence:
+        """Raw text, or a list of words that are already cut."""
+        if isinstance(input, str):
+            spans = tokenise(input, self.knows)
+            sentence = Sentence(input, [input[start:end] for start, end in spans], spans)
+        elif isinstance(input, list | tuple) and all(isinstance(word, str) for word in input):
+            starts = accumulate((len(word) + 1 for word in input), initial=0)
+            spans = [(start, start + len(word)) for word, start in zip(input, starts, strict=False)]
+            sentence = Sentence(" ".join(input), list(input), spans)
+        else:
+            raise UserError(
+                f"This run takes a text or a list of words, not {type(input).__name__}."
+            )
+        if len(spans) > LONGEST:
+            raise UserError(
+                f"The text that starts {sentence.text[:30]!r} has {len(spans):,} words, and the "
+                f"limit is {LONGEST:,}. Split it into sentences."
+            )
+        return sentence
+
+    def is_slow(self, inputs: Sequence[Any]) -> bool:
+        return False
+
+    def fingerprint(self, value: Sentence) -> bytes:
+        return " ".join(map(fold, value.words)).encode(errors="replace")
+
+    def defaults(self, values: Sequence[Sentence], given: Mapping[str, Any]) -> dict[str, Any]:
+        words = max(1, sum(len(sentence.words) for sentence in values))
+        embedded = {} if given.get("one_hot") else {"embedding": 128, "spelling": True}
+        return {
+            "model": "rnn",
+            "one_hot": False,
+            **embedded,
+            "context": 0,
+            "batch_size": max(4, min(32, len(values) // 16, 512 * len(values) // words)),
+            "epochs": max(3, min(40, 2_000_000 // words)),
+        }
+
+    def fit(self, values: Sequence[Sentence], settings: Settings) -> Text:
+        seen = Counter(word for sentence in values for word in sentence.words)
+        words: Counter[str] = Counter()
+        spellings: Counter[str] = Counter()
+        for word, count in seen.items():
+            words[fold(word)] += count
+            if settings.spelling and not settings.one_hot:
+                spellings.update(spelling(word))
+        kept = dict(words.most_common(MOST_ONE_HOT_WORDS if settings.one_hot else MOST_WORDS))
+        shared = [entry for entry, count in spellings.most_common(MOST_WORDS) if count > 1]
+        return Text(list(kept), list(kept.values()), shared, any(w != w.lower() for w in seen))
+
+    def encode(self, values: Sequence[Sentence]) -> Rows:
+        @cache
+        def features(word: str) -> list[int]:
+            entries = spelling(word if self.cased else word.lower()) if self.spellings else ()
+            others = enumerate(entries, start=1 + len(self.words))
+            spelled = [self._spelling_numbers.get(entry, other) for other, entry in others]
+            return [self._numbers.get(fold(word), OTHER), *spelled]
+
+        return Ragged([[features(s.words[i]) for i in self.read(s)] for s in values], features(""))
+
+    def augmentation(self, settings: Settings) -> ForgetWords:
+        return ForgetWords(self.counts)
+
+    def encoder(self, settings: Settings) -> tuple[dict[str, nn.Module], int]:
+        entries = 1 + len(self.words) + len(self.spellings) + len(SPELLINGS) * bool(self.spellings)
+        words = WordVectors(
+            entries, None if settings.one_hot else settings.embedding, settings.context
+        )
+        return {"words": words}, words.width
+
+    def show(self, value: Sentence) -> dict[str, Any]:
+        known = [self.knows(word) for word in value.words]
+        return {"text": value.text, "words": value.words, "known": known, "read": self.read(value)}
+
+    def placeholder(self) -> list[str]:
+        return self.words[:10]
+
+
+class ForgetWords:
+    """Trains the "other" entry by standing it in for words, most often for the rarest."""
+
+    def __init__(self, counts: Sequence[int]) -> None:
+        self.chances = 0.05 + 0.5 / (1 + torch.tensor([0, *counts]))
+
+    def __call__(self, inputs: Batch) -> Batch:
+        numbers, lengths = inputs
+        words = numbers[..., 0]
+        words.masked_fill_(torch.rand(words.shape) < self.chances[words], OTHER)
+        return numbers, lengths
+
+    def review(self, answers: Callable[[Batch], Tensor], inputs: Rows, targets: Rows) -> None:
+        """The chances never change."""

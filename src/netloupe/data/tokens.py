@@ -1,0 +1,47 @@
+"""Cuts raw text into words the way that a model's training data was cut."""
+
+from collections.abc import Callable, Iterator
+
+import regex
+
+Span = tuple[int, int]
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTERS = rf"[\w--[{_UNSPACED}]]+"
+_PIECE = regex.compile(
+    rf"{_LETTERS}(?:(?:[-'\u2019.:/@&]|(?<=\d),(?=\d)){_LETTERS})*|(?=\S)\X", regex.V1
+)
+_CLITIC = regex.compile(r"(?i)(?:n['\u2019]t|['\u2019]\w+)$")
+_PART = regex.compile(r"\w+|\W")
+_MOST_PIECES = 8
+
+
+def tokenise(text: str, known: Callable[[str], bool]) -> list[Span]:
+    """The start and end of each word. The longest `known` word wins, so "st." can keep its stop."""
+    pieces = [span for match in _PIECE.finditer(text) for span in _open(match, known)]
+    words, i = [], 0
+    while i < len(pieces):
+        last = i
+        for j in range(i + 1, min(i + _MOST_PIECES, len(pieces))):
+            if pieces[j][0] != pieces[j - 1][1]:
+                break
+            if known(text[pieces[i][0] : pieces[j][1]]):
+                last = j
+        words.append((pieces[i][0], pieces[last][1]))
+        i = last + 1
+    return words
+
+
+def _open(match: regex.Match[str], known: Callable[[str], bool]) -> Iterator[Span]:
+    """An unknown compound falls apart if its parts are known: "John's", "Boston-Denver"."""
+    word, (start, end) = match[0], match.span()
+    if not word.isalnum() and not known(word):
+        clitic = _CLITIC.search(word)
+        if clitic and clitic.start() and (known(clitic[0]) or known(word[: clitic.start()])):
+            yield from [(start, start + clitic.start()), (start + clitic.start(), end)]
+            return
+        parts = list(_PART.finditer(word))
+        if len(parts) > 1 and all(part[0].isalpha() and known(part[0]) for part in parts[::2]):
+            yield from [(start + part.start(), start + part.end()) for part in parts]
+            return
+    yield start, end

@@ -1,0 +1,1 @@
+"""The explorer: views that compute, a page that draws, and two ways to deliver it."""

@@ -1,0 +1,108 @@
+/** Which labels are taken for which, and the examples that the model gets most wrong. */
+
+import { taggedWords } from "netloupe/answers";
+import { cssColour, dark, gateScale, legend } from "netloupe/colour";
+import { card, count, element, percent } from "netloupe/dom";
+import { canAnswer, offline, request } from "netloupe/request";
+import { get, link } from "netloupe/state";
+
+/** @typedef {[string, string, number]} Confusion the truth, the prediction and the count */
+
+export const title = "Mistakes";
+
+const LARGEST_MATRIX = 20;
+const LISTED_PAIRS = 20;
+
+/** @param {import("netloupe/main").Subject} subject */
+export async function render(subject) {
+  const [truth, predicted] = [get("truth"), get("predicted")];
+  const pair = truth !== null && predicted !== null && !offline ? { truth, predicted } : null;
+  const found = await request("mistakes", { subject: subject.index, ...pair });
+  /** @type {Confusion[]} */
+  const confusions = found.confusions;
+  const labels = [...new Set(confusions.flatMap(([a, b]) => [a, b]))];
+  labels.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  const linked = !offline && !found.note;
+
+  /** @param {Confusion} confusion */
+  const figure = ([a, b, n]) =>
+    linked && a !== b
+      ? link({ truth: a, predicted: b }, { current: a === truth && b === predicted, title: `${a} taken for ${b}` }, count(n))
+      : count(n);
+  const unit = subject.kind === "text" ? "words in " : "";
+  const small = labels.length <= LARGEST_MATRIX;
+  const left = card(
+    "Confusions",
+    `Counts of ${unit}${count(found.n)} ${found.part ?? "validation"} ${subject.noun}. ` +
+      (small
+        ? "Rows are true labels and columns predictions, so whatever is off the diagonal is a mistake."
+        : `Of ${labels.length} labels, the pairs confused most often.`) +
+      (linked ? " Choose a count to see its examples." : ""),
+    element("div", { class: "scroll" }, small ? matrix(labels, confusions, figure) : pairs(confusions, figure)),
+    small && legend(gateScale(), "share of the row"),
+  );
+  return [element("div", { class: "columns" }, left, worst(subject, found, pair))];
+}
+
+/** @param {string[]} labels @param {Confusion[]} confusions @param {(c: Confusion) => Node | string} figure */
+function matrix(labels, confusions, figure) {
+  const scale = gateScale();
+  const rows = labels.map((truth) => {
+    const own = confusions.filter(([label]) => label === truth);
+    const total = own.reduce((sum, [, , n]) => sum + n, 0);
+    const cells = labels.map((predicted) => {
+      const found = own.find(([, label]) => label === predicted);
+      if (!found) return element("td");
+      const share = found[2] / total;
+      const ink = share > 0.55 === dark.matches ? "#14161a" : "#fff";
+      return element("td", { style: `background: ${cssColour(scale, share)}; color: ${ink}` }, figure(found));
+    });
+    return element("tr", {}, element("th", { scope: "row", title: truth }, truth), cells);
+  });
+  const upright = labels.some((label) => label.length > 3) && "upright";
+  const heads = labels.map((label) =>
+    element("th", { scope: "col", class: upright, title: label }, element("span", {}, label)),
+  );
+  const head = element("thead", {}, element("tr", {}, element("th"), heads));
+  return element("table", { class: "matrix" }, head, element("tbody", {}, rows));
+}
+
+/** @param {Confusion[]} confusions @param {(c: Confusion) => Node | string} figure */
+function pairs(confusions, figure) {
+  const heads = ["true", "predicted", "count"].map((name) => element("th", { scope: "col" }, name));
+  const rows = confusions
+    .filter(([truth, predicted]) => truth !== predicted)
+    .slice(0, LISTED_PAIRS)
+    .map((found) => element("tr", {}, [found[0], found[1], figure(found)].map((cell) => element("td", {}, cell))));
+  return element("table", { class: "pairs" }, element("tr", {}, heads), rows);
+}
+
+/**
+ * @param {import("netloupe/main").Subject} subject @param {any} found
+ * @param {{truth: string, predicted: string} | null} pair
+ */
+function worst(subject, found, pair) {
+  const heading = pair ? `${pair.truth} taken for ${pair.predicted}` : "The worst mistakes";
+  if (found.note) return card(heading, found.note);
+  if (!found.wrong) return card(heading, `The model gets all of these ${subject.noun} right.`);
+  const items = found.worst.map((/** @type {any} */ { example, input, answer, truth, source }) => {
+    const content = input.image
+      ? [
+          element("img", { src: input.image, alt: source }),
+          element("div", { class: "wrong" }, `${answer.prediction} (${percent(answer.probabilities[answer.prediction])})`),
+          element("div", {}, `true: ${truth}`),
+        ]
+      : [taggedWords(answer, truth)];
+    content.push(element("div", { class: "soft" }, source));
+    return canAnswer("inside", { subject: subject.index, example })
+      ? link({ subject: subject.index, view: "inside", example }, { afresh: true }, content)
+      : element("a", {}, content);
+  });
+  return card(
+    heading,
+    `${items.length} of the ${count(found.wrong)} with a mistake, highest loss first. A confident ` +
+      "mistake is often a wrong label. Choose one to look inside.",
+    pair && element("p", {}, link({ truth: null, predicted: null }, { class: "pill" }, "Show all mistakes")),
+    element("div", { class: subject.kind === "text" ? "list" : "gallery" }, items),
+  );
+}

@@ -1,0 +1,112 @@
+"""Every setting of a run: its type, its limits and its line in `--help`."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from netloupe.errors import UserError
+
+AUGMENTATIONS = ("crop", "flip", "scale", "rotate")
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def _setting(default: Any, help: str, low: float = 0, high: float = math.inf, *choices: str) -> Any:
+    return field(default=default, metadata=dict(help=help, low=low, high=high, choices=choices))
+
+
+def _choice(help: str, *choices: str) -> Any:
+    return _setting(choices[0], help, 0, 0, *choices)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A job replaces these defaults with ones that suit the size and shape of its data."""
+
+    model: str = _choice("the kind of network", "cnn", "rnn")
+    cell: str = _setting("lstm", "the recurrent cell")
+    minutes: float = _setting(0.0, "time for the whole command", 1e-3, 1e6)
+    epochs: int = _setting(0, "passes over the data", 1, 1_000_000)
+    seed: int = _setting(0, "seeds the split, the weights and the batches", 0, 2**32 - 1)
+
+    size: int = _setting(32, "hidden units, or filters in the first convolution", 1, 4096)
+    layers: int = _setting(1, "stacked recurrent layers", 1, 16)
+    direction: str = _choice("which way a sequence is read", "both", "forward")
+    one_hot: bool = _setting(False, "give words as one-hot vectors, not embeddings")
+    embedding: int = _setting(128, "width of a word's embedding", 1, 4096)
+    spelling: bool = _setting(True, "also embed each word's shape, start and end")
+    context: int = _setting(0, "neighbours on each side that come with each word", 0, 16)
+    image_size: int = _setting(64, "pictures are resized to about this many pixels a side", 4, 1024)
+    augment: str = _setting("auto", f"auto, none, or some of {','.join(AUGMENTATIONS)}")
+
+    batch_size: int = _setting(32, "examples in one step", 2, 65536)
+    learning_rate: float = _setting(3e-3, "the peak of the schedule", 0, 100)
+    weight_decay: float = _setting(0.05, "pulls matrices toward zero", 0, 10)
+    dropout: float = _setting(0.0, "share of features dropped in training", 0, 0.95)
+    label_smoothing: float = _setting(0.1, "share of each target spread over all labels", 0, 0.9)
+    clip: float = _setting(1.0, "largest gradient norm; 0 turns clipping off")
+    precision: str = _choice(
+        "auto trains convolutions in bfloat16 where it is fast", "auto", "float32"
+    )
+    valid_share: float = _setting(
+        0.1, "share held out when the data has no validation part", 1e-3, 0.9
+    )
+
+
+FIELDS = {setting.name: setting for setting in fields(Settings)}
+OWN_FLAGS = ("model", "cell", "minutes", "epochs", "seed")
+
+
+def parse(given: Mapping[str, object]) -> dict[str, Any]:
+    """Check the user's settings. Values may be text, as `--set` gives them. None means not given."""
+    named = {key.replace("-", "_"): value for key, value in given.items() if value is not None}
+    parsed = {key: _parse_one(key, value) for key, value in named.items()}
+    if "minutes" in parsed and "epochs" in parsed:
+        raise UserError("Give minutes or epochs, not both: the schedule is fitted to one of them.")
+    return parsed
+
+
+def _parse_one(key: str, value: Any) -> Any:
+    if key not in FIELDS:
+        close = difflib.get_close_matches(key, FIELDS, n=1)
+        cure = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(FIELDS)}."
+        raise UserError(f"There is no setting {key!r}. {cure}")
+    kind, limits = type(FIELDS[key].default), FIELDS[key].metadata
+    if key == "augment":
+        return _parse_augment(value)
+    if kind is bool:
+        if str(value).lower() in _TRUTH:
+            return _TRUTH[str(value).lower()]
+    elif kind is str:
+        if not limits["choices"]:
+            return str(value)
+        if str(value).lower() in limits["choices"]:
+            return str(value).lower()
+    else:
+        try:
+            if limits["low"] <= (number := kind(str(value))) <= limits["high"]:
+                return number
+        except ValueError:
+            pass
+    raise UserError(f"{key} must be {allowed(key)}, got {value!r}.")
+
+
+def _parse_augment(value: Any) -> str:
+    parts = value if isinstance(value, list | tuple) else str(value).split(",")
+    names = [str(part).strip().lower().replace("rotation", "rotate") for part in parts] or ["none"]
+    if names not in (["auto"], ["none"]) and not set(names) <= set(AUGMENTATIONS):
+        raise UserError(f"augment must be {FIELDS['augment'].metadata['help']}, got {value!r}.")
+    return ",".join(names)
+
+
+def allowed(key: str) -> str:
+    kind, limits = type(FIELDS[key].default), FIELDS[key].metadata
+    if kind is bool:
+        return "true or false"
+    if kind is str:
+        return " or ".join(limits["choices"]) or "text"
+    top = "up" if limits["high"] == math.inf else f"to {limits['high']:,.10g}"
+    return f"a {'whole ' * (kind is int)}number from {limits['low']:g} {top}"

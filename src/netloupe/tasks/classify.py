@@ -1,0 +1,101 @@
+"""One label for each example."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from netloupe.data.examples import Batch, Example, Kind, Rows, Stacked
+from netloupe.errors import UserError
+from netloupe.nn import Cell, cells
+from netloupe.settings import Settings
+from netloupe.tasks.labels import Labels
+from netloupe.tasks.task import IGNORED, Prediction
+
+
+@dataclass(frozen=True)
+class Classify:
+    name: ClassVar[str] = "classify"
+    headline: ClassVar[str] = "accuracy"
+    trivial: ClassVar[str] = "always the commonest class"
+
+    labels: list[str]
+    commonest: str
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self.labels)
+
+    @staticmethod
+    def stratum(example: Example) -> str:
+        return str(example.target)
+
+    @classmethod
+    def fit(cls, examples: Sequence[Example], data: str) -> Classify:
+        counts = Counter(example.target for example in examples)
+        if len(counts) < 2:
+            raise UserError(
+                f"{data} has only one class, {next(iter(counts))!r}. Classifying needs two or more, "
+                "each in its own folder."
+            )
+        return cls(sorted(counts), counts.most_common(1)[0][0])
+
+    @staticmethod
+    def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+        return {"dropout": 0.0, "clip": 5.0}
+
+    def cell(self, name: str) -> Cell:
+        return cells.BY_NAME[name]
+
+    def network(self, kind: Kind, settings: Settings, cell: Cell | None) -> nn.Module:
+        """Its output is (batch, classes) scores, whose softmax is the probabilities."""
+        layers, width = kind.encoder(settings)
+        layers["flatten"], layers["dropout"] = nn.Flatten(), nn.Dropout(settings.dropout)
+        layers["dense"] = nn.Linear(width, len(self.labels))
+        return nn.Sequential(OrderedDict(layers))
+
+    def encode(self, kind: Kind, examples: Sequence[Example]) -> Rows:
+        return Stacked(torch.tensor([self._labels.number(e.target) for e in examples]))
+
+    def loss(self, outputs: Tensor, targets: Batch, smoothing: float = 0) -> Tensor:
+        return functional.cross_entropy(outputs, targets[0], label_smoothing=smoothing)
+
+    def count(self, targets: Batch) -> int:
+        return int((targets[0] != IGNORED).sum())
+
+    def decode(self, kind: Kind, outputs: Tensor, values: Sequence[Any]) -> list[Prediction]:
+        rows = zip(outputs.argmax(-1).tolist(), outputs.softmax(-1).tolist(), strict=True)
+        return [
+            {
+                "prediction": self.labels[best],
+                "probabilities": dict(zip(self.labels, row, strict=True)),
+            }
+            for best, row in rows
+        ]
+
+    def guess(self, value: Any) -> str:
+        return self.commonest
+
+    def unseen(self, truths: Sequence[str]) -> list[str]:
+        return self._labels.unseen(truths)
+
+    def score(self, truths: Sequence[str], predictions: Sequence[str | None]) -> dict[str, float]:
+        truths = [self._labels.spell(truth) for truth in truths]
+        right = Counter(t for t, p in zip(truths, predictions, strict=True) if t == p)
+        either = Counter([*truths, *(p for p in predictions if p is not None)])
+        f1 = [2 * right[label] / count for label, count in sorted(either.items())]
+        return {"accuracy": right.total() / len(truths), "macro_f1": sum(f1) / len(f1)}
+
+    def pairs(self, truth: str, prediction: str) -> list[tuple[str, str]]:
+        return [(self._labels.spell(truth), prediction)]
+
+    def summary(self, prediction: Prediction) -> str:
+        label = prediction["prediction"]
+        return f"{label} ({prediction['probabilities'][label]:.0%})"

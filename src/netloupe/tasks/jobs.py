@@ -1,0 +1,105 @@
+"""A job is a kind of data times a shape of answer. `PAIRS` lists those that work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from netloupe.data import images
+from netloupe.data.examples import Batch, Example, Kind, Rows
+from netloupe.data.folders import read_class_folders
+from netloupe.data.tagged import read_tagged
+from netloupe.data.text import Text
+from netloupe.errors import UserError
+from netloupe.nn import Cell
+from netloupe.settings import Settings
+from netloupe.tasks.classify import Classify
+from netloupe.tasks.tag import Tag
+from netloupe.tasks.task import Prediction, Task
+
+MOST_ROWS, MOST_TOKENS = 128, 8192  # in one batch of predictions
+
+
+class Pair(NamedTuple):
+    task: type[Task]
+    kind: type[Kind]
+    read: Callable[[Path, str | None, str | None], list[Example]]  # data, input and target columns
+
+
+def _read_image_folders(data: Path, input: str | None, target: str | None) -> list[Example]:
+    if input or target:
+        raise UserError("Class folders have no columns: leave out --input and --target.")
+    return read_class_folders(data, images.SUFFIXES, "images")
+
+
+PAIRS = [
+    Pair(Classify, images.Images, _read_image_folders),
+    Pair(Tag, Text, read_tagged),
+]
+
+
+def find_pair(task: str, kind: str | None = None) -> Pair:
+    for pair in PAIRS:
+        if pair.task.name == task and kind in (None, pair.kind.name):
+            return pair
+    tasks = " and ".join(dict.fromkeys(pair.task.name for pair in PAIRS))
+    raise UserError(
+        f"There is no task {task!r}{f' on {kind}' if kind else ''}. The tasks are {tasks}."
+    )
+
+
+@dataclass(frozen=True)
+class Job:
+    """A pair that has been fitted to training data, and the network that does it."""
+
+    task: Task
+    kind: Kind
+    settings: Settings
+    cell: Cell | None
+    model: nn.Module
+
+    @classmethod
+    def build(cls, task: Task, kind: Kind, settings: Settings, cell: Cell | None) -> Job:
+        model = task.network(kind, settings, cell).eval()
+        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return cls(task, kind, settings, cell, model)
+
+    def batch(self, values: Sequence[Any]) -> Batch:
+        return self.kind.encode(values)[torch.arange(len(values))]
+
+    def run(self, inputs: Batch) -> Tensor:
+        """The model's outputs in float32 on the CPU, wherever it runs."""
+        device = next(self.model.parameters()).device
+        with torch.no_grad():
+            outputs: Tensor = self.model(*(tensor.to(device) for tensor in inputs))
+        return outputs.float().cpu()
+
+    def outputs(self, inputs: Rows) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each batch's indices and outputs."""
+        for indices in _by_length(inputs):
+            yield indices, self.run(inputs[indices])
+
+    def predict(self, values: Sequence[Any]) -> list[Prediction]:
+        found: dict[int, Prediction] = {}
+        for indices, outputs in self.outputs(self.kind.encode(values)) if values else ():
+            order = indices.tolist()
+            decoded = self.task.decode(self.kind, outputs, [values[i] for i in order])
+            found.update(zip(order, decoded, strict=True))
+        return [found[i] for i in range(len(values))]
+
+
+def _by_length(rows: Rows) -> Iterator[Tensor]:
+    """Batches of similar length, so that one long text does not pad a hundred short ones."""
+    if rows.lengths is None:
+        yield from torch.arange(len(rows)).split(MOST_ROWS)
+        return
+    order, start = rows.lengths.argsort(descending=True, stable=True), 0
+    while start < len(order):
+        size = max(1, min(MOST_ROWS, MOST_TOKENS // max(1, int(rows.lengths[order[start]]))))
+        yield order[start : start + size]
+        start += size

@@ -1,0 +1,166 @@
+"""One tag for each word, which together mark labelled spans."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from netloupe.data.examples import Batch, Example, Ragged, Rows
+from netloupe.data.text import Sentence, Text, fold
+from netloupe.errors import UserError
+from netloupe.nn import Cell, Recurrent, cells, softmax
+from netloupe.settings import Settings
+from netloupe.tasks.labels import Labels
+from netloupe.tasks.spans import Grammar, Span, scheme_of, to_spans, to_tags
+from netloupe.tasks.task import IGNORED, Prediction
+
+
+class Tagger(nn.Module):
+    """Word numbers and lengths in, (batch, time, readers, tags) scores out.
+
+    A cell whose output is named `scores`, like Jordan's, is its own last layer, and each direction
+    is a reader that is trained against the tags. Any other has one reader, a dense layer.
+    """
+
+    def __init__(self, kind: Text, tags: int, settings: Settings, cell: Cell) -> None:
+        super().__init__()
+        layers, width = kind.encoder(settings)
+        self.words, self.tags = layers["words"], tags
+        self.dropout_in = nn.Identity() if settings.one_hot else nn.Dropout(settings.dropout)
+        own_scores = cell.output == "scores" and cell.values["scores"].size == "output"
+        self.rnn = Recurrent(
+            cell,
+            width,
+            settings.size,
+            settings.layers,
+            batch_first=True,
+            dropout=settings.dropout,
+            bidirectional=settings.direction == "both",
+            sizes={"output": tags} if own_scores else None,
+        )
+        self.dropout_out = nn.Identity() if own_scores else nn.Dropout(settings.dropout)
+        self.dense = nn.Identity() if own_scores else nn.Linear(self.rnn.output_size, tags)
+
+    def forward(self, numbers: Tensor, lengths: Tensor) -> Tensor:
+        states, _ = self.rnn(self.dropout_in(self.words(numbers, lengths)), lengths=lengths)
+        scores: Tensor = self.dense(self.dropout_out(states))
+        return scores.unflatten(-1, (-1, self.tags))  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Tag:
+    name: ClassVar[str] = "tag"
+    headline: ClassVar[str] = "f1"
+    trivial: ClassVar[str] = "each word's commonest tag"
+
+    tags: list[str]  # the network's outputs, as B-, I- and O
+    scheme: str
+    commonest: dict[str, str]  # by word, where it differs from the first of the tags
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(sorted({tag[2:] for tag in self.tags if tag != "O"}))
+
+    @cached_property
+    def _grammar(self) -> Grammar:
+        return Grammar(self.tags)
+
+    def _spans(self, tags: Sequence[str]) -> list[Span]:
+        spans = to_spans(tags, self.scheme)
+        return [Span(start, end, self._labels.spell(label)) for start, end, label in spans]
+
+    @staticmethod
+    def stratum(example: Example) -> None:
+        return None
+
+    @classmethod
+    def fit(cls, examples: Sequence[Example], data: str) -> Tag:
+        scheme = scheme_of({tag for example in examples for tag in example.target})
+        counts: Counter[str] = Counter()
+        by_word: dict[str, Counter[str]] = defaultdict(Counter)
+        for sentence, target, *_ in examples:
+            tags = to_tags(to_spans(target, scheme), len(target))
+            counts.update(tags)
+            for word, tag in zip(sentence.words, tags, strict=True):
+                by_word[fold(word)][tag] += 1
+        if len(counts) < 2:
+            raise UserError(f"Every word in {data} has the same tag. Tagging needs two or more.")
+        tags = [tag for tag, _ in counts.most_common()]
+        best = {word: max(seen, key=seen.__getitem__) for word, seen in sorted(by_word.items())}
+        return cls(tags, scheme, {word: tag for word, tag in best.items() if tag != tags[0]})
+
+    @staticmethod
+    def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+        chosen = {"cell": "lstm", "size": 128, "layers": 1, "direction": "both"}
+        # All that Jordan's cell remembers is its last tag, so it must be shown the words around.
+        context = {"context": 3} if given.get("cell") == "jordan" else {}
+        return {**chosen, **context, "dropout": 0.4, "learning_rate": 5e-3}
+
+    def cell(self, name: str) -> Cell:
+        return cells.jordan_with(softmax, "scores") if name == "jordan" else cells.BY_NAME[name]
+
+    def network(self, kind: Text, settings: Settings, cell: Cell | None) -> nn.Module:
+        return Tagger(kind, len(self.tags), settings, cell or self.cell(settings.cell))
+
+    def encode(self, kind: Text, examples: Sequence[Example]) -> Rows:
+        numbers, rows = {tag: i for i, tag in enumerate(self.tags)}, []
+        for sentence, target, *_ in examples:
+            tags = to_tags(self._spans(target), len(target))
+            rows.append([numbers.get(tags[i], IGNORED) for i in kind.read(sentence)])
+        return Ragged(rows, IGNORED)
+
+    def loss(self, outputs: Tensor, targets: Batch, smoothing: float = 0) -> Tensor:
+        tags = targets[0][..., None].expand(outputs.shape[:-1]).flatten()
+        return functional.cross_entropy(outputs.flatten(0, 2), tags, label_smoothing=smoothing)
+
+    def count(self, targets: Batch) -> int:
+        return int((targets[0] != IGNORED).sum())
+
+    def decode(self, kind: Text, outputs: Tensor, values: Sequence[Sentence]) -> list[Prediction]:
+        predictions = []
+        for scores, sentence in zip(outputs.log_softmax(-1).mean(2).numpy(), values, strict=True):
+            read = kind.read(sentence)
+            path = [self.tags[i] for i in self._grammar.best(scores[: len(read)])]
+            spans = [Span(read[a], read[b - 1] + 1, label) for a, b, label in to_spans(path)]
+            tags = to_tags(spans, len(sentence.words), self.scheme)
+            located = [_located(span, sentence) for span in to_spans(tags, self.scheme)]
+            predictions.append({"prediction": tags, "tokens": sentence.words, "spans": located})
+        return predictions
+
+    def guess(self, value: Sentence) -> list[str]:
+        tags = [self.commonest.get(fold(word), self.tags[0]) for word in value.words]
+        return to_tags(to_spans(tags), len(tags), self.scheme)
+
+    def unseen(self, truths: Sequence[list[str]]) -> list[str]:
+        return self._labels.unseen(span.label for tags in truths for span in self._spans(tags))
+
+    def score(
+        self, truths: Sequence[list[str]], predictions: Sequence[list[str] | None]
+    ) -> dict[str, float]:
+        shared = either = right = 0
+        for truth, prediction in zip(truths, predictions, strict=True):
+            true, found = self._spans(truth), self._spans(prediction or [])
+            shared += len(set(true) & set(found))
+            either += len(true) + len(found)
+            if prediction is not None:
+                tags = to_tags(true, len(truth), self.scheme)
+                right += sum(a == b for a, b in zip(tags, prediction, strict=True))
+        return {"f1": 2 * shared / max(either, 1), "accuracy": right / sum(map(len, truths))}
+
+    def pairs(self, truth: list[str], prediction: list[str]) -> list[tuple[str, str]]:
+        sides = (to_tags(self._spans(tags), len(tags), "runs") for tags in (truth, prediction))
+        return list(zip(*sides, strict=True))
+
+    def summary(self, prediction: Prediction) -> str:
+        return "; ".join(f"{s['label']} = {s['text']}" for s in prediction["spans"]) or "no spans"
+
+
+def _located(span: Span, sentence: Sentence) -> dict[str, Any]:
+    start, end = sentence.spans[span.start][0], sentence.spans[span.end - 1][1]
+    return {"label": span.label, "text": sentence.text[start:end], "start": start, "end": end}

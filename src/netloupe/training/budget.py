@@ -1,0 +1,58 @@
+"""How far through its epochs or minutes a run is, and the learning rate that goes with that."""
+
+from __future__ import annotations
+
+import math
+import time
+
+from netloupe.errors import UserError
+
+WARM_UP = 0.05
+WRAP_UP = 1.0  # seconds kept for saving the run and for Python to exit
+LEAST_TRAINING = 1.0  # seconds
+MOST_EPOCHS = 1000  # with minutes: a small data set has nothing more to teach after these
+
+
+def rate(progress: float) -> float:
+    """The share of the peak learning rate: straight up, then straight down to zero."""
+    return max(0.0, min(0.01 + progress / WARM_UP, (1 - progress) / (1 - WARM_UP), 1.0))
+
+
+class Clock:
+    """The time since the command began, against its `--minutes` (0 for no limit)."""
+
+    def __init__(self, minutes: float, started: float | None = None) -> None:
+        self.minutes = minutes
+        self.started = time.perf_counter() if started is None else started
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+    def left(self) -> float:
+        return self.minutes * 60 - WRAP_UP - self.elapsed() if self.minutes else math.inf
+
+    def require(self, seconds: float = 0) -> None:
+        """Fail now if there will be no time to train after `seconds` more of preparation."""
+        if self.left() < seconds + LEAST_TRAINING:
+            before = self.elapsed() + seconds
+            needed = math.ceil((2 * before + WRAP_UP + LEAST_TRAINING) / 6) / 10
+            raise UserError(
+                f"Starting up and reading the data take about {before:.0f} s, which leaves no time "
+                f"to train within {self.minutes:g} minutes. Give it --minutes {needed:g} or more."
+            )
+
+
+class Budget:
+    """Progress runs from 0 to 1. Without minutes it depends on steps alone, so a run repeats."""
+
+    def __init__(self, clock: Clock, epochs: int, steps_in_epoch: int) -> None:
+        self.clock, self.began = clock, clock.elapsed()
+        self.steps = (MOST_EPOCHS if clock.minutes else epochs) * steps_in_epoch
+        self.reserve = 0.0  # seconds that the last step and validation will take
+
+    def left(self) -> float:
+        return self.clock.left() - self.reserve
+
+    def progress(self, step: int) -> float:
+        spent, left = self.clock.elapsed() - self.began, self.left()
+        return max(step / self.steps, spent / (spent + left) if left > 0 else 1.0)

@@ -1,0 +1,140 @@
+"""The run folder: `run.json` and one safetensors file. docs/run-folder.md describes the format.
+
+Opening a run executes nothing from it. The weights are written first, under a new name, and
+`run.json` is swapped in last, so a crash leaves a whole run or none.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import os
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+
+from netloupe.errors import UserError
+from netloupe.nn import Cell
+from netloupe.settings import Settings
+from netloupe.tasks.jobs import Job, find_pair
+from netloupe.training.prepare import Origin
+
+FORMAT = 1
+
+
+class Saved(NamedTuple):
+    path: Path
+    job: Job
+    settings: dict[str, Any]  # those that apply to the job
+    history: dict[str, Any]
+    scores: dict[str, Any]  # on the validation part
+    confusions: list[list[Any]]
+    origin: Origin
+
+
+def choose_folder(out: Path | None, data: Path) -> Path:
+    """A folder in which nothing will be overwritten, checked before any time is spent."""
+    if out is None:
+        full = data.resolve()
+        name = full.parent.name if full.stem.lower() in ("train", "seq") else full.stem
+        names = (Path("runs", name + (f"-{n}" if n > 1 else "")) for n in count(1))
+        out = next(path for path in names if not path.exists())
+    elif out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"{out} already exists. Choose another --out, or delete it first.")
+    above = next(path for path in (out, *out.absolute().parents) if path.exists())
+    if not above.is_dir() or not os.access(above, os.W_OK):
+        raise UserError(
+            f"{out} cannot be made, as {above} is not a writable folder. Choose another --out."
+        )
+    return out
+
+
+def save(run: Saved) -> None:
+    job, folder, origin = run.job, run.path, run.origin
+    weights = safetensors.torch.save(
+        {k: v.cpu().contiguous() for k, v in job.model.state_dict().items()}
+    )
+    name = f"weights-{hashlib.sha256(weights).hexdigest()[:12]}.safetensors"
+    record = {
+        "format": FORMAT,
+        "task": job.task.name,
+        "kind": job.kind.name,
+        "weights": name,
+        "versions": {name: version(name) for name in ("netloupe", "torch", "llvmlite", "pillow")},
+        "scores": run.scores,
+        "settings": run.settings,
+        "history": run.history,
+        "confusions": run.confusions,
+        "cell": job.cell and job.cell.to_tree(),
+        "input": _fields(job.kind),
+        "target": _fields(job.task),
+        "origin": _fields(origin)
+        | {key: _relative(getattr(origin, key), folder) for key in ("data", "part")},
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    lines = (
+        f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in record.items()
+    )
+    _write(folder / name, weights)
+    _write(folder / "run.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+
+
+def _fields(instance: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """Relative, so that a project can move as a whole. Windows has no such path between drives."""
+    path, folder = path.resolve(), folder.resolve()
+    return (Path(os.path.relpath(path, folder)) if path.drive == folder.drive else path).as_posix()
+
+
+def _write(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def load(folder: Path) -> Saved:
+    file = folder / "run.json"
+    if not file.is_file():
+        problem = "has no run.json" if folder.exists() else "does not exist"
+        raise UserError(f"{folder} {problem}. Give the folder that `netloupe train` wrote.")
+    try:
+        record = json.loads(file.read_bytes())
+        if record["format"] > FORMAT:
+            raise UserError(
+                f"{file} has format {record['format']}, and this netloupe reads up to {FORMAT}. "
+                "Upgrade netloupe."
+            )
+        return _open(folder, record)
+    except UserError:
+        raise
+    except (LookupError, TypeError, ValueError, RuntimeError, OSError, SafetensorError) as error:
+        raise UserError(
+            f"The run in {folder} is damaged ({type(error).__name__}: {error}). Restore it from a "
+            "copy, or train again."
+        ) from None
+
+
+def _open(folder: Path, record: dict[str, Any]) -> Saved:
+    pair = find_pair(record["task"], record["kind"])
+    cell = record["cell"] and Cell.from_tree(record["cell"])
+    task, kind = pair.task(**record["target"]), pair.kind(**record["input"])
+    with torch.random.fork_rng(devices=[]):
+        job = Job.build(task, kind, Settings(**record["settings"]), cell)
+    job.model.load_state_dict(safetensors.torch.load_file(folder / Path(record["weights"]).name))
+    stored = record["origin"]
+    paths = {key: (folder / stored[key]).resolve() for key in ("data", "part")}
+    origin = Origin(**stored | paths | {"columns": tuple(stored["columns"])})
+    facts = (record[key] for key in ("settings", "history", "scores", "confusions"))
+    return Saved(folder, job, *facts, origin)  # type: ignore[call-arg]

@@ -1,0 +1,73 @@
+"""AdamW for most parameters, and Muon for convolution kernels, which it trains in fewer steps."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+from netloupe.settings import Settings
+
+MUON_RATE = 16  # times the learning rate
+MUON_MOMENTUM = 0.9
+_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # the coefficients published with Muon (Jordan, 2024)
+
+
+class Optimiser:
+    """Its whole state is the tensors in `state`.
+
+    It calls torch's functional AdamW because the class imports torch's compiler, which takes a
+    second, and has its own Muon because torch's takes only matrices and always uses bfloat16.
+    """
+
+    def __init__(self, model: nn.Module, settings: Settings, dtype: torch.dtype) -> None:
+        self.settings, self.dtype = settings, dtype
+        self.parameters = {n: p for n, p in model.named_parameters() if p.requires_grad}
+        self.state: dict[str, Tensor] = {}
+        for name, p in self.parameters.items():
+            self.state[f"{name}.mean"] = torch.zeros_like(p)
+            if p.dim() <= 2:
+                self.state[f"{name}.square"] = torch.zeros_like(p)
+                self.state[f"{name}.steps"] = p.new_zeros(())
+
+    @torch.no_grad()
+    def step(self, share: float) -> float:
+        """Clip, update at `share` of the peak rate, and return the gradient's norm before clipping."""
+        gradients = {n: p.grad for n, p in self.parameters.items() if p.grad is not None}
+        norm = float(nn.utils.get_total_norm(gradients.values(), foreach=True))
+        if 0 < self.settings.clip < norm:
+            torch._foreach_mul_(list(gradients.values()), self.settings.clip / norm)
+        rate, decay = self.settings.learning_rate * share, self.settings.weight_decay
+        for dimensions, weight_decay in ((1, 0.0), (2, decay)):
+            names = [name for name, gradient in gradients.items() if gradient.dim() == dimensions]
+            means, squares, steps = (
+                [self.state[f"{name}.{part}"] for name in names]
+                for part in ("mean", "square", "steps")
+            )
+            adamw(
+                [self.parameters[name] for name in names], [gradients[name] for name in names],
+                means, squares, [], steps, fused=True, amsgrad=False, beta1=0.9, beta2=0.99,
+                lr=rate, weight_decay=weight_decay, eps=1e-8, maximize=False,
+            )  # fmt: skip
+        for name, gradient in gradients.items():
+            if gradient.dim() > 2:
+                mean = self.state[f"{name}.mean"].lerp_(gradient, 1 - MUON_MOMENTUM)
+                ahead = gradient.lerp(mean, MUON_MOMENTUM).movedim(1, -1)
+                update = orthogonalise(ahead.flatten(1).to(self.dtype)).view(ahead.shape)
+                kernel = self.parameters[name].mul_(1 - MUON_RATE * rate * decay)
+                kernel.sub_(update.movedim(-1, 1), alpha=MUON_RATE * rate)
+        for parameter in self.parameters.values():
+            parameter.grad = None
+        return norm
+
+
+def orthogonalise(matrix: Tensor, steps: int = 3) -> Tensor:
+    """Keeps a matrix's singular vectors and pushes its singular values toward 1."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalise(matrix.T, steps).T.contiguous()
+    a, b, c = _NEWTON_SCHULZ
+    x: Tensor = matrix / (matrix.norm() + 1e-7)
+    for _ in range(steps):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x

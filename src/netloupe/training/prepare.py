@@ -1,0 +1,183 @@
+"""From a user's files and settings to a fitted job with its training and validation examples."""
+
+from __future__ import annotations
+
+import hashlib
+import runpy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from netloupe.data.examples import Example, Kind, decode_all
+from netloupe.data.parts import choose_part, find_parts, hold_out
+from netloupe.errors import UserError, listing, log
+from netloupe.nn import Cell, CellError, cells
+from netloupe.settings import Settings
+from netloupe.tasks.jobs import Job, Pair
+from netloupe.training.budget import Clock
+from netloupe.training.progress import Display
+
+MOST_VALID = 3000  # examples held out by default: more would cost training time and tell no more
+MOST_UNREADABLE = 3, 0.05  # training stops past both this count and this share
+SHARED = "epochs", "seed", "learning_rate", "weight_decay", "label_smoothing", "clip"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a run's validation examples are, without a copy of any."""
+
+    data: Path
+    part: Path
+    columns: tuple[str | None, str | None]  # of the input and the target
+    held_out: list[int]  # among the examples that are read from `part`
+    digest: str
+
+
+class Prepared(NamedTuple):
+    job: Job
+    chosen: dict[str, Any]  # the settings that apply to this job
+    train: list[Example]
+    valid: list[Example]
+    origin: Origin
+
+
+def digest(kind: Kind, examples: Sequence[Example]) -> str:
+    contents = (kind.fingerprint(e.input) + ascii(e.target).encode() for e in examples)
+    return hashlib.sha256(b"\0".join(contents)).hexdigest()
+
+
+def find_cell(cell: str | Cell) -> tuple[str, Cell | None]:
+    """The name to show for a cell, and the cell itself unless it is built in."""
+    if isinstance(cell, Cell):
+        return (
+            (cell.name, None)
+            if cells.BY_NAME.get(cell.name) == cell
+            else (f"own:{cell.name}", cell)
+        )
+    if not isinstance(cell, str):
+        raise UserError(f"cell must be a name or a function decorated with @cell, got {cell!r}.")
+    if cell.lower() in cells.BY_NAME:
+        return cell.lower(), None
+    file, _, name = cell.rpartition(":")
+    if not file.endswith(".py"):
+        raise UserError(
+            f"There is no cell {cell!r}. Use {', '.join(cells.BY_NAME)} or FILE.py:NAME."
+        )
+    try:
+        found = runpy.run_path(file).get(name)
+    except CellError:
+        raise
+    except Exception as error:  # the user's own code
+        raise UserError(f"{file} could not be run: {type(error).__name__}: {error}") from error
+    if not isinstance(found, Cell):
+        raise UserError(f"{file} has no cell {name!r}. Define that function under @cell.")
+    return f"own:{name}", found
+
+
+def prepare(
+    pair: Pair,
+    data: Path,
+    valid: Path | None,
+    columns: tuple[str | None, str | None],
+    given: Mapping[str, Any],
+    cell: Cell | None,
+    clock: Clock,
+    display: Display,
+) -> Prepared:
+    part = choose_part(data, "train")
+    valid_part = choose_part(valid, "valid") if valid else find_parts(data).get("valid")
+    if valid_part and valid_part.resolve() == part.resolve():
+        raise UserError(f"{part} cannot validate its own training. Leave out --valid.")
+    found = pair.read(part, *columns)
+    found_valid = pair.read(valid_part, *columns) if valid_part else []
+    kind = pair.kind.survey([example.input for example in found], given)
+    _choose_settings(pair, kind, [], given, not valid_part)  # a wrong one fails before the wait
+    examples = _decode(kind, found, part, clock, display)
+    if valid_part:
+        train, held = (
+            list(examples.values()),
+            _decode(kind, found_valid, valid_part, clock, display),
+        )
+    else:
+        held = _draw_validation(pair, kind, examples, given)
+        train = [example for i, example in examples.items() if i not in held]
+    task = pair.task.fit(train, str(part))
+    if not held:
+        raise UserError(
+            f"{part} has too few different {kind.noun} ({len(train)}) to hold any out for "
+            "validation. Add more, or give --valid."
+        )
+    chosen = _choose_settings(pair, kind, train, given, not valid_part)
+    if not valid_part:
+        chosen["valid_share"] = given.get("valid_share", _share(len(examples)))
+    settings = Settings(**chosen)
+    kind = kind.fit([example.input for example in train], settings)
+    if cell is None and "cell" in chosen:
+        cell = task.cell(settings.cell)
+    validation = list(held.values())
+    origin = Origin(data, valid_part or part, columns, list(held), digest(kind, validation))
+    return Prepared(Job.build(task, kind, settings, cell), chosen, train, validation, origin)
+
+
+def _decode(
+    kind: Kind, found: Sequence[Example], part: Path, clock: Clock, display: Display
+) -> dict[int, Example]:
+    """The readable examples, by their place among those found."""
+    examples, problems, began = {}, [], clock.elapsed()
+    for i, value in enumerate(decode_all(kind, [example.input for example in found])):
+        if isinstance(value, UserError):
+            problems.append(str(value))
+        else:
+            examples[i] = Example(value, *found[i][1:])
+        if i % 64 == 63:
+            spent = clock.elapsed() - began
+            if spent > 0.5:
+                clock.require(spent / i * (len(found) - i))
+            display.show(i / len(found), lambda: f"reading {len(found):,} {kind.noun}")
+    count, share = MOST_UNREADABLE
+    if not examples or len(problems) > max(count, share * len(found)):
+        named = listing(problems, 10, "\n  ")
+        raise UserError(
+            f"{len(problems)} of the {len(found)} {kind.noun} in {part} cannot be read. Repair or "
+            f"remove them:\n  {named}"
+        )
+    for problem in problems:
+        log.warning(f"Skipped: {problem}")
+    return examples
+
+
+def _share(examples: int) -> float:
+    return 0.2 if examples < 500 else min(0.1, round(MOST_VALID / examples, 4))
+
+
+def _draw_validation(
+    pair: Pair, kind: Kind, examples: dict[int, Example], given: Mapping[str, Any]
+) -> dict[int, Example]:
+    numbers, listed = list(examples), list(examples.values())
+    held = hold_out(
+        [kind.fingerprint(example.input) for example in listed],
+        [example.group for example in listed],
+        [pair.task.stratum(example) for example in listed],
+        given.get("valid_share", _share(len(listed))),
+        given.get("seed", Settings.seed),
+    )
+    return {numbers[i]: listed[i] for i in held}
+
+
+def _choose_settings(
+    pair: Pair, kind: Kind, train: Sequence[Example], given: Mapping[str, Any], drawn: bool
+) -> dict[str, Any]:
+    chosen = {name: getattr(Settings, name) for name in SHARED + ("valid_share",) * drawn}
+    chosen |= kind.defaults([example.input for example in train], given) | pair.task.defaults(given)
+    job = f"{pair.task.name} on {kind.noun}"
+    if given.get("model", chosen["model"]) != chosen["model"]:
+        raise UserError(f"The model for {job} is {chosen['model']}, not {given['model']}.")
+    if stray := sorted(set(given) - {*chosen, "minutes"}):
+        raise UserError(
+            f"{listing(stray)} would have no effect here. The settings of this run of {job} are "
+            f"{', '.join(sorted(chosen))}."
+        )
+    if "minutes" in given:
+        del chosen["epochs"]
+    return chosen | dict(given)

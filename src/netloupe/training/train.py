@@ -1,0 +1,72 @@
+"""One whole run: read, train, score and save."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from netloupe import settings
+from netloupe.errors import UserError, log
+from netloupe.tasks.jobs import find_pair
+from netloupe.training import folder
+from netloupe.training.budget import Clock
+from netloupe.training.loop import Loop
+from netloupe.training.prepare import find_cell, prepare
+from netloupe.training.progress import Display
+from netloupe.training.scoring import Encoded, confusions, scorecard
+
+
+def train(
+    task: str,
+    data: Path,
+    valid: Path | None,
+    out: Path | None,
+    columns: tuple[str | None, str | None],
+    options: Mapping[str, Any],
+    device: str,
+    quiet: bool,
+    started: float,
+) -> folder.Saved:
+    pair = find_pair(task)
+    name, cell = (None, None) if options.get("cell") is None else find_cell(options["cell"])
+    given = settings.parse({**options, "cell": name})
+    clock, place = Clock(given.get("minutes", 0), started), _device(device)
+    path = folder.choose_folder(out, data)
+    with Display(quiet) as display, torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.manual_seed(given.get("seed", settings.Settings.seed))
+        job, chosen, examples, held, origin = prepare(
+            pair, data, valid, columns, given, cell, clock, display
+        )
+        size = sum(parameter.numel() for parameter in job.model.parameters())
+        network = f"{job.cell.name} network" if job.cell else "convolutional network"
+        display.say(
+            f"Training on {len(examples):,} {job.kind.noun} and validating on {len(held):,}: "
+            f"{network}, {size:,} parameters."
+        )
+        job.model.to(place)
+        encoded = Encoded(job, examples), Encoded(job, held)
+        clock.require()
+        loop = Loop(job, *encoded, clock, display)
+        best = loop.run()
+    job.model.cpu()
+    scores = scorecard(job, held, best.predictions)
+    if path.exists() and any(path.iterdir()):  # another run took the folder in the meantime
+        path = folder.choose_folder(None, data)
+        log.warning(f"The run's folder was filled while it trained, so it is saved in {path}.")
+    mixed_up = confusions(job, held, best.predictions)
+    run = folder.Saved(path, job, chosen, loop.history.to_json(), scores, mixed_up, origin)
+    folder.save(run)
+    return run
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.empty(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0]
+        raise UserError(
+            f"The device {name!r} cannot be used: {reason}. Try --device cpu."
+        ) from None

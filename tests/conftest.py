@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from samples import write_shapes
+
+import netloupe
+from netloupe.demo import write_bookings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """Generated pictures in class folders, with train and test parts."""
+    root = tmp_path_factory.mktemp("shapes")
+    write_shapes(root / "train", 40)
+    write_shapes(root / "test", 10, seed=1)
+    return root
+
+
+@pytest.fixture(scope="session")
+def bookings(tmp_path_factory):
+    """Generated sentences as CoNLL columns."""
+    file = tmp_path_factory.mktemp("text") / "bookings.conll"
+    write_bookings(file, 600)
+    return file
+
+
+@pytest.fixture(scope="session")
+def image_run(shapes, tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs") / "shapes"
+    return netloupe.train("classify", shapes, out=out, epochs=6, size=8, quiet=True)
+
+
+@pytest.fixture(scope="session")
+def tag_run(bookings, tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs") / "bookings"
+    return netloupe.train("tag", bookings, out=out, epochs=12, size=32, quiet=True)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "NETLOUPE_DATA" not in os.environ:
+        pytest.skip("set NETLOUPE_DATA to the folder of real data sets (see docs/figures.md)")
+    return Path(os.environ["NETLOUPE_DATA"])

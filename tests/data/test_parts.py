@@ -1,0 +1,62 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from netloupe import UserError
+from netloupe.data.parts import choose_part, find_parts, hold_out
+
+
+def lay_out(root, files):
+    for name in files.split():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+@pytest.mark.parametrize(
+    ("files", "parts"),
+    [
+        ("Train/a/1.png VAL/a/1.png test/a/1.png", dict(train="Train", valid="VAL", test="test")),
+        ("train.txt dev.txt README.md", dict(train="train.txt", valid="dev.txt")),
+        (
+            "train.conll dev.txt test.tsv",
+            dict(train="train.conll", valid="dev.txt", test="test.tsv"),
+        ),
+        (
+            "eng.train eng.testa eng.testb",
+            dict(train="eng.train", valid="eng.testa", test="eng.testb"),
+        ),
+        ("seg_train/a/1.png seg_test/a/1.png", dict(train="seg_train", test="seg_test")),
+        ("train/a/1.png test/a/1.png train.csv test.csv", dict(train="train", test="test")),
+        ("train/a/1.png train/b/1.png", dict(train="train")),
+        ("train/seq.in train/seq.out", dict(train="train")),
+        ("bus/1.png train/1.png", {}),
+        ("valid/1.png invalid/1.png", {}),
+        ("train_station/1.png test_tube/1.png", {}),
+    ],
+)
+def test_parts_are_told_from_classes(tmp_path, files, parts):
+    lay_out(tmp_path, files)
+    assert {part: path.name for part, path in find_parts(tmp_path).items()} == parts
+
+
+def test_without_a_test_part_the_user_is_asked(tmp_path):
+    lay_out(tmp_path, "train.txt dev.txt")
+    with pytest.raises(UserError, match=r"no test part.*dev.txt or .*train.txt"):
+        choose_part(tmp_path, "test")
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 3)), min_size=1), st.integers(0, 9))
+def test_duplicates_stay_on_one_side_and_a_class_is_never_all_held_out(rows, seed):
+    contents, strata = rows, [stratum for _, stratum in rows]
+    held = set(hold_out(contents, [None] * len(rows), strata, 0.3, seed))
+    kept = set(range(len(rows))) - held
+    assert not {contents[i] for i in held} & {contents[i] for i in kept}
+    assert {strata[i] for i in kept} == set(strata)
+
+
+def test_each_class_gives_its_share_and_documents_stay_whole():
+    strata = ["a"] * 900 + ["b"] * 100
+    groups = [i // 5 for i in range(1000)]
+    held = hold_out(range(1000), groups, strata, 0.1, 0)
+    assert [sum(strata[i] == label for i in held) for label in "ab"] == [90, 10]
+    assert len({groups[i] for i in held}) == 20

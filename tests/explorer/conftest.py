@@ -1,0 +1,60 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import Error, sync_playwright
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with sync_playwright() as playwright:
+        found = shutil.which("chromium") or shutil.which("chromium-browser")
+        try:
+            browser = playwright.chromium.launch(executable_path=found, args=QUIET)
+        except Error:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip(
+                "no browser: install Chromium, or run `.venv/bin/playwright install chromium`"
+            )
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test on a script error or a request to another host."""
+    page, faults = browser.new_page(), []
+    page.set_default_timeout(20_000)
+    local = ("http://127.0.0.1:", "file:", "data:", "blob:")
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on(
+        "console", lambda m: m.type == "error" and "400" not in m.text and faults.append(m.text)
+    )
+    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+    yield page
+    page.close()
+    assert not faults
+
+
+@pytest.fixture(scope="session")
+def serve():
+    """Starts the real command, once for each set of arguments, and returns the address it prints."""
+    servers = {}
+
+    def start(*arguments):
+        if arguments not in servers:
+            line = [sys.executable, "-m", "netloupe", *arguments, "--port", "0", "--no-browser"]
+            process = subprocess.Popen(line, stdout=subprocess.PIPE, text=True)
+            address = next(line for line in process.stdout if line.startswith("http")).strip()
+            servers[arguments] = process, address
+        return servers[arguments][1]
+
+    yield start
+    for process, _ in servers.values():
+        process.terminate()
+        process.communicate()

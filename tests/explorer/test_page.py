@@ -1,0 +1,144 @@
+"""The page in a real browser. Numbers that it shows are held to PyTorch's."""
+
+import re
+import shutil
+
+import pytest
+import torch
+from playwright.sync_api import expect
+
+import netloupe
+from netloupe.nn import Recurrent, cells
+
+expect.set_options(timeout=20_000)
+
+
+def read(page, canvas, x, y):
+    """The tooltip at a point of a map, as its words and its number."""
+    canvas.hover(position={"x": x, "y": y})
+    words, number = page.locator("#tip").inner_text().rsplit(": ", 1)
+    return words, float(number.replace("\u2212", "-"))
+
+
+def is_painted(canvas):
+    return canvas.evaluate(
+        "c => new Set(new Uint32Array(c.getContext('2d').getImageData(0, 0, c.width, c.height)"
+        ".data.buffer)).size > 3"
+    )
+
+
+@pytest.mark.parametrize("how", ["served", "file"])
+def test_every_gate_along_a_sentence(page, serve, tag_run, tmp_path, how):
+    text = "leave Shanghai on 1 June"
+    if how == "served":
+        page.goto(serve("explore", str(tag_run.path)))
+        page.get_by_label("Your sentence").fill(text)
+        page.keyboard.press("Enter")
+        page.wait_for_url(re.compile("text=leave"))
+        page.reload()  # the address holds the state
+    else:
+        page.goto(tag_run.explore(text).save(tmp_path / "page.html").as_uri())
+        expect(page.get_by_label("Your sentence")).to_be_disabled()
+    expect(page.locator(".tagged .span")).to_have_text(["Shanghaiorigin", "1 Junedeparture_date"])
+    gates = netloupe.trace(tag_run.model, *tag_run.encode([text]))["rnn"].gates
+    for direction, name in enumerate(["forward →", "← backward"]):
+        page.get_by_role("link", name=name).click()
+        expect(page.get_by_role("link", name=name)).to_have_attribute("aria-current", "true")
+        for gate, values in gates.items():
+            canvas = page.get_by_label(f"{gate} at each step", exact=True)
+            box = canvas.bounding_box()
+            words, value = read(page, canvas, box["width"] * 0.3, box["height"] * 5.5 / 32)
+            assert words == f"{gate}, unit 5, at “Shanghai”"
+            assert value == pytest.approx(values[direction, 0, 1, 5].item(), rel=1e-3)
+            assert is_painted(canvas)
+    canvas.press("ArrowRight")
+    expect(page.locator("#tip")).to_contain_text("unit 5, at “on”")
+
+
+@pytest.mark.parametrize("how", ["served", "file"])
+def test_every_feature_map_of_a_picture(page, serve, image_run, shapes, tmp_path, how):
+    picture = shapes / "test/cross/1.png"
+    if how == "served":
+        page.goto(serve("explore", str(image_run.path)))
+        page.locator("input[type=file]").set_input_files(shapes / "test/bar/0.png")
+        page.locator("input[type=file]").set_input_files(__file__)
+        expect(page.get_by_role("alert")).to_contain_text("damaged, or not one of")
+        page.locator("input[type=file]").set_input_files(picture)
+    else:
+        page.goto(image_run.explore(picture).save(tmp_path / "page.html").as_uri())
+    expect(page.locator(".bars strong")).to_have_text("cross")
+    share = image_run.predict([picture])[0]["probabilities"]["cross"]
+    expect(page.locator(".bars")).to_contain_text(f"{share:.1%}")
+    seen = netloupe.trace(image_run.model, *image_run.encode([picture]))
+    maps = {name: call.output[0] for name, call in seen.items() if call.output.dim() == 4}
+    expect(page.locator(".maps")).to_have_count(len(maps))
+    for name, values in maps.items():
+        canvas = page.get_by_label(f"Feature maps of {name}", exact=True)
+        words, value = read(page, canvas, canvas.bounding_box()["width"] - 12, 12)
+        at = tuple(map(int, re.findall(r"(?:channel|row|column) (\d+)", words)))
+        assert value == pytest.approx(values[at].item(), rel=1e-3)
+        assert is_painted(canvas)
+
+
+def test_curves_draw_the_runs_history(page, tag_run, tmp_path):
+    page.goto(tag_run.explore().save(tmp_path / "page.html").as_uri() + "#view=curves")
+    expect(page.locator(".js-plotly-plot")).to_have_count(4)
+    drawn = page.locator(".chart").first.evaluate("chart => chart.data[0].y")
+    assert drawn == [epoch["f1"] for epoch in tag_run.history["epochs"]]
+    page.get_by_role("link", name="Mistakes").click()
+    expect(page.get_by_text("Export it with --data")).to_be_visible()
+
+
+def test_from_a_confusion_to_its_examples_to_the_inside(page, serve, image_run, shapes, tmp_path):
+    shutil.copytree(shapes / "test", tmp_path / "data")
+    (tmp_path / "data/bar/3.png").rename(tmp_path / "data/post/odd.png")
+    (tmp_path / "data/cross/3.png").rename(tmp_path / "data/bar/other.png")
+    page.goto(
+        serve(
+            "explore", str(image_run.path), "--data", str(tmp_path / "data"), "--view", "mistakes"
+        )
+    )
+    page.get_by_title("post taken for bar").click()
+    expect(page.locator(".gallery a")).to_have_count(1)
+    page.locator(".gallery a").click()
+    expect(page.get_by_text("True class: post")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_role("heading", name="post taken for bar")).to_be_visible()
+
+
+def test_users_text_stays_text(page, tmp_path):
+    word, label = "</script><img/src=x>$style", "<b>bold</b>"
+    lines = (f"{word} B-{label}\n{'a' * i} {'O' if i % 3 else 'B-other'}\n" for i in range(1, 30))
+    (tmp_path / "<i>.txt").write_text("\n".join(lines))
+    run = netloupe.train(
+        "tag", tmp_path / "<i>.txt", out=tmp_path / "<u>", epochs=9, size=32, quiet=True
+    )
+    page.goto(run.explore(data=tmp_path / "<i>.txt").save(tmp_path / "page.html").as_uri())
+    expect(page.locator(".tagged .span").first).to_have_text(word + label)
+    page.get_by_role("link", name="Mistakes").click()
+    expect(page.locator(".matrix")).to_contain_text(label)
+    expect(page.locator("b, i, u, img")).to_have_count(0)
+
+
+def test_any_module_in_a_notebook(page):
+    layer, x = Recurrent(cells.gru_original, 3, 20, 2), torch.randn(9, 1, 3)
+    x[4, 0, 0] = torch.nan
+    page.set_content(netloupe.explore(layer, x)._repr_html_())
+    frame = page.frame_locator("iframe")
+    frame.get_by_role("link", name="layer 2").click()
+    expect(frame.get_by_role("link", name="layer 2")).to_have_attribute("aria-current", "true")
+    expect(frame.get_by_text("100 values are NaN or infinite").first).to_be_visible()
+
+
+def test_the_demo_tells_arriving_from_leaving_even_on_a_phone(page, serve):
+    page.set_viewport_size({"width": 380, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    page.goto(serve("demo"))
+    expect(page.locator(".bars strong")).to_have_text("0")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    page.get_by_role("link", name="generated bookings").click()
+    for words, slot in (("arrive in", "destination"), ("leave", "origin")):
+        page.get_by_label("Your sentence").fill(f"{words} Shanghai on 1 June")
+        page.get_by_role("button", name="Tag it").click()
+        expect(page.locator(".tagged .span").first).to_have_text(f"Shanghai{slot}")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380

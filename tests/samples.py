@@ -1,0 +1,52 @@
+"""Generated data and small helpers that several test files share."""
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils._pytree import tree_leaves
+
+
+def draw_shape(name, rng, side=16):
+    pixels = rng.integers(0, 60, (side, side), dtype=np.uint8)
+    y, x = rng.integers(4, side - 4, 2)
+    if name in ("bar", "cross"):
+        pixels[y, x - 3 : x + 4] = 255
+    if name in ("post", "cross"):
+        pixels[y - 3 : y + 4, x] = 255
+    if name in ("left", "right"):
+        for i in range(-3, 4):
+            pixels[y + i, x + (abs(i) if name == "left" else -abs(i))] = 255
+    return Image.fromarray(pixels)
+
+
+def write_shapes(root, each, names=("bar", "cross", "post"), seed=0):
+    rng = np.random.default_rng(seed)
+    for name in names:
+        (root / name).mkdir(parents=True)
+        for i in range(each):
+            draw_shape(name, rng).save(root / name / f"{i}.png")
+    return root
+
+
+def tensors(result):
+    """The floating-point tensors in a layer's result."""
+    leaves = tree_leaves(result, is_leaf=lambda leaf: isinstance(leaf, PackedSequence))
+    return [leaf.data if isinstance(leaf, PackedSequence) else leaf for leaf in leaves]
+
+
+def with_gradients(result, inputs):
+    """The result's tensors, then the gradients of a fixed random weighting of them."""
+    outputs = tensors(result)
+    generator = torch.Generator().manual_seed(0)
+    loss = sum((out * torch.randn(out.shape, generator=generator)).sum() for out in outputs)
+    wanted = [tensor for tensor in inputs if tensor.requires_grad]
+    return outputs + list(torch.autograd.grad(loss, wanted, materialize_grads=True))
+
+
+def assert_close(actual, expected, tolerance=1e-5):
+    """Within `tolerance` of the largest expected value of each tensor."""
+    for i, (a, e) in enumerate(zip(actual, expected, strict=True)):
+        assert a.shape == e.shape, f"tensor {i}"
+        error, largest = (a.double() - e.double()).abs().max(), e.abs().max()
+        assert error <= tolerance * largest + 1e-30, f"tensor {i}: {error:.1e} of {largest:.1e}"

@@ -1,0 +1,146 @@
+"""One suite for every pair of task and data, then what is particular to each."""
+
+import json
+import random
+import shutil
+
+import pytest
+import torch
+from samples import write_shapes
+
+import netloupe
+from netloupe.nn import cell, cells, linear, sigmoid, tanh
+from netloupe.tasks.jobs import PAIRS
+
+
+@pytest.fixture(params=PAIRS, ids=lambda pair: f"{pair.task.name}-{pair.kind.name}")
+def job(request):
+    run, data = {"image": ("image_run", "shapes"), "text": ("tag_run", "bookings")}[
+        request.param.kind.name
+    ]
+    return request.getfixturevalue(run), request.getfixturevalue(data)
+
+
+def test_it_learns(job):
+    run, data = job
+    scores, headline = run.evaluate(data), run.job.task.headline
+    assert scores[headline] > 0.95
+    assert scores["baseline"][headline] < 0.7
+
+
+def test_a_saved_run_predicts_the_same_from_anywhere(job, tmp_path):
+    run, data = job
+    shutil.copytree(run.path, tmp_path / "moved")
+    inputs = run.inputs_in(data)[:20]
+    assert netloupe.load(tmp_path / "moved").predict(inputs) == run.predict(inputs)
+    assert [result["input"] for result in json.loads(json.dumps(run.predict(inputs)))] == inputs
+
+
+def test_padding_and_batch_order_change_nothing(job):
+    run, data = job
+    inputs = run.inputs_in(data)[:30]
+    order = random.Random(0).sample(range(30), 30)
+    alone = [run.predict([input])[0]["prediction"] for input in inputs]
+    shuffled = run.predict([inputs[i] for i in order])
+    assert [result["prediction"] for result in shuffled] == [alone[i] for i in order]
+    with torch.no_grad():
+        together = run.model(*run.encode(inputs))
+        for input, row in zip(inputs, together, strict=True):
+            own = run.model(*run.encode([input]))[0]
+            torch.testing.assert_close(row[: len(own)], own)
+
+
+def test_a_seed_and_epochs_repeat_exactly_and_leave_the_global_generator_alone(job, tmp_path):
+    run, data = job
+    before, weights = torch.get_rng_state(), []
+    for i, seed in enumerate([3, 3, 4]):
+        out = tmp_path / str(i)
+        netloupe.train(run.job.task.name, data, out=out, epochs=2, size=8, seed=seed, quiet=True)
+        weights.append(next(out.glob("*.safetensors")).read_bytes())
+    assert weights[0] == weights[1] != weights[2]
+    assert torch.get_rng_state().equal(before)
+
+
+def test_the_kept_weights_are_the_best_epochs(job):
+    run, _ = job
+    headline = run.job.task.headline
+    best = max(run.history["epochs"], key=lambda epoch: (epoch[headline], -epoch["valid_loss"]))
+    assert (run.history["best_epoch"], run.scores[headline]) == (best["epoch"], best[headline])
+
+
+def test_one_input_must_come_in_a_list(job):
+    with pytest.raises(netloupe.UserError, match="list of inputs"):
+        job[0].predict("one")
+    assert job[0].predict([]) == []
+
+
+def spans(run, text):
+    found = run.predict([text])[0]["spans"]
+    assert all(text[span["start"] : span["end"]] == span["text"] for span in found)
+    return [(span["label"], span["text"]) for span in found]
+
+
+def test_the_same_city_gets_its_slot_from_the_words_before(tag_run):
+    arriving = spans(tag_run, "arrive in Shanghai on 1 June")
+    assert arriving == [("destination", "Shanghai"), ("arrival_date", "1 June")]
+    leaving = spans(tag_run, "leave Shanghai on 1 June")
+    assert leaving == [("origin", "Shanghai"), ("departure_date", "1 June")]
+
+
+def test_raw_text_with_punctuation_and_new_words(tag_run):
+    found = spans(tag_run, "  Fly from Zanzibar to New  York.")
+    assert found == [("origin", "Zanzibar"), ("destination", "New  York")]
+    assert spans(tag_run, "") == spans(tag_run, "?!") == []
+    assert tag_run.predict(["?!"])[0]["prediction"] == ["O", "O"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"cell": name} for name in cells.BY_NAME]
+    + [{"one_hot": True}, {"direction": "forward", "layers": 2, "spelling": False}],
+    ids=str,
+)
+def test_every_cell_and_form_of_input_learns_to_tag(bookings, tmp_path, settings):
+    run = netloupe.train("tag", bookings, out=tmp_path, epochs=15, size=32, quiet=True, **settings)
+    assert run.scores["f1"] > 0.9
+    assert netloupe.load(tmp_path).evaluate(bookings) == run.evaluate(bookings)
+
+
+def test_a_users_cell_is_stored_as_data(bookings, tmp_path):
+    @cell
+    def minimal(x, h):
+        forget = sigmoid(linear("f", h, x))
+        return {"h": (1 - forget) * h + forget * tanh(linear("n", forget * h, x))}
+
+    run = netloupe.train("tag", bookings, out=tmp_path, cell=minimal, epochs=1, size=32, quiet=True)
+    assert netloupe.load(tmp_path).model.rnn.cell == minimal
+    assert netloupe.load(tmp_path).predict(["leave Oslo"]) == run.predict(["leave Oslo"])
+
+
+def test_unseen_and_unreadable_test_pictures_are_errors(image_run, shapes, tmp_path, caplog):
+    shutil.copytree(shapes / "test", tmp_path / "test")
+    right = image_run.evaluate(tmp_path)["accuracy"] * 30
+    write_shapes(tmp_path / "test", 9, ["left"])
+    (tmp_path / "test/bar/broken.png").write_text("no picture")
+    (tmp_path / "test/post").rename(tmp_path / "test/Post")
+    scores = image_run.evaluate(tmp_path)
+    assert (scores["n"], scores["accuracy"]) == (40, pytest.approx(right / 40))
+    assert "broken.png" in caplog.text
+    assert "never saw count as errors: left" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("names", "flips"), [(("bar", "post"), True), (("bar", "left", "right"), False)]
+)
+def test_flips_start_only_where_they_keep_the_label(tmp_path, capsys, names, flips):
+    data = write_shapes(tmp_path / "data", 80, names)
+    run = netloupe.train("classify", data, out=tmp_path / "run", epochs=10, size=8)
+    assert ("now flips" in capsys.readouterr().err) == flips
+    assert run.scores["accuracy"] > 0.95
+
+
+def test_atis_reaches_a_published_lstms_level_on_validation(real_data, tmp_path):
+    run = netloupe.train("tag", real_data / "atis", out=tmp_path, epochs=4, quiet=True)
+    assert (run.scores["n"], run.scores["f1"] > 0.95) == (500, True)
+    found = spans(run, "Fly from Boston to Denver.")
+    assert found == [("fromloc.city_name", "Boston"), ("toloc.city_name", "Denver")]

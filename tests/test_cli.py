@@ -1,0 +1,123 @@
+import csv
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+from samples import write_shapes
+
+from netloupe.cli import main
+from netloupe.errors import log
+from netloupe.settings import FIELDS
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(log, "handlers", [])
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["netloupe", *shlex.split(line)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_help_lists_every_setting_and_loads_no_heavy_library():
+    python = [sys.executable, "-X", "importtime", "-m", "netloupe", "train", "--help"]
+    done = subprocess.run(python, capture_output=True, text=True, check=True)
+    assert all(name in done.stdout for name in FIELDS)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "numpy", "fastapi", "PIL", "llvmlite"}
+
+
+def test_the_main_job(command, shapes, tmp_path):
+    code, out, err = command(f"train classify {shapes} --epochs 6 --set size=8 --out 'my run'")
+    assert (code, "Training on 96 images" in err, "no better" in out) == (0, True, False)
+    assert "netloupe explore 'my run'" in out
+
+    scores = json.loads(command(f"evaluate 'my run' {shapes} --json")[1])
+    assert (list(scores), scores["n"]) == (["accuracy", "macro_f1", "n", "baseline"], 30)
+
+    out = command(f"predict 'my run' {shapes}/test/post/0.png --from {shapes}/test/bar --json")[1]
+    results = [json.loads(line) for line in out.splitlines()]
+    assert [result["prediction"] for result in results] == ["post"] + ["bar"] * 10
+    assert sum(results[0]["probabilities"].values()) == pytest.approx(1)
+
+    assert command("explore 'my run' --html page.html")[0] == 0
+    assert (tmp_path / "page.html").stat().st_size > 1e6
+
+
+def test_a_run_that_learned_nothing_says_so(command, bookings):
+    out = command(f"train tag {bookings} --epochs 1 --set learning_rate=0 --set size=32")[1]
+    assert "no better than the baseline" in out
+
+
+def test_a_cell_from_a_file(command, bookings, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from netloupe.nn import *\n@cell\ndef leaky(x, h):\n"
+        "    return {'h': 0.5 * h + 0.5 * tanh(linear('h', h, x))}\n"
+    )
+    assert command(f"train tag {bookings} --cell mine.py:leaky --epochs 8 --set size=32")[0] == 0
+    (tmp_path / "mine.py").unlink()
+    assert command("predict runs/bookings 'fly from Oslo to Lima'")[1].endswith(
+        "origin = Oslo; destination = Lima\n"
+    )
+
+
+def test_text_stays_text_in_a_spreadsheet_and_a_terminal(command, tag_run, tmp_path):
+    (tmp_path / "lines.txt").write_text("=1+1\n\nleave Oslo \x1b[2J\n")
+    assert command(f"predict {tag_run.path} --from lines.txt --out out.csv")[0] == 0
+    with open(tmp_path / "out.csv", encoding="utf-8-sig", newline="") as file:
+        assert [row["input"] for row in csv.DictReader(file)][:2] == ["'=1+1", ""]
+    assert "\x1b" not in command(f"predict {tag_run.path} --from lines.txt")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train classify missing", "missing does not exist"),
+        ("train classify empty", "empty has no class folders"),
+        ("train classify one", "only one class, 'bar'"),
+        ("train classify tiny", "too few different images"),
+        ("train sing one", "no task 'sing'"),
+        ("train tag uneven", "seq.in, line 2 has 2 words"),
+        ("train tag uneven --cell lsmt", "no cell 'lsmt'"),
+        ("train tag uneven --cell gone.py:x", "gone.py could not be run"),
+        ("train tag uneven --minutes 1 --epochs 1", "not both"),
+        ("train tag uneven --epochs 0", "epochs must be a whole number from 1"),
+        ("train tag uneven --minutes nan", "minutes must be a number"),
+        ("train tag uneven --set sise=3", "Did you mean size?"),
+        ("train tag uneven --set size", "KEY=VALUE"),
+        ("train tag uneven --set direction=up", "both or forward"),
+        ("train tag uneven --device abacus", "'abacus' cannot be used"),
+        ("train classify one --set augment=blur", "crop,flip,scale,rotate"),
+        ("train classify one --cell gru", "cell would have no effect"),
+        ("train classify one --model rnn", "is cnn, not rnn"),
+        ("train classify one --out uneven", "uneven already exists"),
+        ("evaluate empty one", "has no run.json"),
+        ("predict RUN", "--from DATA"),
+        ("predict RUN gone.png", "gone.png cannot be read"),
+        ("predict RUN --from one --out kept.csv", "kept.csv already exists"),
+        ("explore RUN --html kept.csv", "not a netloupe page"),
+        ("explore RUN --view soup", "no view 'soup'"),
+        ("explore RUN --data missing", "missing does not exist"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_one_message(command, image_run, tmp_path, line, message):
+    write_shapes(tmp_path / "one", 5, ["bar"])
+    write_shapes(tmp_path / "tiny", 1)
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "uneven").mkdir()
+    (tmp_path / "uneven/seq.in").write_text("a\nb c\n")
+    (tmp_path / "uneven/seq.out").write_text("O\nO\n")
+    (tmp_path / "kept.csv").write_text("mine")
+    code, out, err = command(line.replace("RUN", str(image_run.path)))
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert (tmp_path / "kept.csv").read_text() == "mine"
+    assert not (tmp_path / "runs").exists()

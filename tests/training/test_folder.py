@@ -1,0 +1,55 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import netloupe
+from netloupe import UserError
+from netloupe.training.folder import choose_folder
+
+
+@pytest.fixture
+def copied(tag_run, tmp_path):
+    return Path(shutil.copytree(tag_run.path, tmp_path / "run"))
+
+
+def test_a_run_is_json_and_safetensors_and_copies_no_example(tag_run):
+    assert sorted(path.suffix for path in tag_run.path.iterdir()) == [".json", ".safetensors"]
+    assert "would like" not in (tag_run.path / "run.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda record: record.update(format=2), "format 2.*Upgrade"),
+        (lambda record: record.pop("input"), "damaged"),
+        (lambda record: record.update(weights="../elsewhere.safetensors"), "damaged"),
+        (lambda record: record["settings"].update(size=33), "damaged"),
+        (lambda record: record["cell"]["operations"][2].__setitem__(0, "eval"), "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_run_gets_a_message(copied, change, message):
+    record = json.loads((copied / "run.json").read_text())
+    change(record)
+    (copied / "run.json").write_text(json.dumps(record))
+    with pytest.raises(UserError, match=message):
+        netloupe.load(copied)
+
+
+@pytest.mark.parametrize("pattern", ["*.json", "*.safetensors"])
+def test_a_file_cut_short_gets_a_message(copied, pattern):
+    file = next(copied.glob(pattern))
+    file.write_bytes(file.read_bytes()[:-40])
+    with pytest.raises(UserError, match="damaged"):
+        netloupe.load(copied)
+
+
+def test_nothing_is_overwritten(copied, tmp_path, monkeypatch):
+    with pytest.raises(UserError, match="already exists"):
+        choose_folder(copied, Path("data"))
+    with pytest.raises(UserError, match="cannot be made"):
+        choose_folder(copied / "run.json" / "below", Path("data"))
+    monkeypatch.chdir(tmp_path)
+    Path("runs/atis").mkdir(parents=True)
+    assert choose_folder(None, Path("atis/train")) == Path("runs/atis-2")

@@ -1,0 +1,138 @@
+import copy
+import itertools
+import shutil
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import write_shapes
+
+import netloupe
+from netloupe import UserError
+from netloupe.data.examples import Ragged
+from netloupe.nn.convolutional import convolutions
+from netloupe.settings import Settings
+from netloupe.training import budget
+from netloupe.training.history import MOST_POINTS, History, Step
+from netloupe.training.loop import Loop, batches
+from netloupe.training.optimiser import Optimiser, orthogonalise
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=200), st.integers(1, 200))
+def test_an_epoch_has_every_example_once_in_even_batches(lengths, count):
+    count = min(count, len(lengths))
+    found = list(batches(Ragged([[0] * n for n in lengths], 0), count))
+    assert sorted(torch.cat(found).tolist()) == list(range(len(lengths)))
+    assert (len(found), max(map(len, found)) - min(map(len, found)) <= 1) == (count, True)
+
+
+def test_the_optimiser_is_torchs_adamw_after_torchs_clipping():
+    torch.manual_seed(0)
+    ours = torch.nn.Linear(5, 3)
+    theirs, x = copy.deepcopy(ours), 10 * torch.randn(8, 5)
+    optimiser = Optimiser(
+        ours, Settings(learning_rate=0.1, weight_decay=0.2, clip=1), torch.float32
+    )
+    groups = [{"params": [theirs.weight]}, {"params": [theirs.bias], "weight_decay": 0}]
+    reference = torch.optim.AdamW(groups, 0.05, (0.9, 0.99), weight_decay=0.2)
+    for _ in range(5):
+        reference.zero_grad()
+        for model in (ours, theirs):
+            model(x).square().mean().backward()
+        norm = torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1)
+        reference.step()
+        assert optimiser.step(0.5) == pytest.approx(norm.item(), 1e-5)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("shape", [(16, 60), (60, 16)])
+def test_orthogonalising_evens_out_singular_values(shape):
+    torch.manual_seed(0)
+    matrix = 100 * torch.randn(shape)
+    u, _, vt = torch.linalg.svd(matrix, full_matrices=False)
+    core = u.T @ orthogonalise(matrix) @ vt.T
+    assert (core - core.diag().diag()).abs().max() < 1e-4
+    assert 0.6 < core.diag().min() < core.diag().max() < 1.3
+
+
+@given(st.integers(1, 200), st.integers(1, 200))
+def test_the_network_fits_any_picture(height, width):
+    layers, features = convolutions((3, height, width), 1)
+    maps = torch.nn.Sequential(*layers.values()).eval()(torch.zeros(1, 3, height, width))
+    assert maps.numel() == features
+    assert max(maps.shape[2:]) <= 4
+
+
+def test_a_long_history_stays_short_and_keeps_its_spikes():
+    history = History()
+    for i in range(10_000):
+        history.add(Step(i, 1.0, 0.1, 99.0 if i == 1234 else 1.0, 0))
+    steps = history.to_json()["steps"]
+    assert MOST_POINTS / 2 <= len(steps["loss"]) <= MOST_POINTS
+    assert (max(steps["gradient_norm"]), steps["epoch"][-1]) == (99, 9999)
+
+
+@pytest.fixture
+def ticks(monkeypatch):
+    """A clock on which each reading takes 20 ms, so that no test depends on the machine's speed."""
+    readings = (0.02 * i for i in itertools.count())
+    monkeypatch.setattr(budget.Clock, "elapsed", lambda _: next(readings))
+    return readings
+
+
+def test_the_schedule_ends_just_inside_the_minutes(ticks, bookings, tmp_path):
+    run = netloupe.train("tag", bookings, out=tmp_path, minutes=0.25, size=32, quiet=True)
+    assert 13 < next(ticks) < 15
+    rates = run.history["steps"]["learning_rate"]
+    assert max(rates[0], rates[-1]) < 0.05 * max(rates)
+
+
+def test_too_few_minutes_fail_and_say_how_many(ticks, shapes, tmp_path):
+    with pytest.raises(UserError, match=r"no time to train.*--minutes 0.1 or more"):
+        netloupe.train("classify", shapes, out=tmp_path / "run", minutes=0.02)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("ending", ["interrupted", "diverged"])
+def test_a_run_that_is_cut_short_keeps_its_best_weights(monkeypatch, bookings, tmp_path, ending):
+    real = Loop._backpropagate
+
+    def failing(self, indices):
+        if self.step < 100:
+            return real(self, indices)
+        if ending == "interrupted":
+            raise KeyboardInterrupt
+        self.model.dense.weight.data.fill_(torch.nan)
+        return real(self, indices)
+
+    monkeypatch.setattr(Loop, "_backpropagate", failing)
+    netloupe.train("tag", bookings, out=tmp_path, epochs=20, size=32, quiet=True)
+    run = netloupe.load(tmp_path)
+    assert run.history["ending"] == ending
+    assert run.evaluate(bookings)["f1"] > 0.7
+
+
+def test_training_never_opens_the_test_part_and_uses_the_given_validation(bookings, tmp_path):
+    (tmp_path / "data").mkdir()
+    shutil.copy(bookings, tmp_path / "data/train.txt")
+    (tmp_path / "data/dev.txt").write_text("leave O\nOslo B-origin\n\nto O\nMars B-planet\n")
+    (tmp_path / "data/test.txt").symlink_to("nowhere")
+    run = netloupe.train(
+        "tag", tmp_path / "data", out=tmp_path / "run", epochs=1, size=32, quiet=True
+    )
+    assert run.scores["n"] == 2
+    assert "mars" not in (tmp_path / "run/run.json").read_text()
+
+
+def test_a_broken_picture_is_skipped_by_name_and_many_stop_the_run(tmp_path, caplog):
+    data = write_shapes(tmp_path / "data", 10)
+    write_shapes(data, 1, ["left"])  # a class of one example
+    (data / "bar/0.png").write_text("no picture")
+    run = netloupe.train("classify", data, out=tmp_path / "run", epochs=1, size=4, quiet=True)
+    assert f"Skipped: {data / 'bar/0.png'}" in caplog.text
+    assert run.job.task.labels == ["bar", "cross", "left", "post"]
+    for i in range(5):
+        (data / f"post/{i}.png").write_text("no picture")
+    with pytest.raises(UserError, match=r"(?s)6 of the 31 images.*post/4.png"):
+        netloupe.train("classify", data, out=tmp_path / "again", epochs=1)

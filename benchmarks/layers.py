@@ -1,6 +1,7 @@
 """Recurrent layers against their peers, timed in turns in one process.
 
-    python benchmarks/layers.py [training|inference|own|first-call|memory] [--cell NAME]... [--shape T,B,I,H]...
+    python benchmarks/layers.py training|inference|own|first-call|memory
+                                [--cell NAME]... [--shape T,B,I,H]...
 
 Needs `pip install jax` beside the dev extra. Each figure is the best of several rounds.
 """
@@ -122,7 +123,8 @@ def speed(mode: str, names: list[str], shapes: list[Shape]) -> None:
                 peers = "  ".join(f"{peer} {ms:.3f}" for peer, ms in times.items())
                 rate = operations / ours / 1e6
                 print(
-                    f"{name:13}{shape!s:21}{form:7}{ours:8.3f} ms {rate:4.0f} GFLOP/s {ratio:5.2f}x  {peers}",
+                    f"{name:13}{shape!s:21}{form:7}{ours:8.3f} ms "
+                    f"{rate:4.0f} GFLOP/s {ratio:5.2f}x  {peers}",
                     flush=True,
                 )
                 for group in ("all", f"{name}, {form}"):
@@ -188,7 +190,8 @@ def main() -> None:
                     )
                     ours, theirs = (list(fresh(layer, shape, training))[1] for layer in layers)
                     print(
-                        f"{name:5}{shape!s:22}{training=!s:6} ours {ours:4.0f} MB  torch {theirs:4.0f} MB"
+                        f"{name:5}{shape!s:22}{training=!s:6} "
+                        f"ours {ours:4.0f} MB  torch {theirs:4.0f} MB"
                     )
     else:
         names = options.cell or list(OWN if options.mode == "own" else cells.BY_NAME)

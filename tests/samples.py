@@ -49,4 +49,6 @@ def assert_close(actual, expected, tolerance=1e-5):
     for i, (a, e) in enumerate(zip(actual, expected, strict=True)):
         assert a.shape == e.shape, f"tensor {i}"
         error, largest = (a.double() - e.double()).abs().max(), e.abs().max()
+        if e.numel() == 1:  # a lone sum may cancel to nearly nothing, and its terms are about 1
+            largest = largest.clamp(min=1)
         assert error <= tolerance * largest + 1e-30, f"tensor {i}: {error:.1e} of {largest:.1e}"

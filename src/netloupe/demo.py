@@ -14,8 +14,46 @@ from netloupe.api import Run, train
 from netloupe.explorer.page import Explorer
 from netloupe.explorer.subjects import RunSubject
 
-CITIES = ["Shanghai", "Taipei", "Boston", "Denver", "Paris", "Lagos", "Lima", "Oslo", "Cairo", "Mumbai", "Tokyo", "Sydney", "Nairobi", "Toronto", "Berlin", "Madrid", "Seoul", "Dublin", "New York", "Hong Kong", "San Francisco", "Cape Town", "Buenos Aires", "Rio de Janeiro"]
-MONTHS = ["January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November", "December"]
+CITIES = [
+    "Shanghai",
+    "Taipei",
+    "Boston",
+    "Denver",
+    "Paris",
+    "Lagos",
+    "Lima",
+    "Oslo",
+    "Cairo",
+    "Mumbai",
+    "Tokyo",
+    "Sydney",
+    "Nairobi",
+    "Toronto",
+    "Berlin",
+    "Madrid",
+    "Seoul",
+    "Dublin",
+    "New York",
+    "Hong Kong",
+    "San Francisco",
+    "Cape Town",
+    "Buenos Aires",
+    "Rio de Janeiro",
+]
+MONTHS = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+]
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 OPENINGS = ["", "", "", "I would like to", "I want to", "We need to", "Can I", "Please let me"]
 TRIPS = [

@@ -61,7 +61,7 @@ OWN_FLAGS = ("model", "cell", "minutes", "epochs", "seed")
 
 
 def parse(given: Mapping[str, object]) -> dict[str, Any]:
-    """Check the user's settings. Values may be text, as `--set` gives them. None means not given."""
+    """Check the user's settings. Values may be text, as from `--set`. None means not given."""
     named = {key.replace("-", "_"): value for key, value in given.items() if value is not None}
     parsed = {key: _parse_one(key, value) for key, value in named.items()}
     if "minutes" in parsed and "epochs" in parsed:
@@ -74,7 +74,7 @@ def _parse_one(key: str, value: Any) -> Any:
         close = difflib.get_close_matches(key, FIELDS, n=1)
         cure = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(FIELDS)}."
         raise UserError(f"There is no setting {key!r}. {cure}")
-    kind, limits = type(FIELDS[key].default), FIELDS[key].metadata
+    kind, limits = type(getattr(Settings, key)), FIELDS[key].metadata
     if key == "augment":
         return _parse_augment(value)
     if kind is bool:
@@ -103,7 +103,7 @@ def _parse_augment(value: Any) -> str:
 
 
 def allowed(key: str) -> str:
-    kind, limits = type(FIELDS[key].default), FIELDS[key].metadata
+    kind, limits = type(getattr(Settings, key)), FIELDS[key].metadata
     if kind is bool:
         return "true or false"
     if kind is str:

@@ -43,7 +43,7 @@ def page(browser):
 
 @pytest.fixture(scope="session")
 def serve():
-    """Starts the real command, once for each set of arguments, and returns the address it prints."""
+    """Starts the real command, once for each set of arguments, and returns its address."""
     servers = {}
 
     def start(*arguments):

@@ -98,7 +98,7 @@ def test_ten_thousand_steps(name):
 def test_strided_tensors_and_frozen_weights(layer):
     x = torch.randn(5, 4, 12).permute(2, 1, 0)[::2]
     first, *_ = layer.parameters()
-    first.data = first.data.T.contiguous().T
+    first.data = torch.stack([first.data] * 2, -1)[..., 0]
     compare(layer, x)
     list(layer.parameters())[-1].requires_grad_(False)
     compare(layer, x)

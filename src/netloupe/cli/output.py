@@ -39,9 +39,7 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
     for name in baseline:
         print(f"{name:10} {card[name]:.4f}  {baseline[name]:.4f}")
     if card[task.headline] <= baseline[task.headline]:
-        print(
-            "The model is no better than the baseline. Check the labels, or give it more data or time."
-        )
+        print("The model is no better than the baseline. Check the labels, or add data or time.")
 
 
 def validation_scores(run: Run) -> None:

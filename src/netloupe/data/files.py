@@ -13,7 +13,7 @@ _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """What a folder holds, in order of name, without hidden files and the clutter of file managers."""
+    """What a folder holds, by name, without hidden files and file managers' clutter."""
     with os.scandir(folder) as found:
         kept = [e for e in found if e.name[0] != "." and e.name.lower() not in _CLUTTER]
     return sorted(kept, key=lambda entry: entry.name)

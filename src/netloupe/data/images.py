@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from torch import nn
 
 from netloupe.data.augment import ImageAugmentation
@@ -33,7 +33,24 @@ Pixels = NDArray[np.uint8]  # (height, width, channels)
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM", "AVIF")
 SUFFIXES = frozenset(
     f".{ending}"
-    for ending in ["png", "jpg", "jpeg", "jpe", "jfif", "gif", "bmp", "tif", "tiff", "webp", "ppm", "pgm", "pbm", "avif", "heic", "heif"]
+    for ending in [
+        "png",
+        "jpg",
+        "jpeg",
+        "jpe",
+        "jfif",
+        "gif",
+        "bmp",
+        "tif",
+        "tiff",
+        "webp",
+        "ppm",
+        "pgm",
+        "pbm",
+        "avif",
+        "heic",
+        "heif",
+    ]
 )  # HEIC is listed so that it is named as unreadable, not passed over
 MOST_PIXELS = 150_000_000
 _SURVEYED = 200
@@ -58,16 +75,19 @@ class Images:
         for input in _sample(inputs, _SURVEYED):
             with suppress(UserError), _opened(input) as image:
                 turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+                turned &= image.format != "TIFF"  # whose size Pillow has turned already
                 sizes.append(image.size if turned else image.size[::-1])
                 colour |= Image.getmodebase(image.mode) != "L"
                 if _is_deep(image):
-                    brightest = max(brightest, float(np.nan_to_num(image, posinf=0).max()))
+                    brightest = max(
+                        brightest, float(np.nan_to_num(np.asarray(image), posinf=0).max())
+                    )
         height, width = (statistics.median(side) for side in zip(*sizes or [(1, 1)], strict=True))
         scale = given.get("image_size", Settings.image_size) / math.sqrt(height * width)
         scale = scale if "image_size" in given else min(1, scale)
         white = 2 ** math.ceil(math.log2(brightest + 1)) - 1 if brightest else cls.white
-        shape = (max(1, round(side * scale)) for side in (height, width))
-        return cls(3 if colour else 1, *shape, white)
+        down, across = (max(1, round(side * scale)) for side in (height, width))
+        return cls(3 if colour else 1, down, across, white)
 
     def find_inputs(self, data: Path) -> list[str]:
         paths = [p for p in walk(data) if suffix(p) in SUFFIXES] if data.is_dir() else [str(data)]
@@ -182,7 +202,7 @@ def _opened(input: Any) -> Iterator[Image.Image]:
             if image.width * image.height > MOST_PIXELS:
                 raise ValueError(f"it has more than {MOST_PIXELS:,} pixels; scale it down")
             yield image
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise UserError(f"{name} is damaged, or not one of {', '.join(_FORMATS)}.") from None
     except Exception as error:  # Pillow's decoders raise many types on damaged files
         reason = error.strerror if isinstance(error, OSError) and error.strerror else error

@@ -33,6 +33,7 @@ def find_parts(data: Path) -> dict[str, Path]:
     for entry in entries(data):
         if word := _PART_WORD.search(entry.name.lower()):
             family = _PART_WORD.sub("*", entry.name.lower(), count=1)
+            family = "*." if family.startswith("*.") else family  # whatever the extension
             families[family][_PARTS[word[0]]].append(Path(entry.path))
     if not families:
         return {}

@@ -51,7 +51,7 @@ def is_tagged(data: Path) -> bool:
         return True
     lines = [line for line in read_lines(data) if line.strip()]
     tags = [row[-1] for row in map(_split, lines) if len(row) > 1]
-    return 2 * sum(tag == "O" or bool(PREFIXED.fullmatch(tag)) for tag in tags) > len(lines)
+    return 2 * sum(tag in ("O", "o") or bool(PREFIXED.fullmatch(tag)) for tag in tags) > len(lines)
 
 
 def _is_notice(path: Path) -> bool:
@@ -140,7 +140,9 @@ def _check_tags(path: Path, sentences: list[list[tuple[int, str]]]) -> list[list
     """Tags with their prefixes in capitals. Among B- and I- tags, a bare one is a slip."""
     counts = Counter(tag for tags in sentences for _, tag in tags)
     tidy = {
-        tag: tag[0].upper() + tag[1:] for tag in counts if PREFIXED.fullmatch(tag) or tag in "oO"
+        tag: tag[0].upper() + tag[1:]
+        for tag in counts
+        if PREFIXED.fullmatch(tag) or tag in ("O", "o")
     }
     prefixed = sum(counts[tag] for tag in tidy if len(tag) > 1)
     if prefixed <= sum(count for tag, count in counts.items() if tag not in tidy):

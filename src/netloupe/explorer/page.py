@@ -8,7 +8,7 @@ import json
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -24,15 +24,14 @@ EMBEDDED_BYTES = 6_000_000  # of further examples, for each subject of a saved p
 
 def modules() -> dict[str, Path]:
     """Each script by the bare name that imports it."""
-    plotly = find_spec("plotly")
-    assert plotly and plotly.origin
+    plotly = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
     ours = {
         f"netloupe/{p.relative_to(STATIC).with_suffix('').as_posix()}": p
         for p in STATIC.rglob("*.js")
     }
     return {
         **dict(sorted(ours.items())),
-        "plotly": Path(plotly.origin).parent / "package_data/plotly.min.js",
+        "plotly": Path(str(plotly)),
     }
 
 
@@ -75,7 +74,7 @@ class Explorer:
 
         serve(
             self.request,
-            _shell({name: f"static/{name}.js" for name in modules()}),
+            _shell({name: f"./static/{name}.js" for name in modules()}),
             modules(),
             port,
             browser,
@@ -103,7 +102,8 @@ class Explorer:
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 720px; border: 0"
-        return f'<iframe title="netloupe" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+        page = html.escape(self.html())
+        return f'<iframe title="netloupe" style="{style}" srcdoc="{page}"></iframe>'
 
     def _answers(self) -> str:
         """The requests that a saved page can answer, as a JSON list of [view, params, answer]."""

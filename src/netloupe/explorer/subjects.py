@@ -46,7 +46,7 @@ class ModuleSubject:
 
 
 class RunSubject:
-    """`data` is what the user named. Without it, a served page finds the run's own validation part."""
+    """Unless the user names `data`, a served page finds the run's own validation part."""
 
     views = ("inside", "curves", "mistakes")
 

@@ -1,4 +1,4 @@
-"""The views. Each is a function from a subject and a request's parameters to what the page draws."""
+"""The views. Each turns a subject and a request's parameters into what the page draws."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ def curves(subject: RunSubject, params: Params) -> dict[str, Any]:
 
 
 def mistakes(subject: RunSubject, params: Params) -> dict[str, Any]:
-    """The confusions, and the wrong examples with the highest loss; of one pair, if one is given."""
+    """The confusions, and the mistakes with the highest loss: of one pair, if one is given."""
     if not subject.examples:
         return {
             "confusions": subject.run.confusions,
@@ -130,7 +130,7 @@ def _judged(subject: RunSubject) -> tuple[list[list[Any]], list[dict[str, Any]]]
         for i, (example, prediction) in enumerate(zip(examples, predictions, strict=True))
         if job.task.score([example.target], [prediction])["accuracy"] < 1
     ]
-    wrong = []
+    wrong: list[dict[str, Any]] = []
     for i, row in zip(indices, torch.tensor(indices, dtype=torch.long).split(1), strict=False):
         targets = data.targets[row]
         count = job.task.count(targets)  # zero if training never saw the label

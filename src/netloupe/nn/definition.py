@@ -1,4 +1,4 @@
-"""`@cell`: a function's equations, captured as a graph that can be checked, stored and rewritten."""
+"""`@cell`: a function's equations as a graph that can be checked, stored and rewritten."""
 
 from __future__ import annotations
 
@@ -83,7 +83,8 @@ class Cell:
     def from_tree(tree: Any) -> Cell:
         """The cell that `to_tree` described. Everything is checked, and nothing is executed."""
         try:
-            states, graph = dict(tree["states"]), []
+            states = dict(tree["states"])
+            graph: list[Value] = []
             _require(len(tree["operations"]) <= MAX_OPERATIONS, "it has too many operations")
             for op, args, name, size, number, bias in tree["operations"]:
                 _require(all(0 <= arg < len(graph) for arg in args), "an operand is out of order")

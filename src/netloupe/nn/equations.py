@@ -156,7 +156,7 @@ def apply(op: str, *operands: Operand) -> Value:
 
 
 def linear(name: str, *inputs: Value, size: Size | None = None, bias: bool = True) -> Value:
-    """A learned affine map of the joined inputs, W[a, b, ...] + b, of the hidden width or `size`."""
+    """A learned affine map of the joined inputs, W[a, b, ...] + b, `size` or hidden wide."""
     if not isinstance(name, str) or not inputs:
         _refuse('linear takes a name and then its inputs, as in linear("forget", h, x).')
     size = "hidden" if size is None else size

@@ -38,7 +38,7 @@ def plain_loop() -> Iterator[None]:
 
 def choose(x: Tensor, others: Sequence[Tensor | None]) -> Path:
     """The kernel reads raw memory, so whatever must see each operation gets the plain loop."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
         return Path("loop", "a compiler or exporter is tracing the model")
     if _plain.get():
         return Path("loop", "plain_loop() is in force")

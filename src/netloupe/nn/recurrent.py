@@ -118,7 +118,7 @@ class Recurrent(nn.Module):
         self._connect()
 
     def reset_parameters(self) -> None:
-        """Draw from U(-1/sqrt(hidden), 1/sqrt(hidden)) as torch does, unless a weight has a start."""
+        """Draw uniformly within 1/sqrt(hidden) as torch does, unless a weight has a start."""
         bound = 1 / math.sqrt(self.hidden_size)
         starts = {f"weight_{v.name}": v.number for v in self.cell.graph if v.op == "weight"}
         for name in (name for names in self._names for name in names):
@@ -155,7 +155,7 @@ class Recurrent(nn.Module):
 
         input    (time, batch, features), or batch first if so built; (time, features); or packed
         state    (layers * directions, batch, width), or a tuple of such for several states
-        lengths  (batch,). The output is zero on padding, and the state is that of the last real step
+        lengths  (batch,). The output is zero on padding, and the state is the last real step's
         reset    booleans shaped like the input without its features: true where a new sequence
                  begins, so that nothing is carried across that point in either direction
         hx       torch's name for `state`
@@ -274,4 +274,4 @@ class Recurrent(nn.Module):
 
 def _by_direction(value: Tensor, layout: Layout, directions: int) -> Tensor:
     """From the input's layout to (directions, batch, time, width)."""
-    return layout.time_first(value)[0].unflatten(-1, (directions, -1)).permute(2, 1, 0, 3)
+    return torch.unflatten(layout.time_first(value)[0], -1, (directions, -1)).permute(2, 1, 0, 3)

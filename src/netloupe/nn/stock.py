@@ -38,7 +38,8 @@ def _wire_like_torch(cell: Cell, inputs: int, hidden: int, outputs: int, bias: b
     shapes: dict[str, tuple[int, ...]] = {"weight_ih": (rows, inputs), "weight_hh": (rows, outputs)}
     if bias:
         shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
-    matrices, vectors = {}, {}
+    matrices: dict[tuple[str, int], Piece] = {}
+    vectors = {}
     for linear in linears:
         row = hidden * _BLOCKS[linear.name]
         sides = [int(arg.op == "state") for arg in linear.args]
@@ -108,7 +109,8 @@ class _Stock(Recurrent, nn.RNNBase):
         twin = object.__new__(self.twin)
         twin.__dict__ = self.__dict__
         if lengths is None:
-            return *twin.forward(input, state), {}
+            output, last = twin.forward(input, state)
+            return output, last, {}
         counts: Sequence[int] = torch.as_tensor(lengths).tolist()
         if (
             isinstance(input, PackedSequence) or x.dim() != 3 or 0 in counts
@@ -122,19 +124,19 @@ class _Stock(Recurrent, nn.RNNBase):
 
 
 class RNN(_Stock):
-    """`torch.nn.RNN`, with `lengths`, `reset`, `recurrent_dropout` and `unroll` as in `Recurrent`."""
+    """`torch.nn.RNN`, with our `lengths`, `reset`, `recurrent_dropout` and `unroll`."""
 
     twin = nn.RNN
 
 
 class LSTM(_Stock):
-    """`torch.nn.LSTM`, with `lengths`, `reset`, `recurrent_dropout` and `unroll` as in `Recurrent`."""
+    """`torch.nn.LSTM`, with our `lengths`, `reset`, `recurrent_dropout` and `unroll`."""
 
     twin = nn.LSTM
 
 
 class GRU(_Stock):
-    """`torch.nn.GRU`, with `lengths`, `reset`, `recurrent_dropout` and `unroll` as in `Recurrent`."""
+    """`torch.nn.GRU`, with our `lengths`, `reset`, `recurrent_dropout` and `unroll`."""
 
     twin = nn.GRU
 

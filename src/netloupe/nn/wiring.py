@@ -1,4 +1,4 @@
-"""A cell with numbers for its widths, and the place of each of its weights among stored parameters."""
+"""A cell with numbers for its widths, and each weight's place among the stored parameters."""
 
 from __future__ import annotations
 

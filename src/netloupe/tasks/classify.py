@@ -15,6 +15,7 @@ from torch.nn import functional
 from netloupe.data.examples import Batch, Example, Kind, Rows, Stacked
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells
+from netloupe.nn.dropout import Dropout
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.task import IGNORED, Prediction
@@ -42,8 +43,8 @@ class Classify:
         counts = Counter(example.target for example in examples)
         if len(counts) < 2:
             raise UserError(
-                f"{data} has only one class, {next(iter(counts))!r}. Classifying needs two or more, "
-                "each in its own folder."
+                f"{data} has only one class, {next(iter(counts))!r}. Classifying needs two or "
+                "more, each in its own folder."
             )
         return cls(sorted(counts), counts.most_common(1)[0][0])
 
@@ -57,7 +58,7 @@ class Classify:
     def network(self, kind: Kind, settings: Settings, cell: Cell | None) -> nn.Module:
         """Its output is (batch, classes) scores, whose softmax is the probabilities."""
         layers, width = kind.encoder(settings)
-        layers["flatten"], layers["dropout"] = nn.Flatten(), nn.Dropout(settings.dropout)
+        layers["flatten"], layers["dropout"] = nn.Flatten(), Dropout(settings.dropout)
         layers["dense"] = nn.Linear(width, len(self.labels))
         return nn.Sequential(OrderedDict(layers))
 

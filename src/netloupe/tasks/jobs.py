@@ -66,7 +66,7 @@ class Job:
     @classmethod
     def build(cls, task: Task, kind: Kind, settings: Settings, cell: Cell | None) -> Job:
         model = task.network(kind, settings, cell).eval()
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.to(memory_format=torch.channels_last)
         return cls(task, kind, settings, cell, model)
 
     def batch(self, values: Sequence[Any]) -> Batch:

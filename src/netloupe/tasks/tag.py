@@ -15,6 +15,7 @@ from netloupe.data.examples import Batch, Example, Ragged, Rows
 from netloupe.data.text import Sentence, Text, fold
 from netloupe.errors import UserError
 from netloupe.nn import Cell, Recurrent, cells, softmax
+from netloupe.nn.dropout import Dropout
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.spans import Grammar, Span, scheme_of, to_spans, to_tags
@@ -32,7 +33,7 @@ class Tagger(nn.Module):
         super().__init__()
         layers, width = kind.encoder(settings)
         self.words, self.tags = layers["words"], tags
-        self.dropout_in = nn.Identity() if settings.one_hot else nn.Dropout(settings.dropout)
+        self.dropout_in = nn.Identity() if settings.one_hot else Dropout(settings.dropout)
         own_scores = cell.output == "scores" and cell.values["scores"].size == "output"
         self.rnn = Recurrent(
             cell,
@@ -44,7 +45,7 @@ class Tagger(nn.Module):
             bidirectional=settings.direction == "both",
             sizes={"output": tags} if own_scores else None,
         )
-        self.dropout_out = nn.Identity() if own_scores else nn.Dropout(settings.dropout)
+        self.dropout_out = nn.Identity() if own_scores else Dropout(settings.dropout)
         self.dense = nn.Identity() if own_scores else nn.Linear(self.rnn.output_size, tags)
 
     def forward(self, numbers: Tensor, lengths: Tensor) -> Tensor:
@@ -100,7 +101,7 @@ class Tag:
         chosen = {"cell": "lstm", "size": 128, "layers": 1, "direction": "both"}
         # All that Jordan's cell remembers is its last tag, so it must be shown the words around.
         context = {"context": 3} if given.get("cell") == "jordan" else {}
-        return {**chosen, **context, "dropout": 0.4, "learning_rate": 5e-3}
+        return {**chosen, **context, "dropout": 0.3, "learning_rate": 0.01, "weight_decay": 0.15}
 
     def cell(self, name: str) -> Cell:
         return cells.jordan_with(softmax, "scores") if name == "jordan" else cells.BY_NAME[name]

@@ -32,7 +32,7 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self, share: float) -> float:
-        """Clip, update at `share` of the peak rate, and return the gradient's norm before clipping."""
+        """Clip, update at `share` of the peak rate, and return the unclipped gradient's norm."""
         gradients = {n: p.grad for n, p in self.parameters.items() if p.grad is not None}
         norm = float(nn.utils.get_total_norm(gradients.values(), foreach=True))
         if 0 < self.settings.clip < norm:

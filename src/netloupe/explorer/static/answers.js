@@ -35,13 +35,15 @@ export function taggedWords({ tokens, prediction }, truth = prediction) {
   });
   const chips = runs.map(({ words, tag, right }) => {
     const missed = tag !== right;
-    const name = (/** @type {string} */ t) => (label(tag) === label(right) && missed ? t : label(t));
+    const name = (/** @type {string} */ t) =>
+      label(tag) === label(right) && missed ? t : label(t);
     return element(
       "span",
       { class: missed ? "span missed" : tag !== "O" && "span" },
       words.join(" "),
       (missed || tag !== "O") && element("small", {}, tag === "O" ? "no tag" : name(tag)),
-      missed && element("small", { class: "wrong" }, `true: ${right === "O" ? "no tag" : name(right)}`),
+      missed &&
+        element("small", { class: "wrong" }, `true: ${right === "O" ? "no tag" : name(right)}`),
     );
   });
   return element("div", { class: "tagged" }, chips);

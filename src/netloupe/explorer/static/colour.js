@@ -26,7 +26,8 @@ function blend(stops) {
     const at = (i / 255) * (stops.length - 1);
     const below = Math.min(Math.floor(at), stops.length - 2);
     for (let c = 0; c < 3; c++) {
-      bytes[4 * i + c] = channel(below, c) + (at - below) * (channel(below + 1, c) - channel(below, c));
+      bytes[4 * i + c] =
+        channel(below, c) + (at - below) * (channel(below + 1, c) - channel(below, c));
     }
   }
   return new Uint32Array(bytes.buffer);
@@ -38,7 +39,11 @@ const stops = () => STOPS[dark.matches ? "dark" : "light"];
 export const gateScale = () => ({ low: 0, high: 1, colours: blend(stops().gate) });
 
 /** @param {number} reach @returns {Scale} */
-export const signedScale = (reach) => ({ low: -reach, high: reach, colours: blend(stops().signed) });
+export const signedScale = (reach) => ({
+  low: -reach,
+  high: reach,
+  colours: blend(stops().signed),
+});
 
 /** The signed scale that just holds the finite values. @param {Float32Array} values */
 export function fittedScale(values) {

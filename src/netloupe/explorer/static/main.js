@@ -38,7 +38,11 @@ function summary({ scores, headline, cell, parameters, noun, trivial }) {
 /** @param {Subject[]} subjects @param {Subject} subject @param {string} view */
 function header(subjects, subject, view) {
   const names = subjects.map(({ name, index }) =>
-    link({ subject: index, view }, { class: "pill", current: index === subject.index, afresh: true }, name),
+    link(
+      { subject: index, view },
+      { class: "pill", current: index === subject.index, afresh: true },
+      name,
+    ),
   );
   const tabs = subject.views.map((name) =>
     link({ view: name }, { current: name === view }, VIEWS[name].title),

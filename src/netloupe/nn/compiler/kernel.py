@@ -1,4 +1,4 @@
-"""Writes a `Plan` as one function, which every thread of a team runs: pack, recur, sum gradients."""
+"""Writes a `Plan` as one function, run by every thread of a team: pack, recur, sum gradients."""
 
 from __future__ import annotations
 
@@ -38,8 +38,11 @@ def job_size(plan: Plan, steps: int, batch: int, tokens: int) -> int:
 class Kernel:
     def __init__(self, f: Function, plan: Plan, directions: int, routine: Callable[[str], int]):
         self.f, self.plan, self.directions, self.routine = f, plan, directions, routine
-        self.arguments, next_argument = f.arguments[0], count()
-        self.header = Header(*(self.arguments[next(next_argument)] for _ in Header._fields))
+        self.arguments: Pointer = f.arguments[0]
+        next_argument = count()
+        self.header: Header[Int] = Header(
+            *(self.arguments[next(next_argument)] for _ in Header._fields)
+        )
         self.watched, self.entering, self.leaving = (
             [self.arguments[next(next_argument)].pointer() for _ in things]
             for things in (plan.watch, plan.carried, plan.carried)
@@ -149,7 +152,8 @@ class Job:
 
     def __init__(self, kernel: Kernel, job: Int, rank: Int, ways: Int) -> None:
         f, plan, header = kernel.f, kernel.plan, kernel.header
-        self.kernel, self.f, self.plan, self.header = kernel, f, plan, header
+        self.kernel, self.f, self.plan = kernel, f, plan
+        self.header: Header[Int] = header
         self.rank, self.ways = rank, ways
         self.direction, self.chunk = job // header.chunks, job % header.chunks
         self.table = header.table.pointer()
@@ -214,7 +218,8 @@ class Job:
                 if entering:
                     f.copy(inside, None, place.width)
                 with f.when(tensor.exists()):
-                    f.copy(*((inside, outside) if entering else (outside, inside)), place.width)
+                    target, source = (inside, outside) if entering else (outside, inside)
+                    f.copy(target, source, place.width)
 
     def _blocks(self, steps: Int) -> Iterator[tuple[Int, Int]]:
         """Runs of steps with at most BLOCK tokens, in the order in which this pass takes them."""
@@ -237,9 +242,9 @@ class Job:
         """A place's address, for a sequence in hand and a token of the block."""
         if place.buffer == "vectors":
             return self.weights + place.offset
-        start = getattr(self, place.buffer)
+        start: Pointer = getattr(self, place.buffer)
         index = row if place.buffer == "carry" else token
-        return start + (index * self.plan.stride(place.buffer) + place.offset)  # type: ignore[no-any-return]
+        return start + (index * self.plan.stride(place.buffer) + place.offset)
 
     def _rows(self, step: Int) -> Iterator[tuple[Int, Int, Int]]:
         """This thread's sequences at a step: the row in hand, in the block, and in x."""

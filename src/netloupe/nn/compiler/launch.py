@@ -121,7 +121,9 @@ def _checked(kernel: Compiled, call: Call) -> Call:
     given = [p.shape for p in call.parameters]
     if given != kernel.shapes:
         raise RuntimeError(f"Expected parameters of shapes {kernel.shapes}, got {given}.")
-    expected = [(call.directions, call.layout.batch, width) for width in widths]
+    expected: list[tuple[int, ...]] = [
+        (call.directions, call.layout.batch, width) for width in widths
+    ]
     expected += [(call.directions, *x.shape[:-1], 1), (*x.shape[:-1], kernel.plan.x.width)]
     for tensor, shape in zip([*call.states, call.reset, x], expected, strict=True):
         if tensor is not None and tensor.shape != shape:

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
+import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from netloupe.nn.compiler.code import Vector
@@ -16,7 +17,7 @@ _ROUNDER = (
 
 
 def _fit(function: Callable[[float], float], degree: int, low: float, high: float) -> list[float]:
-    fitted = Chebyshev.interpolate(lambda xs: [function(x) for x in xs], degree, (low, high))
+    fitted = Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
     return [float(c) for c in fitted.convert(kind=Polynomial).coef]
 
 

@@ -10,10 +10,17 @@ const [BLUE, ORANGE, GREY] = ["#3d86d1", "#e08226", "#8a929c"];
 
 /** @param {import("netloupe/main").Subject} subject */
 export async function render(subject) {
-  const [run] = await Promise.all([request("curves", { subject: subject.index }), import("plotly")]);
+  const [run] = await Promise.all([
+    request("curves", { subject: subject.index }),
+    import("plotly"),
+  ]);
   const { steps, epochs, settings } = run;
   const bySteps = (/** @type {string} */ key, /** @type {string} */ name) => ({
-    name, x: steps.epoch, y: steps[key], mode: "lines", line: { color: BLUE, width: 1.5 },
+    name,
+    x: steps.epoch,
+    y: steps[key],
+    mode: "lines",
+    line: { color: BLUE, width: 1.5 },
   });
   const byEpochs = (/** @type {string} */ key, /** @type {string} */ name) => ({
     name,
@@ -23,7 +30,11 @@ export async function render(subject) {
     line: { color: ORANGE },
   });
   const level = (/** @type {number} */ y, /** @type {string} */ name) => ({
-    name, x: [0, steps.epoch.at(-1)], y: [y, y], mode: "lines", line: { color: GREY, dash: "dash", width: 1 },
+    name,
+    x: [0, steps.epoch.at(-1)],
+    y: [y, y],
+    mode: "lines",
+    line: { color: GREY, dash: "dash", width: 1 },
   });
   const { headline } = subject;
   const many = run.steps_in_point > 1;
@@ -31,20 +42,39 @@ export async function render(subject) {
     card(
       "Score",
       `The weights of epoch ${run.best_epoch}, marked by the dotted line, scored best and were kept.` +
-        (run.ending === "finished" ? "" : ` Training ${run.ending === "diverged" ? "diverged" : "was interrupted"}.`),
-      chart([byEpochs(headline, `validation ${headline}`), level(subject.scores.baseline[headline], "baseline")], run.best_epoch),
+        (run.ending === "finished"
+          ? ""
+          : ` Training ${run.ending === "diverged" ? "diverged" : "was interrupted"}.`),
+      chart(
+        [
+          byEpochs(headline, `validation ${headline}`),
+          level(subject.scores.baseline[headline], "baseline"),
+        ],
+        run.best_epoch,
+      ),
     ),
     card(
       "Loss",
       "Validation loss that climbs while training loss falls means overfitting. Training loss sits " +
         "higher as it includes augmentation, dropout and label smoothing.",
-      chart([bySteps("loss", "training"), byEpochs("valid_loss", "validation")], run.best_epoch, "log"),
+      chart(
+        [bySteps("loss", "training"), byEpochs("valid_loss", "validation")],
+        run.best_epoch,
+        "log",
+      ),
     ),
     card(
       "Gradient norm",
       `${many ? `The largest of each ${run.steps_in_point} steps` : "At each step"}, before clipping. ` +
         "A spike is a cliff in the error surface.",
-      chart([bySteps("gradient_norm", "norm"), ...(settings.clip ? [level(settings.clip, "clipped above")] : [])], run.best_epoch, "log"),
+      chart(
+        [
+          bySteps("gradient_norm", "norm"),
+          ...(settings.clip ? [level(settings.clip, "clipped above")] : []),
+        ],
+        run.best_epoch,
+        "log",
+      ),
     ),
     card(
       "Learning rate",
@@ -57,7 +87,11 @@ export async function render(subject) {
   );
   return [
     element("div", { class: "columns" }, charts),
-    card("Settings", "Each can be given to netloupe train.", element("div", { class: "facts" }, facts)),
+    card(
+      "Settings",
+      "Each can be given to netloupe train.",
+      element("div", { class: "facts" }, facts),
+    ),
   ];
 }
 

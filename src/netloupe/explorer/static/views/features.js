@@ -61,7 +61,12 @@ function sheet({ name, type, values: { shape, data } }, room) {
   return element(
     "figure",
     { class: "maps" },
-    element("figcaption", { class: "row spread" }, element("h3", {}, name, about), legend(scale, "shared in this layer")),
+    element(
+      "figcaption",
+      { class: "row spread" },
+      element("h3", {}, name, about),
+      legend(scale, "shared in this layer"),
+    ),
     element("div", { class: "scroll" }, map),
   );
 }

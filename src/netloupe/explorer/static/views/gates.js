@@ -19,7 +19,8 @@ import { get, link } from "netloupe/state";
  */
 export function gates(layer, input) {
   const [passes, steps] = layer.gates[0].values.shape;
-  const words = input?.read.map((i) => input.words[i]) ?? Array.from({ length: steps }, (_, t) => `${t}`);
+  const words =
+    input?.read.map((i) => input.words[i]) ?? Array.from({ length: steps }, (_, t) => `${t}`);
   const title = `Gates and states of the ${layer.cell} layer “${layer.name}”`;
   if (!words.length) return card(title, "There are no words to read.");
   const chosen = Number(get("pass"));
@@ -54,7 +55,11 @@ export function gates(layer, input) {
     title,
     "Each column is a step and each thin row a unit. A gate near 1 is open and near 0 shut, and " +
       "a stripe in a state is a unit that holds on to something. A prime marks a state's new value.",
-    element("div", { class: "scroll" }, element("div", { class: "timeline" }, corner, axis, rows, cursor)),
+    element(
+      "div",
+      { class: "scroll" },
+      element("div", { class: "timeline" }, corner, axis, rows, cursor),
+    ),
   );
 }
 
@@ -65,7 +70,8 @@ export function gates(layer, input) {
 function gateRow({ name, formula, range, values }, pass, words, step, point) {
   const [, steps, units] = values.shape;
   const data = values.data.subarray(pass * steps * units, (pass + 1) * steps * units);
-  const scale = range === "gate" ? gateScale() : range === "unit" ? signedScale(1) : fittedScale(data);
+  const scale =
+    range === "gate" ? gateScale() : range === "unit" ? signedScale(1) : fittedScale(data);
   const value = (/** @type {number} */ t, /** @type {number} */ unit) => data[t * units + unit];
   const equation = element("div");
   equation.innerHTML = `<math>${formula}</math>`;
@@ -81,5 +87,8 @@ function gateRow({ name, formula, range, values }, pass, words, step, point) {
     point,
     describe: (t, unit) => `${name}, unit ${unit}, at “${words[t]}”: ${number(value(t, unit))}`,
   });
-  return [element("div", { class: "about" }, element("h3", {}, name), equation, legend(scale, note)), map];
+  return [
+    element("div", { class: "about" }, element("h3", {}, name), equation, legend(scale, note)),
+    map,
+  ];
 }

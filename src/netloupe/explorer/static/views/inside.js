@@ -25,8 +25,12 @@ export async function render(subject) {
   const seen = await request("inside", params).catch((error) => ({ error }));
   const parts = seen.error
     ? [failure(seen.error)]
-    : [...(seen.maps.length ? [featureMaps(seen.maps, !!subject.kind)] : []), ...seen.recurrent.map((/** @type {any} */ layer) => gates(layer, seen.input))];
-  if (!parts.length) parts.push(failure("This model has no feature maps and no netloupe recurrent layer."));
+    : [
+        ...(seen.maps.length ? [featureMaps(seen.maps, !!subject.kind)] : []),
+        ...seen.recurrent.map((/** @type {any} */ layer) => gates(layer, seen.input)),
+      ];
+  if (!parts.length)
+    parts.push(failure("This model has no feature maps and no netloupe recurrent layer."));
   if (subject.kind === "text") return [sentenceBox(subject, seen), ...parts];
   if (subject.kind !== "image") return parts;
   const rest = element("div", { class: "stack" }, parts);
@@ -39,7 +43,11 @@ function offers({ examples, index }) {
     .filter(({ example }) => canAnswer("inside", { subject: index, example }))
     .map(({ example, image, text }) =>
       image
-        ? link({ ...NO_INPUT, example }, {}, element("img", { src: image, alt: `Example ${example}` }))
+        ? link(
+            { ...NO_INPUT, example },
+            {},
+            element("img", { src: image, alt: `Example ${example}` }),
+          )
         : link({ ...NO_INPUT, example }, { class: "pill", title: text }, text),
     );
   return links.length > 0 && element("div", { class: "offers" }, links);
@@ -54,15 +62,28 @@ function origin(seen, generated) {
 /** @param {Subject} subject @param {any} seen */
 function sentenceBox(subject, seen) {
   const value = seen.input?.text ?? get("text");
-  const box = element("input", { id: "sentence", type: "text", value, "aria-label": "Your sentence", disabled: offline });
+  const box = element("input", {
+    id: "sentence",
+    type: "text",
+    value,
+    "aria-label": "Your sentence",
+    disabled: offline,
+  });
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
     go({ ...NO_INPUT, text: box.value });
   };
   return card(
     "Your sentence",
-    offline ? `Typing your own: ${NEEDS_PYTHON}` : "Change a word, and see which tags and gates change with it.",
-    element("form", { class: "row", onsubmit }, box, element("button", { disabled: offline }, "Tag it")),
+    offline
+      ? `Typing your own: ${NEEDS_PYTHON}`
+      : "Change a word, and see which tags and gates change with it.",
+    element(
+      "form",
+      { class: "row", onsubmit },
+      box,
+      element("button", { disabled: offline }, "Tag it"),
+    ),
     seen.answer && taggedWords(seen.answer, seen.truth),
     origin(seen, "Generated from the commonest words, as this page has no example from the data."),
     offers(subject),
@@ -90,7 +111,8 @@ function pictureBox(subject, seen) {
     "As the network sees it.",
     seen.input && element("img", { class: "picture", src: seen.input.image, alt: "The input" }),
     seen.answer && probabilityBars(seen.answer.probabilities, seen.truth),
-    seen.truth !== undefined && element("p", { class: right ? "soft" : "wrong" }, `True class: ${seen.truth}`),
+    seen.truth !== undefined &&
+      element("p", { class: right ? "soft" : "wrong" }, `True class: ${seen.truth}`),
     origin(seen, "A generated pattern, as this page has no example from the data."),
     offline
       ? element("p", { class: "soft" }, `Using your own: ${NEEDS_PYTHON}`)

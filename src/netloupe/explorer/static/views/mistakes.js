@@ -20,14 +20,18 @@ export async function render(subject) {
   const found = await request("mistakes", { subject: subject.index, ...pair });
   /** @type {Confusion[]} */
   const confusions = found.confusions;
-  const labels = [...new Set(confusions.flatMap(([a, b]) => [a, b]))];
+  const labels = [...new Set(confusions.flatMap((found) => [found[0], found[1]]))];
   labels.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
   const linked = !offline && !found.note;
 
   /** @param {Confusion} confusion */
   const figure = ([a, b, n]) =>
     linked && a !== b
-      ? link({ truth: a, predicted: b }, { current: a === truth && b === predicted, title: `${a} taken for ${b}` }, count(n))
+      ? link(
+          { truth: a, predicted: b },
+          { current: a === truth && b === predicted, title: `${a} taken for ${b}` },
+          count(n),
+        )
       : count(n);
   const unit = subject.kind === "text" ? "words in " : "";
   const small = labels.length <= LARGEST_MATRIX;
@@ -38,7 +42,11 @@ export async function render(subject) {
         ? "Rows are true labels and columns predictions, so whatever is off the diagonal is a mistake."
         : `Of ${labels.length} labels, the pairs confused most often.`) +
       (linked ? " Choose a count to see its examples." : ""),
-    element("div", { class: "scroll" }, small ? matrix(labels, confusions, figure) : pairs(confusions, figure)),
+    element(
+      "div",
+      { class: "scroll" },
+      small ? matrix(labels, confusions, figure) : pairs(confusions, figure),
+    ),
     small && legend(gateScale(), "share of the row"),
   );
   return [element("div", { class: "columns" }, left, worst(subject, found, pair))];
@@ -55,7 +63,11 @@ function matrix(labels, confusions, figure) {
       if (!found) return element("td");
       const share = found[2] / total;
       const ink = share > 0.55 === dark.matches ? "#14161a" : "#fff";
-      return element("td", { style: `background: ${cssColour(scale, share)}; color: ${ink}` }, figure(found));
+      return element(
+        "td",
+        { style: `background: ${cssColour(scale, share)}; color: ${ink}` },
+        figure(found),
+      );
     });
     return element("tr", {}, element("th", { scope: "row", title: truth }, truth), cells);
   });
@@ -73,7 +85,13 @@ function pairs(confusions, figure) {
   const rows = confusions
     .filter(([truth, predicted]) => truth !== predicted)
     .slice(0, LISTED_PAIRS)
-    .map((found) => element("tr", {}, [found[0], found[1], figure(found)].map((cell) => element("td", {}, cell))));
+    .map((found) =>
+      element(
+        "tr",
+        {},
+        [found[0], found[1], figure(found)].map((cell) => element("td", {}, cell)),
+      ),
+    );
   return element("table", { class: "pairs" }, element("tr", {}, heads), rows);
 }
 
@@ -89,7 +107,11 @@ function worst(subject, found, pair) {
     const content = input.image
       ? [
           element("img", { src: input.image, alt: source }),
-          element("div", { class: "wrong" }, `${answer.prediction} (${percent(answer.probabilities[answer.prediction])})`),
+          element(
+            "div",
+            { class: "wrong" },
+            `${answer.prediction} (${percent(answer.probabilities[answer.prediction])})`,
+          ),
           element("div", {}, `true: ${truth}`),
         ]
       : [taggedWords(answer, truth)];
@@ -102,7 +124,12 @@ function worst(subject, found, pair) {
     heading,
     `${items.length} of the ${count(found.wrong)} with a mistake, highest loss first. A confident ` +
       "mistake is often a wrong label. Choose one to look inside.",
-    pair && element("p", {}, link({ truth: null, predicted: null }, { class: "pill" }, "Show all mistakes")),
+    pair &&
+      element(
+        "p",
+        {},
+        link({ truth: null, predicted: null }, { class: "pill" }, "Show all mistakes"),
+      ),
     element("div", { class: subject.kind === "text" ? "list" : "gallery" }, items),
   );
 }

@@ -1,4 +1,4 @@
-"""The six cells as a JAX user writes them for speed: inputs projected at once, then a jitted scan."""
+"""The six cells as JAX runs them best: inputs projected at once, then a jitted scan."""
 
 from collections.abc import Callable
 from typing import Any

@@ -60,7 +60,7 @@ def best_times(runs: Runs, rounds: int = 2, seconds: float = 0.1) -> dict[str, f
 def torch_run(
     layer: nn.Module, x: Tensor, lengths: Tensor | None, training: bool
 ) -> Callable[[], object]:
-    """Training is a forward pass and the gradients of x and every parameter. Packing is not timed."""
+    """Training gets the gradients of x and every parameter. Packing the input is not timed."""
     call = (x, None, lengths) if isinstance(layer, Recurrent) else (x,)
     if lengths is not None and not isinstance(layer, Recurrent):
         packed = pack_padded_sequence(x, lengths, enforce_sorted=False)
@@ -108,12 +108,12 @@ def contenders(step: Cell, shape: Shape, ragged: bool, mode: str) -> tuple[Runs,
     return runs, 2 * weights * int(counts.sum()) * (3 if training else 1)
 
 
-def speed(mode: str, names: list[str], shapes: list[Shape]) -> None:
+def speed(mode: str, names: list[str], shapes: list[Shape], forms: list[str]) -> None:
     print(f"Best large matrix product: {best_product():.0f} GFLOP/s")
     ratios: dict[str, list[float]] = {}
     for name in names:
         for shape in shapes:
-            for form in ("dense", "ragged"):
+            for form in forms:
                 runs, operations = contenders(
                     (cells.BY_NAME | OWN)[name], shape, form == "ragged", mode
                 )
@@ -176,6 +176,7 @@ def main() -> None:
     parser.add_argument("mode", choices=["training", "inference", "own", "first-call", "memory"])
     parser.add_argument("--cell", action="append")
     parser.add_argument("--shape", action="append", type=lambda s: tuple(map(int, s.split(","))))
+    parser.add_argument("--form", action="append", choices=["dense", "ragged"])
     options = parser.parse_args()
     if options.mode == "first-call":
         for name in options.cell or cells.BY_NAME | OWN:
@@ -195,7 +196,7 @@ def main() -> None:
                     )
     else:
         names = options.cell or list(OWN if options.mode == "own" else cells.BY_NAME)
-        speed(options.mode, names, options.shape or SHAPES)
+        speed(options.mode, names, options.shape or SHAPES, options.form or ["dense", "ragged"])
 
 
 if __name__ == "__main__":

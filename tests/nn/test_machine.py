@@ -116,10 +116,8 @@ def busy():
 @pytest.mark.parametrize("count", [1, 3])
 def test_torchs_thread_count_is_obeyed_and_kept(monkeypatch, busy, count):
     layer, x, expected = busy
-    before, asked, run = torch.get_num_threads(), set(), threads.run
-    monkeypatch.setattr(
-        threads, "run", lambda *arguments: (asked.add(arguments[2]), run(*arguments))
-    )
+    before, asked, run = torch.get_num_threads(), set(), threads.team
+    monkeypatch.setattr(threads, "team", lambda size: asked.add(size) or run(size))
     torch.set_num_threads(count)
     try:
         assert_close(results(layer, x), expected)

@@ -149,8 +149,10 @@ def test_autocast_keeps_the_kernel(layer):
 
 def test_second_derivatives(layer):
     def penalty_gradients(layer, x):
-        (slope,) = torch.autograd.grad(layer(x)[0].square().sum(), x, create_graph=True)
-        return torch.autograd.grad(slope.square().sum(), [x, *layer.parameters()])
+        inputs = [x, *layer.parameters()]
+        loss = layer(x, layer(x)[1])[0].square().sum()  # the second call's state depends on x too
+        slopes = torch.autograd.grad(loss, inputs, create_graph=True)
+        return torch.autograd.grad(sum(slope.square().sum() for slope in slopes), inputs)
 
     x = torch.randn(4, 3, 5, requires_grad=True)
     fused = penalty_gradients(layer, x)
@@ -175,6 +177,22 @@ def test_torch_func_and_batched_gradients(layer):
         torch.func.jacfwd(last)(x),
     )
     assert_close(jacobians, [torch.autograd.functional.jacobian(last, x)] * 2)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_compiling_keeps_the_kernel_at_any_length(layer, packed):
+    torch.compiler.reset()
+    layer.recurrent_dropout = 0.3
+    compiled = torch.compile(layer, fullgraph=not packed, backend="aot_eager")
+    for steps in (300, 200):
+        x, lengths = torch.randn(steps, 3, 5, requires_grad=True), torch.tensor([steps, 9, 50])
+        options = {} if packed else {"lengths": lengths, "reset": torch.rand(steps, 3) < 0.1}
+        results = []
+        for model in (compiled, layer):
+            torch.manual_seed(0)
+            input = pack_padded_sequence(x, lengths, enforce_sorted=False) if packed else x
+            results.append(with_gradients(model(input, **options), [x, *layer.parameters()]))
+        assert_close(*results, 0)
 
 
 def test_compile_and_export(layer):

@@ -34,7 +34,7 @@ class ImageAugmentation:
         if not self.undecided:
             return None
         labels = targets[torch.arange(len(targets))][0]
-        counts = labels.bincount()
+        counts = labels[labels >= 0].bincount(minlength=2)  # below 0: a label new to the model
         if counts.min() < _FEWEST_TESTED:
             self.undecided = False
             return None
@@ -58,7 +58,7 @@ def mirroring_is_safe(labels: Tensor, plain: Tensor, mirrored: Tensor) -> bool |
     A model that cannot yet tell "left" from "right" loses nothing by mirroring either, so every
     class must first be told from its nearest rival.
     """
-    classes = int(labels.max()) + 1
+    classes = int(max(labels.max(), plain.max())) + 1
     confusion = (labels * classes + plain).bincount(minlength=classes**2).view(classes, classes)
     right = confusion.diagonal().clone()
     rival = confusion.fill_diagonal_(0).amax(1)

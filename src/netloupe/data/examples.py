@@ -73,7 +73,7 @@ class Augmentation(Protocol):
         """A training batch, changed at random."""
 
     def review(self, answers: Callable[[Batch], Tensor], inputs: Rows, targets: Rows) -> str | None:
-        """Adapt to a partly trained model, whose best `answers` can be asked for. Returns news."""
+        """Adapt to a partly trained model's `answers` on validation rows. Returns any news."""
 
 
 class Kind(Protocol):

@@ -9,6 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
+from netloupe.nn.loop import run_loop
+from netloupe.nn.sequences import Call, Result, check_lengths
+from netloupe.nn.wiring import Wiring
+
 _plain = ContextVar("plain", default=False)
 
 
@@ -24,6 +28,8 @@ class Path(NamedTuple):
 
 
 FUSED = Path("fused", "float32 on the CPU runs as one generated kernel")
+COMPILED = Path("fused", "torch.compile calls the generated kernel as one operator")
+_PLAIN_TYPES = Tensor, nn.Parameter
 
 
 @contextmanager
@@ -38,18 +44,39 @@ def plain_loop() -> Iterator[None]:
 
 def choose(x: Tensor, others: Sequence[Tensor | None]) -> Path:
     """The kernel reads raw memory, so whatever must see each operation gets the plain loop."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
-        return Path("loop", "a compiler or exporter is tracing the model")
-    if _plain.get():
+    compiling = torch.compiler.is_dynamo_compiling()
+    if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+        return Path("loop", "an exporter is tracing the model")
+    if not compiling and _plain.get():
         return Path("loop", "plain_loop() is in force")
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return Path("loop", "a torch.func transform or forward-mode differentiation is active")
     for tensor in (x, *others):
         if tensor is None:
             continue
-        if type(tensor) not in (Tensor, nn.Parameter) or tensor.layout is not torch.strided:
+        if type(tensor) not in _PLAIN_TYPES or tensor.layout != torch.strided:
             return Path("loop", f"the kernel cannot read a {type(tensor).__name__}")
-        if not tensor.is_cpu or tensor.dtype is not torch.float32:
+        if not tensor.is_cpu or tensor.dtype != torch.float32:
             given = f"{tensor.dtype} on {tensor.device}"
             return Path("loop", f"the kernel is for torch.float32 on the CPU, not {given}", True)
-    return FUSED if x.numel() else Path("loop", "the batch is empty")
+    if not x.numel():
+        return Path("loop", "the batch is empty")
+    return COMPILED if compiling else FUSED
+
+
+def execute(wiring: Wiring, call: Call) -> Result:
+    """The compiler is imported here, so that LLVM loads only when it is needed."""
+    path = choose(call.x, [*call.parameters, *call.states, call.reset])
+    if path is FUSED:
+        import netloupe.nn.compiler.executor as executor
+
+        return executor.run_kernel(wiring.for_call(call), call)
+    if path is COMPILED:
+        if call.layout.packed is not None:  # its layout is data, so it runs outside the graph
+            return torch.compiler.disable(execute)(wiring, call)  # type: ignore[no-any-return]
+        from netloupe.nn.compiler.custom_op import run_operator
+
+        return run_operator(wiring, call)
+    if call.layout.lengths is not None and not torch.compiler.is_compiling():
+        check_lengths(call.layout.lengths.tolist(), call.layout.steps)
+    return run_loop(wiring.for_call(call), call)

@@ -13,8 +13,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from netloupe.nn import paths
 from netloupe.nn.definition import Cell
-from netloupe.nn.loop import run_loop
-from netloupe.nn.sequences import Call, Layout, Result, check_lengths, describe
+from netloupe.nn.sequences import Call, Layout, Result, describe
 from netloupe.nn.wiring import Wiring, wire
 
 State = Tensor | tuple[Tensor, ...]
@@ -225,21 +224,12 @@ class Recurrent(nn.Module):
             width = next(iter(wiring.state_widths.values()))
             ones = call.parameters[0].new_ones(call.directions, call.layout.batch, width)
             mask = functional.dropout(ones, self.recurrent_dropout)
-            wiring, call = wiring.with_dropout, call._replace(states=[*call.states, mask])
-        if call.reset is not None:
-            wiring = wiring.with_reset
+            call = call._replace(states=[*call.states, mask])
         if torch.is_autocast_enabled("cpu") and call.x.is_cpu:  # the layer keeps its own precision
             dtype = call.parameters[0].dtype
             states = [state if state is None else state.to(dtype) for state in call.states]
             call = call._replace(x=call.x.to(dtype), states=states)
-        if paths.choose(call.x, [*call.parameters, *call.states, call.reset]) is paths.FUSED:
-            from netloupe.nn.compiler.launch import run_kernel  # LLVM loads only when needed
-
-            return run_kernel(wiring, call)
-        lengths = call.layout.lengths
-        if lengths is not None and not torch.compiler.is_compiling():
-            check_lengths(lengths.tolist(), call.layout.steps)
-        return run_loop(wiring, call)
+        return paths.execute(wiring, call)
 
     def _initial(self, state: State | None, batch: int, unbatched: bool) -> list[Tensor | None]:
         widths = self._wirings[0].state_widths

@@ -17,6 +17,13 @@ class Layout(NamedTuple):
     lengths: Tensor | None = None  # (batch,), for padded input
     packed: PackedSequence | None = None
 
+    @property
+    def positions(self) -> tuple[int, ...]:
+        """The input's shape without its features."""
+        if self.packed is not None:
+            return (len(self.packed.data),)
+        return (self.batch, self.steps) if self.batch_first else (self.steps, self.batch)
+
     def time_first(self, data: Tensor) -> tuple[Tensor, Tensor | None]:
         """`data`, which lies like the input, as (time, batch, ...), and each sequence's length."""
         if self.packed is not None:
@@ -75,9 +82,13 @@ class Call(NamedTuple):
     layout: Layout
     directions: int
     parameters: Sequence[Tensor]  # the forward direction's, then the reverse one's
-    states: Sequence[Tensor | None]  # each (directions, batch, width), or None for zeros
+    states: Sequence[Tensor | None]  # (directions, batch, width) or None; a dropout mask comes last
     reset: Tensor | None  # (directions, ...) where ... lies like x, with a width of 1
     watch: tuple[str, ...]
+
+    def needs_gradients(self) -> bool:
+        tensors = *self.parameters, self.x, *self.states
+        return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
 
 
 Result = tuple[Sequence[Tensor], Sequence[Tensor]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from netloupe.nn.definition import Cell
 from netloupe.nn.equations import CellError, Size, Value
+from netloupe.nn.sequences import Call
 
 Sizes = tuple[tuple[str, int], ...]
 REDUCTIONS = ("sum", "peak")  # the compiler's own; their `size` is the width that they run over
@@ -58,6 +60,7 @@ class Wiring:
     vectors: dict[str, tuple[Piece, ...]]  # a bias or weight is the sum of its pieces
 
     def __post_init__(self) -> None:
+        BY_KEY[self.key] = self
         for value in self.cell.graph:
             self.widths[value]
         for name, width in self.state_widths.items():
@@ -67,6 +70,17 @@ class Wiring:
                     f"{value.line}: the state {name!r} has width {width}, but its new value has "
                     f"width {self.widths[value]}. Give the state a width with @cell(sizes=...)."
                 )
+
+    @cached_property
+    def key(self) -> str:
+        """The same in every process, as torch.compile caches on disk by it."""
+        parts = self.cell.to_tree(), self.widths.sizes, self.shapes, self.matrices, self.vectors
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+    def for_call(self, call: Call) -> Wiring:
+        """The variant that takes the call's dropout mask and reset, if it has them."""
+        wiring = self.with_dropout if len(call.states) > len(self.cell.states) else self
+        return wiring if call.reset is None else wiring.with_reset
 
     @cached_property
     def state_widths(self) -> dict[str, int]:
@@ -84,6 +98,9 @@ class Wiring:
     def with_dropout(self) -> Wiring:
         cell = self.cell.with_dropout()
         return Wiring(cell, self.widths, self.shapes, self.matrices, self.vectors)
+
+
+BY_KEY: dict[str, Wiring] = {}
 
 
 @cache

@@ -98,10 +98,15 @@ class Tag:
 
     @staticmethod
     def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
-        chosen = {"cell": "lstm", "size": 128, "layers": 1, "direction": "both"}
+        chosen: dict[str, Any] = {"cell": "lstm", "size": 128, "layers": 1, "direction": "both"}
         # All that Jordan's cell remembers is its last tag, so it must be shown the words around.
-        context = {"context": 3} if given.get("cell") == "jordan" else {}
-        return {**chosen, **context, "dropout": 0.3, "learning_rate": 0.01, "weight_decay": 0.15}
+        if given.get("cell") == "jordan":
+            chosen |= (
+                {"context": 3}
+                if given.get("one_hot")
+                else {"context": 10, "embedding": 32, "size": 192}
+            )
+        return {**chosen, "dropout": 0.3, "learning_rate": 0.01, "weight_decay": 0.15}
 
     def cell(self, name: str) -> Cell:
         return cells.jordan_with(softmax, "scores") if name == "jordan" else cells.BY_NAME[name]

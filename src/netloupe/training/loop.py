@@ -149,7 +149,7 @@ class Loop:
     def _review_augmentation(self) -> None:
         if self.budget.left() > 4 * self.validation_time:
             news = self.augment.review(
-                lambda batch: self.job.run(batch).argmax(-1), self.train.inputs, self.train.targets
+                lambda batch: self.job.run(batch).argmax(-1), self.valid.inputs, self.valid.targets
             )
             if news:
                 self.display.say(news)

@@ -32,7 +32,8 @@ def judge(job: Job, data: Encoded) -> Judgement:
     for indices, outputs in job.outputs(data.inputs):
         targets, order = data.targets[indices], indices.tolist()
         if count := job.task.count(targets):
-            total, terms = total + count * float(job.task.loss(outputs, targets)), terms + count
+            total += count * float(job.task.loss(outputs, targets, job.settings.label_smoothing))
+            terms += count
         decoded = job.task.decode(job.kind, outputs, [data.examples[i].input for i in order])
         for i, prediction in zip(order, decoded, strict=True):
             predictions[i] = prediction["prediction"]

@@ -32,7 +32,7 @@ function summary({ scores, headline, cell, parameters, noun, trivial }) {
   if (!scores) return size;
   const [ours, theirs] = [scores, scores.baseline].map((found) => found[headline].toFixed(3));
   const score = `${headline} ${ours} on ${count(scores.n)} validation ${noun}`;
-  return `${cell ?? "convolutional"} network, ${size} · ${score} · ${theirs} for ${trivial}`;
+  return `${cell ?? "convolutional"} network, ${size} · ${score} · baseline ${theirs} (${trivial})`;
 }
 
 /** @param {Subject[]} subjects @param {Subject} subject @param {string} view */

@@ -9,7 +9,7 @@ import { byId } from "netloupe/dom";
 const saved = JSON.parse(byId("answers").textContent || "null", revive);
 
 export const offline = saved !== null;
-export const NEEDS_PYTHON = "This needs Python. Open the run with netloupe explore to try it.";
+export const NEEDS_PYTHON = "Your own input needs Python: open the run with netloupe explore.";
 
 /** @param {string} _ @param {any} value */
 function revive(_, value) {

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Generic, Self, TypeVar
 
@@ -42,6 +42,7 @@ def _comparison(name: str, relation: str) -> Callable[[Typed, Any], ir.Value]:
 
 
 T = TypeVar("T", bound=Typed)
+Case = TypeVar("Case")
 
 
 class Int(Typed):
@@ -57,9 +58,6 @@ class Int(Typed):
 
     def at_most(self, limit: Int | int) -> Int:
         return self.choose(self > limit, limit)
-
-    def at_least(self, limit: Int | int) -> Int:
-        return self.choose(self < limit, limit)
 
     def pointer(self) -> Pointer:
         return Pointer(self.f, self.f.builder.inttoptr(self.value, POINTER))
@@ -140,9 +138,6 @@ class Pointer(Typed):
             arguments = vector.value, self.value, INT32(4), f.first_lanes(count)
             f.intrinsic(f"masked.store.v{f.lanes}f32.p0", VOID, *arguments)
 
-    def prefetch(self) -> None:
-        self.f.intrinsic("prefetch.p0", VOID, self.value, INT32(0), INT32(3), INT32(1))
-
 
 class Variable(Generic[T]):
     """A value that changes as the generated code runs."""
@@ -219,6 +214,17 @@ class Function:
 
     def when(self, condition: ir.Value) -> AbstractContextManager[object]:
         return self.builder.if_then(condition)  # type: ignore[no-any-return]
+
+    def switch(self, key: Int, cases: Mapping[Any, Case]) -> Iterator[Case]:
+        """Each case in turn. What is emitted for it runs when `key` equals its key."""
+        after = self.function.append_basic_block()
+        switch = self.builder.switch(key.value, after)
+        for number, case in cases.items():
+            self.builder.position_at_end(self.function.append_basic_block())
+            switch.add_case(number, self.builder.block)
+            yield case
+            self.builder.branch(after)
+        self.builder.position_at_end(after)
 
     def repeat(self, condition: Callable[[], ir.Value]) -> Iterator[None]:
         """A while loop."""

@@ -10,12 +10,10 @@ from typing import Any
 from llvmlite import ir
 
 from netloupe.nn.compiler.code import INT32, VOID, Function, Int, Pointer, Variable
-from netloupe.nn.compiler.elementwise import write_loop
-from netloupe.nn.compiler.machine import round_up
+from netloupe.nn.compiler.job import Job
 from netloupe.nn.compiler.matrices import Matrix
 from netloupe.nn.compiler.plan import LINE, Block, Plan, Product
-from netloupe.nn.compiler.schedule import Place
-from netloupe.nn.compiler.work import BLOCK, GROUP, Header
+from netloupe.nn.compiler.work import Header
 
 FLUSH_DENORMALS = 0x8040  # x86's two flags. Vanishing gradients would otherwise slow a step tenfold
 
@@ -28,13 +26,6 @@ def write_kernel(plan: Plan, directions: int, routine: Callable[[str], int]) -> 
     return module
 
 
-def job_size(plan: Plan, steps: int, batch: int, tokens: int) -> int:
-    """Floats of scratch that a job needs. `Job` cuts them up in this order."""
-    per_token = plan.stride("block") + (plan.stride("tape") if plan.mode == "infer" else 0)
-    rows = min(batch, GROUP) * plan.stride("carry") + min(tokens, BLOCK) * per_token
-    return rows + round_up(2 * (steps + 1), LINE) + LINE
-
-
 class Kernel:
     def __init__(self, f: Function, plan: Plan, directions: int, routine: Callable[[str], int]):
         self.f, self.plan, self.directions, self.routine = f, plan, directions, routine
@@ -43,6 +34,7 @@ class Kernel:
         self.header: Header[Int] = Header(
             *(self.arguments[next(next_argument)] for _ in Header._fields)
         )
+        self.watched: list[Pointer]
         self.watched, self.entering, self.leaving = (
             [self.arguments[next(next_argument)].pointer() for _ in things]
             for things in (plan.watch, plan.carried, plan.carried)
@@ -130,7 +122,11 @@ class Kernel:
     def _pack(self, direction: Int) -> None:
         f, plan = self.f, self.plan
         start = self.header.packed.pointer() + direction * plan.packed_size
-        self._move("pack" if plan.backward else "pack_transposed", start, direction)
+        if plan.backward:
+            self._move("pack", start, direction)
+        else:
+            with f.when(self.header.unpacked.equals(0)):
+                self._move("pack_transposed", start, direction)
         with f.when(self.thread.equals(0)):
             f.copy(start, None, plan.vector_width)
             for block in plan.vectors:
@@ -145,210 +141,3 @@ class Kernel:
                 target, _ = self.stored(block, direction, gradient=True)
                 source = start + block.first, plan.machine.panel
                 self.call("unpack", *source, target, 0, 0, 1, block.rows, chunks, plan.packed_size)
-
-
-class Job:
-    """One direction of one chunk. `ways` threads work on it, and this one is number `rank`."""
-
-    def __init__(self, kernel: Kernel, job: Int, rank: Int, ways: Int) -> None:
-        f, plan, header = kernel.f, kernel.plan, kernel.header
-        self.kernel, self.f, self.plan = kernel, f, plan
-        self.header: Header[Int] = header
-        self.rank, self.ways = rank, ways
-        self.direction, self.chunk = job // header.chunks, job % header.chunks
-        self.table = header.table.pointer()
-        self.weights = header.packed.pointer() + self.direction * plan.packed_size
-        self.sums = header.sums.pointer() + job * plan.packed_size
-        self.summed = Variable(f.int(0))  # whether the sums hold anything yet
-        self.carry = header.scratch.pointer() + job * header.job_size
-        self.block = self.carry + header.batch.at_most(GROUP) * plan.stride("carry")
-        block_rows = header.tokens.at_most(BLOCK)
-        self.brief_tape = self.block + block_rows * plan.stride("block")
-        self.starts = self.brief_tape  # starts[s] counts the tokens before step s
-        if plan.mode == "infer":
-            self.starts += block_rows * plan.stride("tape")
-
-    def write(self) -> None:
-        f, header = self.f, self.header
-        first, last, tape_row = (
-            self.table[header.steps + 3 * (header.batch + self.chunk) + i] for i in range(3)
-        )
-        taped = Variable(self.direction * header.tokens + tape_row)
-        for self.top in f.range(first, last, GROUP):
-            sequences = (last - self.top).at_most(GROUP)
-            steps = self._count_tokens(sequences)
-            self._exchange_states(sequences, entering=True)
-            for begin, end in self._blocks(steps):
-                self.base = self.starts[begin]
-                self.tape = self.brief_tape
-                if self.plan.mode != "infer":
-                    row = taped.get() + self.base
-                    self.tape = header.tape.pointer() + row * self.plan.stride("tape")
-                self._block(begin, end)
-            self._exchange_states(sequences, entering=False)
-            taped.set(taped.get() + self.starts[steps])
-            self._wait()
-        if self.plan.backward:
-            with f.when(f.builder.and_(header.sums.differs(0), self.summed.get().equals(0))):
-                f.copy(self.sums, None, self.plan.packed_size)
-
-    def _wait(self) -> None:
-        self.kernel.wait(self.ways)
-
-    def _sequence(self, row: Int | int, field: int) -> Int:
-        """Field 0 is a sequence's length, 1 its offset in x and 2 its index among the states."""
-        return self.table[self.header.steps + 3 * (self.top + row) + field]
-
-    def _count_tokens(self, sequences: Int) -> Int:
-        f, steps, running = self.f, self._sequence(0, 0), Variable(sequences)
-        self.starts[0] = f.int(0)
-        for step in f.range(0, steps):
-            for _ in f.repeat(lambda: self._sequence(running.get() - 1, 0) <= step):  # noqa: B023
-                running.set(running.get() - 1)
-            self.starts[step + 1] = self.starts[step] + running.get()
-        return steps
-
-    def _exchange_states(self, sequences: Int, entering: bool) -> None:
-        f = self.f
-        tensors = self.kernel.entering if entering else self.kernel.leaving
-        for row in f.range(self.rank, sequences, self.ways):
-            index = self.direction * self.header.batch + self._sequence(row, 2)
-            for tensor, place in zip(tensors, self.plan.carried.values(), strict=True):
-                outside, inside = tensor + index * place.width, self._at(place, row)
-                if entering:
-                    f.copy(inside, None, place.width)
-                with f.when(tensor.exists()):
-                    target, source = (inside, outside) if entering else (outside, inside)
-                    f.copy(target, source, place.width)
-
-    def _blocks(self, steps: Int) -> Iterator[tuple[Int, Int]]:
-        """Runs of steps with at most BLOCK tokens, in the order in which this pass takes them."""
-        f, backward = self.f, self.plan.backward
-        way, goal = (-1, f.int(0)) if backward else (1, steps)
-        edge = Variable(steps if backward else f.int(0))
-        for _ in f.repeat(lambda: edge.get().differs(goal)):
-            near = edge.get()
-
-            def fits(near: Int = near) -> ir.Value:
-                more = edge.get().differs(goal)
-                far = edge.get().choose(more, edge.get() + way)
-                return f.builder.and_(more, (self.starts[far] - self.starts[near]) * way <= BLOCK)
-
-            for _ in f.repeat(fits):
-                edge.set(edge.get() + way)
-            yield (edge.get(), near) if backward else (near, edge.get())
-
-    def _at(self, place: Place, row: Int | int = 0, token: Int | int = 0) -> Pointer:
-        """A place's address, for a sequence in hand and a token of the block."""
-        if place.buffer == "vectors":
-            return self.weights + place.offset
-        start: Pointer = getattr(self, place.buffer)
-        index = row if place.buffer == "carry" else token
-        return start + (index * self.plan.stride(place.buffer) + place.offset)
-
-    def _rows(self, step: Int) -> Iterator[tuple[Int, Int, Int]]:
-        """This thread's sequences at a step: the row in hand, in the block, and in x."""
-        start = self.starts[step]
-        for row in self.f.range(self.rank, self.starts[step + 1] - start, self.ways):
-            time = step.choose(self.direction > 0, self._sequence(row, 0) - 1 - step)
-            yield row, start - self.base + row, self.table[time] + self._sequence(row, 1)
-
-    def _block(self, begin: Int, end: Int) -> None:
-        f, plan, header = self.f, self.plan, self.header
-        tokens = self.starts[end] - self.base
-        for step in f.range(begin, end):
-            for _, token, position in self._rows(step):
-                x = header.x.pointer() + position * plan.x.width
-                f.copy(self._at(plan.x, token=token), x, plan.x.width)
-                with f.when(header.reset.differs(0)):
-                    reset = header.reset.pointer() + (self.direction * header.positions + position)
-                    f.copy(self._at(plan.reset, token=token), reset, 1)
-                if not plan.backward:  # products add to the biases
-                    f.copy(
-                        self._at(Place("tape", 0, 0), token=token), self.weights, plan.linear_width
-                    )
-        self._wait()
-        of_input = [product for product in plan.products if product.of_input]
-        if not plan.backward:
-            for product in of_input:
-                self._product(product, tokens, 0)
-        for i in f.range(begin, end):
-            self._step(begin + end - 1 - i if plan.backward else i)
-        if plan.backward:
-            with f.when(header.sums.differs(0)):
-                self._sum_gradients(tokens)
-            with f.when(header.x_gradient.differs(0)):
-                self._input_gradient(of_input, tokens, begin, end)
-            self._wait()
-
-    def _step(self, step: Int) -> None:
-        start = self.starts[step]
-        for stage in self.plan.stages:
-            if stage.loops:
-                for row, token, position in self._rows(step):
-                    self._loops(stage.loops, row, token, position)
-                self._wait()
-            for product in stage.products:
-                self._product(product, self.starts[step + 1] - start, start - self.base)
-
-    def _loops(self, loops: list[Any], row: Int, token: Int, position: Int) -> None:
-        def at(place: Place) -> Pointer:
-            if not place.buffer.startswith("watch"):
-                return self._at(place, row, token)
-            tensor = self.kernel.watched[int(place.buffer.split()[1])]
-            return tensor + (position * self.kernel.directions + self.direction) * place.width
-
-        for loop in loops:
-            write_loop(self.f, loop, self.plan.wiring.widths, at)
-
-    def _matrix(self, place: Place, token: Int | int = 0) -> Matrix:
-        stride = self.plan.stride(place.buffer)
-        return Matrix(self._at(place, 0, token), stride, self.plan.machine.panel)
-
-    def _share(self, total: Int | int, unit: int) -> tuple[Int, Int]:
-        """Where this thread's part of `total` things starts, and how many it has."""
-        units = (total + (unit - 1)) // unit
-        first, last = (((self.rank + i) * units // self.ways * unit).at_most(total) for i in (0, 1))
-        return first, last - first
-
-    def _product(self, product: Product, rows: Int, token: Int | int, add: bool = False) -> None:
-        machine, source, target = self.plan.machine, product.source, product.target
-        if product.source_gradient is not None:
-            source, target = product.target_gradient, product.source_gradient
-        a, c = self._matrix(source, token), self._matrix(target, token)
-        b = self.kernel.packed(self.weights, product)
-        first, columns = self._share(target.width, machine.panel)
-        b, c = (m._replace(start=m.column(first, machine)) for m in (b, c))
-        shape = rows, (columns + (machine.lanes - 1)) // machine.lanes, source.width
-        accumulate = int(add or not self.plan.backward)
-        self.kernel.call("multiply", *shape, a.start, a.row, 1, *b, *c, accumulate)
-        self._wait()
-
-    def _sum_gradients(self, tokens: Int) -> None:
-        """sums += target_gradient.T @ source, and the column sums for biases and weights."""
-        plan, kernel, lanes = self.plan, self.kernel, self.plan.machine.lanes
-        for product in plan.products:
-            a, b = self._matrix(product.target_gradient), self._matrix(product.source)
-            c = kernel.packed(self.sums, product)
-            first, rows = self._share(product.target.width, LINE)
-            c = c._replace(start=c.start + first * c.row)
-            shape = rows, -(-product.source.width // lanes), tokens
-            kernel.call("multiply", *shape, a.start + first, 1, a.row, *b, *c, self.summed.get())
-        with self.f.when(self.rank.equals(0)):
-            one = Pointer(self.f, Variable(self.f.constant(1)).slot)
-            gradients = self._matrix(Place("block", 0, 0))
-            sums = Matrix(self.sums, 0, plan.machine.panel)
-            shape = self.f.int(1), plan.vector_width // lanes, tokens
-            kernel.call("multiply", *shape, one, 0, 0, *gradients, *sums, self.summed.get())
-        self.summed.set(self.f.int(1))
-
-    def _input_gradient(self, products: list[Product], tokens: Int, begin: Int, end: Int) -> None:
-        plan, header, written = self.plan, self.header, self.plan.x_is_used_elementwise
-        for product in products:
-            self._product(product, tokens, 0, add=written)
-            written = True
-        for step in self.f.range(begin, end):
-            for _, token, position in self._rows(step):
-                row = self.direction * header.positions + position
-                source = self._at(plan.x_gradient, token=token) if written else None
-                self.f.copy(header.x_gradient.pointer() + row * plan.x.width, source, plan.x.width)

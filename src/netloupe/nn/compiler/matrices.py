@@ -6,13 +6,17 @@ row, so that a product reads it straight through.
 
 from __future__ import annotations
 
-from functools import cache
+import operator
+from functools import cache, reduce
 from typing import NamedTuple
 
 from llvmlite import binding, ir
 
 from netloupe.nn.compiler.code import Function, Int, Pointer, Variable, Vector
 from netloupe.nn.compiler.machine import Machine
+
+SUMS_IN_FLIGHT = 8  # two multiply-add units, four cycles each
+DOTS = 4  # rows of an unpacked matrix that are read at once
 
 
 class Matrix(NamedTuple):
@@ -33,7 +37,7 @@ def library(machine: Machine) -> binding.ExecutionEngine:
 
 def write_library(machine: Machine) -> ir.Module:
     module = ir.Module()
-    for write in (_multiply, _add, _pack, _pack_transposed, _unpack):
+    for write in (_multiply, _multiply_unpacked, _add, _pack, _pack_transposed, _unpack):
         write(module, machine)
     return module
 
@@ -44,61 +48,105 @@ def _tile(module: ir.Module, machine: Machine, rows: int, vectors: int) -> Funct
         depth, a, a_row, a_step, *rest, accumulate = f.arguments
         b, c = Matrix(*rest[:3]), Matrix(*rest[3:])
         columns = [j * machine.lanes for j in range(vectors)]
-        sums = [[Variable(f.constant(0)) for _ in columns] for _ in range(rows)]
-        for k in f.range(0, depth):
-            across = [(b.column(j, machine) + k * b.row).load() for j in columns]
+        places = [(i, j) for i in range(rows) for j in columns]
+        # Each sum waits for its last addition, so a small tile takes turns among several sets.
+        turns = max(1, min(4, SUMS_IN_FLIGHT // len(places)))
+        sets = [{place: Variable(f.constant(0)) for place in places} for _ in range(turns)]
+
+        def add_term(sums: dict[tuple[int, int], Variable[Vector]], k: Int) -> None:
+            across = {j: (b.column(j, machine) + k * b.row).load() for j in columns}
             for i in range(rows):
                 scale = (a + (i * a_row + k * a_step)).broadcast()
-                for total, vector in zip(sums[i], across, strict=True):
-                    total.set(total.get() + scale * vector)
-        outputs = [
-            (total, c.column(j, machine) + i * c.row)
-            for i in range(rows)
-            for total, j in zip(sums[i], columns, strict=True)
-        ]
+                for j in columns:
+                    sums[i, j].set(sums[i, j].get() + scale * across[j])
+
+        whole = depth - depth % turns
+        for k in f.range(0, whole, turns):
+            for turn, sums in enumerate(sets):
+                add_term(sums, k + turn)
+        for k in f.range(whole, depth) if turns > 1 else ():
+            add_term(sets[0], k)
+        outputs = {place: c.column(place[1], machine) + place[0] * c.row for place in places}
         with f.when(accumulate > 0):
-            for total, place in outputs:
-                total.set(total.get() + place.load())
-        for total, place in outputs:
-            place.store(total.get())
+            for place, total in sets[0].items():
+                total.set(total.get() + outputs[place].load())
+        for place in places:
+            outputs[place].store(reduce(operator.add, (sums[place].get() for sums in sets)))
     return f
 
 
 def _multiply(module: ir.Module, machine: Machine) -> None:
     """C = A @ B, or C += A @ B, in whole vectors. A[i, k] lies at i * a_row + k * a_step.
 
-    Each element is summed in the same order whatever the tile, so a row's result does not depend
-    on the other rows of its batch.
+    `backwards` takes B's panels from the last, to begin with what the previous step left cached.
     """
     most_rows, per_panel = machine.tile
     shapes = [(m, n) for m in range(1, most_rows + 1) for n in range(1, per_panel + 1)]
-    shapes += [(1, 2 * per_panel), (2, 2 * per_panel)]  # few rows need more sums in flight
     tiles = {shape: _tile(module, machine, *shape) for shape in shapes}
-    with Function(module, "multiply", "iiipiipiipiii", machine.lanes) as f:
-        rows, vectors, depth, a, a_row, a_step, *rest, accumulate = f.arguments
+    with Function(module, "multiply", "iiipiipiipiiii", machine.lanes) as f:
+        rows, vectors, depth, a, a_row, a_step, *rest, accumulate, backwards = f.arguments
         b, c = Matrix(*rest[:3]), Matrix(*rest[3:])
-        done = Variable(f.int(0))
-        for _ in f.repeat(lambda: done.get() < vectors):
-            panel, left = done.get() // per_panel, vectors - done.get()
-            double = f.builder.and_(rows <= 2, left >= 2 * per_panel)
-            n = left.at_most(per_panel).choose(double, 2 * per_panel)
+        panels = (vectors + (per_panel - 1)) // per_panel
+        for count in f.range(0, panels):
+            panel = count.choose(backwards > 0, panels - 1 - count)
+            n = (vectors - panel * per_panel).at_most(per_panel)
             row = Variable(f.int(0))
             for _ in f.repeat(lambda: row.get() < rows):  # noqa: B023
                 i = row.get()
                 m = (rows - i).at_most(most_rows)
                 m = m.choose(f.builder.and_(rows - i > most_rows, rows - i <= 8), 4)  # no thin tile
-                after = f.function.append_basic_block()
-                switch = f.builder.switch((m * 16 + n).value, after)
-                for (tile_rows, tile_vectors), tile in tiles.items():
-                    f.builder.position_at_end(f.function.append_basic_block())
-                    switch.add_case(tile_rows * 16 + tile_vectors, f.builder.block)
-                    b_tile = b._replace(start=b.start + panel * b.panel)
-                    c_tile = c._replace(start=c.start + (panel * c.panel + i * c.row))
-                    f.call(tile, depth, a + i * a_row, a_row, a_step, *b_tile, *c_tile, accumulate)
-                    f.builder.branch(after)
-                f.builder.position_at_end(after)
+                b_tile = b._replace(start=b.start + panel * b.panel)
+                c_tile = c._replace(start=c.start + (panel * c.panel + i * c.row))
+                arguments = depth, a + i * a_row, a_row, a_step, *b_tile, *c_tile, accumulate
+                cases = {m * per_panel + n: tile for (m, n), tile in tiles.items()}
+                for tile in f.switch(m * per_panel + n, cases):
+                    f.call(tile, *arguments)
                 row.set(i + m)
-            done.set(done.get() + n)
+
+
+def _multiply_unpacked(module: ir.Module, machine: Machine) -> None:
+    """C += A @ W.T with W as torch stores it, for calls too short to repay packing.
+
+    Each element is a dot product of two rows, so its vector of sums must be added across.
+    """
+    most_rows = machine.lanes // DOTS
+    with Function(module, "multiply_unpacked", "iiipipipi", machine.lanes) as f:
+        rows, outputs, depth, a, a_row, w, w_row, c, c_row = f.arguments
+
+        def tile(top: Int, height: int, left: Int) -> None:
+            width = (outputs - left).at_most(DOTS)
+            starts = [w + (left + f.int(j).at_most(width - 1)) * w_row for j in range(DOTS)]
+            sums = [[Variable(f.constant(0)) for _ in starts] for _ in range(height)]
+            for k, count in f.across(depth):
+                weights = [(start + k).load(count) for start in starts]
+                for i in range(height):
+                    inputs = (a + ((top + i) * a_row + k)).load(count)
+                    for total, weight in zip(sums[i], weights, strict=True):
+                        total.set(total.get() + inputs * weight)
+            dots = _add_across([total.get() for row in sums for total in row])
+            for i in range(height):
+                own = dots.shuffle(dots, [i * DOTS + lane % DOTS for lane in range(f.lanes)])
+                place = c + ((top + i) * c_row + left)
+                place.store(place.load(width) + own, width)
+
+        whole = rows - rows % most_rows
+        for left in f.range(0, outputs, DOTS):
+            for top in f.range(0, whole, most_rows):
+                tile(top, most_rows, left)
+            for top in f.range(whole, rows):
+                tile(top, 1, left)
+
+
+def _add_across(vectors: list[Vector]) -> Vector:
+    """A vector whose lane i is the sum of all lanes of `vectors[i]`."""
+    lanes = vectors[0].f.lanes
+    for _ in range(lanes.bit_length() - 1):
+        pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+        vectors = [
+            a.shuffle(b, range(0, 2 * lanes, 2)) + a.shuffle(b, range(1, 2 * lanes, 2))
+            for a, b in pairs
+        ]
+    return vectors[0]
 
 
 def _add(module: ir.Module, machine: Machine) -> None:

@@ -11,7 +11,6 @@ watch N   the caller's tensor for the Nth watched value (going backward, for its
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,7 +56,7 @@ class Plan:
     def __init__(self, wiring: Wiring, watch: tuple[str, ...], mode: str, machine: Machine) -> None:
         self.wiring, self.watch, self.mode, self.machine = wiring, watch, mode, machine
         self.backward = mode == "backward"
-        self._used: Counter[str] = Counter()
+        self._used = dict.fromkeys(("tape", "block", "carry", "vectors"), 0)
         self._values = lower(wiring.cell.values, wiring.widths)
         self._graph = ordered(self._values.values())
         by_inputs: dict[tuple[Value, ...], list[Value]] = {}
@@ -77,14 +76,13 @@ class Plan:
             rows, columns = self.packed_shape(product)
             self.packed_size += rows * round_up(columns, machine.panel)
         self.packed_size = round_up(self.packed_size, LINE)
+        # An odd number of cache lines, so that the rows of a column spread over the cache.
+        lines = {buffer: round_up(used, LINE) // LINE | 1 for buffer, used in self._used.items()}
+        self.strides = {buffer: count * LINE for buffer, count in lines.items()} | {"vectors": 0}
 
     def packed_shape(self, product: Product) -> tuple[int, int]:
         source, target = product.source.width, product.target.width
         return (target, source) if self.backward else (source, target)
-
-    def stride(self, buffer: str) -> int:
-        """An odd number of cache lines, so that the rows of a column spread over the cache."""
-        return 0 if buffer == "vectors" else (round_up(self._used[buffer], LINE) // LINE | 1) * LINE
 
     def _allocate(self, buffer: str, width: int) -> Place:
         place = Place(buffer, self._used[buffer], width)

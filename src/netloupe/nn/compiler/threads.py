@@ -58,9 +58,14 @@ def team(threads: int) -> Team:
     return _team if threads > 1 else ALONE
 
 
-def run(kernel: int, arguments: bytes, threads: int) -> None:
-    """Call the function at address `kernel` on each thread. The GIL is released meanwhile."""
-    if threads > 1:
-        _parallel(kernel, arguments, threads, 0)
-    else:
-        _KERNEL(kernel)(arguments)
+class Launcher:
+    """Calls the function at an address on each thread. The GIL is released meanwhile."""
+
+    def __init__(self, address: int) -> None:
+        self._address, self._alone = address, _KERNEL(address)
+
+    def __call__(self, arguments: bytes, threads: int) -> None:
+        if threads > 1 and _team is not ALONE:
+            _parallel(self._address, arguments, threads, 0)
+        else:
+            self._alone(arguments)

@@ -33,6 +33,7 @@ class Header(NamedTuple, Generic[N]):
     thread_count: N
     barrier: N
     together: N  # if 1, all threads work on every job, each on its own columns of a product
+    unpacked: N  # if 1, a forward pass reads the matrices where they lie
     chunks: N
     table: N
     steps: N
@@ -60,6 +61,7 @@ class Work(NamedTuple):
     chunks: int
     threads: int
     together: bool
+    unpacked: bool
 
 
 def divide(layout: Layout, directions: int, weights: int, threads: int) -> Work:
@@ -116,6 +118,9 @@ def _share(
     together = threads > directions and weights > CACHED_WEIGHTS and batch < 24 * threads
     if together:
         chunks = 1
+    elif chunks * directions == 1:
+        threads = 1
+    unpacked = len(table) == 1 or tokens <= (BLOCK if weights > CACHED_WEIGHTS else 4)
     if sequences[0][0] == sequences[-1][0]:
         shares = [sequences[batch * i // chunks : batch * (i + 1) // chunks] for i in range(chunks)]
     else:  # dealt out like cards, so that each chunk has long and short ones
@@ -127,4 +132,4 @@ def _share(
         first += len(share)
         tape += sum(length for length, _, _ in share)
     table.extend(bounds)
-    return Work(table, tokens, chunks, threads, together)
+    return Work(table, tokens, chunks, threads, together, unpacked)

@@ -55,8 +55,8 @@ export async function render(subject) {
     ),
     card(
       "Loss",
-      "Validation loss that climbs while training loss falls means overfitting. Training loss sits " +
-        "higher as it includes augmentation, dropout and label smoothing.",
+      "Validation loss that climbs while training loss falls means overfitting. Only training has " +
+        "augmentation and dropout, and label smoothing keeps both losses above zero.",
       chart(
         [bySteps("loss", "training"), byEpochs("valid_loss", "validation")],
         run.best_epoch,
@@ -105,7 +105,7 @@ function chart(traces, best, type = "linear") {
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     xaxis: { title: { text: "epoch" }, gridcolor, zeroline: false },
-    yaxis: { type, gridcolor, zeroline: false, dtick: type === "log" ? "D2" : undefined },
+    yaxis: { type, gridcolor, zeroline: false, minorloglabels: "complete" },
     legend: { orientation: "h", y: 1, yanchor: "bottom" },
     showlegend: true,
     shapes: [{ type: "line", x0: best, x1: best, yref: "paper", y0: 0, y1: 1, line }],

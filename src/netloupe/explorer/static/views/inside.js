@@ -76,7 +76,7 @@ function sentenceBox(subject, seen) {
   return card(
     "Your sentence",
     offline
-      ? `Typing your own: ${NEEDS_PYTHON}`
+      ? NEEDS_PYTHON
       : "Change a word, and see which tags and gates change with it.",
     element(
       "form",
@@ -115,7 +115,7 @@ function pictureBox(subject, seen) {
       element("p", { class: right ? "soft" : "wrong" }, `True class: ${seen.truth}`),
     origin(seen, "A generated pattern, as this page has no example from the data."),
     offline
-      ? element("p", { class: "soft" }, `Using your own: ${NEEDS_PYTHON}`)
+      ? element("p", { class: "soft" }, NEEDS_PYTHON)
       : element("label", { class: "button" }, "Choose or drop your own", chooser),
     offers(subject),
   );

@@ -1,0 +1,27 @@
+"""Memory for kernels to write into."""
+
+import ctypes
+import math
+import mmap
+
+import torch
+from torch import Tensor
+
+HUGE_PAGE = 2 * 2**20
+_FLOAT = torch.empty(0, dtype=torch.float32, device="cpu")
+_ADVICE = getattr(mmap, "MADV_HUGEPAGE", None)  # Linux alone has it
+
+
+def empty(*shape: int) -> Tensor:
+    """Float32 on the CPU, whatever torch's defaults are.
+
+    A large block comes fresh from the system on every call, and faulting it in by small pages
+    can take longer than the kernel does, so it asks for huge ones.
+    """
+    tensor = _FLOAT.new_empty(shape)
+    size = 4 * math.prod(shape)
+    if size >= 2 * HUGE_PAGE and _ADVICE is not None:
+        skipped = -tensor.data_ptr() % HUGE_PAGE
+        start, length = tensor.data_ptr() + skipped, (size - skipped) // HUGE_PAGE * HUGE_PAGE
+        ctypes.pythonapi.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), _ADVICE)
+    return tensor

@@ -38,7 +38,7 @@ def image_run(shapes, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tag_run(bookings, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "bookings"
-    return netloupe.train("tag", bookings, out=out, epochs=12, size=32, quiet=True)
+    return netloupe.train("tag", bookings, out=out, epochs=15, size=32, batch_size=8, quiet=True)
 
 
 @pytest.fixture(scope="session")

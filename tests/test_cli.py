@@ -62,7 +62,7 @@ def test_a_cell_from_a_file(command, bookings, tmp_path):
         "from netloupe.nn import *\n@cell\ndef leaky(x, h):\n"
         "    return {'h': 0.5 * h + 0.5 * tanh(linear('h', h, x))}\n"
     )
-    assert command(f"train tag {bookings} --cell mine.py:leaky --epochs 8 --set size=32")[0] == 0
+    assert command(f"train tag {bookings} --cell mine.py:leaky --epochs 15 --set size=32")[0] == 0
     (tmp_path / "mine.py").unlink()
     assert command("predict runs/bookings 'fly from Oslo to Lima'")[1].endswith(
         "origin = Oslo; destination = Lima\n"

@@ -41,6 +41,9 @@ class Settings:
     context: int = _setting(0, "neighbours on each side that come with each word", 0, 16)
     image_size: int = _setting(64, "pictures are resized to about this many pixels a side", 4, 1024)
     augment: str = _setting("auto", f"auto, none, or some of {','.join(AUGMENTATIONS)}")
+    shift: float = _setting(
+        0.125, "how far a crop may move a picture, as a share of its side", 0, 0.5
+    )
 
     batch_size: int = _setting(32, "examples in one step", 2, 65536)
     learning_rate: float = _setting(3e-3, "the peak of the schedule", 0, 100)

@@ -95,9 +95,9 @@ def test_a_crop_is_the_picture_moved_by_at_most_a_sixteenth():
     picture = torch.randint(0, 256, (1, 3, 32, 48), dtype=torch.uint8)
     padded = torch.nn.functional.pad(picture, (3, 3, 2, 2), mode="replicate")[0]
     crops = [padded[:, y : y + 32, x : x + 48] for y in range(5) for x in range(7)]
-    results = shift_and_flip(picture.expand(400, -1, -1, -1), shift=True, flip=False)
+    results = shift_and_flip(picture.expand(400, -1, -1, -1), shift=1 / 16, flip=False)
     assert len({next(i for i, c in enumerate(crops) if c.equal(r)) for r in results}) == 35
-    flipped = shift_and_flip(picture.expand(50, -1, -1, -1), shift=False, flip=True)
+    flipped = shift_and_flip(picture.expand(50, -1, -1, -1), shift=0, flip=True)
     assert {(r.equal(picture[0]), r.equal(picture[0].flip(-1))) for r in flipped} == {
         (1, 0),
         (0, 1),

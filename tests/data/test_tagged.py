@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -20,6 +22,9 @@ SAVED = {
     "clean": CLEAN.encode(),
     "tabs": CLEAN.replace(" ", "\t").encode(),
     "aligned": CLEAN.replace(" ", "     ").encode(),
+    "commas": CLEAN.replace(" ", ",").encode(),
+    "semicolons": ("Word;Tag\n" + CLEAN.replace(" ", ";").replace("\n\n", "\n;\n")).encode(),
+    "quoted": re.sub(r"(\S+) (\S+)", r'"\1"\t"\2"', CLEAN).encode(),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "cr": CLEAN.replace("\n", "\r").encode(),
     "bom": CLEAN.encode("utf-8-sig"),
@@ -55,6 +60,12 @@ def test_conllu_gives_forms_and_parts_of_speech(tmp_path):
     assert read(tmp_path / "a.conllu") == [(["de", "el", "New York"], ["ADP", "DET", "PROPN"])]
 
 
+@pytest.mark.parametrize("form", [r"\2 \1", r"\1 \2 checked"])
+def test_span_tags_are_found_in_any_column(tmp_path, form):
+    (tmp_path / "a.txt").write_text(re.sub(r"(\S+) (\S+)", form, CLEAN), encoding="utf-8")
+    assert read(tmp_path / "a.txt") == READ
+
+
 def test_columns_can_be_chosen(tmp_path):
     (tmp_path / "a.txt").write_text("dogs NOUN O\nbark VERB O\n")
     assert read(tmp_path / "a.txt", "1", "2") == [(["dogs", "bark"], ["NOUN", "VERB"])]
@@ -72,7 +83,7 @@ def test_columns_can_be_chosen(tmp_path):
         ({"seq.in": "a\nb\n", "seq.out": "O\n"}, r"seq.in, line 2 has 1 words.*has 0 tags"),
         ({"seq.in": "a\n"}, "needs both seq.in"),
         ({"a.txt": "a O\nb O\nc\n"}, r"a.txt, line 3 has 1 column, but most lines have 2"),
-        ({"a.txt": "a,O\nb,O\n"}, r"a.txt, line 1 has 1 column, but two are needed"),
+        ({"a.txt": "a\nb\n"}, r"a.txt, line 1 has 1 column, but two are needed"),
         ({"a.txt": "My corpus\na B-x\nb I-x\n"}, r"a.txt, line 1: the tag 'corpus'"),
         ({"a.txt": "\n\n"}, "no tagged sentences"),
         ({}, "no tagged sentences"),

@@ -101,7 +101,9 @@ def test_raw_text_with_punctuation_and_new_words(tag_run):
     ids=str,
 )
 def test_every_cell_and_form_of_input_learns_to_tag(bookings, tmp_path, settings):
-    run = netloupe.train("tag", bookings, out=tmp_path, epochs=15, size=32, quiet=True, **settings)
+    run = netloupe.train(
+        "tag", bookings, out=tmp_path, epochs=20, size=32, batch_size=8, quiet=True, **settings
+    )
     assert run.scores["f1"] > 0.9
     assert netloupe.load(tmp_path).evaluate(bookings) == run.evaluate(bookings)
 
@@ -133,7 +135,7 @@ def test_unseen_and_unreadable_test_pictures_are_errors(image_run, shapes, tmp_p
     ("names", "flips"), [(("bar", "post"), True), (("bar", "left", "right"), False)]
 )
 def test_flips_start_only_where_they_keep_the_label(tmp_path, capsys, names, flips):
-    data = write_shapes(tmp_path / "data", 80, names)
+    data = write_shapes(tmp_path / "data", 130, names)
     run = netloupe.train("classify", data, out=tmp_path / "run", epochs=10, size=8)
     assert ("now flips" in capsys.readouterr().err) == flips
     assert run.scores["accuracy"] > 0.95

@@ -6,6 +6,7 @@ STARTED = time.perf_counter()  # before any other import, as --minutes bounds th
 
 
 def main() -> None:
+    import io
     import sys
 
     from netloupe.cli.commands import app
@@ -13,6 +14,8 @@ def main() -> None:
     from netloupe.errors import UserError
 
     warn_on_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label that the terminal cannot spell
     try:
         app(prog_name="netloupe")
     except (UserError, OSError) as error:

@@ -18,14 +18,17 @@ _TESTED, _FEWEST_TESTED = 1000, 20  # pictures in all, and of each class, in the
 class ImageAugmentation:
     """`auto` crops, and starts to flip once the model shows that mirroring keeps every label."""
 
-    def __init__(self, names: Collection[str]) -> None:
+    def __init__(self, names: Collection[str], shift: float) -> None:
+        self.shift = shift
         self.undecided = "auto" in names
         self.names = {"crop"} if self.undecided else set(names)
 
     def __call__(self, inputs: Batch) -> Batch:
         (pictures,) = inputs
         if self.names & {"crop", "flip"}:
-            pictures = shift_and_flip(pictures, "crop" in self.names, "flip" in self.names)
+            pictures = shift_and_flip(
+                pictures, self.shift * ("crop" in self.names), "flip" in self.names
+            )
         if self.names & {"scale", "rotate"}:
             pictures = scale_and_rotate(pictures, "scale" in self.names, "rotate" in self.names)
         return (pictures,)
@@ -69,12 +72,12 @@ def mirroring_is_safe(labels: Tensor, plain: Tensor, mirrored: Tensor) -> bool |
     return True if (learned & (kept >= 0.75 * right)).all() else None
 
 
-def shift_and_flip(pictures: Tensor, shift: bool, flip: bool) -> Tensor:
-    """Crops that move each picture by up to a sixteenth, repeating its edge, in one gather."""
+def shift_and_flip(pictures: Tensor, shift: float, flip: bool) -> Tensor:
+    """Crops that move each picture by up to `shift` of a side, repeating its edge, in one gather."""
     batch, channels, height, width = pictures.shape
 
     def positions(side: int) -> Tensor:
-        most = side // 16 if shift else 0
+        most = int(side * shift)
         return (torch.arange(side) + torch.randint(-most, most + 1, (batch, 1))).clamp(0, side - 1)
 
     rows, columns = positions(height), positions(width)

@@ -130,6 +130,8 @@ class Images:
             "size": 32,
             "image_size": round(math.sqrt(self.height * self.width)),
             "augment": "auto",
+            "shift": 1 / 8 if len(values) < 20_000 else 1 / 16,  # few pictures are seen often
+            "dropout": 0.2,
             "precision": "auto",
             "batch_size": max(8, min(128, 2 ** int(math.log2(max(1, len(values) // 16))))),
             "epochs": max(2, min(40, 300_000 // max(1, len(values)))),
@@ -143,7 +145,7 @@ class Images:
         return _ChannelsLast(torch.from_numpy(np.stack(values)))
 
     def augmentation(self, settings: Settings) -> ImageAugmentation:
-        return ImageAugmentation(settings.augment.split(","))
+        return ImageAugmentation(settings.augment.split(","), settings.shift)
 
     def encoder(self, settings: Settings) -> tuple[dict[str, nn.Module], int]:
         layers, width = convolutions((self.channels, self.height, self.width), settings.size)
@@ -196,9 +198,9 @@ def _opened(input: Any) -> Iterator[Image.Image]:
             return
         if not isinstance(input, str | os.PathLike | bytes):
             raise TypeError(f"give a path, bytes, a Pillow image or an array, not {type(input)}")
-        with Image.open(
-            io.BytesIO(input) if isinstance(input, bytes) else input, formats=_FORMATS
-        ) as image:
+        # Given a path, Pillow maps the file into memory, which scrambles a turned TIFF.
+        file = io.BytesIO(input) if isinstance(input, bytes) else open(input, "rb")  # noqa: SIM115
+        with file, Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise ValueError(f"it has more than {MOST_PIXELS:,} pixels; scale it down")
             yield image

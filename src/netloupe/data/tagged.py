@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
@@ -50,8 +52,28 @@ def is_tagged(data: Path) -> bool:
     if data.suffix.lower() in _SUFFIXES - {".txt", ".tsv"}:
         return True
     lines = [line for line in read_lines(data) if line.strip()]
-    tags = [row[-1] for row in map(_split, lines) if len(row) > 1]
-    return 2 * sum(tag in ("O", "o") or bool(PREFIXED.fullmatch(tag)) for tag in tags) > len(lines)
+    rows = map(_cutter(lines), lines)
+    return _marks_spans([row[-1] if len(row) > 1 else "" for row in rows])
+
+
+def _marks_spans(column: Sequence[str]) -> bool:
+    """Whether most of a column is O, B-label, I-label and the like."""
+    counts = Counter(column)
+    tags = [cell for cell in counts if cell in ("O", "o") or PREFIXED.fullmatch(cell)]
+    return 2 * sum(counts[tag] for tag in tags) > len(column)
+
+
+def _cutter(lines: Sequence[str]) -> Callable[[str], list[str]]:
+    """Cuts a line into columns. In CoNLL a quotation mark is a word; a spreadsheet quotes."""
+    filled = [line for line in lines if line]
+    for separator, marker in ((";", ";"), (",", ","), ("\t", '"\t"')):
+        if sum(marker in line for line in filled) > 0.9 * len(filled):
+            return partial(_cells, separator)
+    return lambda line: re.split(r" *\t[ \t]*", line) if "\t" in line else _split(line)
+
+
+def _cells(separator: str, line: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator)) if cell.strip()]
 
 
 def _is_notice(path: Path) -> bool:
@@ -89,7 +111,7 @@ def _columns(path: Path, word: str | None, tag: str | None) -> Iterator[Example]
             del rows[0]  # a comment
         for number, row in rows:
             if len(row) != count or count < 2:
-                expected = f"most lines have {count}" if count > 1 else "two are needed"
+                expected = f"most lines have {count}" if len(row) != count else "two are needed"
                 raise UserError(
                     f"{path}, line {number} has {len(row)} column{'s' * (len(row) != 1)}, but "
                     f"{expected}. Give each line a word and its tag, with a space or tab between."
@@ -100,8 +122,10 @@ def _columns(path: Path, word: str | None, tag: str | None) -> Iterator[Example]
     conllu = numbered and count == 10
     if conllu:  # its ranges (1-2) and empty nodes (1.1) are not words
         sentences = [[row for row in rows if row[1][0].isdigit()] for rows in sentences]
-    word_at = _column(path, word, count, 1 if numbered else 0)
-    tag_at = _column(path, tag, count, 3 if conllu else count - 1)
+    columns = list(zip(*(row for rows in sentences for _, row in rows), strict=True))
+    of_spans = [i for i, column in enumerate(columns) if _marks_spans(column)]
+    tag_at = _column(path, tag, count, 3 if conllu else max(of_spans, default=count - 1))
+    word_at = _column(path, word, count, 1 if numbered or tag_at == 0 else 0)
     checked = _check_tags(path, [[(n, row[tag_at]) for n, row in rows] for rows in sentences])
     for rows, tags, document in zip(sentences, checked, documents, strict=True):
         words = [row[word_at] for _, row in rows]
@@ -113,17 +137,20 @@ def _blocks(path: Path) -> tuple[list[list[Row]], list[int]]:
     """The runs of lines between empty ones, and the number of the document that each is in."""
     sentences: list[list[Row]] = []
     documents, document, is_open = [], 0, False
-    for number, line in enumerate(map(str.strip, read_lines(path)), start=1):
+    lines = [line.strip() for line in read_lines(path)]
+    cut = _cutter(lines)
+    for number, line in enumerate(lines, start=1):
+        row = cut(line)
+        is_header = not sentences and _HEADER.fullmatch(" ".join(row))
         starts_document = line.startswith(("-DOCSTART-", "# newdoc"))
         document += starts_document
-        if not line or starts_document:
+        if not row or starts_document:
             is_open = False
-        elif is_open or not (_COMMENT.match(line) or (not sentences and _HEADER.fullmatch(line))):
+        elif is_open or not (_COMMENT.match(line) or is_header):
             if not is_open:
                 sentences.append([])
                 documents.append(document)
             is_open = True
-            row = re.split(r" *\t[ \t]*", line) if "\t" in line else _split(line)
             sentences[-1].append((number, row))
     return sentences, documents
 

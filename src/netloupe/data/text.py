@@ -121,13 +121,15 @@ class Text:
     def defaults(self, values: Sequence[Sentence], given: Mapping[str, Any]) -> dict[str, Any]:
         words = max(1, sum(len(sentence.words) for sentence in values))
         embedded = {} if given.get("one_hot") else {"embedding": 128, "spelling": True}
+        batch_size = max(4, min(32, len(values) // 16, 512 * len(values) // words))
+        enough = min(100, 2000 * batch_size // max(1, len(values)))  # for 2,000 steps
         return {
             "model": "rnn",
             "one_hot": False,
             **embedded,
             "context": 0,
-            "batch_size": max(4, min(32, len(values) // 16, 512 * len(values) // words)),
-            "epochs": max(3, min(40, 2_000_000 // words)),
+            "batch_size": batch_size,
+            "epochs": max(3, enough, min(30, 1_500_000 // words)),
         }
 
     def fit(self, values: Sequence[Sentence], settings: Settings) -> Text:

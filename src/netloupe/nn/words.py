@@ -18,7 +18,7 @@ class WordVectors(nn.Module):
         self.width = (embedding or entries) * (2 * context + 1)
         self.table = None
         if embedding is not None:
-            self.table = nn.Parameter(torch.randn(entries, embedding) * 0.1)
+            self.table = nn.Parameter(torch.randn(entries, embedding) * 0.3)
 
     def forward(self, numbers: Tensor, lengths: Tensor) -> Tensor:
         if self.table is None:

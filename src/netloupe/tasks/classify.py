@@ -50,7 +50,7 @@ class Classify:
 
     @staticmethod
     def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
-        return {"dropout": 0.0, "clip": 5.0}
+        return {"clip": 5.0}
 
     def cell(self, name: str) -> Cell:
         return cells.BY_NAME[name]

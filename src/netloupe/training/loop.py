@@ -48,6 +48,8 @@ class Loop:
         self.best: tuple[Judgement, dict[str, Tensor]] | None = None
 
     def run(self) -> Judgement:
+        # Freeing one large block makes glibc keep memory between steps, not fault it in afresh.
+        torch.empty(2**25 - 2**16, dtype=torch.uint8)
         try:
             while self._epoch():
                 if self._can_spare_a_validation():

@@ -92,6 +92,7 @@ def test_text_stays_text_in_a_spreadsheet_and_a_terminal(command, tag_run, tmp_p
         ("train tag uneven --epochs 0", "epochs must be a whole number from 1"),
         ("train tag uneven --minutes nan", "minutes must be a number"),
         ("train tag uneven --set sise=3", "Did you mean size?"),
+        ("train tag uneven --set clip=inf", "clip must be a number"),
         ("train tag uneven --set size", "KEY=VALUE"),
         ("train tag uneven --set direction=up", "both or forward"),
         ("train tag uneven --device abacus", "'abacus' cannot be used"),

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any
 from torch import nn
 
 from netloupe.data.examples import Example, decode_all
-from netloupe.data.parts import choose_part
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell
-from netloupe.tasks.jobs import Job, find_pair
+from netloupe.tasks.jobs import Job
 from netloupe.training import folder
 from netloupe.training.scoring import scorecard
 
@@ -79,14 +78,15 @@ class Run:
 
     def evaluate(self, data: AnyPath) -> dict[str, Any]:
         """The scores on labelled data, or on its `test` part, with `n` and the `baseline`'s."""
-        pair = find_pair(self.job.task.name, self.job.kind.name)
-        found = pair.read(choose_part(Path(data), "test"), *self._saved.origin.columns)
+        pair = self.job.pair
+        found = pair.read(pair.part(Path(data), "test"), *self._saved.origin.columns)
         examples, predictions, problems = [], [], []
         answers = self._predictions(example.input for example in found)
         for example, (_, value, answer) in zip(found, answers, strict=True):
             examples.append(Example(value, *example[1:]))
             predictions.append(answer and answer["prediction"])
-            problems += [str(value)] * (answer is None)
+            if answer is None:
+                problems.append(value)
         if len(problems) == len(found):
             raise UserError(f"Nothing in {data} can be read: {listing(problems, 3, ' ')}")
         for problem in problems:
@@ -95,7 +95,8 @@ class Run:
 
     def inputs_in(self, data: AnyPath) -> list[Any]:
         """The raw inputs that a file or folder holds, labelled or not, for `predict`."""
-        return self.job.kind.find_inputs(choose_part(Path(data), "test"))
+        part = self.job.pair.part(Path(data), "test")
+        return self.job.kind.find_inputs(part, *self._saved.origin.columns)
 
     def explore(self, input: Any = None, *, data: AnyPath | None = None) -> Explorer:
         """The explorer's page for this run. See `netloupe.explore`."""
@@ -112,7 +113,12 @@ class Run:
 
 
 def _several(inputs: Any) -> Iterable[Any]:
-    if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
+    """A text's letters, or one picture's rows, are not a list of inputs."""
+    if (
+        getattr(inputs, "ndim", 4) in (2, 3)
+        or isinstance(inputs, str | bytes)
+        or not isinstance(inputs, Iterable)
+    ):
         raise UserError("Give a list of inputs, even if there is only one: run.predict([input]).")
     return inputs
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -14,7 +13,7 @@ AUGMENTATIONS = ("crop", "flip", "scale", "rotate")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def _setting(default: Any, help: str, low: float = 0, high: float = math.inf, *choices: str) -> Any:
+def _setting(default: Any, help: str, low: float = 0, high: float = 0, *choices: str) -> Any:
     return field(default=default, metadata=dict(help=help, low=low, high=high, choices=choices))
 
 
@@ -50,7 +49,7 @@ class Settings:
     weight_decay: float = _setting(0.05, "pulls matrices toward zero", 0, 10)
     dropout: float = _setting(0.0, "share of features dropped in training", 0, 0.95)
     label_smoothing: float = _setting(0.1, "share of each target spread over all labels", 0, 0.9)
-    clip: float = _setting(1.0, "largest gradient norm; 0 turns clipping off")
+    clip: float = _setting(1.0, "largest gradient norm; 0 turns clipping off", 0, 1e9)
     precision: str = _choice(
         "auto trains convolutions in bfloat16 where it is fast", "auto", "float32"
     )
@@ -111,5 +110,4 @@ def allowed(key: str) -> str:
         return "true or false"
     if kind is str:
         return " or ".join(limits["choices"]) or "text"
-    top = "up" if limits["high"] == math.inf else f"to {limits['high']:,.10g}"
-    return f"a {'whole ' * (kind is int)}number from {limits['low']:g} {top}"
+    return f"a {'whole ' * (kind is int)}number from {limits['low']:g} to {limits['high']:,.10g}"

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from netloupe import UserError
 from netloupe.data.parts import choose_part, find_parts, hold_out
+from netloupe.data.tagged import SUFFIXES
 
 
 def lay_out(root, files):
@@ -29,6 +30,9 @@ def lay_out(root, files):
         ("train/a/1.png test/a/1.png train.csv test.csv", dict(train="train", test="test")),
         ("train/a/1.png train/b/1.png", dict(train="train")),
         ("train/seq.in train/seq.out", dict(train="train")),
+        ("engtrain.bio engtest.bio", dict(train="engtrain.bio", test="engtest.bio")),
+        ("trainset/a/1.png testset/a/1.png", dict(train="trainset", test="testset")),
+        ("a/1.png b/1.png test.jpg train.py", {}),
         ("bus/1.png train/1.png", {}),
         ("valid/1.png invalid/1.png", {}),
         ("train_station/1.png test_tube/1.png", {}),
@@ -36,13 +40,24 @@ def lay_out(root, files):
 )
 def test_parts_are_told_from_classes(tmp_path, files, parts):
     lay_out(tmp_path, files)
-    assert {part: path.name for part, path in find_parts(tmp_path).items()} == parts
+    assert {part: path.name for part, path in find_parts(tmp_path, SUFFIXES).items()} == parts
+
+
+def test_list_files_are_not_parts_of_a_set_of_pictures(tmp_path):
+    lay_out(tmp_path, "a/1.png b/1.png train.txt test.txt")
+    assert find_parts(tmp_path) == {}
+
+
+def test_a_folder_that_may_be_a_part_or_a_class_is_asked_about(tmp_path):
+    lay_out(tmp_path, "bus/2019/1.png train/2019/1.png train/2020/1.png")
+    with pytest.raises(UserError, match="or a class beside bus"):
+        find_parts(tmp_path)
 
 
 def test_without_a_test_part_the_user_is_asked(tmp_path):
     lay_out(tmp_path, "train.txt dev.txt")
     with pytest.raises(UserError, match=r"no test part.*dev.txt or .*train.txt"):
-        choose_part(tmp_path, "test")
+        choose_part(tmp_path, SUFFIXES, "test")
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 3)), min_size=1), st.integers(0, 9))

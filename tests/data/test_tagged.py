@@ -60,10 +60,30 @@ def test_conllu_gives_forms_and_parts_of_speech(tmp_path):
     assert read(tmp_path / "a.conllu") == [(["de", "el", "New York"], ["ADP", "DET", "PROPN"])]
 
 
-@pytest.mark.parametrize("form", [r"\2 \1", r"\1 \2 checked"])
-def test_span_tags_are_found_in_any_column(tmp_path, form):
+@pytest.mark.parametrize("form", [r"\2 \1", r"\1 \2 checked", r"s17 \1 \2", r"\1\ta,b;c\t\2"])
+def test_words_and_span_tags_are_found_among_other_columns(tmp_path, form):
     (tmp_path / "a.txt").write_text(re.sub(r"(\S+) (\S+)", form, CLEAN), encoding="utf-8")
     assert read(tmp_path / "a.txt") == READ
+
+
+def test_parts_of_speech_are_told_from_plain_text(tmp_path):
+    (tmp_path / "a.txt").write_text("dogs NOUN\nbark VERB\n\n" * 6)
+    (tmp_path / "b.txt").write_text("dogs bark\ncats do not\n\n" * 6)
+    assert (is_tagged(tmp_path / "a.txt"), is_tagged(tmp_path / "b.txt")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        ("😀😀 🎉 ™©®± ½", "utf-8"),
+        ("東京 に 行く", "utf-8"),
+        ("ذهبت إلى", "utf-8"),
+        ("“ … ” € é", "cp1252"),
+    ],
+)
+def test_unusual_words_keep_their_spelling(tmp_path, words, encoding):
+    (tmp_path / "a.txt").write_text("".join(f"{word} O\n" for word in words.split()), encoding)
+    assert read(tmp_path / "a.txt")[0][0] == words.split()
 
 
 def test_columns_can_be_chosen(tmp_path):
@@ -86,6 +106,7 @@ def test_columns_can_be_chosen(tmp_path):
         ({"a.txt": "a\nb\n"}, r"a.txt, line 1 has 1 column, but two are needed"),
         ({"a.txt": "My corpus\na B-x\nb I-x\n"}, r"a.txt, line 1: the tag 'corpus'"),
         ({"a.txt": "\n\n"}, "no tagged sentences"),
+        ({"ner_train.txt": "a O", "ner_test_gold.txt": "a O"}, "mixes ner_test_gold.txt"),
         ({}, "no tagged sentences"),
     ],
 )

@@ -166,6 +166,9 @@ def test_recurrent_dropout_is_one_mask_on_the_recurrent_weights(name):
     torch.manual_seed(1)
     fused = with_gradients(layer(x), layer.parameters())
     assert_close(fused[:1], [masked(x)[0]])
+    reset = torch.arange(8)[:, None] % 3 == 0
+    torch.manual_seed(1)
+    assert_close([layer(x, reset=reset)[0]], [masked(x, reset=reset)[0]])
     torch.manual_seed(1)
     with plain_loop():
         assert_close(fused, with_gradients(layer(x), layer.parameters()))

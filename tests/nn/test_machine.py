@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import multiprocessing
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -105,6 +106,12 @@ def test_what_would_reach_outside_an_array_is_refused():
         layer(x)
 
 
+def test_a_zero_gradient_with_no_memory():
+    layer = GRU(5, 19)
+    torch.sgn(layer(torch.randn(4, 3, 5))[0]).sum().backward()
+    assert not layer.weight_hh_l0.grad.any()
+
+
 @pytest.fixture
 def busy():
     """Enough work for a team of threads, and its results."""
@@ -132,6 +139,21 @@ def test_four_threads_at_once(busy):
     with ThreadPoolExecutor(4) as pool:
         for found in pool.map(lambda _: results(layer, x), range(24)):
             assert_close(found, expected, 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_fork_before_the_first_call():
+    script = """
+import os, signal, torch
+from netloupe.nn import GRU
+layer, x = GRU(16, 64), torch.randn(30, 16, 16)
+torch.ones(10**7).sum()  # starts the team, which the child inherits dead
+if os.fork() == 0:
+    signal.alarm(30)
+    os._exit(layer(x)[0].shape[-1])
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"64"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")

@@ -76,6 +76,15 @@ def test_lengths_are_torchs_packing(pair, dtype):
     assert_close(tensors(ours(x, lengths=lengths)), tensors((padded, state)))
 
 
+def test_a_subclass_chooses_its_own_start():
+    class Own(GRU):
+        def reset_parameters(self):
+            for parameter in self.parameters():
+                nn.init.ones_(parameter)
+
+    assert Own(2, 3).weight_hh_l0.eq(1).all()
+
+
 def test_dropout_acts_between_layers_and_only_in_training():
     layer, x = GRU(5, 19, 2, dropout=1.0), torch.randn(4, 3, 5)
     theirs = nn.GRU(5, 19, 2, dropout=1.0)

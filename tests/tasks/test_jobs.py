@@ -71,6 +71,8 @@ def test_the_kept_weights_are_the_best_epochs(job):
 def test_one_input_must_come_in_a_list(job):
     with pytest.raises(netloupe.UserError, match="list of inputs"):
         job[0].predict("one")
+    with pytest.raises(netloupe.UserError, match="list of inputs"):
+        job[0].predict(torch.zeros(16, 16, 3, dtype=torch.uint8).numpy())
     assert job[0].predict([]) == []
 
 

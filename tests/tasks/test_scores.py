@@ -38,6 +38,7 @@ def test_a_label_that_training_never_saw_is_an_error():
         ("BIO", "B-a O B-a I-a I-a B-b"),
         ("BIOES", "S-a O B-a I-a E-a S-b"),
         ("BILOU", "U-a O B-a I-a L-a U-b"),
+        ("BIO _", "B_a O B_a I_a I_a B_b"),
         ("runs", "a O a a a b"),
     ],
 )
@@ -46,6 +47,13 @@ def test_schemes_are_recognised_read_and_written(scheme, tags):
     assert scheme_of(set(tags.split())) == scheme
     assert to_spans(tags.split(), scheme) == spans
     assert to_tags(spans, 6, scheme) == tags.split()
+
+
+def test_bare_tags_mark_spans_too():
+    tags = ["B", "I", "O", "B", "B"]
+    spans = to_spans(tags, scheme_of(tags))
+    assert [span[:2] for span in spans] == [(0, 2), (3, 4), (4, 5)]
+    assert to_tags(spans, 5, scheme_of(tags)) == tags
 
 
 @given(st.integers(0, 10**6), st.integers(0, 4))

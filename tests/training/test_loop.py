@@ -10,7 +10,9 @@ from samples import write_shapes
 
 import netloupe
 from netloupe import UserError
+from netloupe.data import examples
 from netloupe.data.examples import Ragged
+from netloupe.data.text import ForgetWords
 from netloupe.nn.convolutional import convolutions
 from netloupe.settings import Settings
 from netloupe.training import budget
@@ -25,6 +27,18 @@ def test_an_epoch_has_every_example_once_in_even_batches(lengths, count):
     found = list(batches(Ragged([[0] * n for n in lengths], 0), count))
     assert sorted(torch.cat(found).tolist()) == list(range(len(lengths)))
     assert (len(found), max(map(len, found)) - min(map(len, found)) <= 1) == (count, True)
+
+
+def test_a_batch_in_pieces_trains_like_a_whole_one(monkeypatch, bookings, tmp_path):
+    monkeypatch.setattr(ForgetWords, "__call__", lambda _, inputs: inputs)
+    losses = []
+    for most in (10**6, 100):
+        monkeypatch.setattr(examples, "MOST_TOKENS", most)
+        run = netloupe.train(
+            "tag", bookings, out=tmp_path / str(most), epochs=1, size=32, dropout=0, quiet=True
+        )
+        losses.append(run.history["steps"]["loss"])
+    assert losses[0] == pytest.approx(losses[1], 1e-3)
 
 
 def test_the_optimiser_is_torchs_adamw_after_torchs_clipping():

@@ -49,12 +49,10 @@ def validation_scores(run: Run) -> None:
 
 
 def training_result(run: Run, data: Path) -> None:
-    from netloupe.data.parts import find_parts
-
     validation_scores(run)
     folder = shlex.quote(str(run.path))
     print(printable(f"Saved in {run.path}. Next:\n  netloupe explore {folder}"))
-    if "test" in find_parts(data):
+    if "test" in run.job.pair.parts(data):
         print(printable(f"  netloupe evaluate {folder} {shlex.quote(str(data))}"))
 
 

@@ -37,7 +37,8 @@ class ImageAugmentation:
         if not self.undecided:
             return None
         labels = targets[torch.arange(len(targets))][0]
-        counts = labels[labels >= 0].bincount(minlength=2)  # below 0: a label new to the model
+        classes = answers(inputs[torch.arange(1)]).shape[-1]
+        counts = labels[labels >= 0].bincount(minlength=classes)  # below 0: an unseen label
         if counts.min() < _FEWEST_TESTED:
             self.undecided = False
             return None
@@ -45,8 +46,8 @@ class ImageAugmentation:
         order = torch.randperm(len(labels))
         chosen = torch.cat([order[labels[order] == label][:each] for label in range(len(counts))])
         batches = [inputs[indices][0] for indices in chosen.split(128)]
-        plain = torch.cat([answers((batch,)) for batch in batches])
-        mirrored = torch.cat([answers((batch.flip(-1),)) for batch in batches])
+        plain = torch.cat([answers((batch,)) for batch in batches]).argmax(-1)
+        mirrored = torch.cat([answers((batch.flip(-1),)) for batch in batches]).argmax(-1)
         safe = mirroring_is_safe(labels[chosen], plain, mirrored)
         self.undecided = safe is None
         if safe:
@@ -61,7 +62,7 @@ def mirroring_is_safe(labels: Tensor, plain: Tensor, mirrored: Tensor) -> bool |
     A model that cannot yet tell "left" from "right" loses nothing by mirroring either, so every
     class must first be told from its nearest rival.
     """
-    classes = int(max(labels.max(), plain.max())) + 1
+    classes = int(labels.max()) + 1
     confusion = (labels * classes + plain).bincount(minlength=classes**2).view(classes, classes)
     right = confusion.diagonal().clone()
     rival = confusion.fill_diagonal_(0).amax(1)
@@ -73,7 +74,7 @@ def mirroring_is_safe(labels: Tensor, plain: Tensor, mirrored: Tensor) -> bool |
 
 
 def shift_and_flip(pictures: Tensor, shift: float, flip: bool) -> Tensor:
-    """Crops that move each picture by up to `shift` of a side, repeating its edge, in one gather."""
+    """Crops that move each picture by up to `shift` of a side, and repeat its edge."""
     batch, channels, height, width = pictures.shape
 
     def positions(side: int) -> Tensor:

@@ -15,6 +15,7 @@ from netloupe.errors import UserError
 from netloupe.settings import Settings
 
 Batch = tuple[Tensor, ...]
+MOST_TOKENS = 8192  # in one pass through a network, padding included
 
 
 class Example(NamedTuple):
@@ -68,6 +69,18 @@ class Ragged:
         return self.flat[where], lengths
 
 
+def by_length(rows: Rows, indices: Tensor, most: int) -> Iterator[Tensor]:
+    """The indices in batches of similar length, of at most `most` rows and MOST_TOKENS in all."""
+    if rows.lengths is None:
+        yield from indices.split(most)
+        return
+    order, start = indices[rows.lengths[indices].argsort(descending=True, stable=True)], 0
+    while start < len(order):
+        size = max(1, min(most, MOST_TOKENS // max(1, int(rows.lengths[order[start]]))))
+        yield order[start : start + size]
+        start += size
+
+
 class Augmentation(Protocol):
     def __call__(self, inputs: Batch) -> Batch:
         """A training batch, changed at random."""
@@ -86,7 +99,7 @@ class Kind(Protocol):
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Self:
         """Decide how to decode, from a quick look at the raw inputs."""
 
-    def find_inputs(self, data: Path) -> list[Any]:
+    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
         """The raw inputs in a file or folder, which need have no targets."""
 
     def decode(self, input: Any) -> Any:

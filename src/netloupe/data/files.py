@@ -7,7 +7,7 @@ from pathlib import Path
 
 import charset_normalizer
 
-from netloupe.errors import UserError
+from netloupe.errors import UserError, log
 
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
 
@@ -33,4 +33,6 @@ def read_lines(path: Path) -> list[str]:
     text = charset_normalizer.from_path(path, cp_isolation=encodings).best()
     if text is None:
         raise UserError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    if text.encoding == "cp1252" and not text.raw.isascii():
+        log.warning(f"{path} is not UTF-8, so it was read as Windows-1252.")
     return re.split(r"\r\n|\r|\n", str(text).rstrip())

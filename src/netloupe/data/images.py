@@ -89,7 +89,7 @@ class Images:
         down, across = (max(1, round(side * scale)) for side in (height, width))
         return cls(3 if colour else 1, down, across, white)
 
-    def find_inputs(self, data: Path) -> list[str]:
+    def find_inputs(self, data: Path, *columns: str | None) -> list[str]:
         paths = [p for p in walk(data) if suffix(p) in SUFFIXES] if data.is_dir() else [str(data)]
         if not paths:
             raise UserError(f"{data} has no images in or below it.")

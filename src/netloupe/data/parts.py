@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import random
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 
 from netloupe.data.files import entries
@@ -16,14 +17,14 @@ _PARTS = {
     **dict.fromkeys(["valid", "val", "dev", "validation", "testa"], "valid"),
     **dict.fromkeys(["test", "testing", "testb"], "test"),
 }
-_PART_WORD = re.compile(rf"(?<![a-z])({'|'.join(_PARTS)})(?![a-z])")
 FEWEST_GROUPS = 5
 
 
-def find_parts(data: Path) -> dict[str, Path]:
+def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
     """The parts that a folder holds, by names such as `train`, `dev.txt` or `eng.testb`.
 
-    Only names are looked at, so no part is opened. Empty if `data` is itself one part.
+    A file can be a part only if it has one of `suffixes`. Only names are looked at, so no part is
+    opened. The result is empty if `data` is itself one part.
     """
     if not data.exists():
         raise UserError(f"{data} does not exist. Check the path.")
@@ -31,34 +32,47 @@ def find_parts(data: Path) -> dict[str, Path]:
         return {}
     families: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries(data):
-        if word := _PART_WORD.search(entry.name.lower()):
-            family = _PART_WORD.sub("*", entry.name.lower(), count=1)
-            family = "*." if family.startswith("*.") else family  # whatever the extension
-            families[family][_PARTS[word[0]]].append(Path(entry.path))
+        stem, suffix = os.path.splitext(name := entry.name.lower())
+        if suffix in suffixes and not entry.is_dir():
+            name = stem
+        elif not (entry.is_dir() or (suffixes and suffix[1:] in ("", *_PARTS))):
+            continue
+        for word, part in _PARTS.items():
+            for found in re.finditer(word, name):
+                family = f"{name[: found.start()]}*{name[found.end() :]}"
+                families[family][part].append(Path(entry.path))
     if not families:
         return {}
-    pattern, found = max(families.items(), key=lambda item: (len(item[1]), -len(item[0])))
-    for part, paths in found.items():
+    pattern, members = max(families.items(), key=lambda item: (len(item[1]), -len(item[0])))
+    if len(members) == 1 and not (pattern == "*" and _is_data_set(next(iter(members.values()))[0])):
+        return {}
+    for part, paths in members.items():
         if len(paths) > 1:
             raise UserError(f"{listing(paths)} could each be the {part} part. Name the one to use.")
-    parts = {part: paths[0] for part, paths in found.items()}
-    if len(parts) > 1 or (pattern.partition(".")[0] == "*" and _is_data_set(*parts.values())):
-        return parts
-    return {}
+    return {part: paths[0] for part, paths in members.items()}
 
 
 def _is_data_set(path: Path) -> bool:
     """A lone `train` or `valid` folder that is full of pictures is a class, not a part."""
-    if not path.is_dir():
+    inside = entries(path) if path.is_dir() else None
+    if inside is None or any(entry.name.lower() == "seq.in" for entry in inside):
         return True
-    inside = entries(path)
-    folders = sum(entry.is_dir() for entry in inside)
-    return 2 * folders > len(inside) or any(entry.name.lower() == "seq.in" for entry in inside)
+    if 2 * sum(entry.is_dir() for entry in inside) <= len(inside):
+        return False
+    others = [
+        e.name for e in entries(path.parent) if e.is_dir() and e.name not in (path.name, "runs")
+    ]
+    if others:
+        raise UserError(
+            f"{path} may be a part of the data, or a class beside {listing(others)}. Give its path "
+            "if it is a part, or rename it if it is a class."
+        )
+    return True
 
 
-def choose_part(data: Path, *wanted: str) -> Path:
+def choose_part(data: Path, suffixes: Collection[str], *wanted: str) -> Path:
     """The first of the wanted parts that `data` has, or `data` itself if it has no parts."""
-    parts = find_parts(data)
+    parts = find_parts(data, suffixes)
     for part in wanted:
         if part in parts:
             return parts[part]

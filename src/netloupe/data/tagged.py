@@ -12,10 +12,10 @@ from pathlib import Path
 
 from netloupe.data.examples import Example
 from netloupe.data.files import entries, read_lines
-from netloupe.errors import UserError
+from netloupe.errors import UserError, listing
 
-PREFIXED = re.compile(r"([BIESLU])-(.+)", re.IGNORECASE)
-_SUFFIXES = {".conll", ".conllu", ".txt", ".tsv", ".bio", ".iob", ".iob2"}
+PREFIXED = re.compile(r"([BIESLU])[-_](.+)", re.IGNORECASE)
+SUFFIXES = {".conll", ".conllu", ".txt", ".tsv", ".bio", ".iob", ".iob2", ".csv"}
 _COMMENT = re.compile(r"# ?\w[\w.]* ?=.|# new(doc|par)\b")
 _HEADER = re.compile(r"(words?|tokens?|form|text)\s(.*\s)?(\w*tags?|labels?|ner|slots?)", re.I)
 _SPACES = re.compile(r"[ \t]+")
@@ -35,7 +35,15 @@ def read_tagged(data: Path, word: str | None = None, tag: str | None = None) -> 
         examples = list(_aligned(named["seq.in"], named["seq.out"]))
     else:
         if data.is_dir():
-            paths = [p for p in paths if p.suffix.lower() in _SUFFIXES and not _is_notice(p)]
+            paths = [p for p in paths if p.suffix.lower() in SUFFIXES and not _is_notice(p)]
+            tests = [
+                path.name for path in paths if re.search("(?<!la)(?<!con)test", path.name.lower())
+            ]
+            if 0 < len(tests) < len(paths):
+                raise UserError(
+                    f"{data} mixes {listing(tests)} with other files. Name the file to use, or "
+                    "call the parts train, valid and test."
+                )
         examples = [example for path in paths for example in _columns(path, word, tag)]
     if not examples:
         raise UserError(
@@ -49,25 +57,34 @@ def is_tagged(data: Path) -> bool:
     """Whether `data` holds tags, and is not plain text with a sentence on each line."""
     if data.is_dir():
         return (data / "seq.out").exists() or not (data / "seq.in").exists()
-    if data.suffix.lower() in _SUFFIXES - {".txt", ".tsv"}:
+    if data.suffix.lower() in SUFFIXES - {".txt", ".tsv", ".csv"}:
         return True
-    lines = [line for line in read_lines(data) if line.strip()]
-    rows = map(_cutter(lines), lines)
-    return _marks_spans([row[-1] if len(row) > 1 else "" for row in rows])
+    lines = [line.strip() for line in read_lines(data)]
+    rows = list(map(_cutter(lines), filter(None, lines)))
+    is_regular = (
+        len(rows) > 9 and "" in lines and {len(row) for row in rows} == {max(2, len(rows[0]))}
+    )
+    return is_regular or _marks_spans([row[-1] if len(row) > 1 else "" for row in rows])
 
 
 def _marks_spans(column: Sequence[str]) -> bool:
     """Whether most of a column is O, B-label, I-label and the like."""
     counts = Counter(column)
-    tags = [cell for cell in counts if cell in ("O", "o") or PREFIXED.fullmatch(cell)]
+    tags = [cell for cell in counts if cell in ("O", "o", "B", "I") or PREFIXED.fullmatch(cell)]
     return 2 * sum(counts[tag] for tag in tags) > len(column)
 
 
 def _cutter(lines: Sequence[str]) -> Callable[[str], list[str]]:
     """Cuts a line into columns. In CoNLL a quotation mark is a word; a spreadsheet quotes."""
     filled = [line for line in lines if line]
-    for separator, marker in ((";", ";"), (",", ","), ("\t", '"\t"')):
-        if sum(marker in line for line in filled) > 0.9 * len(filled):
+
+    def is_usual(marker: str) -> bool:
+        return sum(marker in line for line in filled) > 0.9 * len(filled)
+
+    if is_usual('"\t"'):
+        return partial(_cells, "\t")
+    for separator in () if is_usual("\t") else ";,":
+        if is_usual(separator):
             return partial(_cells, separator)
     return lambda line: re.split(r" *\t[ \t]*", line) if "\t" in line else _split(line)
 
@@ -118,19 +135,26 @@ def _columns(path: Path, word: str | None, tag: str | None) -> Iterator[Example]
                 )
     documents = [document for document, rows in zip(documents, sentences, strict=True) if rows]
     sentences = [rows for rows in sentences if rows]
-    numbered = count > 2 and all(re.match(r"[01]\b", rows[0][1][0]) for rows in sentences)
-    conllu = numbered and count == 10
+    conllu = count == 10 and all(rows[0][1][0] in ("1", "1-2", "1-3") for rows in sentences)
     if conllu:  # its ranges (1-2) and empty nodes (1.1) are not words
         sentences = [[row for row in rows if row[1][0].isdigit()] for rows in sentences]
     columns = list(zip(*(row for rows in sentences for _, row in rows), strict=True))
     of_spans = [i for i, column in enumerate(columns) if _marks_spans(column)]
     tag_at = _column(path, tag, count, 3 if conllu else max(of_spans, default=count - 1))
-    word_at = _column(path, word, count, 1 if numbered or tag_at == 0 else 0)
+    others = [i for i in range(count) if i != tag_at]
+    worded = [i for i in others if not _is_numbering([[row[i] for _, row in s] for s in sentences])]
+    word_at = _column(path, word, count, (worded or others)[0])
     checked = _check_tags(path, [[(n, row[tag_at]) for n, row in rows] for rows in sentences])
     for rows, tags, document in zip(sentences, checked, documents, strict=True):
         words = [row[word_at] for _, row in rows]
         group = (str(path), document) if document else None
         yield Example(words, tags, f"{path}, line {rows[0][0]}", group)
+
+
+def _is_numbering(column: list[list[str]]) -> bool:
+    """Whether a column, given by sentence, counts the words or names their sentence or document."""
+    counts = all(cell.isdecimal() for cells in column for cell in cells)
+    return counts or (all(len(set(cells)) == 1 for cells in column) and max(map(len, column)) > 1)
 
 
 def _blocks(path: Path) -> tuple[list[list[Row]], list[int]]:

@@ -85,10 +85,10 @@ class Text:
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Text:
         return cls()
 
-    def find_inputs(self, data: Path) -> list[Any]:
+    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
         """The words of tagged sentences, or else each line of a text file."""
         if is_tagged(data):
-            return [example.input for example in read_tagged(data)]
+            return [example.input for example in read_tagged(data, *columns)]
         lines = read_lines(data / "seq.in" if data.is_dir() else data)
         return [] if lines == [""] else lines
 

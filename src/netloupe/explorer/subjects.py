@@ -12,9 +12,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from netloupe.data.examples import Example, decode_all
-from netloupe.data.parts import choose_part
 from netloupe.errors import UserError, log
-from netloupe.tasks.jobs import find_pair
 from netloupe.training.folder import Saved
 from netloupe.training.prepare import digest
 
@@ -58,7 +56,7 @@ class RunSubject:
         self.part = (
             run.origin.part
             if data is None or self.has_own_data
-            else choose_part(data, "valid", "test")
+            else run.job.pair.part(data, "valid", "test")
         )
         self.no_examples = (
             "This page holds no examples from the data. Export it with --data to add them."
@@ -87,8 +85,7 @@ class RunSubject:
         return self._decoded(self._read())
 
     def _read(self) -> list[Example]:
-        pair = find_pair(self.job.task.name, self.job.kind.name)
-        return pair.read(self.part, *self.run.origin.columns)
+        return self.job.pair.read(self.part, *self.run.origin.columns)
 
     def _decoded(self, found: list[Example]) -> list[Example]:
         examples = []
@@ -99,7 +96,7 @@ class RunSubject:
             else:  # a page may be shared, so it names files without the folders above the data
                 source = example.source.removeprefix(str(self.part.parent)).lstrip("/\\")
                 source = example.source if self.part.parent == Path() else source
-                examples.append(example._replace(input=value, source=source))
+                examples.append(Example(value, example.target, source))
         return examples
 
     def _held_out(self) -> list[Example] | None:
@@ -141,7 +138,7 @@ class RunSubject:
                     f"There is no example {index!r}. This page has {len(self.examples)}."
                 )
             value, truth, source, _ = self.examples[index]
-            facts = {"truth": truth, "source": source}
+            facts = {"truth": self.job.task.tidy(truth), "source": source}
         elif self.first is not None:
             value = self.first
         else:

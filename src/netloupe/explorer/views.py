@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from netloupe.errors import UserError
@@ -15,7 +14,7 @@ from netloupe.explorer.subjects import RunSubject, Subject
 from netloupe.nn import Recurrent
 from netloupe.nn.printing import MATHML, equations
 from netloupe.probe.trace import Seen, trace
-from netloupe.training.scoring import Encoded, confusions, judge
+from netloupe.training.scoring import Encoded, confusions
 
 Params = Mapping[str, Any]
 MOST_MISTAKES = 24
@@ -105,7 +104,7 @@ def mistakes(subject: RunSubject, params: Params) -> dict[str, Any]:
             {
                 **mistake,
                 "input": job.kind.show(value),
-                "truth": truth,
+                "truth": job.task.tidy(truth),
                 "source": source,
                 "answer": answer,
             }
@@ -122,27 +121,23 @@ def mistakes(subject: RunSubject, params: Params) -> dict[str, Any]:
 
 @lru_cache(maxsize=4)
 def _judged(subject: RunSubject) -> tuple[list[list[Any]], list[dict[str, Any]]]:
-    job, examples = subject.job, subject.examples
+    job, examples, task = subject.job, subject.examples, subject.job.task
     data = Encoded(job, examples)
-    predictions = judge(job, data).predictions
-    indices = [
-        i
-        for i, (example, prediction) in enumerate(zip(examples, predictions, strict=True))
-        if job.task.score([example.target], [prediction])["accuracy"] < 1
-    ]
+    predictions: list[Any] = [None] * len(examples)
     wrong: list[dict[str, Any]] = []
-    for i, row in zip(indices, torch.tensor(indices, dtype=torch.long).split(1), strict=False):
-        targets = data.targets[row]
-        count = job.task.count(targets)  # zero if training never saw the label
-        loss = count * float(job.task.loss(job.run(data.inputs[row]), targets)) if count else None
-        wrong.append(
-            {
-                "example": i,
-                "loss": loss,
-                "pairs": job.task.pairs(examples[i].target, predictions[i]),
-            }
-        )
-    wrong.sort(key=lambda mistake: -(mistake["loss"] or 0))
+    for indices, outputs in job.outputs(data.inputs):
+        order, targets = indices.tolist(), data.targets[indices]
+        answers = task.decode(job.kind, outputs, [examples[i].input for i in order])
+        for row, (i, answer) in enumerate(zip(order, answers, strict=True)):
+            truth, predictions[i] = examples[i].target, answer["prediction"]
+            if task.tidy(truth) != predictions[i]:
+                own = tuple(tensor[row, None] for tensor in targets)
+                count = task.count(own)  # zero if training never saw the label
+                loss = count * float(task.loss(outputs[row, None], own)) if count else 0
+                wrong.append(
+                    {"example": i, "loss": loss, "pairs": task.pairs(truth, predictions[i])}
+                )
+    wrong.sort(key=lambda mistake: (-mistake["loss"], mistake["example"]))
     return confusions(job, examples, predictions), wrong
 
 

@@ -7,13 +7,14 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, overload
 
 from netloupe.nn.equations import OPERATIONS, CellError, Size, Value, apply, ordered, rewrite
 from netloupe.nn.printing import MATHML, equations
 
 MAX_OPERATIONS = 400
+MASK = "dropout mask"
 LEAVES = ("input", "state", "reset", "weight", "constant")
 Equations = Callable[..., Mapping[str, Value]]
 
@@ -102,9 +103,12 @@ class Cell:
     def with_reset(self) -> Cell:
         """This cell with a second input, `reset`, that zeroes the states before the step."""
         reset = Value("reset", size=1)
-        values = rewrite(
-            self.values, lambda v: apply("if_at_most", reset, 0, v, 0) if v.op == "state" else v
-        )
+
+        def rule(value: Value) -> Value:
+            is_memory = value.op == "state" and value.name != MASK
+            return apply("if_at_most", reset, 0, value, 0) if is_memory else value
+
+        values = rewrite(self.values, rule)
         return replace(self, values=values)
 
     def with_dropout(self) -> Cell:
@@ -114,8 +118,9 @@ class Cell:
         not where it is carried on, so a GRU's memory is never zeroed.
         """
         first, size = next(iter(self.states.items()))
-        mask = Value("state", name="dropout mask", size=size)
+        mask = Value("state", name=MASK, size=size)
 
+        @cache
         def carries(value: Value) -> bool:
             if value.op == "state":
                 return value.name == first

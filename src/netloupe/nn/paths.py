@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
+from netloupe.nn.compiler import threads  # noqa: F401 - it must be loaded to notice a fork
 from netloupe.nn.loop import run_loop
 from netloupe.nn.sequences import Call, Result, check_lengths
 from netloupe.nn.wiring import Wiring

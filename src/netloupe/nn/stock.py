@@ -62,6 +62,8 @@ class _Stock(Recurrent, nn.RNNBase):
 
     def __init__(self, *arguments: Any, recurrent_dropout: float = 0.0, **keywords: Any) -> None:
         self._adopt(self.twin(*arguments, **keywords), recurrent_dropout)
+        if type(self).reset_parameters is not Recurrent.reset_parameters:  # a subclass's own start
+            self.reset_parameters()
 
     def _adopt(self, layer: nn.RNNBase, recurrent_dropout: float = 0.0) -> None:
         """Take over the layer's settings and hooks, and its very `Parameter` objects."""

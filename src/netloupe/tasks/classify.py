@@ -84,18 +84,21 @@ class Classify:
     def guess(self, value: Any) -> str:
         return self.commonest
 
+    def tidy(self, truth: str) -> str:
+        return self._labels.spell(truth)
+
     def unseen(self, truths: Sequence[str]) -> list[str]:
         return self._labels.unseen(truths)
 
     def score(self, truths: Sequence[str], predictions: Sequence[str | None]) -> dict[str, float]:
-        truths = [self._labels.spell(truth) for truth in truths]
+        truths = [self.tidy(truth) for truth in truths]
         right = Counter(t for t, p in zip(truths, predictions, strict=True) if t == p)
         either = Counter([*truths, *(p for p in predictions if p is not None)])
         f1 = [2 * right[label] / count for label, count in sorted(either.items())]
         return {"accuracy": right.total() / len(truths), "macro_f1": sum(f1) / len(f1)}
 
     def pairs(self, truth: str, prediction: str) -> list[tuple[str, str]]:
-        return [(self._labels.spell(truth), prediction)]
+        return [(self.tidy(truth), prediction)]
 
     def summary(self, prediction: Prediction) -> str:
         label = prediction["prediction"]

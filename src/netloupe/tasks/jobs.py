@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from netloupe.data import images
-from netloupe.data.examples import Batch, Example, Kind, Rows
+from netloupe.data import images, tagged
+from netloupe.data.examples import Batch, Example, Kind, Rows, by_length
 from netloupe.data.folders import read_class_folders
-from netloupe.data.tagged import read_tagged
+from netloupe.data.parts import choose_part, find_parts
 from netloupe.data.text import Text
 from netloupe.errors import UserError
 from netloupe.nn import Cell
@@ -22,13 +22,20 @@ from netloupe.tasks.classify import Classify
 from netloupe.tasks.tag import Tag
 from netloupe.tasks.task import Prediction, Task
 
-MOST_ROWS, MOST_TOKENS = 128, 8192  # in one batch of predictions
+MOST_ROWS = 128  # in one batch of predictions
 
 
 class Pair(NamedTuple):
     task: type[Task]
     kind: type[Kind]
     read: Callable[[Path, str | None, str | None], list[Example]]  # data, input and target columns
+    suffixes: Collection[str] = ()  # of the files that can be a whole part
+
+    def parts(self, data: Path) -> dict[str, Path]:
+        return find_parts(data, self.suffixes)
+
+    def part(self, data: Path, *wanted: str) -> Path:
+        return choose_part(data, self.suffixes, *wanted)
 
 
 def _read_image_folders(data: Path, input: str | None, target: str | None) -> list[Example]:
@@ -39,7 +46,7 @@ def _read_image_folders(data: Path, input: str | None, target: str | None) -> li
 
 PAIRS = [
     Pair(Classify, images.Images, _read_image_folders),
-    Pair(Tag, Text, read_tagged),
+    Pair(Tag, Text, tagged.read_tagged, tagged.SUFFIXES),
 ]
 
 
@@ -69,6 +76,10 @@ class Job:
         model.to(memory_format=torch.channels_last)
         return cls(task, kind, settings, cell, model)
 
+    @property
+    def pair(self) -> Pair:
+        return find_pair(self.task.name, self.kind.name)
+
     def batch(self, values: Sequence[Any]) -> Batch:
         return self.kind.encode(values)[torch.arange(len(values))]
 
@@ -81,7 +92,7 @@ class Job:
 
     def outputs(self, inputs: Rows) -> Iterator[tuple[Tensor, Tensor]]:
         """Each batch's indices and outputs."""
-        for indices in _by_length(inputs):
+        for indices in by_length(inputs, torch.arange(len(inputs)), MOST_ROWS):
             yield indices, self.run(inputs[indices])
 
     def predict(self, values: Sequence[Any]) -> list[Prediction]:
@@ -91,15 +102,3 @@ class Job:
             decoded = self.task.decode(self.kind, outputs, [values[i] for i in order])
             found.update(zip(order, decoded, strict=True))
         return [found[i] for i in range(len(values))]
-
-
-def _by_length(rows: Rows) -> Iterator[Tensor]:
-    """Batches of similar length, so that one long text does not pad a hundred short ones."""
-    if rows.lengths is None:
-        yield from torch.arange(len(rows)).split(MOST_ROWS)
-        return
-    order, start = rows.lengths.argsort(descending=True, stable=True), 0
-    while start < len(order):
-        size = max(1, min(MOST_ROWS, MOST_TOKENS // max(1, int(rows.lengths[order[start]]))))
-        yield order[start : start + size]
-        start += size

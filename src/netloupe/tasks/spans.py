@@ -2,7 +2,8 @@
 
 Inside the tagger every span is `B-label` followed by `I-label`s. A *scheme* is how the user's
 data writes spans: "BIO" (which covers IOB1), "BIOES", "BILOU", "runs" for bare labels among `O`s,
-or "words" for a bare label on every word, such as its part of speech.
+or "words" for a bare label on every word, such as its part of speech. The first three end in
+" _" where tags are spelled `B_label`, and in " bare" where they are only `B` and `I`.
 """
 
 from __future__ import annotations
@@ -25,10 +26,13 @@ class Span(NamedTuple):
 
 
 def scheme_of(tags: Collection[str]) -> str:
-    if not all(tag == "O" or PREFIXED.fullmatch(tag) for tag in tags):
+    marked = set(tags) - {"O"}
+    is_bare = "B" in marked and marked <= set("BIESLU") and bool({"I", "O"} & set(tags))
+    if not (is_bare or all(map(PREFIXED.fullmatch, marked))):
         return "runs" if "O" in tags else "words"
-    used = {tag[0] for tag in tags}
-    return "BIOES" if used & {"S", "E"} else "BILOU" if used & {"U", "L"} else "BIO"
+    used = {tag[0] for tag in marked}
+    name = "BIOES" if used & {"S", "E"} else "BILOU" if used & {"U", "L"} else "BIO"
+    return name + (" bare" if is_bare else " _" if {tag[1] for tag in marked} == {"_"} else "")
 
 
 def to_spans(tags: Sequence[str], scheme: str = "BIO") -> list[Span]:
@@ -39,8 +43,8 @@ def to_spans(tags: Sequence[str], scheme: str = "BIO") -> list[Span]:
         if tag == "O":
             is_open = False
             continue
-        if scheme in _PREFIXES and tag[1:2] == "-":
-            prefix, label = tag[0], tag[2:]
+        if scheme.startswith("B") and tag[1:2] in "-_":
+            prefix, label = tag[0], tag[2:] or "span"
         else:
             prefix, label = "S" if scheme == "words" else "I", tag
         if is_open and prefix in "IEL" and spans[-1].label == label:
@@ -53,11 +57,13 @@ def to_spans(tags: Sequence[str], scheme: str = "BIO") -> list[Span]:
 
 def to_tags(spans: Sequence[Span], length: int, scheme: str = "BIO") -> list[str]:
     tags = ["O"] * length
+    name, _, joint = scheme.partition(" ")
     for start, end, label in spans:
-        if scheme not in _PREFIXES:
+        if name not in _PREFIXES:
             tags[start:end] = [label] * (end - start)
             continue
-        alone, first, inside, last = (f"{prefix}-{label}" for prefix in _PREFIXES[scheme])
+        rest = "" if joint == "bare" else (joint or "-") + label
+        alone, first, inside, last = (prefix + rest for prefix in _PREFIXES[name])
         middle = [inside] * (end - start - 2)
         tags[start:end] = [alone] if end - start == 1 else [first, *middle, last]
     return tags

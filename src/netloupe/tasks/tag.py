@@ -143,6 +143,9 @@ class Tag:
         tags = [self.commonest.get(fold(word), self.tags[0]) for word in value.words]
         return to_tags(to_spans(tags), len(tags), self.scheme)
 
+    def tidy(self, truth: list[str]) -> list[str]:
+        return to_tags(self._spans(truth), len(truth), self.scheme)
+
     def unseen(self, truths: Sequence[list[str]]) -> list[str]:
         return self._labels.unseen(span.label for tags in truths for span in self._spans(tags))
 
@@ -155,8 +158,7 @@ class Tag:
             shared += len(set(true) & set(found))
             either += len(true) + len(found)
             if prediction is not None:
-                tags = to_tags(true, len(truth), self.scheme)
-                right += sum(a == b for a, b in zip(tags, prediction, strict=True))
+                right += sum(a == b for a, b in zip(self.tidy(truth), prediction, strict=True))
         return {"f1": 2 * shared / max(either, 1), "accuracy": right / sum(map(len, truths))}
 
     def pairs(self, truth: list[str], prediction: list[str]) -> list[tuple[str, str]]:

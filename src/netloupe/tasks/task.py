@@ -51,6 +51,9 @@ class Task(Protocol):
     def guess(self, value: Any) -> Any:
         """The baseline's prediction."""
 
+    def tidy(self, truth: Any) -> Any:
+        """A target as a right prediction would spell it."""
+
     def unseen(self, truths: Sequence[Any]) -> list[str]:
         """The labels among these that training never saw."""
 

@@ -37,8 +37,9 @@ class Clock:
             before = self.elapsed() + seconds
             needed = math.ceil((2 * before + WRAP_UP + LEAST_TRAINING) / 6) / 10
             raise UserError(
-                f"Starting up and reading the data take about {before:.0f} s, which leaves no time "
-                f"to train within {self.minutes:g} minutes. Give it --minutes {needed:g} or more."
+                f"Starting up, reading and validating take about {before:.0f} s, which leaves no "
+                f"time to train within {self.minutes:g} minutes. "
+                f"Give it --minutes {needed:g} or more."
             )
 
 

@@ -91,7 +91,7 @@ def _fields(instance: Any) -> dict[str, Any]:
 
 def _relative(path: Path, folder: Path) -> str:
     """Relative, so that a project can move as a whole. Windows has no such path between drives."""
-    path, folder = path.resolve(), folder.resolve()
+    folder = folder.resolve()
     return (Path(os.path.relpath(path, folder)) if path.drive == folder.drive else path).as_posix()
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 import math
+import random
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
-from netloupe.data.examples import Rows
+from netloupe.data.examples import Rows, by_length
 from netloupe.errors import UserError, log
 from netloupe.tasks.jobs import Job
 from netloupe.training.budget import Budget, Clock, rate
@@ -21,6 +22,7 @@ from netloupe.training.scoring import Encoded, Judgement, judge
 AVERAGED_SHARE = 0.1  # the weights that are validated and kept average about this much of the run
 AVERAGE_EVERY = 4  # steps
 VALIDATING_SHARE = 0.08  # of the time, at most, when minutes are given
+TIMED_SAMPLE = 64
 POOL = 8  # batches whose examples are sorted by length together
 
 
@@ -40,11 +42,13 @@ class Loop:
         self.optimiser = Optimiser(self.model, settings, self.dtype)
         self.augment = job.kind.augmentation(settings)
         self.steps_in_epoch = math.ceil(len(train.inputs) / settings.batch_size)
+        self.validation_time = self._time_validation(clock) if clock.minutes else 0.0
+        clock.require(1.3 * self.validation_time)
         self.budget = Budget(clock, settings.epochs, self.steps_in_epoch)
         self.history = History()
         self.step = self.averaged_at = self.validated_at = 0
         self.loss = 0.0  # smoothed, for the progress bar
-        self.validation_time = self.time_validating = 0.0
+        self.time_validating = 0.0
         self.best: tuple[Judgement, dict[str, Tensor]] | None = None
 
     def run(self) -> Judgement:
@@ -75,7 +79,7 @@ class Loop:
     def _epoch(self) -> bool:
         """Whether it ran to its end with budget to spare."""
         settings, clock = self.job.settings, self.budget.clock
-        torch.manual_seed(settings.seed + (1 + self.step // self.steps_in_epoch) * 2**32 // 1021)
+        torch.manual_seed(random.Random(f"{settings.seed} {self.step}").getrandbits(32))
         for indices in batches(self.train.inputs, self.steps_in_epoch):
             progress, began = self.budget.progress(self.step), clock.elapsed()
             if progress >= 1 and self.step:
@@ -93,18 +97,27 @@ class Loop:
                 Step(epoch, loss, peak * rate(progress), norm, 0 < settings.clip < norm)
             )
             self.loss += (loss - self.loss) / min(self.step, 20)
-            self._keep_time(clock.elapsed() - began, len(indices))
+            step_time = (clock.elapsed() - began) * (self.step > 1)  # the first also compiles
+            self.budget.reserve = 1.3 * self.validation_time + 1.5 * step_time
             self.display.show(progress, self._describe)
         return self.budget.progress(self.step) < 1
 
     def _backpropagate(self, indices: Tensor) -> float:
-        inputs = [tensor.to(self.device) for tensor in self.augment(self.train.inputs[indices])]
-        targets = tuple(tensor.to(self.device) for tensor in self.train.targets[indices])
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32):
-            outputs = self.model(*inputs)
-        loss = self.job.task.loss(outputs.float(), targets, self.job.settings.label_smoothing)
-        loss.backward()
-        return loss.item()
+        """A batch with a very long example goes in pieces, or all would be padded to it."""
+        task, train, mean = self.job.task, self.train, 0.0
+        pieces = [(p, train.targets[p]) for p in by_length(train.inputs, indices, len(indices))]
+        counts = [task.count(targets) for _, targets in pieces]
+        halved = self.dtype != torch.float32
+        for (piece, targets), count in zip(pieces, counts, strict=True):
+            if count:
+                inputs = [tensor.to(self.device) for tensor in self.augment(train.inputs[piece])]
+                with torch.autocast(self.device.type, torch.bfloat16, enabled=halved):
+                    outputs = self.model(*inputs).float()
+                wanted = tuple(tensor.to(self.device) for tensor in targets)
+                loss = task.loss(outputs, wanted, self.job.settings.label_smoothing)
+                (loss := loss * (count / sum(counts))).backward()
+                mean += loss.item()
+        return mean
 
     @torch.no_grad()
     def _average(self) -> None:
@@ -115,12 +128,14 @@ class Loop:
             if average.is_floating_point():
                 average.lerp_(latest, weight)
 
-    def _keep_time(self, step_time: float, examples: int) -> None:
-        """Until a validation has been timed, take it to cost as much as training on that part."""
-        if not self.history.epochs and self.step > 1:  # the first step also compiles
-            guess = step_time / examples * len(self.valid.inputs)
-            self.validation_time = min(self.validation_time or guess, guess)
-        self.budget.reserve = 1.25 * self.validation_time + 2 * min(step_time, 0.25)
+    def _time_validation(self, clock: Clock) -> float:
+        """The seconds that a validation will take, from a sample. Its first try also compiles."""
+        examples = self.valid.examples
+        sample = Encoded(self.job, examples[:: math.ceil(len(examples) / TIMED_SAMPLE)])
+        for _ in range(2):
+            began = clock.elapsed()
+            judge(self.job, sample)
+        return (clock.elapsed() - began) * len(examples) / len(sample.examples)
 
     def _can_spare_a_validation(self) -> bool:
         clock = self.budget.clock
@@ -129,10 +144,10 @@ class Loop:
 
     def _validate(self) -> None:
         clock, headline = self.budget.clock, self.job.task.headline
-        began, self.validated_at = clock.elapsed(), self.step
+        began = clock.elapsed()
         self._average()
         result = judge(self.job, self.valid)
-        self.validation_time = clock.elapsed() - began
+        self.validation_time, self.validated_at = clock.elapsed() - began, self.step
         self.time_validating += self.validation_time
         if not math.isfinite(result.loss):
             return
@@ -150,9 +165,7 @@ class Loop:
 
     def _review_augmentation(self) -> None:
         if self.budget.left() > 4 * self.validation_time:
-            news = self.augment.review(
-                lambda batch: self.job.run(batch).argmax(-1), self.valid.inputs, self.valid.targets
-            )
+            news = self.augment.review(self.job.run, self.valid.inputs, self.valid.targets)
             if news:
                 self.display.say(news)
 
@@ -180,5 +193,5 @@ def batches(rows: Rows, count: int) -> Iterable[Tensor]:
 def _has_bfloat16(device: torch.device) -> bool:
     """Without the instructions it is emulated, and far slower than float32."""
     if device.type == "cpu":
-        return torch.cpu._is_avx512_bf16_supported()
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from netloupe.data.examples import Example, Kind, decode_all
-from netloupe.data.parts import choose_part, find_parts, hold_out
+from netloupe.data.parts import hold_out
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell, CellError, cells
 from netloupe.settings import Settings
@@ -85,8 +85,8 @@ def prepare(
     clock: Clock,
     display: Display,
 ) -> Prepared:
-    part = choose_part(data, "train")
-    valid_part = choose_part(valid, "valid") if valid else find_parts(data).get("valid")
+    part = pair.part(data, "train")
+    valid_part = pair.part(valid, "valid") if valid else pair.parts(data).get("valid")
     if valid_part and valid_part.resolve() == part.resolve():
         raise UserError(f"{part} cannot validate its own training. Leave out --valid.")
     found = pair.read(part, *columns)
@@ -116,7 +116,13 @@ def prepare(
     if cell is None and "cell" in chosen:
         cell = task.cell(settings.cell)
     validation = list(held.values())
-    origin = Origin(data, valid_part or part, columns, list(held), digest(kind, validation))
+    origin = Origin(
+        data.resolve(),
+        (valid_part or part).resolve(),
+        columns,
+        list(held),
+        digest(kind, validation),
+    )
     return Prepared(Job.build(task, kind, settings, cell), chosen, train, validation, origin)
 
 

@@ -48,7 +48,6 @@ def train(
         )
         job.model.to(place)
         encoded = Encoded(job, examples), Encoded(job, held)
-        clock.require()
         loop = Loop(job, *encoded, clock, display)
         best = loop.run()
     job.model.cpu()

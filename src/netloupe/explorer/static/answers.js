@@ -21,9 +21,9 @@ export function probabilityBars(probabilities, truth) {
  * @param {string[]} [truth] written in the same scheme as the prediction
  */
 export function taggedWords({ tokens, prediction }, truth = prediction) {
-  const label = (/** @type {string} */ tag) => tag.replace(/^[BIESLU]-/, "");
+  const label = (/** @type {string} */ tag) => tag.replace(/^[BIESLU][-_]|^[BI]$/, "") || "span";
   const continues = (/** @type {string[]} */ tags, /** @type {number} */ i) =>
-    label(tags[i]) === label(tags[i - 1]) && !/^[BSU]-/.test(tags[i]);
+    label(tags[i]) === label(tags[i - 1]) && !/^[BSU]([-_]|$)/.test(tags[i]);
   /** @type {{words: string[], tag: string, right: string}[]} */
   const runs = [];
   tokens.forEach((word, i) => {

@@ -48,13 +48,12 @@ class Compiled:
     def tape_size(self, tokens: int) -> int:
         return self.directions * tokens * self.plan.strides["tape"] + LINE
 
-    def checked(self, call: Call) -> tuple[Call, Work]:
+    def checked(self, call: Call) -> Call:
         """The call with dense tensors, each of exactly the shape that the code assumes."""
         x, layout, directions, parameters, states, reset, watch = call
         given = [parameter.shape for parameter in parameters]
         if given != self.shapes:
             raise RuntimeError(f"Expected parameters of shapes {self.shapes}, got {given}.")
-        work = divide(layout, directions, self.weights, threads.available())
         states = [
             state if state is None else _dense(state, directions, layout.batch, width)
             for state, width in zip(states, self.state_widths, strict=True)
@@ -62,7 +61,7 @@ class Compiled:
         x = _dense(x, *layout.positions, self.plan.x.width)
         reset = reset if reset is None else _dense(reset, directions, *layout.positions, 1)
         parameters = [parameter.contiguous() for parameter in parameters]
-        return Call(x, layout, directions, parameters, states, reset, watch), work
+        return Call(x, layout, directions, parameters, states, reset, watch)
 
     def __call__(
         self,
@@ -130,7 +129,8 @@ def forward(
 ) -> tuple[list[Tensor], Tensor | None, Work]:
     """The watched values and final states, and what `backward` needs. Tensors must be float32."""
     kernel = kernel_for(wiring, call, mode)
-    call, work = kernel.checked(call)
+    call = kernel.checked(call)
+    work = divide(call.layout, call.directions, kernel.weights, threads.available())
     watched = [_by_token(call, *call.layout.positions, width) for width in kernel.widths]
     finals = [empty(call.directions, call.layout.batch, width) for width in kernel.state_widths]
     if mode == "forward" and tape is None:
@@ -144,9 +144,10 @@ def backward(
 ) -> list[Tensor | None]:
     """From the gradients of `forward`'s results, those of x, the states and the parameters."""
     kernel = kernel_for(wiring, call, "backward")
-    call, _ = kernel.checked(call)
+    call = kernel.checked(call)
     x, states = call.x, len(call.states)
-    arriving = [gradient if gradient is None else gradient.contiguous() for gradient in gradients]
+    # Autograd has two ways to say zero: None, and a tensor with no memory behind it.
+    arriving = [g.contiguous() if g is not None and g.data_ptr() else None for g in gradients]
     for i, width in enumerate(kernel.widths):
         if arriving[i] is None:
             arriving[i] = empty(*call.layout.positions, width).zero_()

@@ -75,9 +75,7 @@ function sentenceBox(subject, seen) {
   };
   return card(
     "Your sentence",
-    offline
-      ? NEEDS_PYTHON
-      : "Change a word, and see which tags and gates change with it.",
+    offline ? NEEDS_PYTHON : "Change a word, and see which tags and gates change with it.",
     element(
       "form",
       { class: "row", onsubmit },

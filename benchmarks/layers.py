@@ -97,7 +97,9 @@ def contenders(step: Cell, shape: Shape, ragged: bool, mode: str) -> tuple[Runs,
         import jax_layers
 
         runs["jax"] = jax_layers.run(layer, x, lengths, training)
-    if stock:
+    if stock and lengths is not None and batch == 1:  # one sequence needs no packing
+        runs["torch"] = torch_run(stock, x.detach()[: lengths[0]], None, training)
+    elif stock:
         runs["torch"] = torch_run(stock, x, lengths, training)
     counts = torch.full((batch,), steps) if lengths is None else lengths
     if not training and step.name in onnx_layers.OPERATORS:

@@ -63,7 +63,7 @@ def test_every_gate_and_gradient_stacked_in_both_directions(name):
     compare(layer, x, random_state(layer, x), "unroll", lengths=[5, 1, 0, 3, 5, 2])
 
 
-@pytest.mark.parametrize(("steps", "batch"), [(1, 1), (1, 7), (9, 1), (3, 201), (12, 33)])
+@pytest.mark.parametrize(("steps", "batch"), [(1, 1), (1, 6), (1, 7), (9, 1), (3, 201), (12, 33)])
 def test_any_number_of_steps_and_sequences(layer, steps, batch):
     x = torch.randn(steps, batch, 5, requires_grad=True)
     for lengths in (None, torch.randint(1, steps + 1, (batch,))):

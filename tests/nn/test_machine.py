@@ -83,7 +83,8 @@ def test_nothing_past_an_arrays_end_is_touched_and_nothing_unwritten_is_used(
     layer, x = Recurrent(cells.peephole, inputs, hidden), torch.randn(3, batch, inputs)
     for parameter in layer.parameters():
         parameter.data = guarded(parameter.data)
-    monkeypatch.setattr(launch, "empty", lambda *shape: guarded(torch.full(shape, torch.nan)))
+    for allocator in ("empty", "scratch"):
+        monkeypatch.setattr(launch, allocator, lambda *shape: guarded(torch.full(shape, torch.nan)))
     check(layer, guarded(x).requires_grad_())
     check(layer, guarded(x[:1]).requires_grad_())
 

@@ -30,7 +30,8 @@ def walk(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
 def read_lines(path: Path) -> list[str]:
     """Only CR and LF end a line: Unicode's other line breaks turn up inside real text."""
     encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    text = charset_normalizer.from_path(path, cp_isolation=encodings).best()
+    # One word to a line looks like a mess to the library, so only the decoding may fail.
+    text = charset_normalizer.from_path(path, threshold=10, cp_isolation=encodings).best()
     if text is None:
         raise UserError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if text.encoding == "cp1252" and not text.raw.isascii():

@@ -47,6 +47,7 @@ def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
     if len(members) == 1 and not (pattern == "*" and _is_data_set(next(iter(members.values()))[0])):
         return {}
     for part, paths in members.items():
+        paths[:] = [path for path in paths if path.is_dir()] or paths  # train.csv lists train/
         if len(paths) > 1:
             raise UserError(f"{listing(paths)} could each be the {part} part. Name the one to use.")
     return {part: paths[0] for part, paths in members.items()}

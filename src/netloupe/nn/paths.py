@@ -55,7 +55,7 @@ def choose(x: Tensor, others: Sequence[Tensor | None]) -> Path:
     for tensor in (x, *others):
         if tensor is None:
             continue
-        if type(tensor) not in _PLAIN_TYPES or tensor.layout != torch.strided:
+        if type(tensor) not in _PLAIN_TYPES:
             return Path("loop", f"the kernel cannot read a {type(tensor).__name__}")
         if not tensor.is_cpu or tensor.dtype != torch.float32:
             given = f"{tensor.dtype} on {tensor.device}"

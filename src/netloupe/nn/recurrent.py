@@ -198,7 +198,7 @@ class Recurrent(nn.Module):
         states = self._initial(state, layout.batch, unbatched)
         resets = None if reset is None else self._resets(reset, x, layout, unbatched)
         output, ways = self.cell.output, self.directions
-        watch = (output, *(name for name in gates if name != output))
+        watch = tuple(dict.fromkeys((output, *gates)))
         finals, seen = [], []
         for depth, wiring in enumerate(self._wirings):
             if depth:
@@ -208,10 +208,12 @@ class Recurrent(nn.Module):
             watched, last = self._execute(wiring, call)
             x = watched[0]
             finals.append(last[: len(states)])
-            seen.append(dict(zip(watch, watched, strict=True)))
+            seen.append(watched)
         final = finals[0] if len(finals) == 1 else [torch.cat(s) for s in zip(*finals, strict=True)]
         values = {
-            name: torch.cat([_by_direction(layer[name], layout, ways) for layer in seen])
+            name: torch.cat(
+                [_by_direction(layer[watch.index(name)], layout, ways) for layer in seen]
+            )
             for name in gates
         }
         if unbatched:

@@ -87,8 +87,9 @@ class Call(NamedTuple):
     watch: tuple[str, ...]
 
     def needs_gradients(self) -> bool:
-        tensors = *self.parameters, self.x, *self.states
-        return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+        return torch.is_grad_enabled() and any(
+            t is not None and t.requires_grad for t in (*self.parameters, self.x, *self.states)
+        )
 
 
 Result = tuple[Sequence[Tensor], Sequence[Tensor]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from llvmlite import ir
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from netloupe.nn.compiler.kernel import Kernel
 
 
+@lru_cache(maxsize=64)
 def job_size(plan: Plan, steps: int, batch: int, tokens: int) -> int:
     """Floats of scratch that a job needs. `Job` cuts them up in this order."""
     per_token = plan.strides["block"] + (plan.strides["tape"] if plan.mode == "infer" else 0)
@@ -36,7 +38,7 @@ class Job:
         self.rank, self.ways = rank, ways
         self.direction, self.chunk = job // header.chunks, job % header.chunks
         self.table = header.table.pointer()
-        self.weights = header.packed.pointer() + self.direction * plan.packed_size
+        self.weights = header.packed.pointer() + self.direction * header.packed_size
         self.sums = header.sums.pointer() + job * plan.packed_size
         self.summed = Variable(f.int(0))  # whether the sums hold anything yet
         self.carry = header.scratch.pointer() + job * header.job_size
@@ -214,18 +216,24 @@ class Job:
             shape = rows, (columns + (machine.lanes - 1)) // machine.lanes, source.width
             add = add or not self.plan.backward
             kernel.call("multiply", *shape, a.start, a.row, 1, *b, *own, int(add), backwards)
-        with f.when(packed.equals(0)):
-            for block in () if self.plan.backward else product.blocks:
-                first, columns = self._share(block.rows, LINE)
-                w, stride = kernel.stored(block, self.direction)
-                operands = (
-                    *a[:2],
-                    w + first * stride,
-                    stride,
-                    c.start + (block.first + first),
-                    c.row,
-                )
-                kernel.call("multiply_unpacked", rows, columns, source.width, *operands)
+        if not self.plan.backward:
+            with f.when(packed.equals(0)):
+                for blocks in f.switch(
+                    f.int(backwards), {0: product.blocks, 1: product.blocks[::-1]}
+                ):
+                    for block in blocks:
+                        first, columns = self._share(block.rows, LINE)
+                        w, stride = kernel.stored(block, self.direction)
+                        operands = (
+                            *a[:2],
+                            w + first * stride,
+                            stride,
+                            c.start + (block.first + first),
+                            c.row,
+                        )
+                        kernel.call(
+                            "multiply_unpacked", rows, columns, source.width, *operands, backwards
+                        )
         self._wait()
 
     def _sum_gradients(self, tokens: Int) -> None:

@@ -121,7 +121,7 @@ class Kernel:
 
     def _pack(self, direction: Int) -> None:
         f, plan = self.f, self.plan
-        start = self.header.packed.pointer() + direction * plan.packed_size
+        start = self.header.packed.pointer() + direction * self.header.packed_size
         if plan.backward:
             self._move("pack", start, direction)
         else:

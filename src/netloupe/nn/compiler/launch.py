@@ -16,9 +16,9 @@ from torch import Tensor
 from netloupe.nn.compiler import threads
 from netloupe.nn.compiler.job import job_size
 from netloupe.nn.compiler.kernel import write_kernel
-from netloupe.nn.compiler.machine import Machine, host
+from netloupe.nn.compiler.machine import Machine, host, round_up
 from netloupe.nn.compiler.matrices import library
-from netloupe.nn.compiler.memory import empty
+from netloupe.nn.compiler.memory import empty, scratch
 from netloupe.nn.compiler.plan import LINE, Plan
 from netloupe.nn.compiler.work import Header, Work, divide
 from netloupe.nn.sequences import Call
@@ -44,6 +44,10 @@ class Compiled:
         self.shapes = list(wiring.shapes.values()) * directions
         self.widths = [wiring.value_widths[name] * directions for name in watch]
         self.state_widths = list(wiring.state_widths.values())
+        tensors = (
+            len(watch) + 2 * len(self.state_widths) + len(self.shapes) * (1 + self.plan.backward)
+        )
+        self._format = struct.Struct(f"{len(Header._fields) + tensors}q")
 
     def tape_size(self, tokens: int) -> int:
         return self.directions * tokens * self.plan.strides["tape"] + LINE
@@ -72,34 +76,26 @@ class Compiled:
         x_gradient: Tensor | None = None,
         sum_gradients: bool = False,
     ) -> None:
-        plan, layout, x = self.plan, call.layout, call.x
+        plan, layout = self.plan, call.layout
         jobs = self.directions * work.chunks
         each = job_size(plan, layout.steps, layout.batch, work.tokens)
         unpacked = work.unpacked and not plan.backward
-        packed = self.directions * plan.packed_size
-        memory = empty(packed + jobs * (each + plan.packed_size * sum_gradients) + LINE)
+        packed_size = round_up(plan.vector_width, LINE) if unpacked else plan.packed_size
+        own = self.directions * packed_size
+        sums = own + jobs * each
+        memory = scratch(sums + jobs * packed_size * sum_gradients + LINE)
         start = memory.data_ptr()
-        header = Header(
+        arguments = self._format.pack(  # in the order of work.Header
             *threads.team(work.threads),
-            together=work.together,
-            unpacked=unpacked,
-            chunks=work.chunks,
-            table=work.table.buffer_info()[0],
-            steps=layout.steps,
-            batch=layout.batch,
-            tokens=work.tokens,
-            positions=x.numel() // plan.x.width,
-            x=x.data_ptr(),
-            reset=_address(call.reset),
-            tape=_address(tape),
-            packed=start,
-            scratch=start + 4 * packed,
-            job_size=each,
-            x_gradient=_address(x_gradient),
-            sums=start + 4 * (packed + jobs * each) if sum_gradients else 0,
+            *(work.together, unpacked, work.chunks, work.table.buffer_info()[0]),
+            *(layout.steps, layout.batch, work.tokens, work.positions),
+            *(start, packed_size, start + 4 * own, each, (start + 4 * sums) * sum_gradients),
+            *[
+                0 if t is None else t.data_ptr()
+                for t in (call.x, call.reset, tape, x_gradient, *tensors)
+            ],
         )
-        numbers = *header, *map(_address, tensors)
-        self._run(struct.pack(f"{len(numbers)}q", *numbers), work.threads)
+        self._run(arguments, work.threads)
 
 
 _compiled = cache(Compiled)
@@ -109,19 +105,15 @@ def kernel_for(wiring: Wiring, call: Call, mode: str) -> Compiled:
     return _compiled(wiring, call.watch, call.directions, mode, host())
 
 
-def _address(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.data_ptr()
-
-
 def _dense(tensor: Tensor, *shape: int) -> Tensor:
     if tensor.shape != shape:
         raise RuntimeError(f"Expected a tensor of shape {shape}, got {tuple(tensor.shape)}.")
     return tensor.contiguous()
 
 
-def _by_token(call: Call, *shape: int) -> Tensor:
+def _by_token(work: Work, *shape: int) -> Tensor:
     """The kernel does not write to padding, which must be zero."""
-    return empty(*shape) if call.layout.lengths is None else empty(*shape).zero_()
+    return empty(*shape) if work.tokens == work.positions else empty(*shape).zero_()
 
 
 def forward(
@@ -131,7 +123,7 @@ def forward(
     kernel = kernel_for(wiring, call, mode)
     call = kernel.checked(call)
     work = divide(call.layout, call.directions, kernel.weights, threads.available())
-    watched = [_by_token(call, *call.layout.positions, width) for width in kernel.widths]
+    watched = [_by_token(work, *call.layout.positions, width) for width in kernel.widths]
     finals = [empty(call.directions, call.layout.batch, width) for width in kernel.state_widths]
     if mode == "forward" and tape is None:
         tape = empty(kernel.tape_size(work.tokens))
@@ -151,7 +143,7 @@ def backward(
     for i, width in enumerate(kernel.widths):
         if arriving[i] is None:
             arriving[i] = empty(*call.layout.positions, width).zero_()
-    of_x = _by_token(call, call.directions, *x.shape) if needed[0] else None
+    of_x = _by_token(work, call.directions, *x.shape) if needed[0] else None
     of_states = [
         empty(*state.shape) if state is not None and wanted else None
         for state, wanted in zip(call.states, needed[1:], strict=False)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from functools import cache, reduce
+from itertools import zip_longest
 from typing import NamedTuple
 
 from llvmlite import binding, ir
@@ -17,6 +18,7 @@ from netloupe.nn.compiler.machine import Machine
 
 SUMS_IN_FLIGHT = 8  # two multiply-add units, four cycles each
 DOTS = 4  # rows of an unpacked matrix that are read at once
+STRIP = 32  # rows of it that are read in order even when going backwards
 
 
 class Matrix(NamedTuple):
@@ -110,8 +112,8 @@ def _multiply_unpacked(module: ir.Module, machine: Machine) -> None:
     Each element is a dot product of two rows, so its vector of sums must be added across.
     """
     most_rows = machine.lanes // DOTS
-    with Function(module, "multiply_unpacked", "iiipipipi", machine.lanes) as f:
-        rows, outputs, depth, a, a_row, w, w_row, c, c_row = f.arguments
+    with Function(module, "multiply_unpacked", "iiipipipii", machine.lanes) as f:
+        rows, outputs, depth, a, a_row, w, w_row, c, c_row, backwards = f.arguments
 
         def tile(top: Int, height: int, left: Int) -> None:
             width = (outputs - left).at_most(DOTS)
@@ -129,19 +131,20 @@ def _multiply_unpacked(module: ir.Module, machine: Machine) -> None:
                 place = c + ((top + i) * c_row + left)
                 place.store(place.load(width) + own, width)
 
-        whole = rows - rows % most_rows
-        for left in f.range(0, outputs, DOTS):
-            for top in f.range(0, whole, most_rows):
-                tile(top, most_rows, left)
-            for top in f.range(whole, rows):
-                tile(top, 1, left)
+        heights = {height: height for height in range(1, most_rows + 1)}
+        for done in f.range(0, outputs, STRIP):
+            first = done.choose(backwards > 0, (outputs - 1) // STRIP * STRIP - done)
+            for left in f.range(first, (first + STRIP).at_most(outputs), DOTS):
+                for top in f.range(0, rows, most_rows):
+                    for height in f.switch((rows - top).at_most(most_rows), heights):
+                        tile(top, height, left)
 
 
 def _add_across(vectors: list[Vector]) -> Vector:
     """A vector whose lane i is the sum of all lanes of `vectors[i]`."""
     lanes = vectors[0].f.lanes
     for _ in range(lanes.bit_length() - 1):
-        pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+        pairs = zip_longest(vectors[::2], vectors[1::2], fillvalue=vectors[-1])
         vectors = [
             a.shuffle(b, range(0, 2 * lanes, 2)) + a.shuffle(b, range(1, 2 * lanes, 2))
             for a, b in pairs

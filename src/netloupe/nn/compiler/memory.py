@@ -3,11 +3,14 @@
 import ctypes
 import math
 import mmap
+import threading
 
 import torch
 from torch import Tensor
 
 HUGE_PAGE = 2 * 2**20
+MOST_KEPT = 128 * 2**20  # bytes
+_local = threading.local()
 _FLOAT = torch.empty(0, dtype=torch.float32, device="cpu")
 _ADVICE = getattr(mmap, "MADV_HUGEPAGE", None)  # Linux alone has it
 
@@ -25,3 +28,15 @@ def empty(*shape: int) -> Tensor:
         start, length = tensor.data_ptr() + skipped, (size - skipped) // HUGE_PAGE * HUGE_PAGE
         ctypes.pythonapi.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), _ADVICE)
     return tensor
+
+
+def scratch(floats: int) -> Tensor:
+    """Memory for one launch. A calling thread keeps its block, to save faulting in another."""
+    kept: Tensor | None = getattr(_local, "scratch", None)
+    if kept is not None and floats <= kept.numel():
+        return kept
+    _local.scratch = kept = None
+    block = empty(floats)
+    if 4 * floats <= MOST_KEPT:
+        _local.scratch = block
+    return block

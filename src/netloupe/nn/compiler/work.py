@@ -40,14 +40,15 @@ class Header(NamedTuple, Generic[N]):
     batch: N
     tokens: N  # those that are not padding
     positions: N  # the rows of x, padding included
+    packed: N
+    packed_size: N  # floats for each direction
+    scratch: N
+    job_size: N  # floats of scratch for each job
+    sums: N  # each job's gradients of the weights, laid out like the packed weights
     x: N
     reset: N
     tape: N
-    packed: N
-    scratch: N
-    job_size: N  # floats of scratch for each job
     x_gradient: N
-    sums: N  # each job's gradients of the weights, laid out like the packed weights
 
 
 class Work(NamedTuple):
@@ -58,6 +59,7 @@ class Work(NamedTuple):
 
     table: array[int]
     tokens: int
+    positions: int
     chunks: int
     threads: int
     together: bool
@@ -84,7 +86,7 @@ def _divide_padded(
     step, row = (1, steps) if batch_first else (batch, 1)
     order = sorted(range(batch), key=lengths.__getitem__, reverse=True)
     sequences = [(lengths[i], i * row, i) for i in order]
-    return _share(array("q", range(0, steps * step, step)), sequences, *how)
+    return _share(array("q", range(0, steps * step, step)), sequences, steps * batch, *how)
 
 
 @lru_cache(maxsize=16)
@@ -99,12 +101,13 @@ def _divide_packed(
     for length in range(len(sizes), 0, -1):
         lengths += [length] * (sizes[length - 1] - len(lengths))
     sequences = list(zip(lengths, range(sizes[0]), indices, strict=True))
-    return _share(array("q", accumulate(sizes[:-1], initial=0)), sequences, *how)
+    return _share(array("q", accumulate(sizes[:-1], initial=0)), sequences, tokens, *how)
 
 
 def _share(
     table: array[int],
     sequences: list[tuple[int, int, int]],
+    positions: int,
     directions: int,
     weights: int,
     threads: int,
@@ -132,4 +135,4 @@ def _share(
         first += len(share)
         tape += sum(length for length, _, _ in share)
     table.extend(bounds)
-    return Work(table, tokens, chunks, threads, together, unpacked)
+    return Work(table, tokens, positions, chunks, threads, together, unpacked)

@@ -3,7 +3,8 @@
     python benchmarks/layers.py training|inference|own|first-call|memory
                                 [--cell NAME]... [--shape T,B,I,H]...
 
-Needs `pip install jax` beside the dev extra. Each figure is the best of several rounds.
+Needs `pip install jax` beside the dev extra. Each time is the best of several rounds. `first-call`
+and `memory` need Linux.
 """
 
 import argparse
@@ -125,7 +126,7 @@ def speed(mode: str, names: list[str], shapes: list[Shape], forms: list[str]) ->
                 peers = "  ".join(f"{peer} {ms:.3f}" for peer, ms in times.items())
                 rate = operations / ours / 1e6
                 print(
-                    f"{name:13}{shape!s:21}{form:7}{ours:8.3f} ms "
+                    f"{name:16}{shape!s:21}{form:7}{ours:8.3f} ms "
                     f"{rate:4.0f} GFLOP/s {ratio:5.2f}x  {peers}",
                     flush=True,
                 )
@@ -147,7 +148,7 @@ def best_product(n: int = 2048) -> float:
 
 
 _FRESH = """
-import resource, sys, time, torch
+import re, sys, time, torch
 sys.path.append({examples!r})
 import netloupe.nn, own_cells
 from netloupe.nn import Recurrent, cells
@@ -158,11 +159,13 @@ def call(x):
         output = layer(x)[0]
         if output.requires_grad:
             output.sum().backward()
+def megabytes(field):
+    return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
 began = time.perf_counter()
 call(x[:2, :2])
-first, before = time.perf_counter() - began, resource.getrusage(0).ru_maxrss
+first, before = time.perf_counter() - began, megabytes("VmRSS")
 call(x)
-print(first, (resource.getrusage(0).ru_maxrss - before) / 1024)
+print(first, megabytes("VmHWM") - before)
 """
 
 

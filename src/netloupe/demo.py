@@ -110,7 +110,10 @@ def write_bookings(file: Path, count: int = 2000) -> None:
 
 
 def build_demo(folder: Path, report: Callable[[Run], None]) -> Explorer:
-    """Write the data and train both runs in `folder`, calling `report` after each."""
+    """Write the data and train both runs in `folder`, calling `report` after each.
+
+    The explorer holds all that it needs in memory, so the folder may then be deleted.
+    """
     digits, bookings = folder / "digits", folder / "bookings.conll"
     write_digits(digits)
     write_bookings(bookings)

@@ -20,6 +20,7 @@ def fitted(*sentences):
         ("john 's do n't", "John's don't", "John 's do n't"),
         ("boston denver", "Boston-Denver (low-cost)", "Boston - Denver ( low-cost )"),
         ("a", "pay $1,000.50 at 10:30, O'Brien", "pay $ 1,000.50 at 10:30 , O'Brien"),
+        ("5 10 pm", "5pm or 10:30 on b52", "5 pm or 10:30 on b52"),
         ("上海 六月", "我六月到上海。", "我 六月 到 上海 。"),
         ("a", "नमस्ते दुनिया", "नमस्ते दुनिया"),
     ],

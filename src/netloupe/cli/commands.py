@@ -182,7 +182,8 @@ def demo(html: Html = None, port: Port = None, no_browser: NoBrowser = False) ->
     if html is not None:
         check_page_path(html)
     with tempfile.TemporaryDirectory(prefix="netloupe-demo-") as folder:
-        _show(build_demo(Path(folder), output.validation_scores), None, html, port, no_browser)
+        page = build_demo(Path(folder), output.validation_scores)
+    _show(page, None, html, port, no_browser)
 
 
 def _show(

@@ -12,7 +12,7 @@ _PIECE = regex.compile(
     rf"{_LETTERS}(?:(?:[-'\u2019.:/@&]|(?<=\d),(?=\d)){_LETTERS})*|(?=\S)\X", regex.V1
 )
 _CLITIC = regex.compile(r"(?i)(?:n['\u2019]t|['\u2019]\w+)$")
-_PART = regex.compile(r"\w+|\W")
+_PART = regex.compile(r"\d+|[^\W\d]+|\W")
 _MOST_PIECES = 8
 
 
@@ -33,15 +33,16 @@ def tokenise(text: str, known: Callable[[str], bool]) -> list[Span]:
 
 
 def _open(match: regex.Match[str], known: Callable[[str], bool]) -> Iterator[Span]:
-    """An unknown compound falls apart if its parts are known: "John's", "Boston-Denver"."""
+    """An unknown compound falls apart if its parts are known: "John's", "Boston-Denver", "5pm"."""
     word, (start, end) = match[0], match.span()
-    if not word.isalnum() and not known(word):
+    if not word.isalpha() and not known(word):
         clitic = _CLITIC.search(word)
         if clitic and clitic.start() and (known(clitic[0]) or known(word[: clitic.start()])):
             yield from [(start, start + clitic.start()), (start + clitic.start(), end)]
             return
         parts = list(_PART.finditer(word))
-        if len(parts) > 1 and all(part[0].isalpha() and known(part[0]) for part in parts[::2]):
+        words = [part[0] for part in parts if part[0].isalnum()]
+        if len(words) > 1 and all(map(known, words)) and not all(map(str.isdecimal, words)):
             yield from [(start + part.start(), start + part.end()) for part in parts]
             return
     yield start, end

@@ -23,8 +23,8 @@ export function featureMaps(layers, besideInput) {
 /** @param {Layer} layer @param {number} room pixels across */
 function sheet({ name, type, values: { shape, data } }, room) {
   const [channels, height, width] = shape;
-  const side = channels <= 8 ? 96 : channels <= 32 ? 48 : 20; // pixels that a map aims for
-  const zoom = Math.max(1, Math.floor((side + 6) / Math.max(height, width)));
+  const side = channels <= 8 ? 96 : channels <= 32 ? 48 : 22; // pixels that a map aims for
+  const zoom = Math.max(1, Math.round(side / Math.max(height, width)));
   const gap = zoom > 3 ? 2 : 3; // in pixels of the page, so that coarse maps are not far apart
   const [stepX, stepY] = [width * zoom + gap, height * zoom + gap];
   const fitting = Math.max(1, Math.floor(room / stepX));

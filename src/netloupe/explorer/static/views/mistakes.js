@@ -115,7 +115,7 @@ function worst(subject, found, pair) {
           element("div", {}, `true: ${truth}`),
         ]
       : [taggedWords(answer, truth)];
-    content.push(element("div", { class: "soft" }, source));
+    content.push(element("div", { class: "soft source", title: source }, source));
     return canAnswer("inside", { subject: subject.index, example })
       ? link({ subject: subject.index, view: "inside", example }, { afresh: true }, content)
       : element("a", {}, content);

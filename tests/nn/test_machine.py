@@ -75,7 +75,10 @@ def guarded(tensor):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-@pytest.mark.parametrize(("inputs", "hidden", "batch"), [(5, 19, 1), (5, 19, 200), (300, 333, 3)])
+@pytest.mark.parametrize(
+    ("inputs", "hidden", "batch"),
+    [(5, 19, 1), (5, 19, 200), (300, 333, 3), (16, 48, 1), (48, 336, 100)],
+)
 def test_nothing_past_an_arrays_end_is_touched_and_nothing_unwritten_is_used(
     monkeypatch, inputs, hidden, batch
 ):

@@ -76,6 +76,14 @@ def test_lengths_are_torchs_packing(pair, dtype):
     assert_close(tensors(ours(x, lengths=lengths)), tensors((padded, state)))
 
 
+@pytest.mark.parametrize("lengths", [[2, 1], [0, 0]])
+def test_a_short_call_that_uses_the_weights_in_place(lengths):
+    layer, x = GRU(16, 32, 2, bidirectional=True), torch.randn(2, 2, 16, requires_grad=True)
+    fused = with_gradients(layer(x, lengths=lengths), [x, *layer.parameters()])
+    with plain_loop():
+        assert_close(fused, with_gradients(layer(x, lengths=lengths), [x, *layer.parameters()]))
+
+
 def test_a_subclass_chooses_its_own_start():
     class Own(GRU):
         def reset_parameters(self):

@@ -39,7 +39,7 @@ class Job:
         self.direction, self.chunk = job // header.chunks, job % header.chunks
         self.table = header.table.pointer()
         self.weights = header.packed.pointer() + self.direction * header.packed_size
-        self.sums = header.sums.pointer() + job * plan.packed_size
+        self.sums = header.sums.pointer() + job * header.packed_size
         self.summed = Variable(f.int(0))  # whether the sums hold anything yet
         self.carry = header.scratch.pointer() + job * header.job_size
         self.block = self.carry + header.batch.at_most(GROUP) * plan.strides["carry"]
@@ -71,7 +71,7 @@ class Job:
             self._wait()
         if self.plan.backward:
             with f.when(f.builder.and_(header.sums.differs(0), self.summed.get().equals(0))):
-                f.copy(self.sums, None, self.plan.packed_size)
+                f.copy(self.sums, None, header.packed_size)
 
     def _wait(self) -> None:
         self.kernel.wait(self.ways)
@@ -206,18 +206,24 @@ class Job:
         if product.source_gradient is not None:
             source, target = product.target_gradient, product.source_gradient
         a, c = self._matrix(source, token), self._matrix(target, token)
-        packed = f.int(1) if self.plan.backward else 1 - self.header.unpacked
-        with f.when(packed > 0):
+
+        def multiply(b: Matrix, start: int, depth: int, add: bool) -> None:
             first, columns = self._share(target.width, machine.panel)
-            b, own = (
-                m._replace(start=m.column(first, machine))
-                for m in (kernel.packed(self.weights, product), c)
+            b, own = (m._replace(start=m.column(first, machine)) for m in (b, c))
+            shape = rows, (columns + (machine.lanes - 1)) // machine.lanes, depth
+            kernel.call(
+                "multiply", *shape, a.start + start, a.row, 1, *b, *own, int(add), backwards
             )
-            shape = rows, (columns + (machine.lanes - 1)) // machine.lanes, source.width
-            add = add or not self.plan.backward
-            kernel.call("multiply", *shape, a.start, a.row, 1, *b, *own, int(add), backwards)
-        if not self.plan.backward:
-            with f.when(packed.equals(0)):
+
+        with f.when(self.header.unpacked.equals(0)):
+            b = kernel.packed(self.weights, product)
+            multiply(b, 0, source.width, add or not self.plan.backward)
+        with f.when(self.header.unpacked > 0):
+            if self.plan.backward:
+                for i, block in enumerate(product.blocks):
+                    b = Matrix(*kernel.stored(block, self.direction), machine.panel)
+                    multiply(b, block.first, block.rows, add or i > 0)
+            else:
                 for blocks in f.switch(
                     f.int(backwards), {0: product.blocks, 1: product.blocks[::-1]}
                 ):
@@ -240,13 +246,22 @@ class Job:
         """sums += target_gradient.T @ source, and the column sums for biases and weights."""
         plan, kernel, lanes = self.plan, self.kernel, self.plan.machine.lanes
         summed = self.summed.get()
-        for product in plan.products:
+
+        def multiply(product: Product, c: Matrix, start: int, outputs: int) -> None:
             a, b = self._matrix(product.target_gradient), self._matrix(product.source)
-            c = kernel.packed(self.sums, product)
-            first, rows = self._share(product.target.width, LINE)
+            first, rows = self._share(outputs, LINE)
             c = c._replace(start=c.start + first * c.row)
             shape = rows, -(-product.source.width // lanes), tokens
-            kernel.call("multiply", *shape, a.start + first, 1, a.row, *b, *c, summed, 0)
+            kernel.call("multiply", *shape, a.start + (start + first), 1, a.row, *b, *c, summed, 0)
+
+        with self.f.when(self.header.unpacked.equals(0)):
+            for product in plan.products:
+                multiply(product, kernel.packed(self.sums, product), 0, product.target.width)
+        with self.f.when(self.header.unpacked > 0):
+            for product in plan.products:
+                for block in product.blocks:
+                    stored = kernel.stored(block, self.direction, gradient=True)
+                    multiply(product, Matrix(*stored, plan.machine.panel), block.first, block.rows)
         with self.f.when(self.rank.equals(0)):
             one = Pointer(self.f, Variable(self.f.constant(1)).slot)
             gradients = self._matrix(Place("block", 0, 0))

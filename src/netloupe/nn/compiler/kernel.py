@@ -122,22 +122,20 @@ class Kernel:
     def _pack(self, direction: Int) -> None:
         f, plan = self.f, self.plan
         start = self.header.packed.pointer() + direction * self.header.packed_size
-        if plan.backward:
-            self._move("pack", start, direction)
-        else:
-            with f.when(self.header.unpacked.equals(0)):
-                self._move("pack_transposed", start, direction)
+        with f.when(self.header.unpacked.equals(0)):
+            self._move("pack" if plan.backward else "pack_transposed", start, direction)
         with f.when(self.thread.equals(0)):
             f.copy(start, None, plan.vector_width)
             for block in plan.vectors:
                 self.call("add", start + block.first, self.stored(block, direction)[0], block.rows)
 
     def _unpack(self, direction: Int) -> None:
-        plan, chunks = self.plan, self.header.chunks
-        start = self.header.sums.pointer() + direction * chunks * plan.packed_size
-        self._move("unpack", start, direction, chunks, plan.packed_size)
+        plan, chunks, apart = self.plan, self.header.chunks, self.header.packed_size
+        start = self.header.sums.pointer() + direction * chunks * apart
+        with self.f.when(self.header.unpacked.equals(0)):
+            self._move("unpack", start, direction, chunks, apart)
         with self.f.when(self.thread.equals(0)):
             for block in plan.vectors:
                 target, _ = self.stored(block, direction, gradient=True)
                 source = start + block.first, plan.machine.panel
-                self.call("unpack", *source, target, 0, 0, 1, block.rows, chunks, plan.packed_size)
+                self.call("unpack", *source, target, 0, 0, 1, block.rows, chunks, apart)

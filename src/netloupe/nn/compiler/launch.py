@@ -44,6 +44,7 @@ class Compiled:
         self.shapes = list(wiring.shapes.values()) * directions
         self.widths = [wiring.value_widths[name] * directions for name in watch]
         self.state_widths = list(wiring.state_widths.values())
+        self._whole_vectors = all(p.source.width % machine.lanes == 0 for p in self.plan.products)
         tensors = (
             len(watch) + 2 * len(self.state_widths) + len(self.shapes) * (1 + self.plan.backward)
         )
@@ -79,7 +80,9 @@ class Compiled:
         plan, layout = self.plan, call.layout
         jobs = self.directions * work.chunks
         each = job_size(plan, layout.steps, layout.batch, work.tokens)
-        unpacked = work.unpacked and not plan.backward
+        unpacked = work.unpacked
+        if plan.backward:  # it would write the gradients in place, by whole vectors, from one job
+            unpacked &= self._whole_vectors and work.chunks == 1 and work.tokens > 0
         packed_size = round_up(plan.vector_width, LINE) if unpacked else plan.packed_size
         own = self.directions * packed_size
         sums = own + jobs * each

@@ -33,7 +33,7 @@ class Header(NamedTuple, Generic[N]):
     thread_count: N
     barrier: N
     together: N  # if 1, all threads work on every job, each on its own columns of a product
-    unpacked: N  # if 1, a forward pass reads the matrices where they lie
+    unpacked: N  # if 1, the matrices and their gradients are used where they lie
     chunks: N
     table: N
     steps: N
@@ -118,7 +118,11 @@ def _share(
     threads = threads if tokens * directions * weights >= 2 * SMALLEST_SHARE else 1
     chunks = max(1, min(threads // directions, batch))
     # Weights that outgrow a core's cache are best split between cores, not read by each.
-    together = threads > directions and weights > CACHED_WEIGHTS and batch < 24 * threads
+    together = (
+        threads > directions
+        and weights > CACHED_WEIGHTS
+        and (batch < 24 * threads or tokens <= BLOCK)
+    )
     if together:
         chunks = 1
     elif chunks * directions == 1:

@@ -7,20 +7,19 @@ from netloupe.errors import UserError
 
 if TYPE_CHECKING:
     from netloupe.api import Run, explore, load, train
-    from netloupe.probe.trace import trace
+    from netloupe.probe import receptive_field, trace
 
-__all__ = ["Run", "UserError", "explore", "load", "trace", "train"]
+__all__ = ["Run", "UserError", "explore", "load", "receptive_field", "trace", "train"]
 
 
 def __getattr__(name: str) -> Any:
     """Torch takes a second or two to import, so it waits until something needs it."""
-    if name == "nn":
-        return import_module("netloupe.nn")
+    if name in ("nn", "probe"):
+        return import_module(f"netloupe.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'netloupe' has no attribute {name!r}")
-    return getattr(
-        import_module("netloupe.probe.trace" if name == "trace" else "netloupe.api"), name
-    )
+    home = "probe" if name in ("trace", "receptive_field") else "api"
+    return getattr(import_module(f"netloupe.{home}"), name)
 
 
 def __dir__() -> list[str]:

@@ -25,20 +25,24 @@ def _choice(help: str, *choices: str) -> Any:
 class Settings:
     """A job replaces these defaults with ones that suit the size and shape of its data."""
 
-    model: str = _choice("the kind of network", "cnn", "rnn")
+    model: str = _setting("cnn", "the kind of network")
     cell: str = _setting("lstm", "the recurrent cell")
     minutes: float = _setting(0.0, "time for the whole command", 1e-3, 1e6)
     epochs: int = _setting(0, "passes over the data", 1, 1_000_000)
     seed: int = _setting(0, "seeds the split, the weights and the batches", 0, 2**32 - 1)
 
     size: int = _setting(32, "hidden units, or filters in the first convolution", 1, 4096)
-    layers: int = _setting(1, "stacked recurrent layers", 1, 16)
+    layers: int = _setting(1, "stacked recurrent or dense layers", 1, 16)
     direction: str = _choice("which way a sequence is read", "both", "forward")
     one_hot: bool = _setting(False, "give words as one-hot vectors, not embeddings")
     embedding: int = _setting(128, "width of a word's embedding", 1, 4096)
     spelling: bool = _setting(True, "also embed each word's shape, start and end")
     context: int = _setting(0, "neighbours on each side that come with each word", 0, 16)
     image_size: int = _setting(64, "pictures are resized to about this many pixels a side", 4, 1024)
+    pooling: str = _choice(
+        "how the default CNN halves its maps", "max", "average", "stride", "none"
+    )
+    freeze: bool = _setting(False, "train only a new head on a pretrained network")
     augment: str = _setting("auto", f"auto, none, or some of {','.join(AUGMENTATIONS)}")
     shift: float = _setting(
         0.125, "how far a crop may move a picture, as a share of its side", 0, 0.5
@@ -79,6 +83,9 @@ def _parse_one(key: str, value: Any) -> Any:
     kind, limits = type(getattr(Settings, key)), FIELDS[key].metadata
     if key == "augment":
         return _parse_augment(value)
+    if key == "model":
+        source, colon, name = str(value).strip().partition(":")
+        return source.lower() + colon + name
     if kind is bool:
         if str(value).lower() in _TRUTH:
             return _TRUTH[str(value).lower()]
@@ -102,6 +109,11 @@ def _parse_augment(value: Any) -> str:
     if names not in (["auto"], ["none"]) and not set(names) <= set(AUGMENTATIONS):
         raise UserError(f"augment must be {FIELDS['augment'].metadata['help']}, got {value!r}.")
     return ",".join(names)
+
+
+def pretrained_name(model: str) -> str | None:
+    """The NAME of a model given as timm:NAME."""
+    return model.removeprefix("timm:") if model.startswith("timm:") else None
 
 
 def allowed(key: str) -> str:

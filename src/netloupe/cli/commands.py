@@ -73,7 +73,11 @@ def train(
     ] = None,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The tags' column.")] = None,
     model: Annotated[
-        str | None, Option(metavar="NAME", help="cnn for images, rnn for words.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="cnn, rnn, feedforward, timm:NAME, or a classic such as lenet5 or resnet18.",
+        ),
     ] = None,
     cell: Annotated[
         str | None,

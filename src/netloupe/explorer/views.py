@@ -13,7 +13,7 @@ from netloupe.errors import UserError
 from netloupe.explorer.subjects import RunSubject, Subject
 from netloupe.nn import Recurrent
 from netloupe.nn.printing import MATHML, equations
-from netloupe.probe.trace import Seen, trace
+from netloupe.probe.tracing import Seen, trace
 from netloupe.training.scoring import Encoded, confusions
 
 Params = Mapping[str, Any]

@@ -1,7 +1,10 @@
-"""A small convolutional stack, sized to its pictures."""
+"""A small convolutional stack, sized to its pictures, and a dense one to compare it with."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor, nn
 
 LARGEST_LAST_MAP = 4
@@ -10,18 +13,26 @@ LARGEST_LAST_MAP = 4
 class Standardise(nn.Module):
     """Turns pixels from 0 to 255, of any type, into floats of zero mean and unit variance."""
 
-    def __init__(self, mean: float, deviation: float) -> None:
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
+        """Each has one value for all channels, or one for each."""
         super().__init__()
-        self.mean, self.deviation = mean, deviation
+        for name, values in (("mean", mean), ("deviation", deviation)):
+            self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         return (pixels - self.mean) / self.deviation
 
 
-def convolutions(shape: tuple[int, int, int], filters: int) -> tuple[dict[str, nn.Module], int]:
+def convolutions(
+    shape: tuple[int, int, int], filters: int, pooling: str = "max"
+) -> tuple[dict[str, nn.Module], int]:
     """Named layers for pictures of `shape` (channels, height, width), and their outputs' count.
 
-    Each stage halves the picture until it is at most four cells across. The last two stages have
+    Each stage halves the picture until it is at most four cells across: by "max" or "average"
+    `pooling`, by the convolution's own "stride", or with "none" not at all. The last two stages have
     two convolutions each, where they are cheap. Pooling comes straight after the convolution, so
     that normalisation and the ReLU have a quarter of the work.
     """
@@ -34,12 +45,27 @@ def convolutions(shape: tuple[int, int, int], filters: int) -> tuple[dict[str, n
         out = max(4 * filters >> remaining, min(filters, 16))
         for last in (False, True) if remaining < 2 else (True,):
             number += 1
-            layers[f"conv{number}"] = nn.Conv2d(channels, out, 3, padding=1, bias=False)
-            if last and remaining < pools:
-                down, across = (2 if side >= 4 else 1 for side in (height, width))
-                layers[f"pool{number}"] = nn.MaxPool2d((down, across))
+            halves = last and remaining < pools and pooling != "none"
+            down, across = (2 if halves and side >= 4 else 1 for side in (height, width))
+            stride = (down, across) if pooling == "stride" else (1, 1)
+            layers[f"conv{number}"] = nn.Conv2d(channels, out, 3, stride, 1, bias=False)
+            if pooling == "stride":
+                height, width = -(-height // down), -(-width // across)
+            elif halves:
+                pool = nn.MaxPool2d if pooling == "max" else nn.AvgPool2d
+                layers[f"pool{number}"] = pool((down, across))
                 height, width = height // down, width // across
             layers[f"norm{number}"] = nn.BatchNorm2d(out)
             layers[f"relu{number}"] = nn.ReLU(inplace=True)
             channels = out
     return layers, channels * height * width
+
+
+def dense_layers(inputs: int, units: int, count: int) -> dict[str, nn.Module]:
+    """Every pixel to every unit: a network that knows nothing of which pixels are neighbours."""
+    layers: dict[str, nn.Module] = {"pixels": nn.Flatten()}
+    for number in range(1, count + 1):
+        layers[f"dense{number}"] = nn.Linear(units if number > 1 else inputs, units, bias=False)
+        layers[f"norm{number}"] = nn.BatchNorm1d(units)
+        layers[f"relu{number}"] = nn.ReLU(inplace=True)
+    return layers

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from netloupe.data import images, tagged
+from netloupe.data import images, pictures, tagged
 from netloupe.data.examples import Batch, Example, Kind, Rows, by_length
 from netloupe.data.folders import read_class_folders
 from netloupe.data.parts import choose_part, find_parts
@@ -41,7 +41,7 @@ class Pair(NamedTuple):
 def _read_image_folders(data: Path, input: str | None, target: str | None) -> list[Example]:
     if input or target:
         raise UserError("Class folders have no columns: leave out --input and --target.")
-    return read_class_folders(data, images.SUFFIXES, "images")
+    return read_class_folders(data, pictures.SUFFIXES, "images")
 
 
 PAIRS = [
@@ -79,6 +79,14 @@ class Job:
     @property
     def pair(self) -> Pair:
         return find_pair(self.task.name, self.kind.name)
+
+    @property
+    def title(self) -> str:
+        """The network, for people."""
+        if self.cell:
+            return f"{self.cell.name} network"
+        names = {"cnn": "convolutional network", "feedforward": "feedforward network"}
+        return names.get(self.settings.model, self.settings.model)
 
     def batch(self, values: Sequence[Any]) -> Batch:
         return self.kind.encode(values)[torch.arange(len(values))]

@@ -1,4 +1,4 @@
-"""The run folder: `run.json` and one safetensors file. docs/run-folder.md describes the format.
+"""The run folder: `run.json` and safetensors files. docs/run-folder.md describes the format.
 
 Opening a run executes nothing from it. The weights are written first, under a new name, and
 `run.json` is swapped in last, so a crash leaves a whole run or none.
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
+from torch import Tensor
 
 from netloupe.errors import UserError
 from netloupe.nn import Cell
@@ -36,6 +37,7 @@ class Saved(NamedTuple):
     scores: dict[str, Any]  # on the validation part
     confusions: list[list[Any]]
     origin: Origin
+    source: dict[str, Tensor] | None  # a fine-tuned backbone's weights before training
 
 
 def choose_folder(out: Path | None, data: Path) -> Path:
@@ -57,16 +59,17 @@ def choose_folder(out: Path | None, data: Path) -> Path:
 
 def save(run: Saved) -> None:
     job, folder, origin = run.job, run.path, run.origin
-    weights = safetensors.torch.save(
-        {k: v.cpu().contiguous() for k, v in job.model.state_dict().items()}
-    )
-    name = f"weights-{hashlib.sha256(weights).hexdigest()[:12]}.safetensors"
+    folder.mkdir(parents=True, exist_ok=True)
     record = {
         "format": FORMAT,
         "task": job.task.name,
         "kind": job.kind.name,
-        "weights": name,
-        "versions": {name: version(name) for name in ("netloupe", "torch", "llvmlite", "pillow")},
+        "weights": _write_tensors(folder, "weights", job.model.state_dict()),
+        "source": run.source and _write_tensors(folder, "source", run.source),
+        "versions": {
+            name: version(name)
+            for name in ("netloupe", "torch", "llvmlite", "pillow", "timm", "torchvision")
+        },
         "scores": run.scores,
         "settings": run.settings,
         "history": run.history,
@@ -77,12 +80,21 @@ def save(run: Saved) -> None:
         "origin": _fields(origin)
         | {key: _relative(getattr(origin, key), folder) for key in ("data", "part")},
     }
-    folder.mkdir(parents=True, exist_ok=True)
     lines = (
         f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in record.items()
     )
-    _write(folder / name, weights)
     _write(folder / "run.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+
+
+def _write_tensors(folder: Path, stem: str, tensors: dict[str, Tensor]) -> str:
+    content = safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()})
+    name = f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}.safetensors"
+    _write(folder / name, content)
+    return name
+
+
+def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
+    return safetensors.torch.load_file(folder / Path(name).name)
 
 
 def _fields(instance: Any) -> dict[str, Any]:
@@ -132,9 +144,10 @@ def _open(folder: Path, record: dict[str, Any]) -> Saved:
     task, kind = pair.task(**record["target"]), pair.kind(**record["input"])
     with torch.random.fork_rng(devices=[]):
         job = Job.build(task, kind, Settings(**record["settings"]), cell)
-    job.model.load_state_dict(safetensors.torch.load_file(folder / Path(record["weights"]).name))
+    job.model.load_state_dict(_read_tensors(folder, record["weights"]))
+    source = record["source"] and _read_tensors(folder, record["source"])
     stored = record["origin"]
     paths = {key: (folder / stored[key]).resolve() for key in ("data", "part")}
     origin = Origin(**stored | paths | {"columns": tuple(stored["columns"])})
     facts = (record[key] for key in ("settings", "history", "scores", "confusions"))
-    return Saved(folder, job, *facts, origin)  # type: ignore[call-arg]
+    return Saved(folder, job, *facts, origin, source)  # type: ignore[call-arg]

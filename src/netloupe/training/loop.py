@@ -8,10 +8,11 @@ import random
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from netloupe.data.examples import Rows, by_length
 from netloupe.errors import UserError, log
+from netloupe.settings import pretrained_name
 from netloupe.tasks.jobs import Job
 from netloupe.training.budget import Budget, Clock, rate
 from netloupe.training.history import History, Step
@@ -37,7 +38,11 @@ class Loop:
         settings = job.settings
         self.model = copy.deepcopy(job.model).train()  # job.model follows it as a running average
         self.device = next(self.model.parameters()).device
-        halved = settings.model == "cnn" and settings.precision == "auto"
+        for module in self.model.modules() if pretrained_name(settings.model) else ():
+            if isinstance(module, nn.BatchNorm2d):  # small batches would spoil its statistics
+                module.eval()
+        convolutional = any(isinstance(module, nn.Conv2d) for module in self.model.modules())
+        halved = convolutional and settings.precision == "auto"
         self.dtype = torch.bfloat16 if halved and _has_bfloat16(self.device) else torch.float32
         self.optimiser = Optimiser(self.model, settings, self.dtype)
         self.augment = job.kind.augmentation(settings)

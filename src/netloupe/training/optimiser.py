@@ -1,4 +1,4 @@
-"""AdamW for most parameters, and Muon for convolution kernels, which it trains in fewer steps."""
+"""AdamW for most parameters, and Muon for new convolution kernels, which it trains sooner."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from netloupe.settings import Settings
+from netloupe.settings import Settings, pretrained_name
 
 MUON_RATE = 16  # times the learning rate
 MUON_MOMENTUM = 0.9
@@ -26,7 +26,7 @@ class Optimiser:
         self.state: dict[str, Tensor] = {}
         for name, p in self.parameters.items():
             self.state[f"{name}.mean"] = torch.zeros_like(p)
-            if p.dim() <= 2:
+            if p.dim() <= 2 or pretrained_name(settings.model):
                 self.state[f"{name}.square"] = torch.zeros_like(p)
                 self.state[f"{name}.steps"] = p.new_zeros(())
 
@@ -38,8 +38,9 @@ class Optimiser:
         if 0 < self.settings.clip < norm:
             torch._foreach_mul_(list(gradients.values()), self.settings.clip / norm)
         rate, decay = self.settings.learning_rate * share, self.settings.weight_decay
-        for dimensions, weight_decay in ((1, 0.0), (2, decay)):
-            names = [name for name, gradient in gradients.items() if gradient.dim() == dimensions]
+        adaptive = [name for name in gradients if f"{name}.square" in self.state]
+        for is_matrix, weight_decay in ((False, 0.0), (True, decay)):
+            names = [name for name in adaptive if (gradients[name].dim() > 1) == is_matrix]
             means, squares, steps = (
                 [self.state[f"{name}.{part}"] for name in names]
                 for part in ("mean", "square", "steps")
@@ -50,7 +51,7 @@ class Optimiser:
                 lr=rate, weight_decay=weight_decay, eps=1e-8, maximize=False,
             )  # fmt: skip
         for name, gradient in gradients.items():
-            if gradient.dim() > 2:
+            if f"{name}.square" not in self.state:
                 mean = self.state[f"{name}.mean"].lerp_(gradient, 1 - MUON_MOMENTUM)
                 ahead = gradient.lerp(mean, MUON_MOMENTUM).movedim(1, -1)
                 update = orthogonalise(ahead.flatten(1).to(self.dtype)).view(ahead.shape)

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
 from netloupe.data.examples import Example, Kind, decode_all
 from netloupe.data.parts import hold_out
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell, CellError, cells
-from netloupe.settings import Settings
+from netloupe.nn.pretrained import timm_backbone
+from netloupe.settings import Settings, pretrained_name
 from netloupe.tasks.jobs import Job, Pair
 from netloupe.training.budget import Clock
 from netloupe.training.progress import Display
@@ -40,6 +43,7 @@ class Prepared(NamedTuple):
     train: list[Example]
     valid: list[Example]
     origin: Origin
+    source: dict[str, Tensor] | None  # the weights of a pretrained backbone
 
 
 def digest(kind: Kind, examples: Sequence[Example]) -> str:
@@ -93,14 +97,17 @@ def prepare(
     found_valid = pair.read(valid_part, *columns) if valid_part else []
     kind = pair.kind.survey([example.input for example in found], given)
     _choose_settings(pair, kind, [], given, not valid_part)  # a wrong one fails before the wait
+    name = pretrained_name(given.get("model", ""))
+    source = None if name is None else timm_backbone(name, weights=True).state_dict()
     examples = _decode(kind, found, part, clock, display)
+    share = {} if valid_part else {"valid_share": given.get("valid_share", _share(len(examples)))}
     if valid_part:
         train, held = (
             list(examples.values()),
             _decode(kind, found_valid, valid_part, clock, display),
         )
     else:
-        held = _draw_validation(pair, kind, examples, given)
+        held = _draw_validation(pair, kind, examples, {**given, **share})
         train = [example for i, example in examples.items() if i not in held]
     task = pair.task.fit(train, str(part))
     if not held:
@@ -108,9 +115,7 @@ def prepare(
             f"{part} has too few different {kind.noun} ({len(train)}) to hold any out for "
             "validation. Add more, or give --valid."
         )
-    chosen = _choose_settings(pair, kind, train, given, not valid_part)
-    if not valid_part:
-        chosen["valid_share"] = given.get("valid_share", _share(len(examples)))
+    chosen = _choose_settings(pair, kind, train, given, not valid_part) | share
     settings = Settings(**chosen)
     kind = kind.fit([example.input for example in train], settings)
     if cell is None and "cell" in chosen:
@@ -123,7 +128,10 @@ def prepare(
         list(held),
         digest(kind, validation),
     )
-    return Prepared(Job.build(task, kind, settings, cell), chosen, train, validation, origin)
+    job = Job.build(task, kind, settings, cell)
+    if source is not None:
+        job.model.get_submodule("backbone").load_state_dict(source)
+    return Prepared(job, chosen, train, validation, origin, source)
 
 
 def _decode(
@@ -165,7 +173,7 @@ def _draw_validation(
         [kind.fingerprint(example.input) for example in listed],
         [example.group for example in listed],
         [pair.task.stratum(example) for example in listed],
-        given.get("valid_share", _share(len(listed))),
+        given["valid_share"],
         given.get("seed", Settings.seed),
     )
     return {numbers[i]: listed[i] for i in held}

@@ -17,6 +17,7 @@ from netloupe.training.loop import Loop
 from netloupe.training.prepare import find_cell, prepare
 from netloupe.training.progress import Display
 from netloupe.training.scoring import Encoded, confusions, scorecard
+from netloupe.training.transfer import head_loop, warm_head
 
 
 def train(
@@ -37,18 +38,21 @@ def train(
     path = folder.choose_folder(out, data)
     with Display(quiet) as display, torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.manual_seed(given.get("seed", settings.Settings.seed))
-        job, chosen, examples, held, origin = prepare(
+        job, chosen, examples, held, origin, source = prepare(
             pair, data, valid, columns, given, cell, clock, display
         )
         size = sum(parameter.numel() for parameter in job.model.parameters())
-        network = f"{job.cell.name} network" if job.cell else "convolutional network"
         display.say(
             f"Training on {len(examples):,} {job.kind.noun} and validating on {len(held):,}: "
-            f"{network}, {size:,} parameters."
+            f"{job.title}, {size:,} parameters."
         )
         job.model.to(place)
-        encoded = Encoded(job, examples), Encoded(job, held)
-        loop = Loop(job, *encoded, clock, display)
+        if job.settings.freeze:
+            loop, source = head_loop(job, examples, held, clock, display), None
+        else:
+            if source is not None:
+                warm_head(job, examples, clock, display)
+            loop = Loop(job, Encoded(job, examples), Encoded(job, held), clock, display)
         best = loop.run()
     job.model.cpu()
     scores = scorecard(job, held, best.predictions)
@@ -56,7 +60,7 @@ def train(
         path = folder.choose_folder(None, data)
         log.warning(f"The run's folder was filled while it trained, so it is saved in {path}.")
     mixed_up = confusions(job, held, best.predictions)
-    run = folder.Saved(path, job, chosen, loop.history.to_json(), scores, mixed_up, origin)
+    run = folder.Saved(path, job, chosen, loop.history.to_json(), scores, mixed_up, origin, source)
     folder.save(run)
     return run
 

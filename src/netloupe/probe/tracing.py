@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from netloupe.nn import Recurrent
+from netloupe.probe.copies import Copier
+from netloupe.probe.running import own_copy, run, untouched, watching
 
 
 @dataclass(frozen=True)
@@ -30,24 +30,13 @@ def trace(model: nn.Module, *inputs: Any, **keywords: Any) -> dict[str, Seen]:
     "name:2", and the model itself is "". The model is left as it was found.
     """
     seen: dict[str, Seen] = {}
-    calls: Counter[str] = Counter()
-    names = {module: name for name, module in model.named_modules()}
+    copy = Copier()
 
-    def record(module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
-        name = names[module]
-        calls[name] += 1
+    def record(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         gates = module.unroll(*args, **kwargs).gates if isinstance(module, Recurrent) else {}
-        key = name if calls[name] == 1 else f"{name}:{calls[name]}"
-        seen[key] = Seen(module, tree_map_only(Tensor, Tensor.clone, output), gates)
+        kept = copy(output) if isinstance(output, Tensor) else tree_map_only(Tensor, copy, output)
+        seen[name] = Seen(module, kept, gates)
 
-    modes = {module: module.training for module in names}
-    hooks = [module.register_forward_hook(record, with_kwargs=True) for module in names]
-    try:
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            model.eval()(*inputs, **keywords)
-    finally:
-        for hook in hooks:
-            hook.remove()
-        for module, training in modes.items():
-            module.training = training
+    with untouched(model), watching(model, record):
+        run(model, *own_copy((inputs, keywords)))
     return seen

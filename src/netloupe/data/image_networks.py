@@ -1,0 +1,83 @@
+"""The networks that `--model` names for pictures, and the settings that suit each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from netloupe.errors import UserError
+from netloupe.nn.classics import CLASSICS, LEAST_SIDE, classic
+from netloupe.nn.convolutional import convolutions, dense_layers
+from netloupe.nn.pretrained import timm_backbone, timm_config
+from netloupe.settings import Settings, pretrained_name
+
+MOST_ENLARGEMENT = 4  # of small pictures for a pretrained network: more costs time and adds nothing
+
+
+def pretrained_side(name: str, own: float, given: Mapping[str, Any]) -> int:
+    """The side of the square that a pretrained network gets, for pictures of side `own`."""
+    config = timm_config(name)
+    side: int = config["input_size"][-1]
+    if not config["fixed_input_size"]:
+        return int(given.get("image_size", min(side, max(LEAST_SIDE, MOST_ENLARGEMENT * own))))
+    if given.get("image_size", side) != side:
+        raise UserError(f"timm:{name} takes only pictures of {side} pixels. Leave out image_size.")
+    return side
+
+
+def defaults(count: int, given: Mapping[str, Any]) -> dict[str, Any]:
+    """For `count` training pictures."""
+    model = given.get("model", "cnn")
+    chosen: dict[str, Any] = {
+        "model": model,
+        "precision": "auto",
+        "batch_size": max(8, min(128, 2 ** int(math.log2(max(1, count // 16))))),
+        "epochs": max(2, min(40, 300_000 // max(1, count))),
+    }
+    augmented = {
+        "augment": "auto",
+        "shift": 1 / 8 if count < 20_000 else 1 / 16,  # few pictures are seen often
+    }
+    if model == "cnn":
+        return chosen | augmented | {"size": 32, "pooling": "max", "dropout": 0.2}
+    if model == "feedforward":
+        return chosen | augmented | {"size": 512, "layers": 2, "dropout": 0.2}
+    if model in CLASSICS:  # those that need dropout have their own
+        return chosen | augmented | {"dropout": 0.0, "learning_rate": 1e-3}
+    if not pretrained_name(model):
+        raise UserError(
+            f"There is no model {model!r} for images. Use cnn, feedforward, timm:NAME or one of "
+            f"{', '.join(CLASSICS)}."
+        )
+    if given.get("freeze"):
+        return chosen | {"freeze": True, "dropout": 0.2}
+    tuned = {"freeze": False, "dropout": 0.2, "learning_rate": 1e-4}
+    lengths = {
+        "batch_size": 16 if count < 2000 else 32,
+        "epochs": max(1, min(10, 8000 // max(1, count))),
+    }
+    return chosen | augmented | tuned | lengths
+
+
+def network(shape: tuple[int, int, int], settings: Settings) -> tuple[dict[str, nn.Module], int]:
+    """Named layers for standardised pictures of `shape`, and the number of features they give."""
+    if settings.model == "cnn":
+        return convolutions(shape, settings.size, settings.pooling)
+    if settings.model == "feedforward":
+        return dense_layers(math.prod(shape), settings.size, settings.layers), settings.size
+    channels, *size = shape
+    if name := pretrained_name(settings.model):
+        body, wanted = timm_backbone(name, weights=False), [settings.image_size] * 2
+        width = getattr(body, "head_hidden_size", None) or body.num_features
+    else:
+        body, wanted = classic(settings.model, 1, channels), size
+        if settings.model != "lenet5":
+            wanted = [max(side, LEAST_SIDE) for side in size]
+        last, dense = [(n, m) for n, m in body.named_modules() if isinstance(m, nn.Linear)][-1]
+        body.set_submodule(last, nn.Identity())  # the task brings the last layer
+        width = dense.in_features
+    resize = {} if wanted == size else {"resize": nn.Upsample(tuple(wanted), mode="bilinear")}
+    return {**resize, "backbone": body}, int(width)  # type: ignore[arg-type]

@@ -1,0 +1,111 @@
+"""Pretrained networks from timm and torchvision, each with its own preprocessing and classes."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from netloupe.errors import UserError
+
+
+class Pretrained(NamedTuple):
+    model: nn.Module
+    preprocess: Callable[[Any], Tensor]  # from a Pillow image to (channels, height, width)
+    mean: Sequence[float]  # which that takes from pixels of 0 to 1, before dividing
+    deviation: Sequence[float]
+    classes: list[str] | None
+
+
+def timm_config(name: str) -> dict[str, Any]:
+    """What timm records of a model's weights. It needs no network."""
+    import timm
+
+    if ":" in name or name not in (known := _timm_names()):
+        raise _unknown("timm has no pretrained model", name, known)
+    config = timm.get_pretrained_cfg(name)
+    assert config is not None
+    return dict(config.to_dict())
+
+
+def _timm_names() -> list[str]:
+    import timm
+
+    tagged = timm.list_pretrained()
+    return [*tagged, *(name.partition(".")[0] for name in tagged)]
+
+
+def timm_backbone(name: str, weights: bool) -> nn.Module:
+    """The model without its classifier. Without `weights`, nothing is fetched."""
+    import timm
+
+    if weights:
+        timm_config(name)
+        with _fetching(f"timm:{name}"):
+            return timm.create_model(name, pretrained=True, num_classes=0).eval()
+    architecture = name.partition(".")[0]
+    if not timm.is_model(architecture):  # a name such as hf-hub:... would be fetched
+        raise UserError(f"The installed timm has no model {architecture!r}. Upgrade timm.")
+    return timm.create_model(architecture, num_classes=0).eval()
+
+
+def from_timm(name: str) -> Pretrained:
+    import timm
+
+    timm_config(name)
+    with _fetching(f"timm:{name}"):
+        return describe_timm(timm.create_model(name, pretrained=True).eval())
+
+
+def describe_timm(model: Any) -> Pretrained:
+    """Any model that timm made, which carries the record of its weights."""
+    from timm.data.config import resolve_model_data_config
+    from timm.data.dataset_info import DatasetInfo
+    from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
+    from timm.data.transforms_factory import create_transform
+
+    config, classes = resolve_model_data_config(model), model.pretrained_cfg.get("label_names")
+    if classes is None and (subset := infer_imagenet_subset(model)):
+        info: DatasetInfo = ImageNetInfo(subset)
+        classes = [info.index_to_description(i).split(",")[0] for i in range(info.num_classes())]
+    return Pretrained(model, create_transform(**config), config["mean"], config["std"], classes)
+
+
+def from_torchvision(name: str) -> Pretrained:
+    """A classifier with its default weights, or with others, as in resnet50.IMAGENET1K_V1."""
+    from torchvision import models
+
+    architecture, _, tag = name.partition(".")
+    if architecture not in (known := models.list_models(models)):
+        raise _unknown("torchvision has no classifier", architecture, known)
+    choices = models.get_model_weights(architecture).__members__
+    if (weights := choices.get(tag.upper() or "DEFAULT")) is None:
+        raise UserError(f"{architecture} has no weights {tag!r}. It has {', '.join(choices)}.")
+    with _fetching(f"torchvision:{name}"):
+        model = models.get_model(architecture, weights=weights, progress=False).eval()
+    preprocess = weights.transforms()
+    return Pretrained(
+        model, preprocess, preprocess.mean, preprocess.std, weights.meta["categories"]
+    )
+
+
+def _unknown(problem: str, name: str, known: Sequence[str]) -> UserError:
+    close = difflib.get_close_matches(name, set(known), n=3)
+    return UserError(f"{problem} {name!r}." + f" Did you mean {' or '.join(close)}?" * bool(close))
+
+
+@contextmanager
+def _fetching(name: str) -> Iterator[None]:
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    except Exception as error:  # each library, and each client under it, has its own types
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"The weights of {name} could not be fetched ({type(error).__name__}: {reason}). "
+            "Check the connection, or copy them into the library's cache."
+        ) from error

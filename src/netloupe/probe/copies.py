@@ -1,0 +1,59 @@
+"""Copies of a pass's outputs, in large blocks of memory that later passes use again.
+
+Fresh memory costs a page fault every 4 KB, which for a ResNet takes longer than the pass itself.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+BLOCK, SMALL = 2**24, 2**16  # bytes
+_spare: deque[NDArray[np.uint8]] = deque(maxlen=12)
+
+
+class Copier:
+    """A tensor that has not changed since it was last copied gets the same copy."""
+
+    def __init__(self) -> None:
+        self._room: NDArray[np.uint8] = np.empty(0, np.uint8)
+        self._made: dict[int, tuple[weakref.ref[Tensor], int, Tensor]] = {}
+
+    def __call__(self, tensor: Tensor) -> Tensor:
+        if tensor.is_inference():  # it has no version to compare
+            return tensor.clone()
+        known = self._made.get(id(tensor))
+        if known is None or known[0]() is not tensor or known[1] != tensor._version:
+            known = self._made[id(tensor)] = (
+                weakref.ref(tensor),
+                tensor._version,
+                self._copy(tensor),
+            )
+        return known[2]
+
+    def _copy(self, tensor: Tensor) -> Tensor:
+        plain = tensor.is_cpu and tensor.is_floating_point() and tensor.layout is torch.strided
+        if not plain or tensor.is_nested or not SMALL <= tensor.nbytes <= BLOCK:
+            return tensor.detach().clone()
+        if len(self._room) < tensor.nbytes:
+            self._room = _lease()
+        memory = torch.from_numpy(self._room[: tensor.nbytes]).view(tensor.dtype)
+        self._room = self._room[tensor.nbytes + -tensor.nbytes % 64 :]
+        strides = torch.empty_like(tensor, device="meta").stride()
+        return memory.as_strided(tensor.shape, strides).copy_(tensor.detach())
+
+
+def _lease() -> NDArray[np.uint8]:
+    """A block that becomes spare when the last tensor in it is freed."""
+    try:
+        block = _spare.pop()
+    except IndexError:
+        block = np.empty(BLOCK + 64, np.uint8)  # NumPy asks Linux for huge pages
+    lease = np.frombuffer(block.data, np.uint8, BLOCK, -block.ctypes.data % 64)
+    weakref.finalize(lease, _spare.append, block)
+    return lease

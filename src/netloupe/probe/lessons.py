@@ -1,0 +1,43 @@
+"""The numbers of the lessons that need no model: convolution, pooling and parameter sharing."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from torch import Tensor
+from torch.nn import functional
+
+
+def convolve(
+    x: Tensor, kernel: Tensor, stride: int = 1, padding: int = 0, dilation: int = 1
+) -> Tensor:
+    """One filter over one input. Both are (channels, length) or (channels, height, width)."""
+    convolution = functional.conv1d if x.dim() == 2 else functional.conv2d
+    return convolution(x, kernel[None], None, stride, padding, dilation)[0]
+
+
+def pool(map: Tensor, window: int, stride: int, size: int) -> dict[str, Tensor]:
+    """Four ways to shrink a (height, width) map. `size` is the side of the adaptive result."""
+    maximum = functional.max_pool2d(map[None], window, stride)[0]
+    return {
+        "max": maximum,
+        "average": functional.avg_pool2d(map[None], window, stride)[0],
+        "adaptive": functional.adaptive_avg_pool2d(map[None], size)[0],
+        "subsample": map[::stride, ::stride][: len(maximum), : maximum.shape[1]],
+    }
+
+
+class Counts(NamedTuple):
+    connections: int
+    weights: int  # without biases
+
+
+def sharing(side: int, kernel: int, channels: int = 1, filters: int = 1) -> dict[str, Counts]:
+    """Three layers from the same square input to the same output, without padding."""
+    outputs, patch = filters * (side - kernel + 1) ** 2, channels * kernel**2
+    dense = outputs * channels * side**2
+    return {
+        "dense": Counts(dense, dense),
+        "local": Counts(outputs * patch, outputs * patch),
+        "convolutional": Counts(outputs * patch, filters * patch),
+    }

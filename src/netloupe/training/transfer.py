@@ -1,0 +1,101 @@
+"""Starting from a pretrained network: its weights, and a new head on its frozen features."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+
+from netloupe.data.examples import Batch, Example, Kind, Rows, Stacked
+from netloupe.settings import Settings
+from netloupe.tasks.jobs import Job
+from netloupe.training.budget import Clock
+from netloupe.training.loop import Loop
+from netloupe.training.progress import Display
+from netloupe.training.scoring import Encoded
+
+WARMING_EXAMPLES, WARMING_SHARE = 2000, 0.2  # at most: pictures, and of the time that is left
+WARMING_STEPS = 400
+BATCH = 16
+
+
+class _Features:
+    """Stands in for the kind of data, once a frozen network has turned each example to a vector."""
+
+    def encode(self, values: Sequence[Tensor]) -> Rows:
+        return Stacked(torch.stack(list(values)))
+
+    def augmentation(self, settings: Settings) -> _Features:
+        return self
+
+    def __call__(self, inputs: Batch) -> Batch:
+        return inputs
+
+    def review(self, *arguments: Any) -> None:
+        """There is no augmentation to adapt."""
+
+
+def head_loop(
+    job: Job, train: Sequence[Example], valid: Sequence[Example], clock: Clock, display: Display
+) -> Loop:
+    """The loop that trains the head alone. The backbone sees each example once."""
+    examples = [*train, *valid]
+
+    def keep_going(done: int, each: float) -> bool:
+        clock.require(each * (len(examples) - done))
+        return True
+
+    features = _features(job, examples, clock, display, keep_going)
+    return _loop(job, features[: len(train)], features[len(train) :], clock, display)
+
+
+def warm_head(job: Job, train: Sequence[Example], clock: Clock, display: Display) -> None:
+    """Fits the head first, or its random errors would distort the features (Kumar et al., 2022)."""
+    sample = [train[i] for i in torch.randperm(len(train))[:WARMING_EXAMPLES].tolist()]
+    seconds = WARMING_SHARE * clock.left()
+    features = _features(job, sample, clock, display, lambda done, each: done * each < seconds)
+    epochs = math.ceil(WARMING_STEPS * 2 * BATCH / len(features))
+    settings = replace(
+        job.settings, epochs=epochs, batch_size=2 * BATCH, learning_rate=Settings.learning_rate
+    )
+    with Display(quiet=True) as silent:
+        _loop(replace(job, settings=settings), features, features, Clock(0), silent).run()
+
+
+def _loop(
+    job: Job, train: list[Example], valid: list[Example], clock: Clock, display: Display
+) -> Loop:
+    head = replace(job, kind=cast(Kind, _Features()), model=_split(job)[1])
+    return Loop(head, Encoded(head, train), Encoded(head, valid), clock, display)
+
+
+def _split(job: Job) -> tuple[nn.Module, nn.Module]:
+    """The layers up to the backbone, and those after it. Both share the model's parameters."""
+    assert isinstance(job.model, nn.Sequential)
+    end = list(job.model._modules).index("backbone") + 1
+    return job.model[:end], job.model[end:]
+
+
+def _features(
+    job: Job,
+    examples: Sequence[Example],
+    clock: Clock,
+    display: Display,
+    keep_going: Callable[[int, float], bool],
+) -> list[Example]:
+    """`keep_going` is told how many are done, and the seconds that each takes at best."""
+    body, each = replace(job, model=_split(job)[0]), math.inf
+    done: list[Example] = []
+    for start in range(0, len(examples), BATCH):
+        began, batch = clock.elapsed(), examples[start : start + BATCH]
+        vectors = body.run(job.batch([example.input for example in batch]))
+        done += [e._replace(input=vector) for e, vector in zip(batch, vectors, strict=True)]
+        each = min(each, (clock.elapsed() - began) / len(batch))
+        display.show(len(done) / len(examples), lambda: "running the pretrained network")
+        if start and not keep_going(len(done), each):
+            break
+    return done

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from netloupe.training.scoring import scorecard
 
 if TYPE_CHECKING:
     from netloupe.explorer.page import Explorer
+    from netloupe.explorer.subjects import Subject
 
 AnyPath = str | os.PathLike[str]
 CHUNK = 2048  # inputs decoded at a time, which bounds the memory of a large prediction
@@ -98,9 +99,15 @@ class Run:
         part = self.job.pair.part(Path(data), "test")
         return self.job.kind.find_inputs(part, *self._saved.origin.columns)
 
-    def explore(self, input: Any = None, *, data: AnyPath | None = None) -> Explorer:
+    def explore(
+        self,
+        input: Any = None,
+        *,
+        data: AnyPath | None = None,
+        against: Run | AnyPath | None = None,
+    ) -> Explorer:
         """The explorer's page for this run. See `netloupe.explore`."""
-        return explore(self, input, data=data)
+        return explore(self, input, data=data, against=against)
 
     def _predictions(self, inputs: Iterable[Any]) -> Iterator[tuple[Any, Any, Any]]:
         """Each input, its value and its prediction; or the input, a `UserError` and None."""
@@ -163,17 +170,41 @@ def load(path: AnyPath) -> Run:
 
 
 def explore(
-    source: Run | AnyPath | nn.Module, input: Any = None, *, data: AnyPath | None = None
+    source: Run | AnyPath | nn.Module | None = None,
+    input: Any = None,
+    *,
+    data: AnyPath | None = None,
+    against: Run | AnyPath | nn.Module | None = None,
+    preprocess: Callable[[Any], Any] | None = None,
+    classes: Sequence[str] | None = None,
 ) -> Explorer:
-    """The explorer for a run, or for any PyTorch module with the input to give it.
+    """The explorer for a run, a module, "timm:NAME", "torchvision:NAME" or "FILE.py:NAME".
+
+    With no source it has the lessons. `input` is what it opens on: a picture, a text, or for a
+    module its tensor or tuple of arguments. `against` is a second classifier of the same classes.
+    `preprocess`, from a Pillow image to a tensor, and `classes` describe a module of your own.
 
     The result shows itself in a notebook, and has `.serve()` and `.save("page.html")`. A saved
     page holds examples from the data only when `data` is given.
     """
     from netloupe.explorer.page import Explorer
-    from netloupe.explorer.subjects import ModuleSubject, RunSubject
+    from netloupe.explorer.run_subject import RunSubject
+    from netloupe.explorer.sources import Lessons, names_a_model, open_model
 
-    if isinstance(source, nn.Module):
-        return Explorer([ModuleSubject(source, input)])
-    run = source if isinstance(source, Run) else load(source)
-    return Explorer([RunSubject(run._saved, input, None if data is None else Path(data))])
+    def open_source(source: Any, input: Any = None, data: Path | None = None) -> Subject:
+        if names_a_model(source):
+            return open_model(source, input, data, preprocess, classes)
+        if preprocess or classes:
+            raise UserError("A run has its own preprocessing and classes. Leave those out.")
+        return RunSubject((source if isinstance(source, Run) else load(source))._saved, input, data)
+
+    if source is None:
+        if data or against:
+            raise UserError("The lessons take no data and no second model. Name a source too.")
+        return Explorer([Lessons(input)])
+    subject = open_source(source, input, None if data is None else Path(data))
+    if against is not None:
+        subject.against = other = open_source(against)
+        if {subject.kind, other.kind} != {"image"} or subject.classes != other.classes:
+            raise UserError(f"{subject.name} and {other.name} must give pictures the same classes.")
+    return Explorer([subject])

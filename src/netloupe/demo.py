@@ -12,7 +12,7 @@ from PIL import Image
 
 from netloupe.api import Run, train
 from netloupe.explorer.page import Explorer
-from netloupe.explorer.subjects import RunSubject
+from netloupe.explorer.run_subject import RunSubject
 
 CITIES = [
     "Shanghai",

@@ -154,7 +154,13 @@ def predict(
 
 @app.command()
 def explore(
-    source: Annotated[Path, Argument(metavar="SOURCE", help="A run folder.")],
+    source: Annotated[
+        str | None,
+        Argument(
+            metavar="[SOURCE]",
+            help="A run folder, timm:NAME, torchvision:NAME or FILE.py:NAME. Default: the lessons.",
+        ),
+    ] = None,
     input: Annotated[
         str | None, Option(metavar="FILE_OR_TEXT", help="The example to open on.")
     ] = None,
@@ -166,15 +172,21 @@ def explore(
             help="Labelled examples to show. --html holds none without it.",
         ),
     ] = None,
-    view: Annotated[
-        str | None, Option(metavar="NAME", help="Open on: inside, curves or mistakes.")
+    against: Annotated[
+        str | None,
+        Option(metavar="SOURCE", help="A second classifier, to compare as the picture moves."),
     ] = None,
+    view: Annotated[
+        str | None, Option(metavar="NAME", help="The view to open on, such as filters.")
+    ] = None,
+    alone: Annotated[bool, Option("--alone", help="Leave out every other view.")] = False,
     html: Html = None,
     port: Port = None,
     no_browser: NoBrowser = False,
 ) -> None:
-    """See inside a run, in the browser."""
-    _show(netloupe.explore(source, input, data=data), view, html, port, no_browser)
+    """See inside a run or any other model, in the browser."""
+    page = netloupe.explore(source, input, data=data, against=against)
+    _show(page.view(view, alone), html, port, no_browser)
 
 
 @app.command()
@@ -187,13 +199,10 @@ def demo(html: Html = None, port: Port = None, no_browser: NoBrowser = False) ->
         check_page_path(html)
     with tempfile.TemporaryDirectory(prefix="netloupe-demo-") as folder:
         page = build_demo(Path(folder), output.validation_scores)
-    _show(page, None, html, port, no_browser)
+    _show(page, html, port, no_browser)
 
 
-def _show(
-    page: Explorer, view: str | None, html: Path | None, port: int | None, no_browser: bool
-) -> None:
-    page.open_on(view)
+def _show(page: Explorer, html: Path | None, port: int | None, no_browser: bool) -> None:
     if html is None:
         page.serve(port, browser=not no_browser)
     else:

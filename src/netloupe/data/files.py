@@ -2,8 +2,11 @@
 
 import os
 import re
+import runpy
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
@@ -37,3 +40,17 @@ def read_lines(path: Path) -> list[str]:
     if text.encoding == "cp1252" and not text.raw.isascii():
         log.warning(f"{path} is not UTF-8, so it was read as Windows-1252.")
     return re.split(r"\r\n|\r|\n", str(text).rstrip())
+
+
+def run_script(file: str) -> dict[str, Any]:
+    """What a Python file of the user's defines. It may import the files beside it."""
+    folder = os.path.dirname(os.path.abspath(file))
+    sys.path.insert(0, folder)
+    try:
+        return runpy.run_path(file)
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:  # the user's own code
+        raise UserError(f"{file} could not be run: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(folder)

@@ -54,7 +54,8 @@ def defaults(count: int, given: Mapping[str, Any]) -> dict[str, Any]:
         )
     if given.get("freeze"):
         return chosen | {"freeze": True, "dropout": 0.2}
-    tuned = {"freeze": False, "dropout": 0.2, "learning_rate": 1e-4}
+    rate = float(f"{min(3e-4, max(1e-5, count * 1e-7)):.1g}")  # few pictures justify little change
+    tuned = {"freeze": False, "dropout": 0.2, "learning_rate": rate}
     lengths = {
         "batch_size": 16 if count < 2000 else 32,
         "epochs": max(1, min(10, 8000 // max(1, count))),

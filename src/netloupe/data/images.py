@@ -43,7 +43,6 @@ class Images:
     white: float = 65535  # the value of white in pictures deeper than 8 bits
     mean: list[float] = field(default_factory=lambda: [0.0])  # for all channels, or for each
     deviation: list[float] = field(default_factory=lambda: [1.0])
-    crop: float = 0  # the middle square, of this share of the shorter side; 0 keeps it all
     interpolation: str = "bilinear"
     side: int = 0  # to which a pretrained network enlarges what it gets
 
@@ -73,14 +72,15 @@ class Images:
 
     @classmethod
     def _for_pretrained(cls, name: str, own: int, white: float, given: Mapping[str, Any]) -> Images:
-        """Its own preprocessing. Small pictures are kept whole and small, and it enlarges them."""
+        """Its own size and statistics, but no crop, which could cut away what a label is for.
+
+        Small pictures are kept small, and the network enlarges them.
+        """
         config, side = timm_config(name), image_networks.pretrained_side(name, own, given)
         mean, deviation = ([255 * value for value in config[key]] for key in ("mean", "std"))
-        small = 2 * own <= side
-        crop = 0 if small or config["crop_mode"] != "center" else config["crop_pct"]
-        size = (own, own) if small else (side, side)
+        size = (own, own) if 2 * own <= side else (side, side)
         channels, interpolation = config["input_size"][0], config["interpolation"]
-        return cls(channels, *size, white, mean, deviation, crop, interpolation, side)
+        return cls(channels, *size, white, mean, deviation, interpolation, side)
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[str]:
         paths = [p for p in walk(data) if suffix(p) in SUFFIXES] if data.is_dir() else [str(data)]
@@ -89,13 +89,10 @@ class Images:
         return paths
 
     def decode(self, input: Any) -> Pixels:
-        size, box = (self.width, self.height), None
+        size = self.width, self.height
         image = upright(input, "RGB" if self.channels == 3 else "L", 2 * max(size), self.white)
-        if self.crop:
-            x, y, half = image.width / 2, image.height / 2, self.crop * min(image.size) / 2
-            box = x - half, y - half, x + half, y + half
-        if image.size != size or box:
-            image = image.resize(size, Image.Resampling[self.interpolation.upper()], box, 3)
+        if image.size != size:
+            image = image.resize(size, Image.Resampling[self.interpolation.upper()], reducing_gap=3)
         return np.frombuffer(image.tobytes(), np.uint8).reshape(self.height, self.width, -1)
 
     def is_slow(self, inputs: Sequence[Any]) -> bool:

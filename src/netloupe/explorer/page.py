@@ -1,4 +1,4 @@
-"""The page: one HTML shell, whose `request(view, params)` a server answers or the file itself."""
+"""The page: one HTML shell, whose `request(name, params)` a server answers or the file itself."""
 
 from __future__ import annotations
 
@@ -8,31 +8,39 @@ import json
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
 from typing import Any
 
 from netloupe.errors import UserError
-from netloupe.explorer.subjects import Subject
-from netloupe.explorer.views import VIEWS, to_wire
+from netloupe.explorer.run_subject import RunSubject
+from netloupe.explorer.saving import ROOM, Shelf, squeeze, stock
+from netloupe.explorer.subjects import Params, Subject, whole
+from netloupe.explorer.views import REQUESTS, RUN_REQUESTS, VIEWS
 
 STATIC = Path(__file__).parent / "static"
 MARK = "<!doctype html>\n<!-- netloupe explorer -->"
-EMBEDDED_BYTES = 6_000_000  # of further examples, for each subject of a saved page
 
 
 def modules() -> dict[str, Path]:
-    """Each script by the bare name that imports it."""
-    plotly = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-    ours = {
-        f"netloupe/{p.relative_to(STATIC).with_suffix('').as_posix()}": p
-        for p in STATIC.rglob("*.js")
-    }
-    return {
-        **dict(sorted(ours.items())),
-        "plotly": Path(str(plotly)),
-    }
+    """Each of our scripts by the bare name that imports it."""
+    paths = sorted(STATIC.rglob("*.js"))
+    return {f"netloupe/{p.relative_to(STATIC).with_suffix('').as_posix()}": p for p in paths}
+
+
+def _plotly() -> Path:
+    return Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+
+
+@cache
+def _squeezed_plotly() -> str:
+    return squeeze(_plotly().read_bytes())
+
+
+def _has_charts(name: str, scripts: Mapping[str, Path]) -> bool:
+    return '"netloupe/chart"' in scripts[f"netloupe/views/{name}"].read_text(encoding="utf-8")
 
 
 def check_page_path(path: Path) -> None:
@@ -44,41 +52,51 @@ def check_page_path(path: Path) -> None:
 class Explorer:
     """The explorer for one or more subjects. In a notebook it shows itself."""
 
-    def __init__(self, subjects: Sequence[Subject]) -> None:
-        self._subjects, self._view = subjects, "inside"
+    def __init__(
+        self, subjects: Sequence[Subject], view: str | None = None, alone: bool = False
+    ) -> None:
+        """It opens on `view`, and with `alone` it has no other."""
+        self._subjects, self._alone = subjects, alone
         self._busy = threading.Lock()  # a trace puts hooks on the model
+        self._views = [[name for name in VIEWS if VIEWS[name].suits(s)] for s in subjects]
+        if not self._views[0]:
+            raise UserError(
+                "This model has no convolution and no recurrent layer to show. netloupe.trace "
+                "gives each module's output."
+            )
+        if view is not None and view not in self._views[0]:
+            raise UserError(
+                f"There is no view {view!r} here. The views are {', '.join(self._views[0])}."
+            )
+        self._view = view or self._views[0][0]
+        if alone:
+            self._subjects, self._views = subjects[:1], [[self._view]]
 
-    def open_on(self, view: str | None) -> None:
-        views = self._subjects[0].views
-        if view is not None and view not in views:
-            raise UserError(f"There is no view {view!r}. The views are {', '.join(views)}.")
-        self._view = view or self._view
+    def view(self, name: str | None, alone: bool = True) -> Explorer:
+        """One view without the others, as for a course page; or all, opening on this one."""
+        return Explorer(self._subjects, name, alone)
 
-    def request(self, view: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """What the page gets for a view, with tensors as tensors."""
+    def request(self, name: str, params: Params | None = None) -> dict[str, Any]:
+        """What the page gets, with tensors as tensors."""
         params = params or {}
         with self._busy:
-            if view == "about":
-                return {"view": self._view, "subjects": [_about(s) for s in self._subjects]}
-            index = params.get("subject", 0)
-            if (
-                index not in range(len(self._subjects))
-                or view not in self._subjects[int(index)].views
-            ):
-                raise UserError(f"There is no view {view!r} of subject {index!r}.")
-            return VIEWS[view](self._subjects[int(index)], params)
+            if name == "about":
+                subjects = list(map(_about, self._subjects, self._views))
+                return {"view": self._view, "alone": self._alone, "subjects": subjects}
+            subject = self._subjects[whole(params, "subject", len(self._subjects))]
+            if name in RUN_REQUESTS and isinstance(subject, RunSubject):
+                return RUN_REQUESTS[name](subject, params)
+            if name not in REQUESTS:
+                raise UserError(f"There is no request {name!r} for {subject.name}.")
+            return REQUESTS[name](subject, params)
 
     def serve(self, port: int | None = None, browser: bool = True) -> None:
         """Serve the page on this machine alone, until interrupted."""
         from netloupe.explorer.server import serve
 
-        serve(
-            self.request,
-            _shell({name: f"./static/{name}.js" for name in modules()}),
-            modules(),
-            port,
-            browser,
-        )
+        scripts = {**modules(), "plotly": _plotly()}
+        page = _shell({name: f"./static/{name}.js" for name in scripts})
+        serve(self.request, page, scripts, port, browser)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page as one file that needs no server and no network."""
@@ -90,49 +108,48 @@ class Explorer:
         return path
 
     def html(self) -> str:
-        shared = Explorer([subject.shareable() for subject in self._subjects])
-        shared._view = self._view
-        charts = any("curves" in subject.views for subject in self._subjects)
+        shared = Explorer([s.shareable() for s in self._subjects], self._view, self._alone)
+        shelf, paths = Shelf(shared.request), modules()
+        shelf.add("about", {})
+        for number, (subject, views) in enumerate(
+            zip(shared._subjects, shared._views, strict=True)
+        ):
+            stock(shelf, subject, number, views, ROOM / len(shared._subjects))
         scripts = {
             name: "data:text/javascript;base64," + base64.b64encode(path.read_bytes()).decode()
-            for name, path in modules().items()
-            if charts or name != "plotly"
+            for name, path in paths.items()
         }
-        return _shell(scripts, shared._answers())
+        charts = any(_has_charts(view, paths) for views in shared._views for view in views)
+        return _shell(scripts, shelf.to_json(), _squeezed_plotly() if charts else "")
 
     def _repr_html_(self) -> str:
-        style = "width: 100%; height: 720px; border: 0"
+        style = "width: 100%; height: 820px; border: 0"
         page = html.escape(self.html())
         return f'<iframe title="netloupe" style="{style}" srcdoc="{page}"></iframe>'
 
-    def _answers(self) -> str:
-        """The requests that a saved page can answer, as a JSON list of [view, params, answer]."""
-        about = self.request("about")
-        entries = [json.dumps(["about", {}, about])]
 
-        def add(view: str, **params: int) -> dict[str, Any]:
-            answer = self.request(view, params)
-            entries.append(json.dumps([view, params, answer], default=to_wire))
-            return answer
-
-        for index, subject in enumerate(self._subjects):
-            answers = {view: add(view, subject=index) for view in subject.views}
-            offered, room = about["subjects"][index].get("examples", []), EMBEDDED_BYTES
-            for item in [*offered, *answers.get("mistakes", {}).get("worst", [])]:
-                if room > 0:
-                    add("inside", subject=index, example=item["example"])
-                    room -= len(entries[-1])
-        return f"[{','.join(entries)}]"
+def _about(subject: Subject, views: list[str]) -> dict[str, Any]:
+    return {
+        **subject.describe(),
+        "name": subject.name,
+        "kind": subject.kind,
+        "classes": subject.classes,
+        "views": [
+            {"name": name, "title": title, "group": group, "of_input": of_input}
+            for name, (title, group, _, _, of_input) in VIEWS.items()
+            if name in views
+        ],
+        "parameters": subject.usual.parameters,
+        "examples": len(subject.examples),
+        "offers": [{"params": params, **subject.show(value)} for params, value in subject.offers()],
+    }
 
 
-def _about(subject: Subject) -> dict[str, Any]:
-    parameters = sum(parameter.numel() for parameter in subject.model.parameters())
-    return {**subject.describe(), "views": subject.views, "parameters": parameters}
-
-
-def _shell(scripts: Mapping[str, str], answers: str = "") -> str:
+def _shell(scripts: Mapping[str, str], answers: str = "", plotly: str = "") -> str:
+    style = "".join(path.read_text(encoding="utf-8") for path in sorted(STATIC.glob("*.css")))
     return MARK + Template((STATIC / "index.html").read_text(encoding="utf-8")).substitute(
-        style=(STATIC / "style.css").read_text(encoding="utf-8"),
+        style=style,
         imports=json.dumps({"imports": scripts}),
         answers=answers.replace("<", "\\u003c"),  # so that no text can close the script element
+        plotly=plotly,
     )

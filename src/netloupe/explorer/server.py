@@ -1,23 +1,24 @@
 """Serves the page and answers its requests, on the loopback address alone."""
 
+import asyncio
 import json
 import socket
 import sys
 import threading
 import webbrowser
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 
 from netloupe.errors import UserError
-from netloupe.explorer.views import to_wire
+from netloupe.explorer.wire import pack
 
 HOST, PORT = "127.0.0.1", 8765
 MOST_BYTES = 64 * 2**20  # in one request
@@ -25,7 +26,8 @@ Answer = Callable[[str, Mapping[str, Any]], dict[str, Any]]
 
 
 def build_app(answer: Answer, page: str, scripts: Mapping[str, Path]) -> FastAPI:
-    app = FastAPI(openapi_url=None)
+    # Each further thread would get its own heap and its own team of torch's workers.
+    app, worker = FastAPI(openapi_url=None), ThreadPoolExecutor(1)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
 
     def refuse(status: int, message: str) -> Response:
@@ -42,8 +44,8 @@ def build_app(answer: Answer, page: str, scripts: Mapping[str, Path]) -> FastAPI
         headers = {"Cache-Control": "no-cache"}
         return FileResponse(scripts[name], media_type="text/javascript", headers=headers)
 
-    @app.post("/api/{view}")
-    async def api(view: str, request: Request) -> Response:
+    @app.post("/api/{name}")
+    async def api(name: str, request: Request) -> Response:
         own = f"http://{request.headers['host']}"
         if request.headers.get("origin", own) != own:
             return refuse(403, "Only the explorer's own page may ask.")
@@ -55,11 +57,12 @@ def build_app(answer: Answer, page: str, scripts: Mapping[str, Path]) -> FastAPI
             params = dict(json.loads(await request.body()))
         except (ValueError, TypeError, RecursionError):
             return refuse(400, "A request's body must be a JSON object.")
+        loop = asyncio.get_running_loop()
         try:
-            result = await run_in_threadpool(answer, view, params)
+            content = await loop.run_in_executor(worker, lambda: pack(answer(name, params)))
         except UserError as error:
             return refuse(400, str(error))
-        return Response(json.dumps(result, default=to_wire), media_type="application/json")
+        return Response(content, media_type="application/octet-stream")
 
     return app
 

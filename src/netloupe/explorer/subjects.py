@@ -1,159 +1,201 @@
-"""What the explorer looks at: a run with its data, or a bare module with one input."""
+"""What the explorer looks at: a model, the inputs on offer, and what it makes of each."""
 
 from __future__ import annotations
 
 import base64
 import binascii
-from collections.abc import Mapping
+import hashlib
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
-from netloupe.data.examples import Example, decode_all
-from netloupe.errors import UserError, log
-from netloupe.training.folder import Saved
-from netloupe.training.prepare import digest
+from netloupe.data.examples import Example
+from netloupe.data.pictures import Pixels
+from netloupe.errors import UserError
+from netloupe.explorer.preprocessing import as_pixels
+from netloupe.probe.layers import Survey, survey
+from netloupe.probe.running import first_tensor, no_layer
+from netloupe.probe.tracing import Seen, trace
+from netloupe.probe.verdict import class_scores
 
-
-class Specimen(NamedTuple):
-    """One input, ready for the model, and what the page says of it."""
-
-    inputs: tuple[Any, ...]
-    facts: dict[str, Any]
-
-
-class ModuleSubject:
-    views = ("inside",)
-
-    def __init__(self, model: nn.Module, input: Any) -> None:
-        if input is None:
-            raise UserError("A module needs an input to run on: netloupe.explore(model, x).")
-        self.model = model
-        self.inputs = input if type(input) is tuple else (input,)
-
-    def shareable(self) -> ModuleSubject:
-        return self
-
-    def describe(self) -> dict[str, Any]:
-        return {"name": type(self.model).__name__, "kind": None}
-
-    def specimen(self, params: Mapping[str, Any]) -> Specimen:
-        return Specimen(self.inputs, {})
+Params = Mapping[str, Any]
+Result = TypeVar("Result")
+OFFERED = 10  # examples to pick from
+KEPT_UPLOADS, KEPT_SPECIMENS = 16, 2
+SAMPLE, SAMPLE_COST = (60, 500), 4e11  # examples that a view of the data takes; in multiply-adds
 
 
-class RunSubject:
-    """Unless the user names `data`, a served page finds the run's own validation part."""
+class Specimen:
+    """One input, ready for the model, and the one pass that all its views share."""
 
-    views = ("inside", "curves", "mistakes")
+    def __init__(self, subject: Subject, value: Any, facts: dict[str, Any]) -> None:
+        self.model, self.value, self.facts = subject.model, value, facts
+        self.inputs = subject.batch([value])
 
-    def __init__(self, run: Saved, input: Any, data: Path | None, private: bool = False) -> None:
-        self.run, self.job, self.model = run, run.job, run.job.model
-        self._input, self._data, self._private = input, data, private
-        self.first = None if input is None else run.job.kind.decode(input)
-        self.has_own_data = data is None or data.resolve() in (run.origin.data, run.origin.part)
-        self.part = (
-            run.origin.part
-            if data is None or self.has_own_data
-            else run.job.pair.part(data, "valid", "test")
-        )
-        self.no_examples = (
-            "This page holds no examples from the data. Export it with --data to add them."
-        )
-        if data is not None:
-            self.examples  # noqa: B018 - data that was asked for must fail now, not on the page
+    @property
+    def x(self) -> Tensor:
+        if len(self.inputs) != 1 or not isinstance(self.inputs[0], Tensor):
+            raise UserError("This view needs a model whose input is one tensor.")
+        return self.inputs[0][:1]
 
-    def shareable(self) -> RunSubject:
-        """The subject for a saved page, which holds examples only if the user named the data."""
-        return self if self._data else RunSubject(self.run, self._input, None, private=True)
+    @cached_property
+    def seen(self) -> dict[str, Seen]:
+        return trace(self.model, *self.inputs)
+
+    @cached_property
+    def scores(self) -> Tensor | None:
+        """One for each class, if the model is a classifier."""
+        scores = class_scores(self.seen[""].output) if "" in self.seen else None
+        return None if scores is None else scores[0].cpu()
+
+
+class Subject:
+    """A subclass says how raw inputs become tensors, and where its examples come from."""
+
+    name: str
+    model: nn.Module
+    kind: str | None = None  # "image" or "text", if it takes inputs from the page
+    classes: Sequence[str] | None = None
+    against: Subject | None = None  # a second classifier to compare with
+    no_examples = "Name a folder of examples with --data to see this."
+
+    def __init__(self) -> None:
+        self._uploads: OrderedDict[str, Any] = OrderedDict()
+        self._specimens: OrderedDict[str, Specimen] = OrderedDict()
+        self._surveys: OrderedDict[str, Survey] = OrderedDict()
+        self._results: dict[Hashable, Any] = {}
 
     @cached_property
     def examples(self) -> list[Example]:
-        if self._private:
-            return []
-        if self.has_own_data:
-            if (held := self._held_out()) is not None:
-                return held
-            if self._data is None:
-                self.no_examples = (
-                    "The run's data has moved or changed. Name it with --data to see examples."
-                )
-                return []
-            self.has_own_data = False
-            log.warning(f"{self.part} has changed since training, so all of it is shown.")
-        return self._decoded(self._read())
+        return []
 
-    def _read(self) -> list[Example]:
-        return self.job.pair.read(self.part, *self.run.origin.columns)
+    def decode(self, input: Any) -> Any:
+        raise NotImplementedError
 
-    def _decoded(self, found: list[Example]) -> list[Example]:
-        examples = []
-        values = decode_all(self.job.kind, [example.input for example in found])
-        for example, value in zip(found, values, strict=True):
-            if isinstance(value, UserError):
-                log.warning(f"Not shown: {value}")
-            else:  # a page may be shared, so it names files without the folders above the data
-                source = example.source.removeprefix(str(self.part.parent)).lstrip("/\\")
-                source = example.source if self.part.parent == Path() else source
-                examples.append(Example(value, example.target, source))
-        return examples
+    def batch(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        raise NotImplementedError
 
-    def _held_out(self) -> list[Example] | None:
-        try:
-            found = self._read()
-            held = self._decoded([found[i] for i in self.run.origin.held_out])
-        except (UserError, OSError, IndexError):
-            return None
-        return held if digest(self.job.kind, held) == self.run.origin.digest else None
+    def opening(self) -> tuple[Any, dict[str, Any]]:
+        """The value that the page opens on, and what it says of it."""
+        raise NotImplementedError
+
+    def show(self, value: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def answer(self, specimen: Specimen) -> dict[str, Any] | None:
+        raise NotImplementedError
+
+    def shareable(self) -> Subject:
+        """The subject for a saved page, which holds examples only if the user named the data."""
+        raise NotImplementedError
 
     def describe(self) -> dict[str, Any]:
-        job, count = self.job, len(self.examples)
-        return {
-            "name": self.run.path.resolve().name,
-            "task": job.task.name,
-            "kind": job.kind.name,
-            "noun": job.kind.noun,
-            "cell": job.cell and job.cell.name,
-            "headline": job.task.headline,
-            "trivial": job.task.trivial,
-            "scores": self.run.scores,
-            "examples": [
-                {"example": i, **job.kind.show(self.examples[i].input)}
-                for i in range(0, count, -(-count // 10) or 1)
-            ],
-        }
+        raise NotImplementedError
 
-    def specimen(self, params: Mapping[str, Any]) -> Specimen:
-        """The input that a request names: its own `text` or `file`, an `example`, or the first."""
-        kind, facts = self.job.kind, {}
-        if "text" in params and kind.name == "text":  # as a picture, a string would name a file
-            value = kind.decode(str(params["text"]))
-        elif "file" in params and kind.name != "text":
-            value = kind.decode(_uploaded(params["file"]))
-        elif "example" in params or (self.first is None and self.examples):
-            index = params.get("example", 0)
-            if not isinstance(index, int) or not 0 <= index < len(self.examples):
-                raise UserError(
-                    f"There is no example {index!r}. This page has {len(self.examples)}."
-                )
-            value, truth, source, _ = self.examples[index]
-            facts = {"truth": self.job.task.tidy(truth), "source": source}
-        elif self.first is not None:
-            value = self.first
-        else:
-            value, facts = kind.decode(kind.placeholder()), {"generated": True}
-        answer = self.job.predict([value])[0]
-        return Specimen(
-            self.job.batch([value]), {**facts, "input": kind.show(value), "answer": answer}
+    def pixels(self, x: Tensor) -> Pixels:
+        """A (channels, height, width) input of the model's as a picture."""
+        return as_pixels(x)
+
+    def offers(self) -> list[tuple[dict[str, int], Any]]:
+        """The inputs to pick from: the parameters that name each, and its value."""
+        picks = spread(len(self.examples), OFFERED)
+        return [({"example": i}, self.examples[i].input) for i in picks]
+
+    def find(self, params: Params) -> tuple[Any, dict[str, Any]]:
+        """The input that a request names: its own `text`, an `upload`, or an `example`."""
+        if "text" in params and self.kind == "text":  # as a picture, a string would name a file
+            return self.decode(str(params["text"])), {}
+        if "upload" in params:
+            if str(params["upload"]) not in self._uploads:
+                raise UserError("That picture is no longer here. Choose it again.")
+            return self._uploads[str(params["upload"])], {}
+        if "example" not in params:
+            return self.opening()
+        value, truth, source, _ = self.examples[whole(params, "example", len(self.examples))]
+        return value, {"truth": truth, "source": source}
+
+    def upload(self, content: object) -> str:
+        """Keeps a picture that is given in base64, and returns its name."""
+        if self.kind != "image":
+            raise UserError("This model takes no pictures from the page.")
+        try:
+            file = base64.b64decode(str(content), validate=True)
+        except (binascii.Error, ValueError):
+            raise UserError("The upload is not in base64.") from None
+        name = hashlib.sha256(file).hexdigest()[:12]
+        _recall(self._uploads, name, KEPT_UPLOADS, lambda: self.decode(file))
+        return name
+
+    def specimen(self, params: Params) -> Specimen:
+        key = repr([params.get(name) for name in ("text", "upload", "example", "photo")])
+        return _recall(
+            self._specimens, key, KEPT_SPECIMENS, lambda: Specimen(self, *self.find(params))
         )
 
+    def survey(self, specimen: Specimen | None = None) -> Survey:
+        """Inputs of one shape share it, unless they take different ways through the model."""
+        specimen = specimen or self.specimen({})
+        key = repr([getattr(first_tensor(specimen.inputs), "shape", None), *specimen.seen])
+        return _recall(self._surveys, key, 4, lambda: survey(self.model, *specimen.inputs))
 
-def _uploaded(content: object) -> bytes:
-    try:
-        return base64.b64decode(str(content), validate=True)
-    except (binascii.Error, ValueError):
-        raise UserError("The upload is not in base64.") from None
+    @cached_property
+    def usual(self) -> Survey:
+        """The survey of the opening input, which stands for the examples too."""
+        return self.survey()
+
+    @cached_property
+    def sample(self) -> list[int]:
+        """As many of the examples as a few seconds allow."""
+        affordable = int(SAMPLE_COST / max(1, self.usual.multiply_adds))
+        return spread(len(self.examples), max(SAMPLE[0], min(SAMPLE[1], affordable)))
+
+    def batches(self, indices: Sequence[int]) -> Iterator[Tensor]:
+        size = max(1, 2**20 // self.batch([self.examples[0].input])[0].numel())
+        for start in range(0, len(indices), size):
+            yield self.batch([self.examples[i].input for i in indices[start : start + size]])[0]
+
+    def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """For a pass over the data, which several requests need."""
+        if key not in self._results:
+            self._results[key] = work()
+        result: Result = self._results[key]
+        return result
+
+    def label(self, index: int) -> str:
+        return self.classes[index] if self.classes else f"class {index}"
 
 
-Subject = RunSubject | ModuleSubject
+def _recall(
+    kept: OrderedDict[str, Result], key: str, most: int, make: Callable[[], Result]
+) -> Result:
+    if key not in kept:
+        kept[key] = make()
+    kept.move_to_end(key)
+    while len(kept) > most:
+        kept.popitem(last=False)
+    return kept[key]
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` of `count` positions, evenly apart, from the first to the last."""
+    return torch.linspace(0, count - 1, min(count, most)).round().long().tolist()
+
+
+def whole(params: Params, key: str, count: int, default: int = 0) -> int:
+    """A request's choice among `count` things."""
+    index = params.get(key, default)
+    if not isinstance(index, int) or not 0 <= index < count:
+        raise UserError(f"There is no {key} {index!r}. There are {count}, counted from 0.")
+    return index
+
+
+def named(params: Params, layers: Mapping[str, Result]) -> Result:
+    """The `layer` that a request names."""
+    name = str(params.get("layer"))
+    if name not in layers:
+        raise no_layer(name, list(layers))
+    return layers[name]

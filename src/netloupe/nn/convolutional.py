@@ -32,9 +32,9 @@ def convolutions(
     """Named layers for pictures of `shape` (channels, height, width), and their outputs' count.
 
     Each stage halves the picture until it is at most four cells across: by "max" or "average"
-    `pooling`, by the convolution's own "stride", or with "none" not at all. The last two stages have
-    two convolutions each, where they are cheap. Pooling comes straight after the convolution, so
-    that normalisation and the ReLU have a quarter of the work.
+    `pooling`, by the convolution's own "stride", or with "none" not at all. The last two stages
+    have two convolutions each, where they are cheap. Pooling comes straight after the convolution,
+    so that normalisation and the ReLU have a quarter of the work.
     """
     channels, height, width = shape
     pools = (max(height, width) // (LARGEST_LAST_MAP + 1)).bit_length()

@@ -47,8 +47,8 @@ def summarise(found: Survey) -> Architecture:
         found.parameters,
         found.multiply_adds,
         found.input_shape,
-        last and field_of(last, found.input_shape),
-        last and last.axes[0].reach.path,
+        field_of(last, found.input_shape) if last else None,
+        last.axes[0].reach.path if last else None,
         list(stages.values()),
     )
 

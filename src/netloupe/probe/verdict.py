@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from netloupe.errors import UserError
-from netloupe.probe.layers import Layer
 from netloupe.probe.field import find_maps
+from netloupe.probe.layers import Layer
 from netloupe.probe.running import first_tensor, own_copy, run, untouched, watching
 
 

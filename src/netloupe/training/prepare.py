@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import runpy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,10 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from netloupe.data.examples import Example, Kind, decode_all
+from netloupe.data.files import run_script
 from netloupe.data.parts import hold_out
 from netloupe.errors import UserError, listing, log
-from netloupe.nn import Cell, CellError, cells
+from netloupe.nn import Cell, cells
 from netloupe.nn.pretrained import timm_backbone
 from netloupe.settings import Settings, pretrained_name
 from netloupe.tasks.jobs import Job, Pair
@@ -68,12 +68,7 @@ def find_cell(cell: str | Cell) -> tuple[str, Cell | None]:
         raise UserError(
             f"There is no cell {cell!r}. Use {', '.join(cells.BY_NAME)} or FILE.py:NAME."
         )
-    try:
-        found = runpy.run_path(file).get(name)
-    except CellError:
-        raise
-    except Exception as error:  # the user's own code
-        raise UserError(f"{file} could not be run: {type(error).__name__}: {error}") from error
+    found = run_script(file).get(name)
     if not isinstance(found, Cell):
         raise UserError(f"{file} has no cell {name!r}. Define that function under @cell.")
     return f"own:{name}", found

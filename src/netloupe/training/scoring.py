@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from netloupe.data.examples import Example
+from torch import Tensor
+
+from netloupe.data.examples import Batch, Example
 from netloupe.errors import listing, log
 from netloupe.tasks.jobs import Job
+from netloupe.tasks.task import Prediction
 
 
 class Encoded:
@@ -26,15 +29,21 @@ class Judgement(NamedTuple):
     scores: dict[str, float]
 
 
+def judged(job: Job, data: Encoded) -> Iterator[tuple[list[int], Tensor, Batch, list[Prediction]]]:
+    """For each batch: which examples it holds, and their outputs, targets and predictions."""
+    for indices, outputs in job.outputs(data.inputs):
+        order = indices.tolist()
+        answers = job.task.decode(job.kind, outputs, [data.examples[i].input for i in order])
+        yield order, outputs, data.targets[indices], answers
+
+
 def judge(job: Job, data: Encoded) -> Judgement:
     predictions: list[Any] = [None] * len(data.examples)
     total, terms = 0.0, 0
-    for indices, outputs in job.outputs(data.inputs):
-        targets, order = data.targets[indices], indices.tolist()
+    for order, outputs, targets, decoded in judged(job, data):
         if count := job.task.count(targets):
             total += count * float(job.task.loss(outputs, targets, job.settings.label_smoothing))
             terms += count
-        decoded = job.task.decode(job.kind, outputs, [data.examples[i].input for i in order])
         for i, prediction in zip(order, decoded, strict=True):
             predictions[i] = prediction["prediction"]
     scores = job.task.score([example.target for example in data.examples], predictions)

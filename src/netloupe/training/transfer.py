@@ -19,7 +19,7 @@ from netloupe.training.progress import Display
 from netloupe.training.scoring import Encoded
 
 WARMING_EXAMPLES, WARMING_SHARE = 2000, 0.2  # at most: pictures, and of the time that is left
-WARMING_STEPS = 400
+WARMING_EPOCHS, LEAST_WARMING_STEPS = 10, 60
 BATCH = 16
 
 
@@ -58,7 +58,7 @@ def warm_head(job: Job, train: Sequence[Example], clock: Clock, display: Display
     sample = [train[i] for i in torch.randperm(len(train))[:WARMING_EXAMPLES].tolist()]
     seconds = WARMING_SHARE * clock.left()
     features = _features(job, sample, clock, display, lambda done, each: done * each < seconds)
-    epochs = math.ceil(WARMING_STEPS * 2 * BATCH / len(features))
+    epochs = max(WARMING_EPOCHS, math.ceil(LEAST_WARMING_STEPS * 2 * BATCH / len(features)))
     settings = replace(
         job.settings, epochs=epochs, batch_size=2 * BATCH, learning_rate=Settings.learning_rate
     )

@@ -1,18 +1,31 @@
 /** A model's answer to one input, beside the truth where that is known. */
 
-import { element, percent } from "netloupe/dom";
+import { box, element } from "netloupe/dom";
+import { percent } from "netloupe/numbers";
 
-/** The likeliest classes. @param {Record<string, number>} probabilities @param {string} [truth] */
-export function probabilityBars(probabilities, truth) {
+/**
+ * The likeliest classes.
+ * @param {{probabilities: Record<string, number>}} answer @param {string} truth
+ * @param {string[] | null} classes
+ */
+export function verdict({ probabilities }, truth, classes) {
   const ranked = Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
-  const rows = ranked
-    .filter(([label], rank) => rank < 5 || label === truth)
-    .flatMap(([label, share]) => [
-      element(label === ranked[0][0] ? "strong" : "span", {}, label),
-      element("div", { class: "bar", style: `width: ${100 * share}%` }),
-      element("span", {}, percent(share)),
-    ]);
-  return element("div", { class: "bars" }, rows);
+  const likeliest = ranked
+    .slice(0, 3)
+    .map(([label, share], rank) =>
+      element(
+        "span",
+        { class: rank > 0 && "soft" },
+        element(rank ? "span" : "strong", {}, label),
+        ` ${percent(share)}`,
+      ),
+    );
+  const judged = { class: truth !== ranked[0][0] && classes?.includes(truth) ? "wrong" : "soft" };
+  return box(
+    "verdict",
+    likeliest,
+    truth != null && element("span", judged, `True class: ${truth}`),
+  );
 }
 
 /**

@@ -1,24 +1,38 @@
 /** One palette for each quantity: blue to orange for signed values, and green for 0 to 1. */
 
-import { element, number } from "netloupe/dom";
+import { element } from "netloupe/dom";
+import { extremes, number } from "netloupe/numbers";
 
 /** @typedef {{low: number, high: number, colours: Uint32Array}} Scale */
 
 export const dark = matchMedia("(prefers-color-scheme: dark)");
 
+/** For classes and curves: Paul Tol's and Okabe and Ito's colour-blind safe hues. */
+export const HUES = [
+  ...["#3d86d1", "#e08226", "#009e73", "#cc79a7", "#8a6fd6"],
+  ...["#b8a200", "#56c4e9", "#cc3311", "#8a929c", "#8c5a2b"],
+];
+
 const STOPS = {
   light: {
     signed: ["0b3d7a", "4a90cf", "f5f5f2", "e8913a", "7f3000"],
+    positive: ["f5f5f2", "e8913a", "7f3000"],
     gate: ["f5f7f2", "a6d8b4", "3a9f86", "0b4a50"],
   },
   dark: {
-    signed: ["b5dcff", "3478c0", "22252b", "c26a1a", "ffd9a0"],
-    gate: ["22252b", "175e5c", "37a583", "d0f2b8"],
+    signed: ["b5dcff", "3478c0", "282c33", "c26a1a", "ffd9a0"],
+    positive: ["282c33", "c26a1a", "ffd9a0"],
+    gate: ["282c33", "175e5c", "37a583", "d0f2b8"],
   },
 };
 
+/** @type {Map<string, Uint32Array>} */
+const blends = new Map();
+
 /** 256 colours, as a canvas stores them. @param {string[]} stops */
 function blend(stops) {
+  const known = blends.get(`${stops}`);
+  if (known) return known;
   const bytes = new Uint8ClampedArray(256 * 4).fill(255);
   const channel = (/** @type {number} */ stop, /** @type {number} */ c) =>
     Number.parseInt(stops[stop].slice(2 * c, 2 * c + 2), 16);
@@ -30,13 +44,22 @@ function blend(stops) {
         channel(below, c) + (at - below) * (channel(below + 1, c) - channel(below, c));
     }
   }
-  return new Uint32Array(bytes.buffer);
+  const colours = new Uint32Array(bytes.buffer);
+  blends.set(`${stops}`, colours);
+  return colours;
 }
 
 const stops = () => STOPS[dark.matches ? "dark" : "light"];
 
 /** @returns {Scale} */
 export const gateScale = () => ({ low: 0, high: 1, colours: blend(stops().gate) });
+
+/** Brightness from 0 to 1, up to the colour `full`. @returns {Scale} */
+export const pixelScale = (full = "ffffff") => ({
+  low: 0,
+  high: 1,
+  colours: blend(["000000", full]),
+});
 
 /** @param {number} reach @returns {Scale} */
 export const signedScale = (reach) => ({
@@ -45,29 +68,46 @@ export const signedScale = (reach) => ({
   colours: blend(stops().signed),
 });
 
-/** The signed scale that just holds the finite values. @param {Float32Array} values */
+/** The signed scale that just holds the finite values, or its upper half. @param {ArrayLike<number>} values */
 export function fittedScale(values) {
-  let reach = 0;
-  for (const value of values) if (Number.isFinite(value)) reach = Math.max(reach, Math.abs(value));
-  return signedScale(reach || 1);
+  const [low, high] = extremes(values);
+  if (low < 0) return signedScale(Math.max(-low, high));
+  return { low: 0, high: high || 1, colours: blend(stops().positive) };
 }
 
-/** @param {Scale} scale @param {number} value */
+/** Transparent for NaN and infinity. @param {Scale} scale @param {number} value */
 export function colourOf({ low, high, colours }, value) {
-  return colours[Math.max(0, Math.min(255, Math.round((255 * (value - low)) / (high - low))))];
+  const level = (255 * (value - low)) / (high - low) + 0.5;
+  return Number.isFinite(level) ? colours[level < 0 ? 0 : level > 255 ? 255 : level | 0] : 0;
 }
 
 /** @param {Scale} scale @param {number} value */
-export function cssColour(scale, value) {
-  return `rgb(${new Uint8Array(Uint32Array.of(colourOf(scale, value)).buffer).slice(0, 3)})`;
+const bytesOf = (scale, value) => new Uint8Array(Uint32Array.of(colourOf(scale, value)).buffer);
+
+/** @param {Scale} scale @param {number} value */
+export const cssColour = (scale, value) =>
+  Number.isFinite(value) ? `rgb(${bytesOf(scale, value).slice(0, 3)})` : "transparent";
+
+/** For text on that colour. @param {Scale} scale @param {number} value */
+export function inkOn(scale, value) {
+  const [red, green, blue, opacity] = bytesOf(scale, value);
+  if (!opacity) return "var(--ink)";
+  return 0.3 * red + 0.59 * green + 0.11 * blue > 135 ? "#14161a" : "#fff";
 }
 
-/** @param {Scale} scale @param {string} note whether the scale is fixed, shared or its own */
-export function legend(scale, note) {
+/** @param {Scale} scale @param {number} value */
+export const shaded = (scale, value) =>
+  `background: ${cssColour(scale, value)}; color: ${inkOn(scale, value)}`;
+
+/**
+ * @param {Scale} scale @param {string} note whether the scale is fixed, shared or its own
+ * @param {string[]} ends
+ */
+export function legend(scale, note, ends = [scale.low, scale.high].map((end) => number(end, 2))) {
   const strip = element("canvas", { width: 256, height: 1 });
   const pixels = new ImageData(256, 1);
   new Uint32Array(pixels.data.buffer).set(scale.colours);
   strip.getContext("2d")?.putImageData(pixels, 0, 0);
-  const [low, high] = [scale.low, scale.high].map((end) => element("span", {}, number(end, 2)));
+  const [low, high] = ends.map((end) => element("span", {}, end));
   return element("span", { class: "legend" }, low, strip, high, element("span", {}, note));
 }

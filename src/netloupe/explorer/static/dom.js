@@ -1,34 +1,86 @@
 /** Building elements. Text always goes in as text, never as markup. */
 
 /** @typedef {Node | string | number | false | null | undefined} Child */
+/** @typedef {(Child | Child[])[]} Children */
 
 /**
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
+ * @template {Element} Made
+ * @param {Made} node
  * @param {Record<string, unknown>} attributes `onNAME` adds a listener; false and null are left out
- * @param {(Child | Child[])[]} children
- * @returns {HTMLElementTagNameMap[Tag]}
+ * @param {Children} children
  */
-export function element(tag, attributes = {}, ...children) {
-  const node = document.createElement(tag);
+function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(name.slice(2), (event) => value(event));
     else if (value !== false && value != null) node.setAttribute(name, String(value));
   }
+  return fill(node, ...children);
+}
+
+/** Replaces a node's children. @template {Element} Made @param {Made} node @param {Children} children */
+export function fill(node, ...children) {
+  node.replaceChildren();
   for (const child of children.flat()) {
     if (child !== false && child != null) node.append(child instanceof Node ? child : `${child}`);
   }
   return node;
 }
 
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag @param {Record<string, unknown>} attributes @param {Children} children
+ */
+export const element = (tag, attributes = {}, ...children) =>
+  filled(document.createElement(tag), attributes, children);
+
+/**
+ * @template {keyof SVGElementTagNameMap} Tag
+ * @param {Tag} tag @param {Record<string, unknown>} attributes @param {Children} children
+ */
+export const svg = (tag, attributes = {}, ...children) =>
+  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** @param {string} classes @param {Children} children */
+export const box = (classes, ...children) => element("div", { class: classes }, ...children);
+
+/** @param {Children} children */
+export const note = (...children) => element("p", { class: "soft" }, ...children);
+
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
-/** @param {string} title @param {string} lead @param {(Child | Child[])[]} children */
+/** @param {string} title @param {string} lead @param {Children} children */
 export function card(title, lead, ...children) {
-  const heading = [element("h2", {}, title), element("p", { class: "lead" }, lead)];
+  const heading = [element("h2", {}, title), !!lead && element("p", { class: "lead" }, lead)];
   return element("section", { class: "card" }, heading, ...children);
 }
+
+/** @param {Child} title @param {Child} detail @param {Children} children */
+export function figure(title, detail, ...children) {
+  const caption = [element("b", {}, title), " ", element("span", { class: "soft" }, detail)];
+  return element("figure", {}, element("figcaption", {}, caption), ...children);
+}
+
+/** @param {Child[]} heads @param {(Child | Child[])[][]} rows */
+export function table(heads, rows, classes = "") {
+  const head = heads.map((name) => element("th", { scope: "col" }, name));
+  const body = rows.map((row) =>
+    element(
+      "tr",
+      {},
+      row.map((cell) => element("td", {}, cell)),
+    ),
+  );
+  const parts = [element("thead", {}, element("tr", {}, head)), element("tbody", {}, body)];
+  return box("scroll", element("table", { class: `listing ${classes}` }, parts));
+}
+
+/** A number that stands out in a formula. @param {string} name @param {Child} text */
+export const result = (name, text) => element("output", { name }, text);
+
+/** @param {number} share from 0 to 1 */
+export const bar = (share, colour = "var(--accent)") =>
+  element("div", { class: "bar", style: `width: ${100 * share}%; background: ${colour}` });
 
 /** @param {unknown} error */
 export function failure(error) {
@@ -36,24 +88,21 @@ export function failure(error) {
   return element("p", { class: "error", role: "alert" }, message);
 }
 
-/** @param {number} value @param {number} digits */
-export const number = (value, digits = 4) =>
-  `${Number(value.toPrecision(digits))}`.replace("-", "\u2212");
-
-/** @param {number} share */
-export const percent = (share) => `${(100 * share).toFixed(1)}%`;
-
-/** @param {number} value */
-export const count = (value) => value.toLocaleString("en");
-
-/** Shows `text` beside a point of the window, or hides it. @param {string | null} text */
-export function tip(text, x = 0, y = 0) {
-  const box = byId("tip");
-  box.hidden = text === null;
-  box.textContent = text;
-  box.style.left = `${Math.max(0, Math.min(x + 14, innerWidth - box.offsetWidth - 20))}px`;
-  box.style.top = `${Math.max(0, y - box.offsetHeight - 10)}px`;
+/** Shows something beside a point of the window, or hides it. @param {Child | Child[]} content */
+export function tip(content, x = 0, y = 0) {
+  const node = fill(byId("tip"), content);
+  node.hidden = !content;
+  if (!content) return;
+  const above = y - node.offsetHeight - 12;
+  node.style.left = `${Math.max(0, Math.min(x + 14, innerWidth - node.offsetWidth - 20))}px`;
+  node.style.top = `${above < 0 ? y + 24 : above}px`;
 }
+
+/** Attributes that give an element a tip. @param {() => Child | Child[]} content */
+export const tipped = (content) => ({
+  onpointermove: (/** @type {PointerEvent} */ event) => tip(content(), event.x, event.y),
+  onpointerleave: () => tip(null),
+});
 
 const drawings = new WeakMap();
 const watcher = new IntersectionObserver(
@@ -72,5 +121,13 @@ export function whenVisible(node, draw) {
   watcher.observe(node);
 }
 
-/** Forgets the drawings of a view that is being replaced. */
-export const dropDrawings = () => watcher.disconnect();
+/** Calls `draw` once the node has a width, and when that changes. @param {Element} node @param {(width: number) => void} draw */
+export function whenSized(node, draw) {
+  let last = 0;
+  new ResizeObserver(([{ contentRect }]) => {
+    const width = Math.floor(contentRect.width);
+    if (!width || width === last) return;
+    last = width;
+    draw(width);
+  }).observe(node);
+}

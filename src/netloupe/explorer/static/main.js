@@ -1,95 +1,131 @@
-/** The page's shell: the header, and the view that the address names. */
+/** The page's shell: the header, the list of views, and the view that the address names. */
 
 import { dark } from "netloupe/colour";
-import { byId, count, dropDrawings, element, failure, tip } from "netloupe/dom";
-import { request } from "netloupe/request";
-import { get, link, onChange } from "netloupe/state";
-import * as curves from "netloupe/views/curves";
-import * as inside from "netloupe/views/inside";
-import * as mistakes from "netloupe/views/mistakes";
+import { box, byId, element, failure, fill, tip } from "netloupe/dom";
+import { chosenInput, inputBar } from "netloupe/inputs";
+import { live } from "netloupe/live";
+import { count } from "netloupe/numbers";
+import { canAnswer, request, savedValues } from "netloupe/request";
+import { get, go, link, onChange } from "netloupe/state";
+
+/** @typedef {import("netloupe/request").Params} Params */
+/** @typedef {{name: string, title: string, group: string, of_input: boolean}} View */
 
 /**
- * @typedef {object} Subject a run or a module, as subjects.py describes it
+ * @typedef {object} Subject a run or a module, as page.py describes it
  * @property {number} index
  * @property {string} name
- * @property {string[]} views
+ * @property {View[]} views
  * @property {number} parameters
  * @property {"image" | "text" | null} kind
+ * @property {string[] | null} classes
  * @property {string} noun
- * @property {string | null} cell
+ * @property {number} examples
+ * @property {{params: Record<string, number>, image?: string, text?: string}[]} offers
+ * @property {string} [preprocessing]
+ * @property {string} [network]
  * @property {string} headline
  * @property {string} trivial
  * @property {any} scores
- * @property {{example: number, image?: string, text?: string}[]} examples
  */
 
-/** @type {Record<string, {title: string, render: (subject: Subject) => Promise<Node[]>}>} */
-const VIEWS = { inside, curves, mistakes };
+/** @typedef {Awaited<ReturnType<typeof contextOf>>} Context what a view is drawn from */
+
+/** @param {Subject} subject @param {boolean} ofInput */
+async function contextOf(subject, ofInput) {
+  const model = { subject: subject.index };
+  const own = { ...model, ...chosenInput() };
+  return {
+    subject,
+    input: ofInput ? await request("input", own) : null,
+    /** About this input. @param {string} name @param {Params} [params] */
+    ask: (name, params) => request(name, { ...own, ...params }),
+    /** About the model, whatever its input. @param {string} name @param {Params} [params] */
+    askModel: (name, params) => request(name, { ...model, ...params }),
+    /** @param {string} name @param {Params} [params] */
+    can: (name, params) => canAnswer(name, { ...own, ...params }),
+    /** @param {string} name @param {Params} [params] */
+    canModel: (name, params) => canAnswer(name, { ...model, ...params }),
+    /** @param {string} name @param {Params} params @param {string} free */
+    saved: (name, params, free) => savedValues(name, { ...own, ...params }, free),
+    /** @param {string} view */
+    has: (view) => subject.views.some(({ name }) => name === view),
+  };
+}
 
 /** @param {Subject} subject */
-function summary({ scores, headline, cell, parameters, noun, trivial }) {
-  const size = `${count(parameters)} parameters`;
+function summary({ scores, headline, network, parameters, noun, trivial }) {
+  const size = parameters ? `${count(parameters)} parameters` : "";
   if (!scores) return size;
   const [ours, theirs] = [scores, scores.baseline].map((found) => found[headline].toFixed(3));
   const score = `${headline} ${ours} on ${count(scores.n)} validation ${noun}`;
-  return `${cell ?? "convolutional"} network, ${size} · ${score} · baseline ${theirs} (${trivial})`;
+  return `${network}, ${size} · ${score} · baseline ${theirs} (${trivial})`;
 }
 
-/** @param {Subject[]} subjects @param {Subject} subject @param {string} view */
-function header(subjects, subject, view) {
+/** @param {Subject[]} subjects @param {Subject} subject */
+function header(subjects, subject) {
   const names = subjects.map(({ name, index }) =>
-    link(
-      { subject: index, view },
-      { class: "pill", current: index === subject.index, afresh: true },
-      name,
-    ),
-  );
-  const tabs = subject.views.map((name) =>
-    link({ view: name }, { current: name === view }, VIEWS[name].title),
+    link({ subject: index }, { class: "pill", current: index === subject.index }, name),
   );
   return [
-    element(
-      "div",
-      { class: "row" },
-      element("h1", {}, "netloupe"),
-      subjects.length > 1 ? names : element("strong", {}, subject.name),
-      element("span", { class: "soft" }, summary(subject)),
-    ),
-    element("nav", { class: "tabs", "aria-label": "Views" }, tabs),
+    element("h1", {}, "netloupe"),
+    subjects.length > 1 ? names : element("strong", {}, subject.name),
+    element("span", { class: "soft" }, summary(subject)),
   ];
 }
 
-/** @param {{view: string, subjects: Subject[]}} about */
-function start(about) {
-  const subjects = about.subjects.map((subject, index) => ({ ...subject, index }));
-  const main = byId("view");
-  let latest = 0;
-  const draw = async () => {
-    const turn = ++latest;
-    const subject = subjects[Number(get("subject"))] ?? subjects[0];
-    const view = subject.views.find((name) => name === get("view")) ?? about.view;
-    document.title = `${subject.name} · netloupe`;
-    byId("top").replaceChildren(...header(subjects, subject, view));
-    byId("top").hidden = get("embed") !== null;
-    main.ariaBusy = "true";
-    dropDrawings();
-    const nodes = await VIEWS[view].render(subject).catch((error) => [failure(error)]);
-    if (turn !== latest) return;
-    const focused = document.activeElement?.id;
-    tip(null);
-    main.replaceChildren(...nodes);
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-    main.ariaBusy = "false";
-  };
-  onChange(draw);
-  dark.addEventListener("change", draw);
-  let width = innerWidth;
-  addEventListener("resize", () => {
-    if (Math.abs(innerWidth - width) < 30) return;
-    width = innerWidth;
-    draw();
-  });
-  draw();
+/** As links, and on a narrow screen as a menu. @param {View[]} views @param {View} view */
+function navigation(views, view) {
+  const groups = [...new Set(views.map(({ group }) => group))];
+  const within = (/** @type {string} */ name) => views.filter(({ group }) => group === name);
+  const links = groups.flatMap((group) => [
+    element("h2", {}, group),
+    ...within(group).map(({ name, title }) =>
+      link({ view: name }, { current: name === view.name }, title),
+    ),
+  ]);
+  const options = groups.map((label) =>
+    element(
+      "optgroup",
+      { label },
+      within(label).map(({ name, title }) =>
+        element("option", { value: name, selected: name === view.name }, title),
+      ),
+    ),
+  );
+  const menu = element("select", { "aria-label": "View" }, options);
+  menu.addEventListener("change", () => go({ view: menu.value }));
+  return [box("links", links), menu];
 }
 
-request("about").then(start, (error) => byId("view").replaceChildren(failure(error)));
+/** @param {{view: string, alone: boolean, subjects: Subject[]}} about */
+function start(about) {
+  const subjects = about.subjects.map((subject, index) => ({ ...subject, index }));
+  const page = live(async () => {
+    const subject = subjects[Number(get("subject"))] ?? subjects[0];
+    const named = (/** @type {string | null} */ wanted) =>
+      subject.views.find(({ name }) => name === wanted);
+    const view = named(get("view")) ?? named(about.view) ?? subject.views[0];
+    document.title = `${view.title} · ${subject.name} · netloupe`;
+    document.body.classList.toggle("alone", about.alone || get("embed") !== null);
+    document.ondrop = document.onpaste = null;
+    fill(byId("top"), ...header(subjects, subject));
+    fill(byId("views"), navigation(subject.views, view));
+    let [context, content] = /** @type {[Context | null, Node[]]} */ ([null, []]);
+    try {
+      const module = import(`netloupe/views/${view.name}`);
+      context = await contextOf(subject, view.of_input);
+      content = await (await module).render(context);
+    } catch (error) {
+      content = [failure(error)];
+    }
+    tip(null);
+    return [view.of_input && inputBar(subject, context?.input), content];
+  }, "stack page");
+  fill(byId("view"), page.node);
+  onChange(page.refresh);
+  dark.addEventListener("change", page.refresh);
+  page.refresh();
+}
+
+request("about").then(start, (error) => fill(byId("view"), failure(error)));

@@ -4,8 +4,13 @@ import { element } from "netloupe/dom";
 
 /** @typedef {Record<string, string | number | null>} Changes null removes a key */
 
+export const NO_INPUT = { text: null, example: null, photo: null, upload: null };
+const SHARED_BY_VIEWS = ["subject", "embed", "layer", "channel", "pass", ...Object.keys(NO_INPUT)];
+const hasAddress = location.protocol !== "about:"; // a notebook's frame has none
+
 let current = new URLSearchParams(location.hash.slice(1));
 let listener = () => {};
+let pending = 0;
 
 /** @param {string} key */
 export const get = (key) => current.get(key);
@@ -14,14 +19,16 @@ export const get = (key) => current.get(key);
 export function onChange(callback) {
   listener = callback;
   addEventListener("popstate", () => {
+    clearTimeout(pending);
     current = new URLSearchParams(location.hash.slice(1));
     callback();
   });
 }
 
-/** @param {Changes} changes @param {boolean} afresh */
-function changed(changes, afresh) {
-  const next = new URLSearchParams(afresh ? "" : current);
+/** Another subject starts afresh, and another view keeps only what views share. @param {Changes} changes */
+function changed(changes) {
+  const kept = "subject" in changes ? ["embed"] : "view" in changes ? SHARED_BY_VIEWS : null;
+  const next = new URLSearchParams([...current].filter(([key]) => kept?.includes(key) ?? true));
   for (const [key, value] of Object.entries(changes)) {
     if (value === null) next.delete(key);
     else next.set(key, String(value));
@@ -29,25 +36,37 @@ function changed(changes, afresh) {
   return next;
 }
 
-/** @param {Changes} changes */
-export function go(changes, afresh = false) {
-  current = changed(changes, afresh);
-  // A notebook's frame has no address of its own.
-  if (location.protocol !== "about:") history.pushState(null, "", `#${current}`);
+function write() {
+  clearTimeout(pending);
+  if (hasAddress) history.replaceState(null, "", `#${current}`);
+}
+
+/** Records a control's value, and draws nothing. @param {Changes} changes */
+export function set(changes) {
+  current = changed(changes);
+  clearTimeout(pending);
+  pending = setTimeout(write, 150); // browsers limit how often the address may change
+}
+
+/** Draws the page anew, as a step that the back button undoes. @param {Changes} changes */
+export function go(changes) {
+  write();
+  current = changed(changes);
+  if (hasAddress) history.pushState(null, "", `#${current}`);
   listener();
 }
 
 /**
  * @param {Changes} changes
- * @param {{class?: string, title?: string, current?: boolean, afresh?: boolean}} options
- * @param {(import("netloupe/dom").Child | import("netloupe/dom").Child[])[]} children
+ * @param {{class?: string, title?: string, current?: boolean}} options
+ * @param {import("netloupe/dom").Children} children
  */
-export function link(changes, { current: isCurrent, afresh = false, ...attributes }, ...children) {
+export function link(changes, { current: isCurrent, ...attributes }, ...children) {
   const onclick = (/** @type {MouseEvent} */ event) => {
     if (event.ctrlKey || event.metaKey) return;
     event.preventDefault();
-    go(changes, afresh);
+    go(changes);
   };
-  const href = `#${changed(changes, afresh)}`;
+  const href = `#${changed(changes)}`;
   return element("a", { ...attributes, href, onclick, "aria-current": !!isCurrent }, ...children);
 }

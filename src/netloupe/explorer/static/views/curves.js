@@ -1,19 +1,14 @@
 /** How training went. */
 
-import { dark } from "netloupe/colour";
-import { card, element, whenVisible } from "netloupe/dom";
-import { request } from "netloupe/request";
+import { chart, GREY, rule } from "netloupe/chart";
+import { HUES } from "netloupe/colour";
+import { card, element } from "netloupe/dom";
 
-export const title = "Curves";
+const [BLUE, ORANGE] = HUES;
 
-const [BLUE, ORANGE, GREY] = ["#3d86d1", "#e08226", "#8a929c"];
-
-/** @param {import("netloupe/main").Subject} subject */
-export async function render(subject) {
-  const [run] = await Promise.all([
-    request("curves", { subject: subject.index }),
-    import("plotly"),
-  ]);
+/** @param {import("netloupe/main").Context} context */
+export async function render({ subject, askModel }) {
+  const run = await askModel("curves");
   const { steps, epochs, settings } = run;
   const bySteps = (/** @type {string} */ key, /** @type {string} */ name) => ({
     name,
@@ -45,7 +40,7 @@ export async function render(subject) {
         (run.ending === "finished"
           ? ""
           : ` Training ${run.ending === "diverged" ? "diverged" : "was interrupted"}.`),
-      chart(
+      byEpoch(
         [
           byEpochs(headline, `validation ${headline}`),
           level(subject.scores.baseline[headline], "baseline"),
@@ -57,7 +52,7 @@ export async function render(subject) {
       "Loss",
       "Validation loss that climbs while training loss falls means overfitting. Only training has " +
         "augmentation and dropout, and label smoothing keeps both losses above zero.",
-      chart(
+      byEpoch(
         [bySteps("loss", "training"), byEpochs("valid_loss", "validation")],
         run.best_epoch,
         "log",
@@ -67,7 +62,7 @@ export async function render(subject) {
       "Gradient norm",
       `${many ? `The largest of each ${run.steps_in_point} steps` : "At each step"}, before clipping. ` +
         "A spike is a cliff in the error surface.",
-      chart(
+      byEpoch(
         [
           bySteps("gradient_norm", "norm"),
           ...(settings.clip ? [level(settings.clip, "clipped above")] : []),
@@ -79,7 +74,7 @@ export async function render(subject) {
     card(
       "Learning rate",
       "It warms up, then falls to zero just as the epochs or minutes run out.",
-      chart([bySteps("learning_rate", "rate")], run.best_epoch),
+      byEpoch([bySteps("learning_rate", "rate")], run.best_epoch),
     ),
   ];
   const facts = Object.entries(settings).map(([name, value]) =>
@@ -95,23 +90,11 @@ export async function render(subject) {
   ];
 }
 
-/** @param {object[]} traces @param {number} best */
-function chart(traces, best, type = "linear") {
-  const [color, gridcolor] = dark.matches ? ["#9ba4b0", "#2c313a"] : ["#5b6470", "#ebecee"];
-  const line = { color: GREY, dash: "dot", width: 1 };
-  const layout = {
-    margin: { l: 50, r: 10, t: 10, b: 40 },
-    font: { color, family: "system-ui, sans-serif" },
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    xaxis: { title: { text: "epoch" }, gridcolor, zeroline: false },
-    yaxis: { type, gridcolor, zeroline: false, minorloglabels: "complete" },
-    legend: { orientation: "h", y: 1, yanchor: "bottom" },
-    showlegend: true,
-    shapes: [{ type: "line", x0: best, x1: best, yref: "paper", y0: 0, y1: 1, line }],
-  };
-  const node = element("div", { class: "chart" });
-  const { Plotly } = /** @type {any} */ (globalThis);
-  whenVisible(node, () => Plotly.newPlot(node, traces, layout, { displayModeBar: false }));
-  return node;
+/** @param {{name: string}[]} traces @param {number} best */
+function byEpoch(traces, best, type = "linear") {
+  return chart(traces[0].name, traces, {
+    x: { title: "epoch" },
+    y: { type },
+    shapes: [rule("x", best)],
+  });
 }

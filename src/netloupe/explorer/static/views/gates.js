@@ -1,8 +1,9 @@
 /** Every gate and state of a recurrent layer, along one shared axis of words. */
 
 import { fittedScale, gateScale, legend, signedScale } from "netloupe/colour";
-import { card, element, number } from "netloupe/dom";
-import { heatmap } from "netloupe/heatmap";
+import { card, element } from "netloupe/dom";
+import { grid } from "netloupe/grid";
+import { range as upTo } from "netloupe/numbers";
 import { get, link } from "netloupe/state";
 
 /**
@@ -13,11 +14,17 @@ import { get, link } from "netloupe/state";
  * @property {import("netloupe/request").Tensor} values (layers * directions, time, units)
  */
 
+/** @param {import("netloupe/main").Context} context */
+export async function render({ ask, input }) {
+  const { recurrent } = await ask("gates");
+  return recurrent.map((/** @type {any} */ layer) => gates(layer, input.words && input));
+}
+
 /**
  * @param {{name: string, cell: string, directions: number, gates: Gate[]}} layer
  * @param {{words: string[], known: boolean[], read: number[]}} [input]
  */
-export function gates(layer, input) {
+function gates(layer, input) {
   const [passes, steps] = layer.gates[0].values.shape;
   const words =
     input?.read.map((i) => input.words[i]) ?? Array.from({ length: steps }, (_, t) => `${t}`);
@@ -76,17 +83,15 @@ function gateRow({ name, formula, range, values }, pass, words, step, point) {
   const equation = element("div");
   equation.innerHTML = `<math>${formula}</math>`;
   const note = range === "open" ? "its own scale" : "fixed scale";
-  const map = heatmap({
+  const { node: map } = grid({
     label: `${name} at each step`,
-    columns: words.length,
-    rows: units,
-    width: words.length * step,
-    height: units * Math.max(1, Math.floor(96 / units)),
+    shape: [units, words.length],
+    data: upTo(units).flatMap((unit) => words.map((_, t) => value(t, unit))),
     scale,
-    value,
-    point,
-    describe: (t, unit) => `${name}, unit ${unit}, at “${words[t]}”: ${number(value(t, unit))}`,
+    point: (place) => point(place?.[1] ?? null),
+    where: (unit, t) => `${name}, unit ${unit}, at “${words[t]}”`,
   });
+  map.style.cssText = `width: ${words.length * step}px; height: ${Math.max(96, units)}px`;
   return [
     element("div", { class: "about" }, element("h3", {}, name), equation, legend(scale, note)),
     map,

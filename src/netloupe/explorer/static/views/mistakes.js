@@ -1,23 +1,22 @@
 /** Which labels are taken for which, and the examples that the model gets most wrong. */
 
 import { taggedWords } from "netloupe/answers";
-import { cssColour, dark, gateScale, legend } from "netloupe/colour";
-import { card, count, element, percent } from "netloupe/dom";
-import { canAnswer, offline, request } from "netloupe/request";
-import { get, link } from "netloupe/state";
+import { gateScale, legend, shaded } from "netloupe/colour";
+import { card, element, table } from "netloupe/dom";
+import { count, percent } from "netloupe/numbers";
+import { canAnswer, offline } from "netloupe/request";
+import { get, link, NO_INPUT } from "netloupe/state";
 
 /** @typedef {[string, string, number]} Confusion the truth, the prediction and the count */
-
-export const title = "Mistakes";
 
 const LARGEST_MATRIX = 20;
 const LISTED_PAIRS = 20;
 
-/** @param {import("netloupe/main").Subject} subject */
-export async function render(subject) {
+/** @param {import("netloupe/main").Context} context */
+export async function render({ subject, askModel }) {
   const [truth, predicted] = [get("truth"), get("predicted")];
   const pair = truth !== null && predicted !== null && !offline ? { truth, predicted } : null;
-  const found = await request("mistakes", { subject: subject.index, ...pair });
+  const found = await askModel("mistakes", { ...pair });
   /** @type {Confusion[]} */
   const confusions = found.confusions;
   const labels = [...new Set(confusions.flatMap((found) => [found[0], found[1]]))];
@@ -61,13 +60,7 @@ function matrix(labels, confusions, figure) {
     const cells = labels.map((predicted) => {
       const found = own.find(([, label]) => label === predicted);
       if (!found) return element("td");
-      const share = found[2] / total;
-      const ink = share > 0.55 === dark.matches ? "#14161a" : "#fff";
-      return element(
-        "td",
-        { style: `background: ${cssColour(scale, share)}; color: ${ink}` },
-        figure(found),
-      );
+      return element("td", { style: shaded(scale, found[2] / total) }, figure(found));
     });
     return element("tr", {}, element("th", { scope: "row", title: truth }, truth), cells);
   });
@@ -81,18 +74,11 @@ function matrix(labels, confusions, figure) {
 
 /** @param {Confusion[]} confusions @param {(c: Confusion) => Node | string} figure */
 function pairs(confusions, figure) {
-  const heads = ["true", "predicted", "count"].map((name) => element("th", { scope: "col" }, name));
   const rows = confusions
     .filter(([truth, predicted]) => truth !== predicted)
     .slice(0, LISTED_PAIRS)
-    .map((found) =>
-      element(
-        "tr",
-        {},
-        [found[0], found[1], figure(found)].map((cell) => element("td", {}, cell)),
-      ),
-    );
-  return element("table", { class: "pairs" }, element("tr", {}, heads), rows);
+    .map((found) => [found[0], found[1], figure(found)]);
+  return table(["True", "Predicted", "Count"], rows);
 }
 
 /**
@@ -116,8 +102,8 @@ function worst(subject, found, pair) {
         ]
       : [taggedWords(answer, truth)];
     content.push(element("div", { class: "soft source", title: source }, source));
-    return canAnswer("inside", { subject: subject.index, example })
-      ? link({ subject: subject.index, view: "inside", example }, { afresh: true }, content)
+    return canAnswer("input", { subject: subject.index, example })
+      ? link({ ...NO_INPUT, view: subject.views[0].name, example }, {}, content)
       : element("a", {}, content);
   });
   return card(

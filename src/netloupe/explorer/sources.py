@@ -1,0 +1,103 @@
+"""From what a user names to a subject: a module, timm:NAME, torchvision:NAME or FILE.py:NAME."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import ImageOps
+from torch import nn
+
+from netloupe.data.files import run_script
+from netloupe.errors import UserError, log
+from netloupe.explorer.module_subject import ModuleSubject
+from netloupe.explorer.preprocessing import Preprocessing, picture_channels, plain
+from netloupe.nn.pretrained import Pretrained, describe_timm, from_timm, from_torchvision
+
+LIBRARIES = {"timm": from_timm, "torchvision": from_torchvision}
+
+
+class Lessons(ModuleSubject):
+    """No model: only a picture for the lessons to work on."""
+
+    def __init__(self, input: Any = None) -> None:
+        whole = plain(3, 192, 192).transform
+        square = Preprocessing(lambda image: whole(ImageOps.fit(image, (192, 192))), "")
+        super().__init__("Lessons", nn.Identity(), input, prepare=square)
+
+
+def names_a_model(source: object) -> bool:
+    """Otherwise it is a run's folder."""
+    if not isinstance(source, str) or os.path.isdir(source):
+        return isinstance(source, nn.Module)
+    return source.partition(":")[0] in LIBRARIES or ".py:" in source or source.endswith(".py")
+
+
+def open_model(
+    source: str | nn.Module,
+    input: Any = None,
+    data: Path | None = None,
+    preprocess: Callable[[Any], Any] | None = None,
+    classes: Sequence[str] | None = None,
+) -> ModuleSubject:
+    known: Pretrained | None = None
+    if isinstance(source, nn.Module):
+        name, model = type(source).__name__, source
+    elif (library := source.partition(":"))[0] in LIBRARIES:
+        known = LIBRARIES[library[0]](library[2])
+        name, model = source, known.model
+    else:
+        name, model, defined = _from_file(source)
+        input = defined.get("example_input") if input is None else input
+        preprocess = preprocess or defined.get("preprocess")
+        classes = defined.get("classes") if classes is None else classes
+    channels = picture_channels(model) or 3
+    if known is None and hasattr(model, "pretrained_cfg") and channels == 3:
+        known = describe_timm(model)
+    prepare = preprocess and Preprocessing(preprocess, "Prepared by your function.", channels)
+    if known and not prepare:
+        note = "Resized, cropped and normalised as its weights expect."
+        prepare = Preprocessing(known.preprocess, note, channels, known.mean, known.deviation)
+    labels = known.classes if known and classes is None else classes
+    subject = ModuleSubject(name, model, _as_tensor(input), data, prepare or None, labels)
+    if classes is not None and subject.classes is None:
+        log.warning(
+            f"The {len(classes)} classes do not match the model's output, and are not used."
+        )
+    subject.examples  # noqa: B018 - data that was asked for must fail now, not on the page
+    return subject
+
+
+def _as_tensor(input: Any) -> Any:
+    if not isinstance(input, str | os.PathLike) or Path(input).suffix.lower() != ".npy":
+        return input
+    try:
+        x = torch.from_numpy(np.load(input, allow_pickle=False))
+    except (OSError, ValueError, TypeError, EOFError) as error:
+        raise UserError(f"{input} cannot be read as an array of numbers: {error}") from None
+    return x.float() if x.is_floating_point() else x
+
+
+def _from_file(source: str) -> tuple[str, nn.Module, dict[str, Any]]:
+    file, _, name = source.rpartition(":")
+    if not file.endswith(".py"):
+        raise UserError(f"Name the model in the file too, as in {source}:model.")
+    defined = run_script(file)
+    found = defined.get(name)
+    if callable(found) and not isinstance(found, nn.Module):
+        try:
+            found = found()
+        except Exception as error:  # the user's own code
+            raise UserError(
+                f"{name}() in {file} failed: {type(error).__name__}: {error}"
+            ) from error
+    if not isinstance(found, nn.Module):
+        raise UserError(
+            f"{file} has no model {name!r}. Name an nn.Module, or a class or function that makes "
+            "one without arguments."
+        )
+    return f"{Path(file).name}:{name}", found, defined

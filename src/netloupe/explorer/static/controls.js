@@ -1,0 +1,133 @@
+/**
+ * Controls that pick one of a list of values, and keep it in the address. A list may depend on
+ * other controls, and a value that leaves it gives way to the nearest, so none is ever invalid.
+ */
+
+import { box, element, fill } from "netloupe/dom";
+import { nearest } from "netloupe/numbers";
+import { get, set } from "netloupe/state";
+
+/**
+ * @template Value
+ * @typedef {object} Options
+ * @property {Value[] | (() => Value[])} values
+ * @property {Value | (() => Value)} [initial] otherwise the first
+ * @property {(value: Value) => string} [name]
+ */
+
+/** @typedef {(names: string[], index: number) => void} Show */
+/** @typedef {(label: string, pick: (index: number) => void) => [HTMLElement, Show]} Widget */
+
+/** @type {Widget} */
+function slider(label, pick) {
+  const input = element("input", { type: "range", min: 0, "aria-label": label });
+  const shown = element("b");
+  input.addEventListener("input", () => pick(Number(input.value)));
+  const node = element(
+    "label",
+    { class: "control" },
+    element("span", {}, label, " ", shown),
+    input,
+  );
+  return [
+    node,
+    (names, index) => {
+      input.max = `${names.length - 1}`;
+      input.value = `${index}`;
+      input.disabled = names.length < 2;
+      input.ariaValueText = shown.textContent = names[index];
+    },
+  ];
+}
+
+/** @type {Widget} */
+function menu(label, pick) {
+  const select = element("select", { "aria-label": label });
+  select.addEventListener("change", () => pick(select.selectedIndex));
+  return [
+    element("label", { class: "control" }, element("span", {}, label), select),
+    (names, index) => {
+      if (`${[...select.options].map((option) => option.text)}` !== `${names}`) {
+        fill(
+          select,
+          names.map((name) => element("option", {}, name)),
+        );
+      }
+      select.selectedIndex = index;
+    },
+  ];
+}
+
+/** @type {Widget} */
+function choice(label, pick) {
+  const group = element("div", { class: "segments", role: "group", "aria-label": label });
+  return [
+    box("control", element("span", {}, label), group),
+    (names, index) => {
+      if (`${[...group.children].map((button) => button.textContent)}` !== `${names}`) {
+        fill(
+          group,
+          names.map((name, i) => element("button", { onclick: () => pick(i) }, name)),
+        );
+      }
+      [...group.children].forEach((button, i) => {
+        button.ariaPressed = `${i === index}`;
+      });
+    },
+  ];
+}
+
+/** @template Value @param {Value | (() => Value)} given @returns {Value} */
+const now = (given) => (given instanceof Function ? given() : given);
+
+/** A row of controls. @param {() => unknown} onChange */
+export function panel(onChange) {
+  const node = box("controls");
+  /** @type {(() => void)[]} */
+  const updates = [];
+  const update = () => {
+    for (const show of updates) show();
+  };
+
+  /** @param {Widget} widget */
+  const adder =
+    (widget) =>
+    /**
+     * Returns a function that reads the value, whose `choose` sets it.
+     * @template {string | number} Value
+     * @param {string} key @param {string} label @param {Options<Value>} options
+     */
+    (key, label, { values, initial, name = String }) => {
+      const read = () => {
+        const listed = now(values);
+        const wanted = [get(key), initial === undefined ? null : `${now(initial)}`];
+        for (const text of wanted.filter((text) => text !== null)) {
+          const found = listed.find((value) => `${value}` === text);
+          if (found !== undefined) return found;
+          if (typeof listed[0] === "number" && Number.isFinite(Number(text))) {
+            return nearest(listed, (value) => Math.abs(Number(value) - Number(text)));
+          }
+        }
+        return listed[0];
+      };
+      const choose = (/** @type {Value} */ value) => {
+        set({ [key]: value });
+        update();
+        onChange();
+      };
+      const [control, show] = widget(label, (index) => choose(now(values)[index]));
+      const refresh = () => {
+        const listed = now(values);
+        control.hidden = listed.length < (widget === slider ? 1 : 2);
+        show(
+          listed.map((value) => name(value)),
+          listed.indexOf(read()),
+        );
+      };
+      updates.push(refresh);
+      refresh();
+      node.append(control);
+      return Object.assign(read, { choose });
+    };
+  return { node, update, slider: adder(slider), menu: adder(menu), choice: adder(choice) };
+}

@@ -1,0 +1,112 @@
+/** The bar above a view: the input, the model's answer to it, and the ways to choose another. */
+
+import { taggedWords, verdict } from "netloupe/answers";
+import { box, element, failure, fill, note } from "netloupe/dom";
+import { busy } from "netloupe/live";
+import { canAnswer, NEEDS_PYTHON, offline, request } from "netloupe/request";
+import { get, go, link, NO_INPUT } from "netloupe/state";
+
+/** @typedef {import("netloupe/main").Subject} Subject */
+
+/** The parameters that name the input in the address. @returns {import("netloupe/request").Params} */
+export function chosenInput() {
+  const key = Object.keys(NO_INPUT).find((key) => get(key) !== null);
+  if (!key) return {};
+  return { [key]: key === "example" || key === "photo" ? Number(get(key)) : get(key) };
+}
+
+/** @param {Subject} subject @param {any} input */
+export function inputBar(subject, input) {
+  if (subject.kind === "text") return sentenceBar(subject, input);
+  return subject.kind === "image" && pictureBar(subject, input);
+}
+
+/** @param {Subject} subject @param {any} input */
+function offers({ offers, index }, input) {
+  const links = offers
+    .filter(({ params }) => canAnswer("input", { subject: index, ...params }))
+    .map(({ params, image, text }, i) => {
+      const current = image ? image === input?.image : text === input?.text;
+      const picture = image && element("img", { src: image, alt: `Example ${i + 1}` });
+      const options = { class: image ? "" : "pill", title: text, current };
+      return link({ ...NO_INPUT, ...params }, options, picture || text);
+    });
+  return links.length > 0 && box("offers", links);
+}
+
+/** @param {Subject} subject @param {any} input */
+function sentenceBar(subject, input) {
+  const field = element("input", {
+    type: "text",
+    value: input?.text ?? get("text"),
+    "aria-label": "Your sentence",
+    disabled: offline,
+  });
+  const onsubmit = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    go({ ...NO_INPUT, text: field.value });
+  };
+  const button = element("button", { disabled: offline }, "Tag it");
+  return box(
+    "card input",
+    element("form", { class: "row", onsubmit }, field, button),
+    input?.answer && taggedWords(input.answer, input.truth),
+    input?.generated && note("Generated from the commonest words: this page has no example."),
+    offline && note(`Your own sentence ${NEEDS_PYTHON}`),
+    offers(subject, input),
+  );
+}
+
+/** @param {File} file @returns {Promise<string>} */
+const inBase64 = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(String(reader.result).split(",")[1] ?? "");
+    reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
+    reader.readAsDataURL(file);
+  });
+
+/** @param {Subject} subject @param {any} input */
+function pictureBar(subject, input) {
+  const problem = box("problem");
+  /** @param {File} file */
+  async function upload(file) {
+    const named = await request("upload", { subject: subject.index, file: await inBase64(file) });
+    go({ ...NO_INPUT, ...named });
+  }
+  /** @param {FileList | null | undefined} files */
+  function send(files) {
+    if (!files?.length || offline) return;
+    busy(upload(files[0]).catch((error) => fill(problem, failure(error))));
+  }
+  const chooser = element("input", { type: "file", accept: "image/*" });
+  chooser.addEventListener("change", () => send(chooser.files));
+  document.ondragover = (event) => event.preventDefault();
+  document.onpaste = (event) => send(event.clipboardData?.files);
+  document.ondrop = (event) => {
+    event.preventDefault();
+    send(event.dataTransfer?.files);
+  };
+  const origin = input?.generated ? "A generated pattern: this page has no example" : input?.source;
+  const own = offline
+    ? note(`Your own picture ${NEEDS_PYTHON}`)
+    : element("label", { class: "button", title: "Or drop or paste one" }, "Use your own", chooser);
+  return box(
+    "card input",
+    box(
+      "row spread",
+      box(
+        "row chosen",
+        input &&
+          element("img", { src: input.image, alt: "The input", title: subject.preprocessing }),
+        box(
+          "",
+          input?.answer && verdict(input.answer, input.truth, subject.classes),
+          origin && note(origin),
+        ),
+      ),
+      box("row", offers(subject, input), own),
+    ),
+    problem,
+  );
+}

@@ -1,0 +1,266 @@
+/** A kernel slides over a picture, and the output fills in. */
+
+import { fittedScale, legend, pixelScale, shaded, signedScale } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { box, card, element, figure, fill, note, result } from "netloupe/dom";
+import { cellAt, grid } from "netloupe/grid";
+import { preset, presets } from "netloupe/kernels";
+import { live } from "netloupe/live";
+import { extremes, item, number, range, shape, span, sum, term } from "netloupe/numbers";
+import { player } from "netloupe/player";
+import { get, set } from "netloupe/state";
+import { covered, outputLength, pairs, readers, taps } from "netloupe/windows";
+
+/** @typedef {import("netloupe/request").Tensor} Tensor */
+/** @typedef {import("netloupe/windows").Window} Window */
+
+const COLOURS = { red: "ff6a5a", green: "5ae07a", blue: "6aa5ff" };
+const [LEARNED, OWN] = ["learned", "your own"];
+const [LARGEST_KERNEL, MOST_TERMS] = [11, 27];
+
+/** @param {import("netloupe/main").Context} context */
+export async function render({ ask }) {
+  const lesson = await ask("lesson");
+  /** @type {Tensor | undefined} (filters, channels, ...) */
+  const learned = lesson.learned?.kernels;
+  const learnedAxes = learned && `${learned.shape.length - 2}-D`;
+  const sides = lesson.grey.map((/** @type {Tensor} */ picture) => picture.shape[1]);
+  const body = live(draw);
+  const [what, how] = [panel(changed), panel(changed)];
+  function changed() {
+    what.update();
+    how.update();
+    body.refresh();
+  }
+
+  const axes = what.choice("axes", "Input", { values: ["2-D", "1-D"] });
+  const source = what.menu("weights", "Kernel", {
+    values: () => [
+      ...presets(axes() === "2-D" ? 2 : 1),
+      ...(learnedAxes === axes() ? [LEARNED] : []),
+      OWN,
+    ],
+    name: (name) => (name === LEARNED ? `learned by ${lesson.learned.layer}` : name),
+  });
+  const given = () => (source() === LEARNED ? learned : undefined);
+  const filter = what.slider("filter", "Filter", { values: () => range(given()?.shape[0] ?? 0) });
+  const channels = what.choice("channels", "Channels", {
+    values: () => (given() ? [given()?.shape[1] ?? 1] : [1, 3]),
+    name: (count) => (count === 1 ? "grey" : "red, green, blue"),
+  });
+  const side = what.slider("side", "Input size", {
+    values: () => sides.filter((/** @type {number} */ n) => n >= (given()?.shape.at(-1) ?? 0)),
+    initial: () => (given() ? 32 : 12),
+  });
+  const padding = how.slider("padding", "Padding", { values: span(0, 5), initial: 1 });
+  const room = () => Number(side()) + 2 * padding();
+  const kernel = how.slider("kernel", "Kernel size", {
+    values: () => given()?.shape.slice(-1) ?? span(1, Math.min(LARGEST_KERNEL, room())),
+    initial: 3,
+  });
+  const stride = how.slider("stride", "Stride", { values: span(1, 5) });
+  const dilation = how.slider("dilation", "Dilation", {
+    values: () => span(1, 4).filter((d) => d * (kernel() - 1) < room()),
+  });
+
+  /** Flat, by channel, row and column. @param {number} rows */
+  function weights(rows) {
+    const chosen = given();
+    if (chosen) return [...item(chosen, filter()).data];
+    const own = (get("values") ?? "").split("_").map(Number);
+    const fits = own.length === channels() * rows * kernel() && own.every(Number.isFinite);
+    if (source() === OWN && fits) return own;
+    const one = preset(source() === OWN ? "identity" : source(), rows, kernel());
+    return range(channels()).flatMap(() => one);
+  }
+
+  function draw() {
+    const window = { kernel: kernel(), stride: stride(), padding: padding(), dilation: dilation() };
+    const picture = lesson[channels() === 1 ? "grey" : "colour"][sides.indexOf(side())];
+    const isLine = axes() === "1-D";
+    const edit = (/** @type {number[]} */ values) => {
+      set({
+        values: values.map((w) => Number(w.toPrecision(4))).join("_"),
+        kernel: kernel(),
+        channels: channels(),
+        side: side(),
+      });
+      source.choose(OWN);
+    };
+    const n = Number(side());
+    const size = `⌊(${n} + 2 × ${padding()} − ${dilation()} × (${kernel()} − 1) − 1) / ${stride()}⌋ + 1 = `;
+    const formula =
+      "Output size = ⌊(input + 2 × padding − dilation × (kernel − 1) − 1) / stride⌋ + 1 = ";
+    return [
+      element(
+        "p",
+        { class: "formula" },
+        element("span", { class: "soft" }, formula),
+        size,
+        result("size", outputLength(n, window)),
+      ),
+      sliding(picture, isLine, window, weights(isLine ? 1 : kernel()), edit),
+    ];
+  }
+
+  await body.refresh();
+  const lead =
+    "A kernel is a few weights. At each place it multiplies the pixels under it and adds them up, " +
+    "which gives one value of the output. Point at either grid to see what is joined to what, or " +
+    "type your own weights.";
+  return [card("Convolution", lead, what.node, how.node, body.node)];
+}
+
+/**
+ * @param {Tensor} picture @param {boolean} isLine whether only its middle row is used
+ * @param {Window} window @param {number[]} weights @param {(weights: number[]) => void} edit
+ */
+function sliding(picture, isLine, window, weights, edit) {
+  const [channels, side] = picture.shape;
+  const [above, beside] = [isLine ? 0 : window.padding, window.padding];
+  const [rows, columns] = [isLine ? 1 : side + 2 * above, side + 2 * beside];
+  const isPadding = (/** @type {number} */ row, /** @type {number} */ column) =>
+    row < above || row >= rows - above || column < beside || column >= columns - beside;
+  const planes = range(channels).map((c) =>
+    pairs(range(rows), range(columns)).map(([row, column]) => {
+      const y = isLine ? side / 2 : row - above;
+      return isPadding(row, column) ? 0 : item(picture, c).data[y * side + column - beside];
+    }),
+  );
+  const axes = [isLine ? [[0]] : taps(side, window), taps(side, window)];
+  const places = pairs(range(axes[0].length), range(axes[1].length));
+  /** @param {number[]} place */
+  const under = ([row, column]) =>
+    planes.flatMap((plane) =>
+      pairs(axes[0][row], axes[1][column]).map(([y, x]) => plane[y * columns + x]),
+    );
+  const output = places.map((place) => sum(under(place).map((x, i) => x * weights[i])));
+
+  const working = element("p", { class: "formula working" });
+  /** @param {number[]} place */
+  function explain(place) {
+    const [row, column] = place;
+    for (const input of inputs) input.mark(covered(axes[0][row], axes[1][column]));
+    out.mark([cellAt([row, column])]);
+    const terms = under(place).map((x, i) => `${number(x, 3)} × ${term(weights[i], 3)}`);
+    const rest = terms.length > MOST_TERMS ? ` + ${terms.length - MOST_TERMS} more` : "";
+    const value = number(Number(output[row * axes[1].length + column].toFixed(6)));
+    fill(working, result("value", value), ` = ${terms.slice(0, MOST_TERMS).join(" + ")}${rest}`);
+  }
+  /** @param {(place: [number, number]) => void} look */
+  const pointing = (look) => (/** @type {[number, number] | null} */ place) => {
+    steps.hold(place !== null);
+    if (!place) return;
+    out.reveal(places.length);
+    look(place);
+  };
+
+  const names = channels === 1 ? ["grey"] : Object.keys(COLOURS);
+  const inputs = planes.map((data, c) =>
+    grid({
+      label: `Input, ${names[c]}`,
+      shape: [rows, columns],
+      data,
+      scale: pixelScale(channels === 1 ? undefined : Object.values(COLOURS)[c]),
+      isPadding,
+      numbered: isLine ? 28 : channels === 1 ? 14 : 8,
+      where: (row, column) =>
+        isPadding(row, column)
+          ? "padding"
+          : `${isLine ? "" : `row ${row - above}, `}column ${column - beside}`,
+      point: pointing((place) => {
+        for (const input of inputs) input.mark([cellAt(place)]);
+        out.mark([], readers(axes, place).map(cellAt));
+        fill(working, `This value goes into ${readers(axes, place).length} of the outputs.`);
+      }),
+    }),
+  );
+  const scale = fittedScale(output);
+  const out = grid({
+    label: "Output",
+    shape: axes.map((axis) => axis.length),
+    data: output,
+    scale,
+    numbered: isLine ? 28 : 14,
+    point: pointing(explain),
+    choose: ([row, column]) => steps.seek(row * axes[1].length + column),
+  });
+  const steps = player({
+    label: "Position",
+    steps: places.length,
+    rate: Math.max(3, places.length / 24),
+    show(step) {
+      out.reveal(step + 1);
+      explain(places[step]);
+    },
+  });
+
+  const dimensions = (/** @type {number[]} */ sizes) => shape(sizes.slice(isLine ? 1 : 0));
+  const padded = window.padding ? `, padded to ${dimensions([rows, columns])}` : "";
+  const planar = box(
+    channels === 1 || isLine ? "stack" : "planes",
+    inputs.map(({ node }) => node),
+  );
+  return [
+    box(
+      isLine ? "stack line" : "equation",
+      figure(
+        "Input",
+        dimensions([side, side]) + padded,
+        planar,
+        legend(pixelScale(), "fixed scale"),
+      ),
+      box("sign", "∗"),
+      figure(
+        "Kernel",
+        dimensions([window.kernel, window.kernel]),
+        editor(weights, names, window.kernel, edit),
+      ),
+      box("sign", "="),
+      figure(
+        "Output",
+        dimensions(axes.map((axis) => axis.length)),
+        out.node,
+        legend(scale, "its own scale"),
+      ),
+    ),
+    steps.node,
+    working,
+    note(
+      isLine ? "The signal is the picture's middle row. " : "",
+      channels > 1
+        ? "Each channel has its own weights, and all their products go into one sum. "
+        : "",
+      "As in PyTorch, the kernel is not flipped. A layer would add a bias.",
+    ),
+  ];
+}
+
+/** @param {number[]} weights @param {string[]} names @param {number} side @param {(weights: number[]) => void} edit */
+function editor(weights, names, side, edit) {
+  const scale = signedScale(Math.max(...extremes(weights).map(Math.abs)) || 1);
+  const each = weights.length / names.length;
+  const cells = weights.map((weight, i) => {
+    const label = `Weight ${i + 1}`;
+    const cell = element("input", {
+      type: "number",
+      step: 0.1,
+      value: Number(weight.toFixed(2)),
+      style: shaded(scale, weight),
+      "aria-label": label,
+    });
+    cell.addEventListener("change", () => {
+      const typed = Math.abs(cell.valueAsNumber) <= 1e6 ? cell.valueAsNumber : weight;
+      edit(weights.map((old, j) => (i === j ? typed : old)));
+    });
+    return cell;
+  });
+  const kernels = names.map((name, c) =>
+    element(
+      "div",
+      { class: "weights", title: name, style: `--side: ${side}` },
+      cells.slice(c * each, (c + 1) * each),
+    ),
+  );
+  return box("stack", kernels);
+}

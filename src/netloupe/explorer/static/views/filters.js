@@ -1,0 +1,255 @@
+/** A layer's learned filters, and the patches in the data that excite each the most. */
+
+import { colourOf, fittedScale, legend, signedScale } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { box, card, element, figure, fill, note, result, tipped } from "netloupe/dom";
+import { grid } from "netloupe/grid";
+import { busy, live } from "netloupe/live";
+import { areaUnder, describeField, layerName, layerPicker } from "netloupe/network";
+import { count, extremes, item, number, range, ranking, shape } from "netloupe/numbers";
+import { sheet } from "netloupe/sheet";
+import { get, link, NO_INPUT, set } from "netloupe/state";
+
+/** @typedef {import("netloupe/network").Layer} Layer */
+/** @typedef {import("netloupe/request").Tensor} Tensor */
+/** @typedef {import("netloupe/main").Context} Context */
+/** @typedef {{example: number, image: string, truth: string | null, source: string, drawable: HTMLImageElement}} Picture */
+
+/** @param {Context} context @returns {Promise<Picture[]>} */
+async function loadGallery({ askModel }) {
+  const { pictures } = await askModel("gallery");
+  for (const picture of pictures) picture.drawable = element("img", { src: picture.image });
+  await Promise.all(
+    pictures.map(
+      (/** @type {Picture} */ { drawable }) =>
+        new Promise((done) => drawable.addEventListener("load", done)),
+    ),
+  );
+  return pictures;
+}
+
+/** @param {Context} context */
+export async function render(context) {
+  const network = await context.ask("network");
+  /** @type {Layer[]} */
+  const layers = network.layers;
+  /** The search of the data takes seconds, so the first drawing does not wait for it. @type {Picture[] | null} */
+  let gallery = null;
+  const body = live(async () => {
+    const layer = picker.current();
+    const params = { layer: layer.name };
+    const searching = new Error(`Searching ${count(context.subject.examples)} examples…`);
+    const [filters, maps, patches] = await Promise.all([
+      context.askModel("filters", params),
+      context.can("maps", params) ? context.ask("maps", params) : null,
+      gallery
+        ? context.askModel("patches", params).catch((error) => ({ error }))
+        : { error: searching },
+    ]);
+    const found = { layer, filters, maps: maps?.values, patches, gallery: gallery ?? [] };
+    return layerFilters(context, found, order(), shown());
+  });
+  const controls = panel(body.refresh);
+  const isHeld = (/** @type {Layer} */ { name }) => context.canModel("filters", { layer: name });
+  const picker = layerPicker(
+    controls,
+    layers,
+    layers.filter((layer) => layer.convolution),
+    isHeld,
+  );
+  const responds = () => context.can("maps", { layer: picker.current().name });
+  const order = controls.choice("order", "Sort by", {
+    values: () => ["norm", ...(responds() ? ["response"] : []), "similarity", "channel"],
+  });
+  const shown = controls.choice("show", "Show", {
+    values: context.subject.examples ? ["weights", "best patch"] : ["weights"],
+  });
+
+  await body.refresh();
+  busy(
+    loadGallery(context).then((pictures) => {
+      gallery = pictures;
+      return body.refresh();
+    }),
+  );
+  const lead =
+    "A first layer's filters can be read as pictures: edges, stripes and spots of colour. Deeper " +
+    "ones weigh other filters' maps, and are better known by the patches that excite them. Look " +
+    "for filters with no norm, and for near twins.";
+  return [card("Learned filters", lead, picker.node, controls.node), box("card", body.node)];
+}
+
+/** A filter as one small picture: in colour, or its input channels side by side. @param {any} filters */
+function mosaic({ kernels, colour }) {
+  const [, slices, height, width] = kernels.shape;
+  const across = colour ? 1 : height === 1 && width > 1 ? 1 : Math.ceil(Math.sqrt(slices));
+  const gap = Number(height * width > 1 && height > 1);
+  const [rows, columns] = colour
+    ? [height, width]
+    : [Math.ceil(slices / across) * (height + gap) - gap, across * (width + gap) - gap];
+  /** The slice, row and column of a cell, or nothing between slices. @param {number} cell */
+  const locate = (cell) => {
+    const [row, column] = [Math.floor(cell / columns), cell % columns];
+    const slice = Math.floor(row / (height + gap)) * across + Math.floor(column / (width + gap));
+    const [y, x] = [row % (height + gap), column % (width + gap)];
+    return slice < slices && y < height && x < width ? [slice, y, x] : null;
+  };
+  const cells = range(rows * columns)
+    .map(locate)
+    .map((at) => (at ? (at[0] * height + at[1]) * width + at[2] : -1));
+  /** @param {number} filter */
+  function colours(filter) {
+    const { data } = item(kernels, filter);
+    const reach = Math.max(...extremes(data).map(Math.abs)) || 1;
+    const scale = signedScale(reach);
+    const byte = (/** @type {number} */ i) => Math.round(127.5 + (127.5 * data[i]) / reach);
+    const each = height * width;
+    if (colour)
+      return (/** @type {number} */ i) =>
+        (0xff000000 | (byte(i + 2 * each) << 16) | (byte(i + each) << 8) | byte(i)) >>> 0;
+    return (/** @type {number} */ i) =>
+      cells[i] < 0 ? 0x01000000 : colourOf(scale, data[cells[i]]);
+  }
+  return { shape: [rows, columns], colours };
+}
+
+/**
+ * @param {Context} context
+ * @param {{layer: Layer, filters: any, maps?: Tensor, patches: any, gallery: Picture[]}} found
+ * @param {string} sorting @param {string} shown
+ */
+function layerFilters(context, { layer, filters, maps, patches, gallery }, sorting, shown) {
+  const all = range(filters.shape[0]);
+  const peaks = maps && all.map((filter) => extremes(item(maps, filter).data)[1]);
+  const order =
+    {
+      norm: ranking(filters.norms.data),
+      response: peaks && ranking(peaks),
+      similarity: [...filters.order.data],
+    }[sorting] ?? all;
+  const chosen = () =>
+    all.includes(Number(get("channel") ?? -1)) ? Number(get("channel")) : order[0];
+  const tiles = mosaic(filters);
+  const hasPatches = !patches.error && gallery.length > 0 && layer.shape.length === 3;
+
+  /** Draws the patch of that rank, and returns its picture. @param {CanvasRenderingContext2D} pen @param {number} filter @param {number} rank @param {number[]} to */
+  function drawPatch(pen, filter, rank, [x, y, width, height]) {
+    const picture = gallery[item(patches.examples, filter).data[rank]];
+    const { drawable } = picture;
+    const place = [...item(item(patches.positions, filter), rank).data];
+    const [top, left, bottom, right] = layer.field
+      ? areaUnder(layer.field, place, 0)
+      : [0, 0, drawable.height, drawable.width];
+    pen.imageSmoothingEnabled = right - left > 24;
+    pen.drawImage(drawable, left, top, right - left, bottom - top, x, y, width, height);
+    if (right - left > 0.6 * drawable.width) {
+      // So wide a field shows little, so a ring marks where the unit lies in it.
+      const centre = [1, 0].map((axis) => (place[axis] + 0.5) / layer.shape[axis + 1]);
+      const [u, v] = [
+        (centre[0] * drawable.width - left) / (right - left),
+        (centre[1] * drawable.height - top) / (bottom - top),
+      ];
+      pen.beginPath();
+      pen.arc(x + u * width, y + v * height, width / 9, 0, 7);
+      Object.assign(pen, { strokeStyle: "#fff", lineWidth: width / 48 }).stroke();
+    }
+    return picture;
+  }
+
+  const detail = box("stack");
+  function showDetail() {
+    const filter = chosen();
+    const [rows, columns] = tiles.shape;
+    const canvas = element("canvas", { class: "kernel", width: columns, height: rows });
+    const pixels = Uint32Array.from(range(rows * columns), tiles.colours(filter));
+    canvas
+      .getContext("2d")
+      ?.putImageData(new ImageData(new Uint8ClampedArray(pixels.buffer), columns), 0, 0);
+    const map = maps && item(maps, filter);
+    const twin = filters.nearest.data[filter];
+    const best = range(hasPatches ? patches.values.shape[1] : 0).map((rank) => {
+      const patch = element("canvas", { width: 96, height: 96, role: "img" });
+      const pen = /** @type {CanvasRenderingContext2D} */ (patch.getContext("2d"));
+      const { example, source, truth } = drawPatch(pen, filter, rank, [0, 0, 96, 96]);
+      patch.ariaLabel = `${source}${truth ? ` (${truth})` : ""}: ${number(item(patches.values, filter).data[rank])}`;
+      const held = element(
+        "span",
+        tipped(() => patch.ariaLabel),
+        patch,
+      );
+      return context.canModel("input", { example })
+        ? link({ ...NO_INPUT, example }, {}, held)
+        : held;
+    });
+    fill(
+      detail,
+      box(
+        "planes two",
+        figure(`Filter ${filter}`, "", canvas),
+        map &&
+          figure(
+            "On this input",
+            "",
+            grid({ label: "Its map", ...map, scale: fittedScale(map.data), rounded: maps.rounded })
+              .node,
+          ),
+      ),
+      element(
+        "p",
+        { class: "formula small" },
+        "Norm ",
+        result("norm", number(filters.norms.data[filter])),
+        peaks && [", peak response ", result("response", number(peaks[filter], 3))],
+        all.length > 1 && [
+          `. Most like filter ${twin}, with a cosine of `,
+          result("cosine", number(filters.similarity.data[filter], 3)),
+        ],
+        ".",
+      ),
+      hasPatches
+        ? figure(
+            "What excites it most",
+            `in ${count(gallery.length)} of the ${count(context.subject.examples)} examples`,
+            box("patches", best),
+          )
+        : note(patches.error?.message ?? "Patches are shown for pictures only."),
+    );
+  }
+  showDetail();
+
+  const showsPatches = shown === "best patch" && hasPatches;
+  const tilesSheet = sheet({
+    label: `Filters of ${layerName(layer.name)}`,
+    order,
+    ...tiles,
+    ...(showsPatches && {
+      shape: [1, 1],
+      colours: () => () => 0xff808080,
+      over: (pen, filter, to) => drawPatch(pen, filter, 0, to),
+    }),
+    describe: (filter) => `filter ${filter}, norm: ${number(filters.norms.data[filter])}`,
+    chosen,
+    choose(channel) {
+      set({ channel });
+      showDetail();
+      tilesSheet.showChosen();
+    },
+  });
+  const [slices, inputs] = [filters.kernels.shape[1], filters.shape[1]];
+  const key = filters.colour
+    ? note("Grey is zero. Each filter has its own scale.")
+    : legend(signedScale(1), "each filter has its own scale", ["−", "+"]);
+  const about = `${count(all.length)} filters of ${shape(filters.shape.slice(1))}. ${describeField(layer)}`;
+  return [
+    box(
+      "row spread",
+      element("h3", {}, layerName(layer.name), " ", element("span", { class: "soft" }, about)),
+      !showsPatches && key,
+    ),
+    box("beside wide", detail, tilesSheet.node),
+    slices < inputs &&
+      note(
+        `Each filter is shown by the ${slices} of its ${count(inputs)} input channels that it weighs most.`,
+      ),
+  ];
+}

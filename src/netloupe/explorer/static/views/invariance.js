@@ -1,0 +1,139 @@
+/** The prediction as the picture is shifted, scaled or rotated. */
+
+import { chart, literal, MARGIN } from "netloupe/chart";
+import { HUES } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { bar, box, card, element, figure, fill, note, result } from "netloupe/dom";
+import { live } from "netloupe/live";
+import { count, nearest, number, percent, range } from "netloupe/numbers";
+import { player } from "netloupe/player";
+
+/** @type {Record<string, {axis: string, unit: string, none: number}>} */
+const CHANGES = {
+  shift: { axis: "pixels to the right", unit: " px", none: 0 },
+  scale: { axis: "zoom", unit: "×", none: 1 },
+  rotate: { axis: "degrees clockwise", unit: "°", none: 0 },
+};
+
+/** @param {import("netloupe/main").Context} context */
+export async function render({ ask }) {
+  const body = live(async () => changing(change(), await ask("invariance", { change: change() })));
+  const controls = panel(body.refresh);
+  const change = controls.choice("change", "Change", { values: Object.keys(CHANGES) });
+  await body.refresh();
+  const lead =
+    "Shared weights and pooling let a network follow a pattern that shifts, though strides make " +
+    "the answer flicker. Nothing in a convolution copes with scale or rotation: a network learns " +
+    "those only from its data, or from augmentation.";
+  return [card("Shift, scale and rotation", lead, controls.node, body.node)];
+}
+
+/** @param {string} change @param {{label: string, amounts: number[], frames: string[], models: any[]}} found */
+function changing(change, { label, amounts, frames, models }) {
+  const { axis, unit, none } = CHANGES[change];
+  const placed = change === "scale" ? amounts.map(Math.log10) : amounts;
+  const ends = [placed[0], placed[placed.length - 1]];
+  const shareOf = (/** @type {number} */ step) =>
+    (placed[step] - ends[0]) / (ends[1] - ends[0] || 1);
+  const [picture, caption, answers] = [
+    element("img", { class: "picture", alt: "The changed picture" }),
+    result("amount", ""),
+    box("stack"),
+  ];
+  /** @type {HTMLElement[]} */
+  const needles = [];
+
+  /** @param {string} title @param {string} key */
+  function curves(title, key) {
+    const traces = models.map((model) => ({
+      name: literal(model.name),
+      x: amounts,
+      y: [...model[key].data],
+      mode: "lines+markers",
+      cliponaxis: false,
+    }));
+    const x = { title: axis, type: change === "scale" ? "log" : "linear", range: ends };
+    const needle = box("needle");
+    needles.push(needle);
+    const inset = `${MARGIN.t}px ${MARGIN.r}px ${MARGIN.b}px ${MARGIN.l}px`;
+    const track = element("div", { class: "track", style: `inset: ${inset}` }, needle);
+    /** @param {MouseEvent} event */
+    const under = ({ x }) => {
+      const { left, width } = track.getBoundingClientRect();
+      return nearest(range(amounts.length), (step) => Math.abs(shareOf(step) - (x - left) / width));
+    };
+    track.addEventListener("pointermove", (event) => {
+      steps.hold(true);
+      show(under(event));
+    });
+    track.addEventListener("pointerleave", () => steps.hold(false));
+    track.addEventListener("click", (event) => steps.seek(under(event)));
+    const y = { range: [0, 1.02], tickformat: ".0%" };
+    return box(
+      "tracked",
+      chart(title, traces, { x, y, margin: { ...MARGIN, autoexpand: false } }),
+      track,
+    );
+  }
+
+  /** @param {number} step */
+  function show(step) {
+    picture.src = frames[step];
+    caption.textContent = number(amounts[step], 3) + unit;
+    for (const needle of needles) needle.style.left = `${100 * shareOf(step)}%`;
+    const lines = models.map(({ name, probabilities, predictions, confidences }, i) =>
+      box(
+        "",
+        models.length > 1 && note(name),
+        element(
+          "p",
+          { class: "formula" },
+          `${label} `,
+          result(`probability ${i}`, percent(probabilities.data[step])),
+        ),
+        bar(probabilities.data[step], HUES[i]),
+        element(
+          "p",
+          { class: "wrong" },
+          predictions[step] === label
+            ? "\u00a0"
+            : `It says ${predictions[step]}, ${percent(confidences.data[step])}`,
+        ),
+      ),
+    );
+    fill(answers, lines);
+  }
+
+  const scored = models[0].n;
+  const charts = [
+    figure(`Probability of ${label}`, "for this picture", curves("Probability", "probabilities")),
+    scored &&
+      figure(
+        "Accuracy",
+        `on ${count(scored)} examples, all changed alike`,
+        curves("Accuracy", "accuracy"),
+      ),
+  ];
+  const steps = player({
+    label: "Amount",
+    steps: amounts.length,
+    rate: 4,
+    still: amounts.indexOf(none),
+    show,
+  });
+  const compare =
+    "To compare a second run, train one with --set augment=crop,scale,rotate and name it with --against.";
+  return [
+    box(
+      "beside",
+      box(
+        "stack",
+        figure(change[0].toUpperCase() + change.slice(1), caption, picture),
+        steps.node,
+        answers,
+      ),
+      box("stack", charts),
+    ),
+    note("The edge is repeated into what comes into view. ", models.length < 2 && compare),
+  ];
+}

@@ -1,0 +1,232 @@
+/** Four ways to shrink one activation map, side by side. */
+
+import { fittedScale, legend } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { box, card, element, figure, fill, note, result } from "netloupe/dom";
+import { cellAt, grid } from "netloupe/grid";
+import { preset } from "netloupe/kernels";
+import { live } from "netloupe/live";
+import { layerName } from "netloupe/network";
+import {
+  extremes,
+  item,
+  mostVaried,
+  nearest,
+  number,
+  range,
+  shape,
+  span,
+  sum,
+} from "netloupe/numbers";
+import { player } from "netloupe/player";
+import { covered, outputLength, pairs, readers, taps } from "netloupe/windows";
+
+/** @typedef {import("netloupe/network").Layer} Layer */
+/** @typedef {import("netloupe/request").Tensor} Tensor */
+
+const [HANDY_SIDE, LARGEST_MAP, MOST_LISTED] = [12, 256 * 256, 9];
+const EDGES = "edges of the picture";
+
+/** Without a model, the maps are the positive parts of two edge filters' outputs. @param {Tensor[]} pictures */
+function edgeMaps(pictures) {
+  const { shape, data } = nearest(pictures, (picture) => Math.abs(picture.shape[1] - HANDY_SIDE));
+  const axis = taps(shape[1], { kernel: 3, stride: 1, padding: 0, dilation: 1 });
+  const values = ["vertical edges", "horizontal edges"].flatMap((name) => {
+    const weights = preset(name, 3, 3);
+    return pairs(range(axis.length), range(axis.length)).map(([row, column]) => {
+      const products = pairs(axis[row], axis[column]).map(
+        ([y, x], i) => data[y * shape[1] + x] * weights[i],
+      );
+      return Math.max(0, sum(products));
+    });
+  });
+  return { shape: [2, axis.length, axis.length], data: Float32Array.from(values) };
+}
+
+/** @param {import("netloupe/main").Context} context */
+export async function render({ ask, can }) {
+  const [lesson, network] = await Promise.all([ask("lesson"), ask("network")]);
+  const edges = edgeMaps(lesson.grey);
+  /** @type {Layer[]} */
+  const layers = network.layers.filter((/** @type {Layer} */ { maps, name, shape }) => {
+    const cells = shape
+      .slice(1)
+      .slice(-2)
+      .reduce((a, b) => a * b, 1);
+    return maps && cells >= 4 && cells <= LARGEST_MAP && can("maps", { layer: name });
+  });
+  const handy = nearest(
+    layers,
+    ({ shape, type }) =>
+      Math.abs(shape[shape.length - 1] - HANDY_SIDE) - 0.5 * Number(/relu/i.test(type)),
+  );
+  const body = live(async () => {
+    /** @type {Tensor} */
+    const values = source() === EDGES ? edges : (await ask("maps", { layer: source() })).values;
+    busiest = mostVaried(values);
+    controls.update();
+    const map = { ...item(values, channel()), rounded: values.rounded };
+    return sideBySide(map, size(), stride(), adaptive());
+  });
+  const controls = panel(body.refresh);
+  const source = controls.menu("map", "Map", {
+    values: [...layers.map(({ name }) => name), EDGES],
+    initial: handy?.name,
+    name: layerName,
+  });
+  const dimensions = () => (layers.find(({ name }) => name === source()) ?? edges).shape;
+  const side = () =>
+    Math.min(
+      ...dimensions()
+        .slice(1)
+        .slice(-2)
+        .filter((length) => length > 1),
+    );
+  let busiest = 0;
+  const channel = controls.slider("of", "Channel", {
+    values: () => range(dimensions()[0]),
+    initial: () => busiest,
+  });
+  const size = controls.slider("window", "Window", {
+    values: () => span(1, Math.min(8, side())),
+    initial: 2,
+  });
+  const stride = controls.slider("stride", "Stride", { values: span(1, 8), initial: 2 });
+  const adaptive = controls.slider("adaptive", "Adaptive size", {
+    values: () => span(1, Math.min(16, side())),
+    initial: 3,
+  });
+
+  await body.refresh();
+  const lead =
+    "Pooling shrinks a map and has no weights. The maximum keeps a strong response wherever in " +
+    "the window it lies, the average dilutes it, and plain subsampling may miss it altogether. " +
+    "Adaptive pooling picks its windows to give a fixed size from any input.";
+  return [card("Pooling", lead, controls.node, body.node)];
+}
+
+/** PyTorch's windows for adaptive pooling, which may overlap. @param {number} length @param {number} outputs */
+const adaptiveTaps = (length, outputs) =>
+  range(outputs).map((i) =>
+    span(Math.floor((i * length) / outputs), Math.ceil(((i + 1) * length) / outputs) - 1),
+  );
+
+/** @param {number[]} values */
+const mean = (values) => sum(values) / values.length;
+
+/** @param {Tensor} map @param {number} kernel @param {number} stride @param {number} adaptive */
+function sideBySide(map, kernel, stride, adaptive) {
+  const window = { kernel, stride, padding: 0, dilation: 1 };
+  const along = (/** @type {(length: number) => number[][]} */ make) =>
+    map.shape.map((length) => (length > 1 ? make(length) : [[0]]));
+  const sliding = along((length) => taps(length, window));
+  const scale = fittedScale(map.data);
+  /** @type {{title: string, axes: number[][][], verb: string, reduce: (values: number[]) => number}[]} */
+  const ways = [
+    {
+      title: "Max",
+      axes: sliding,
+      verb: "max",
+      reduce: (values) => (values.includes(NaN) ? NaN : extremes(values)[1]),
+    },
+    { title: "Average", axes: sliding, verb: "mean", reduce: mean },
+    {
+      title: "Subsample",
+      axes: sliding.map((axis) => axis.map(([first]) => [first])),
+      verb: "keep",
+      reduce: mean,
+    },
+    {
+      title: "Adaptive average",
+      axes: along((length) => adaptiveTaps(length, adaptive)),
+      verb: "mean",
+      reduce: mean,
+    },
+  ];
+  /** @param {number[][][]} axes @param {number[]} place */
+  const under = (axes, [row, column]) =>
+    pairs(axes[0][row], axes[1][column]).map(([y, x]) => map.data[y * map.shape[1] + x]);
+
+  const workings = ways.map(() => element("p", { class: "formula small" }));
+  /** Shows one way's window, and each way's output that reads its corner. @param {number} way @param {number[]} place */
+  function explain(way, [row, column]) {
+    const [rows, columns] = [ways[way].axes[0][row], ways[way].axes[1][column]];
+    input.mark(covered(rows, columns));
+    ways.forEach(({ axes, verb, reduce, title }, i) => {
+      const isAlike = i === way || Math.max(i, way) < 3;
+      const place = isAlike ? [row, column] : readers(axes, [rows[0], columns[0]]).at(-1);
+      outputs[i].mark(place ? [cellAt([place[0], place[1]])] : []);
+      fill(workings[i]);
+      if (!place) return;
+      const values = under(axes, place);
+      const listed =
+        values.length > MOST_LISTED
+          ? `${values.length} values`
+          : values.map((value) => number(value, 3)).join(", ");
+      fill(workings[i], `${verb}(${listed}) = `, result(title, number(reduce(values))));
+    });
+  }
+
+  const input = grid({
+    label: "The map",
+    ...map,
+    scale,
+    numbered: 14,
+    point(place) {
+      steps.hold(place !== null);
+      if (!place) return;
+      input.mark([cellAt(place)]);
+      for (const [i, { axes }] of ways.entries())
+        outputs[i].mark([], readers(axes, place).map(cellAt));
+    },
+  });
+  const outputs = ways.map(({ title, axes, reduce }, way) =>
+    grid({
+      label: title,
+      shape: axes.map((axis) => axis.length),
+      data: pairs(range(axes[0].length), range(axes[1].length)).map((place) =>
+        reduce(under(axes, place)),
+      ),
+      scale,
+      rounded: map.rounded,
+      numbered: 7,
+      point(place) {
+        steps.hold(place !== null);
+        if (place) explain(way, place);
+      },
+    }),
+  );
+  const [down, across] = sliding.map((axis) => axis.length);
+  const steps = player({
+    label: "Position",
+    steps: down * across,
+    rate: Math.max(1.5, (down * across) / 30),
+    still: Math.floor(down / 2) * across + Math.floor(across / 2),
+    show: (step) => explain(0, [Math.floor(step / across), step % across]),
+  });
+  const figures = ways.map(({ title, axes }, i) =>
+    figure(title, shape(axes.map((axis) => axis.length)), outputs[i].node, workings[i]),
+  );
+  const length = map.shape[1];
+  return [
+    element(
+      "p",
+      { class: "formula" },
+      element("span", { class: "soft" }, "Output size = ⌊(input − window) / stride⌋ + 1 = "),
+      `⌊(${length} − ${kernel}) / ${stride}⌋ + 1 = `,
+      result("size", outputLength(length, window)),
+    ),
+    box(
+      "halves snug",
+      figure(
+        "The map",
+        shape(map.shape),
+        input.node,
+        legend(scale, "shared by all five"),
+        steps.node,
+      ),
+      box("quarters", figures),
+    ),
+    map.rounded && note("In this file the map is rounded to 255 levels."),
+  ];
+}

@@ -1,0 +1,158 @@
+/** The examples as points in a plane, at each depth, before and after fine-tuning. */
+
+import { HUES } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { bar, box, card, element, fill, note, result, svg, table, tipped } from "netloupe/dom";
+import { layerName } from "netloupe/network";
+import { count, extremes, item, percent } from "netloupe/numbers";
+import { go, NO_INPUT } from "netloupe/state";
+
+/** @typedef {{points: import("netloupe/request").Tensor, width: number, separation: number | null}} Projection */
+
+const [WIDTH, HEIGHT, EDGE] = [720, 520, 24];
+
+/** @param {import("netloupe/main").Context} context */
+export async function render({ askModel, canModel, has }) {
+  const [found, gallery] = await Promise.all([askModel("transfer"), askModel("gallery")]);
+  /** @type {{layers: string[], networks: Record<string, Projection[]>, classes: string[], chance: number | null}} */
+  const { layers, networks, classes, chance } = found;
+  const titles = Object.keys(networks);
+  const controls = panel(show);
+  const layer = controls.slider("depth", "Layer", {
+    values: layers,
+    initial: layers.at(-1),
+    name: layerName,
+  });
+  const network = controls.choice("network", "Network", {
+    values: titles.length > 1 ? [...titles, "both"] : titles,
+    initial: "both",
+  });
+  const marks = controls.choice("marks", "Draw", { values: ["points", "pictures"] });
+  const hue = (/** @type {string} */ truth) =>
+    HUES[Math.max(0, classes.indexOf(truth)) % HUES.length];
+
+  /** @type {{example: number, image: string, truth: string, source: string}[]} */
+  const pictures = gallery.pictures;
+  const trails = pictures.map(({ truth }) => svg("path", { class: "trail", stroke: hue(truth) }));
+  const points = pictures.map(({ example, image, truth, source }) => {
+    const about = () => [
+      element("img", { src: image, alt: "" }),
+      `${truth ?? ""}\n${source}`.trim(),
+    ];
+    const opens = has("maps") && canModel("input", { example });
+    const onclick = opens && (() => go({ ...NO_INPUT, view: "maps", example }));
+    return svg(
+      "g",
+      { class: "point", color: hue(truth), onclick, ...tipped(about) },
+      svg("circle", { r: pictures.length > 200 ? 4 : 6 }),
+      svg("rect", { x: -17, y: -17, width: 34, height: 34, rx: 2 }),
+      svg("image", {
+        href: image,
+        x: -15,
+        y: -15,
+        width: 30,
+        height: 30,
+        preserveAspectRatio: "xMidYMid slice",
+      }),
+    );
+  });
+  const plot = svg(
+    "svg",
+    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "The examples" },
+    trails,
+    points,
+  );
+  const scores = box("stack");
+
+  function show() {
+    const depth = layers.indexOf(layer());
+    const planes = titles.map((title) => networks[title][depth].points);
+    const ends = [0, 1].map((axis) =>
+      extremes(planes.flatMap(({ data }) => [...data.filter((_, i) => i % 2 === axis)])),
+    );
+    const zoom = Math.min(
+      ...[WIDTH, HEIGHT].map(
+        (room, axis) => (room - 2 * EDGE) / (ends[axis][1] - ends[axis][0] || 1),
+      ),
+    );
+    /** @param {import("netloupe/request").Tensor} plane @param {number} i */
+    const place = (plane, i) =>
+      [WIDTH, HEIGHT].map(
+        (room, axis) =>
+          room / 2 + zoom * (item(plane, i).data[axis] - (ends[axis][0] + ends[axis][1]) / 2),
+      );
+    const shown = planes[titles.indexOf(network())] ?? planes[1];
+    plot.setAttribute("class", `projection ${marks()}`);
+    points.forEach((point, i) => {
+      const [[x, y], from] = [place(shown, i), place(planes[0], i)];
+      point.style.transform = `translate(${x}px, ${y}px)`;
+      trails[i].setAttribute(
+        "d",
+        network() === "both" ? `M${from}m-3 0a3 3 0 1 0 6 0a3 3 0 1 0 -6 0M${from}L${x} ${y}` : "",
+      );
+    });
+    const rows = layers.map((name, i) => [
+      element(
+        "button",
+        {
+          class: "plain",
+          "aria-pressed": i === depth && "true",
+          onclick: () => layer.choose(name),
+        },
+        layerName(name),
+      ),
+      count(networks[titles[0]][i].width),
+      ...titles.map((title) => {
+        const share = networks[title][i].separation;
+        return share === null ? "" : [result(`${title} ${name}`, percent(share)), bar(share)];
+      }),
+    ]);
+    const method =
+      chance === null
+        ? "These pictures have no classes, so there is no separation to measure."
+        : "Separation is the share of examples whose five nearest neighbours vote for their class, " +
+          `using every dimension. Always naming the commonest class gives ${percent(chance)}.`;
+    fill(
+      scores,
+      element("h3", {}, "How well the classes separate"),
+      table(["Layer", "Width", ...titles], rows, "measures tight"),
+      note(method),
+    );
+  }
+  show();
+
+  /** @param {string | null} name */
+  function single(name) {
+    pictures.forEach(({ truth }, i) => {
+      for (const node of [points[i], trails[i]])
+        node.classList.toggle("faint", name !== null && truth !== name);
+    });
+  }
+  const keys = classes.map((name) =>
+    element(
+      "span",
+      { onpointerenter: () => single(name), onpointerleave: () => single(null) },
+      element("span", { class: "swatch", style: `background: ${hue(name)}` }),
+      name,
+    ),
+  );
+  const lead =
+    "Each point is one example's output at a layer, averaged over positions and projected on its " +
+    "first two principal components. Where a network already parts classes that it was never " +
+    "trained on, a new last layer is all that they need.";
+  const aligned =
+    titles.length > 1
+      ? " A ring marks where the source network puts an example, and its line leads to where fine-tuning moved it."
+      : "";
+  return [
+    card(
+      "Transfer learning",
+      lead,
+      controls.node,
+      box("halves wide", box("stack", plot, box("keys", keys)), scores),
+      note(
+        `${count(pictures.length)} of the ${count(gallery.of)} examples. Projections are turned to match each other.${aligned}`,
+      ),
+    ),
+  ];
+}

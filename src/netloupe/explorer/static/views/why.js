@@ -1,0 +1,183 @@
+/** Where the evidence for a class lies, and the way from the last maps to its probability. */
+
+import { fittedScale, legend } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { bar, box, card, element, figure, fill, note, result, table } from "netloupe/dom";
+import { cellAt, grid } from "netloupe/grid";
+import { live } from "netloupe/live";
+import { layerName } from "netloupe/network";
+import {
+  count,
+  extremes,
+  item,
+  number,
+  percent,
+  ranking,
+  shape,
+  sum,
+  term,
+} from "netloupe/numbers";
+
+/** @typedef {import("netloupe/request").Tensor} Tensor */
+
+/** @param {import("netloupe/main").Context} context */
+export async function render({ ask, can, input, subject }) {
+  const first = await ask("why");
+  const ranked = ranking(first.scores.data).filter((target) => can("why", { target }));
+  let found = first;
+  const [where, how] = [box("stack"), box("stack")];
+  const body = live(async () => {
+    if (target() !== undefined && found.target !== target())
+      found = await ask("why", { target: target() });
+    const cam = found.cams.find((/** @type {any} */ cam) => cam.layer === layer());
+    fill(
+      where,
+      cam
+        ? gradCam(input.image, cam, strength())
+        : note("This model has no feature maps, so there is no Grad-CAM."),
+    );
+    fill(
+      how,
+      denseLayer(found, label(found.target)),
+      softmax(found, (index) => ranked.includes(index) && target.choose(index)),
+    );
+    return [box("halves narrow", where, how)];
+  });
+  const label = (/** @type {number} */ index) => subject.classes?.[index] ?? `class ${index}`;
+  const controls = panel(body.refresh);
+  const target = controls.menu("class", "Class", { values: ranked, name: label });
+  /** @type {string[]} */
+  const layers = first.cams.map((/** @type {any} */ cam) => cam.layer);
+  const layer = controls.slider("depth", "Layer", {
+    values: layers,
+    initial: layers.at(-1),
+    name: layerName,
+  });
+  const strength = controls.choice("draw", "Draw", {
+    values: layers.length ? ["smooth", "as computed"] : [],
+  });
+  await body.refresh();
+  const lead =
+    "Grad-CAM weights each map of a layer by how much it raises the class's score, and lights the " +
+    "places where their sum is positive. It shows where the evidence lies, not what it is. Beside " +
+    "it, the last features become a score, and the scores become probabilities.";
+  return [card("Why this class", lead, controls.node, body.node)];
+}
+
+/** @param {string} image @param {{layer: string, values: Tensor}} cam @param {string} style */
+function gradCam(image, { layer, values }, style) {
+  const map = item(values, 0);
+  const peak = extremes(map.data)[1];
+  const heat = grid({ label: "Grad-CAM", ...map, rounded: values.rounded, scale: HEAT(peak) });
+  heat.node.style.aspectRatio = "";
+  const stacked = box(
+    `overlaid ${style === "smooth" ? "smooth" : ""}`,
+    element("img", { src: image, alt: "The input" }),
+    heat.node,
+  );
+  return [
+    figure("Grad-CAM", `at ${layerName(layer)}, ${shape(map.shape)}`, stacked),
+    peak > 0
+      ? legend(HEAT(peak), "its own scale")
+      : note("Nothing in this layer counts for this class."),
+  ];
+}
+
+/** From a dark veil, through clear, to a warm glow. @param {number} peak */
+const HEAT = (peak) => ({
+  low: 0,
+  high: peak || 1,
+  colours: Uint32Array.from({ length: 256 }, (_, level) =>
+    level < 128
+      ? (Math.round(215 - 1.67 * level) << 24) | 0x200c08
+      : (Math.round(1.05 * (level - 127)) << 24) | 0x0090ff,
+  ),
+});
+
+/** @param {any} found @param {string} label */
+function denseLayer({ evidence, last, scores, target }, label) {
+  if (!evidence)
+    return note("The scores do not come straight from a dense layer, so its sum is not shown.");
+  /** @type {Float32Array[]} */
+  const [features, weights] = [evidence.features.data, evidence.weights.data];
+  const products = Array.from(features, (feature, i) => feature * weights[i]);
+  let columns = Math.ceil(Math.sqrt(features.length));
+  while (features.length % columns) columns++;
+  const working = element("p", { class: "formula small" });
+  /** @param {number} i */
+  function explain(i) {
+    for (const shown of grids) shown.mark([cellAt([Math.floor(i / columns), i % columns])]);
+    fill(
+      working,
+      `Feature ${i}: ${number(features[i])} × ${term(weights[i])} = ${number(products[i])}`,
+    );
+  }
+  const parts = Object.entries({ Features: features, Weights: weights, Products: products });
+  const grids = parts.map(([label, data]) =>
+    grid({
+      label,
+      shape: [features.length / columns, columns],
+      data,
+      scale: fittedScale(data),
+      where: (row, column) => `feature ${row * columns + column}`,
+      point: (place) => explain(place ? place[0] * columns + place[1] : ranking(products)[0]),
+    }),
+  );
+  explain(ranking(products)[0]);
+  const figures = parts.map(([title, data], i) =>
+    figure(title, i === 1 && `of ${label}`, grids[i].node, legend(fittedScale(data), "own")),
+  );
+  const cells = last?.reduce((/** @type {number} */ a, /** @type {number} */ b) => a * b);
+  const origin = !last
+    ? "The input becomes"
+    : `The last maps, ${shape(last)}, ${cells === features.length ? "are flattened into" : "are reduced and flattened to"}`;
+  const total = sum(products) + evidence.bias;
+  return [
+    element("h3", {}, "From flatten to a score"),
+    note(
+      `${origin} ${count(features.length)} features, which ${layerName(evidence.layer)} weighs.`,
+    ),
+    box("equation three", figures[0], box("sign", "×"), figures[1], box("sign", "="), figures[2]),
+    working,
+    element(
+      "p",
+      { class: "formula" },
+      `Sum ${number(sum(products))} + bias ${term(evidence.bias)} = score `,
+      result("score", number(total)),
+      Math.abs(total - scores.data[target]) > 1e-2 &&
+        note("The model ends in its own softmax, so the scores below are its logarithms."),
+    ),
+  ];
+}
+
+/** @param {any} found @param {(index: number) => void} choose */
+function softmax({ scores, listed, target }, choose) {
+  const top = extremes(scores.data)[1];
+  const raised = Array.from(scores.data, (/** @type {number} */ score) => Math.exp(score - top));
+  const total = sum(raised);
+  const share = (/** @type {string} */ name, /** @type {number} */ part) => [
+    result(name, percent(part / total)),
+    bar(part / total),
+  ];
+  /** @type {import("netloupe/dom").Children[]} */
+  const rows = listed.map((/** @type {{index: number, label: string}} */ { index, label }) => [
+    element(
+      "button",
+      { class: "plain", "aria-pressed": index === target && "true", onclick: () => choose(index) },
+      label,
+    ),
+    number(scores.data[index]),
+    number(raised[index]),
+    share(`probability ${index}`, raised[index]),
+  ]);
+  const rest = total - sum(listed.map((/** @type {any} */ { index }) => raised[index]));
+  if (raised.length > listed.length)
+    rows.push([
+      `${count(raised.length - listed.length)} others`,
+      "",
+      number(rest),
+      share("others", rest),
+    ]);
+  const heads = ["Class", "Score", `exp(score − ${term(top)})`, `÷ their sum, ${number(total)}`];
+  return [element("h3", {}, "Softmax"), table(heads, rows, "measures tight")];
+}

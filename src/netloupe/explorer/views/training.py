@@ -1,0 +1,58 @@
+"""How a run's training went, and what it still gets wrong."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from netloupe.explorer.run_subject import RunSubject
+from netloupe.explorer.subjects import Params
+from netloupe.training.scoring import Encoded, confusions, judged
+
+MOST_MISTAKES = 24
+
+
+def curves(subject: RunSubject, params: Params) -> dict[str, Any]:
+    """The losses, scores, gradient norms and learning rate through training."""
+    return {**subject.run.history, "settings": subject.run.settings}
+
+
+def mistakes(subject: RunSubject, params: Params) -> dict[str, Any]:
+    """The confusions, and the mistakes with the highest loss: of one pair, if one is given."""
+    if not subject.examples:
+        return {
+            "confusions": subject.run.confusions,
+            "n": subject.run.scores["n"],
+            "note": subject.no_examples,
+        }
+    counts, wrong = subject.once("mistakes", lambda: _judge(subject))
+    if "truth" in params:
+        wrong = [w for w in wrong if (params["truth"], params.get("predicted")) in w["pairs"]]
+    worst = []
+    for mistake in wrong[:MOST_MISTAKES]:
+        value, truth, source, _ = subject.examples[mistake["example"]]
+        worst.append({**mistake, "input": subject.show(value), "truth": truth, "source": source})
+    part = "validation" if subject.has_own_data else subject.part.name
+    return {
+        "confusions": counts,
+        "n": len(subject.examples),
+        "part": part,
+        "wrong": len(wrong),
+        "worst": worst,
+    }
+
+
+def _judge(subject: RunSubject) -> tuple[list[list[Any]], list[dict[str, Any]]]:
+    job, examples, task = subject.job, subject.examples, subject.job.task
+    predictions: list[Any] = [None] * len(examples)
+    wrong: list[dict[str, Any]] = []
+    for order, outputs, targets, answers in judged(job, Encoded(job, examples)):
+        for row, (i, answer) in enumerate(zip(order, answers, strict=True)):
+            truth, predictions[i] = examples[i].target, answer["prediction"]
+            if truth != predictions[i]:
+                own = tuple(tensor[row, None] for tensor in targets)
+                count = task.count(own)  # zero if training never saw the label
+                loss = count * float(task.loss(outputs[row, None], own)) if count else 0
+                pairs = task.pairs(truth, predictions[i])
+                wrong.append({"example": i, "loss": loss, "pairs": pairs, "answer": answer})
+    wrong.sort(key=lambda mistake: (-mistake["loss"], mistake["example"]))
+    return confusions(job, examples, predictions), wrong

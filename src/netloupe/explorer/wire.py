@@ -1,0 +1,63 @@
+"""An answer as bytes, which request.js reads back: a length, JSON, and then the tensors' memory."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+LEVELS = 254  # of a quantised value. The byte 255 marks one that is not finite
+
+
+@dataclasses.dataclass(frozen=True)
+class Coarse:
+    """A tensor that a saved page may hold in one byte a value, scaled along its first axis."""
+
+    values: Tensor
+
+
+def pack(answer: Any, quantise: bool = False) -> bytes:
+    blocks: list[memoryview] = []
+    size = 0
+
+    def store(tensor: Tensor) -> int:
+        nonlocal size
+        memory = tensor.contiguous().view(-1).view(torch.uint8).numpy().data
+        start, filler = size, bytes(-len(memory) % 4)
+        blocks.extend([memory, memoryview(filler)])
+        size += len(memory) + len(filler)
+        return start
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Coarse) and quantise and value.values.numel():
+            levels, low, step = map(store, _quantised(value.values.detach().float().cpu()))
+            return {"$tensor": list(value.values.shape), "at": levels, "low": low, "step": step}
+        value = value.values if isinstance(value, Coarse) else value
+        if isinstance(value, Tensor):
+            return {"$tensor": list(value.shape), "at": store(value.detach().float().cpu())}
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"$number": json.dumps(value)}
+        if dataclasses.is_dataclass(value):
+            value = vars(value)
+        elif hasattr(value, "_asdict"):
+            value = value._asdict()
+        if isinstance(value, Mapping):
+            return {key: plain(item) for key, item in value.items()}
+        return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+    head = json.dumps(plain(answer), separators=(",", ":")).encode()
+    head += b" " * (-len(head) % 4)
+    return b"".join([len(head).to_bytes(4, "little"), head, *blocks])
+
+
+def _quantised(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    rows = values.reshape(len(values), -1)
+    low, high = rows.nan_to_num(0, 0, 0).aminmax(dim=1, keepdim=True)
+    step = ((high - low) / LEVELS).clamp(min=1e-38)
+    levels = ((rows - low) / step).round().where(rows.isfinite(), LEVELS + 1)
+    return levels.to(torch.uint8), low, step

@@ -3,7 +3,7 @@
     python benchmarks/scores.py tag atis --minutes 0.5 [--cell NAME]...
     python benchmarks/scores.py classify fashion --minutes 3
 
-The folder must have train and test parts. docs/figures.md says how each set is laid out.
+Other flags go to `netloupe train`. docs/figures.md says how each set is laid out.
 """
 
 import argparse
@@ -32,10 +32,10 @@ def timed(*command: str) -> tuple[str, float]:
     return done.stdout, time.perf_counter() - began
 
 
-def train_and_test(task: str, folder: str, *flags: str) -> Result:
+def train_and_test(task: str, folder: str, test: str, *flags: str) -> Result:
     with tempfile.TemporaryDirectory() as run:
         _, training = timed("-m", "netloupe", "train", task, folder, "--out", run, *flags)
-        scores, evaluating = timed("-m", "netloupe", "evaluate", run, folder, "--json")
+        scores, evaluating = timed("-m", "netloupe", "evaluate", run, test, "--json")
     return Result(json.loads(scores)[HEADLINE[task]], training, evaluating)
 
 
@@ -44,15 +44,15 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("task", choices=HEADLINE)
     parser.add_argument("folder")
     parser.add_argument("--minutes", required=True)
+    parser.add_argument("--test", help="default: the folder's test part")
     parser.add_argument("--seeds", type=int, default=3)
     return parser
 
 
 def over_seeds(options: argparse.Namespace, name: str, *flags: str) -> list[Result]:
+    job = options.task, options.folder, options.test or options.folder
     results = [
-        train_and_test(
-            options.task, options.folder, "--minutes", options.minutes, f"--seed={seed}", *flags
-        )
+        train_and_test(*job, "--minutes", options.minutes, f"--seed={seed}", *flags)
         for seed in range(options.seeds)
     ]
     scores = [result.score for result in results]
@@ -68,6 +68,6 @@ def over_seeds(options: argparse.Namespace, name: str, *flags: str) -> list[Resu
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--cell", action="append", default=[])
-    options = arguments.parse_args()
+    options, flags = arguments.parse_known_args()
     for cell in options.cell or [None]:
-        over_seeds(options, cell or "defaults", *([f"--cell={cell}"] if cell else []))
+        over_seeds(options, cell or "defaults", *flags, *([f"--cell={cell}"] if cell else []))

@@ -98,7 +98,7 @@ def test_text_stays_text_in_a_spreadsheet_and_a_terminal(command, tag_run, tmp_p
         ("train tag uneven --device abacus", "'abacus' cannot be used"),
         ("train classify one --set augment=blur", "crop,flip,scale,rotate"),
         ("train classify one --cell gru", "cell would have no effect"),
-        ("train classify one --model rnn", "is cnn, not rnn"),
+        ("train classify one --model rnn", "no model 'rnn' for images"),
         ("train classify one --out uneven", "uneven already exists"),
         ("evaluate empty one", "has no run.json"),
         ("predict RUN", "--from DATA"),

@@ -6,6 +6,8 @@ import sys
 import pytest
 from playwright.sync_api import Error, sync_playwright
 
+import netloupe
+
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
@@ -28,7 +30,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A page that fails its test on a script error or a request to another host."""
-    page, faults = browser.new_page(), []
+    page, faults = browser.new_page(reduced_motion="reduce"), []
     page.set_default_timeout(20_000)
     local = ("http://127.0.0.1:", "file:", "data:", "blob:")
     page.on("pageerror", lambda error: faults.append(str(error)))
@@ -58,3 +60,10 @@ def serve():
     for process, _ in servers.values():
         process.terminate()
         process.communicate()
+
+
+@pytest.fixture(scope="session", params=["served", "file"])
+def lessons(request, serve, tmp_path_factory):
+    if request.param == "served":
+        return serve("explore")
+    return netloupe.explore().save(tmp_path_factory.mktemp("pages") / "lessons.html").as_uri()

@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 import torch
+from pages import assert_grid, choose, named, near, outlined, point, settle, shown
 from playwright.sync_api import expect
+from torch import nn
 
 import netloupe
 from netloupe.nn import Recurrent, cells
-
-expect.set_options(timeout=20_000)
 
 
 def read(page, canvas, x, y):
@@ -22,8 +22,8 @@ def read(page, canvas, x, y):
 
 def is_painted(canvas):
     return canvas.evaluate(
-        "c => new Set(new Uint32Array(c.getContext('2d').getImageData(0, 0, c.width, c.height)"
-        ".data.buffer)).size > 3"
+        "({firstChild: c}) => new Set(new Uint32Array(c.getContext('2d')"
+        ".getImageData(0, 0, c.width, c.height).data.buffer)).size > 3"
     )
 
 
@@ -55,29 +55,57 @@ def test_every_gate_along_a_sentence(page, serve, tag_run, tmp_path, how):
     expect(page.locator("#tip")).to_contain_text("unit 5, at “on”")
 
 
-@pytest.mark.parametrize("how", ["served", "file"])
-def test_every_feature_map_of_a_picture(page, serve, image_run, shapes, tmp_path, how):
+def test_a_picture_of_ones_own(page, serve, image_run, shapes):
     picture = shapes / "test/cross/1.png"
-    if how == "served":
-        page.goto(serve("explore", str(image_run.path)))
-        page.locator("input[type=file]").set_input_files(shapes / "test/bar/0.png")
-        page.locator("input[type=file]").set_input_files(__file__)
-        expect(page.get_by_role("alert")).to_contain_text("damaged, or not one of")
-        page.locator("input[type=file]").set_input_files(picture)
-    else:
-        page.goto(image_run.explore(picture).save(tmp_path / "page.html").as_uri())
-    expect(page.locator(".bars strong")).to_have_text("cross")
+    page.goto(serve("explore", str(image_run.path)))
+    page.locator("input[type=file]").set_input_files(__file__)
+    expect(page.get_by_role("alert")).to_contain_text("damaged, or not one of")
+    page.locator("input[type=file]").set_input_files(picture)
+    page.wait_for_url("**upload=**")
     share = image_run.predict([picture])[0]["probabilities"]["cross"]
-    expect(page.locator(".bars")).to_contain_text(f"{share:.1%}")
-    seen = netloupe.trace(image_run.model, *image_run.encode([picture]))
-    maps = {name: call.output[0] for name, call in seen.items() if call.output.dim() == 4}
-    expect(page.locator(".maps")).to_have_count(len(maps))
-    for name, values in maps.items():
-        canvas = page.get_by_label(f"Feature maps of {name}", exact=True)
-        words, value = read(page, canvas, canvas.bounding_box()["width"] - 12, 12)
-        at = tuple(map(int, re.findall(r"(?:channel|row|column) (\d+)", words)))
-        assert value == pytest.approx(values[at].item(), rel=1e-3)
-        assert is_painted(canvas)
+    expect(page.locator(".verdict")).to_contain_text(f"cross {share:.1%}")
+    page.get_by_role("link", name="Arithmetic").click()
+    page.get_by_role("link", name="Feature maps").click()
+    settle(page)
+    named(page, "Feature maps of conv1").click(position={"x": 6, "y": 6})
+    maps = netloupe.trace(image_run.model, *image_run.encode([picture]))["conv1"].output
+    assert_grid(page, "The chosen map", maps[0, 0])
+    point(page, "The chosen map", maps.shape[2:], 3, 5, click=True)
+    expect(page.locator("output[name=model]")).to_be_visible()
+    assert shown(page, "model") == near([maps[0, 0, 3, 5]], rel=1e-5)
+
+
+def test_a_second_run_beside_the_first(page, image_run, shapes, tmp_path):
+    settings = {"epochs": 2, "size": 8, "image_size": 8, "augment": "rotate", "quiet": True}
+    other, picture = (
+        netloupe.train("classify", shapes, out=tmp_path / "<b>", **settings),
+        shapes / "test/bar/0.png",
+    )
+    explorer = image_run.explore(picture, against=other).view("invariance")
+    page.goto(explorer.save(tmp_path / "page.html").as_uri())
+    settle(page)
+    expect(page.get_by_role("navigation")).to_be_hidden()
+    for i, run in enumerate((image_run, other)):
+        share = run.predict([picture])[0]["probabilities"]["bar"]
+        assert shown(page, f"probability {i}") == near([share], abs=6e-4)
+    expect(page.locator(".legendtext").last).to_have_text("<b>")
+
+
+def test_a_signal_with_a_nan_in_a_notebook(page):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv1d(2, 4, 3, padding=1), nn.MaxPool1d(2), nn.Conv1d(4, 3, 5))
+    x = torch.randn(1, 2, 40)
+    x[0, 0, 39] = torch.nan
+    page.set_content(netloupe.explore(model, x)._repr_html_())
+    frame = page.frames[1]
+    expect(frame.get_by_text("8 values are NaN or infinite")).to_be_visible()
+    choose(frame, "Layer", "2")
+    point(frame, "The chosen map", (1, 16), 0, 3)
+    assert outlined(frame, "The input") == [(0, 5, 2, 17)]
+    for view in frame.get_by_role("navigation").get_by_role("link").all():
+        view.click()
+        settle(frame)
+        expect(frame.get_by_role("alert")).to_have_count(0)
 
 
 def test_curves_draw_the_runs_history(page, tag_run, tmp_path):
@@ -127,14 +155,14 @@ def test_any_module_in_a_notebook(page):
     frame = page.frame_locator("iframe")
     frame.get_by_role("link", name="layer 2").click()
     expect(frame.get_by_role("link", name="layer 2")).to_have_attribute("aria-current", "true")
-    expect(frame.get_by_text("100 values are NaN or infinite").first).to_be_visible()
+    assert frame.locator("path.broken").first.get_attribute("d").count("M") == 100
 
 
 def test_the_demo_tells_arriving_from_leaving_even_on_a_phone(page, serve):
     page.set_viewport_size({"width": 380, "height": 700})
     page.emulate_media(color_scheme="dark")
     page.goto(serve("demo"))
-    expect(page.locator(".bars strong")).to_have_text("0")
+    expect(page.locator(".verdict strong")).to_have_text("0")
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
     page.get_by_role("link", name="generated bookings").click()
     for words, slot in (("arrive in", "destination"), ("leave", "origin")):

@@ -102,8 +102,8 @@ def effective_field(
     def reached(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         if name == layer.name:
             maps = layer.pick(output)
-            place: Sequence[int] = position or [length // 2 for length in maps.shape[2:]]
-            totals.append(maps[(slice(None), slice(None), *place)].sum())
+            place = position or [length // 2 for length in maps.shape[2:]]
+            totals.append(maps.sum((0, 1))[tuple(place)])
             raise Finished
 
     with untouched(model, gradients=True):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 
 from netloupe.errors import UserError
 
 WARM_UP = 0.05
-WRAP_UP = 1.0  # seconds kept for saving the run and for Python to exit
+WRAP_UP = 1.0  # seconds kept for saving a small run and for Python to exit
+SAVING_RATE = 25e6  # parameters a second
 LEAST_TRAINING = 1.0  # seconds
 MOST_EPOCHS = 1000  # with minutes: a small data set has nothing more to teach after these
 
@@ -24,18 +26,23 @@ class Clock:
     def __init__(self, minutes: float, started: float | None = None) -> None:
         self.minutes = minutes
         self.started = time.perf_counter() if started is None else started
+        self.wrap_up = WRAP_UP
+
+    def plan_to_save(self, parameters: int) -> None:
+        # torchvision loads torch's compiler, which doubles the time that Python takes to exit.
+        self.wrap_up = WRAP_UP * (1 + ("torchvision" in sys.modules)) + parameters / SAVING_RATE
 
     def elapsed(self) -> float:
         return time.perf_counter() - self.started
 
     def left(self) -> float:
-        return self.minutes * 60 - WRAP_UP - self.elapsed() if self.minutes else math.inf
+        return self.minutes * 60 - self.wrap_up - self.elapsed() if self.minutes else math.inf
 
     def require(self, seconds: float = 0) -> None:
         """Fail now if there will be no time to train after `seconds` more of preparation."""
         if self.left() < seconds + LEAST_TRAINING:
             before = self.elapsed() + seconds
-            needed = math.ceil((2 * before + WRAP_UP + LEAST_TRAINING) / 6) / 10
+            needed = math.ceil((2 * before + self.wrap_up + LEAST_TRAINING) / 6) / 10
             raise UserError(
                 f"Starting up, reading and validating take about {before:.0f} s, which leaves no "
                 f"time to train within {self.minutes:g} minutes. "

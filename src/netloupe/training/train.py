@@ -46,6 +46,7 @@ def train(
             f"Training on {len(examples):,} {job.kind.noun} and validating on {len(held):,}: "
             f"{job.title}, {size:,} parameters."
         )
+        clock.plan_to_save(size)
         job.model.to(place)
         if job.settings.freeze:
             loop, source = head_loop(job, examples, held, clock, display), None

@@ -1,10 +1,11 @@
-"""The Python interface: `train`, `load`, `explore` and the `Run` that they share."""
+"""The Python interface: `train`, `compare`, `load`, `explore` and the `Run` that they share."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,15 +15,20 @@ from torch import nn
 from netloupe.data.examples import Example, decode_all
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell
-from netloupe.tasks.jobs import Job
+from netloupe.settings import parse
+from netloupe.tasks.jobs import Job, find_pair
+from netloupe.training import compare as comparing
 from netloupe.training import folder
+from netloupe.training.budget import Clock
 from netloupe.training.scoring import scorecard
 
 if TYPE_CHECKING:
+    from netloupe.explorer.findings import Finding
     from netloupe.explorer.page import Explorer
     from netloupe.explorer.subjects import Subject
 
 AnyPath = str | os.PathLike[str]
+_NOT_SETTINGS = "valid", "input", "target", "device", "quiet"
 CHUNK = 2048  # inputs decoded at a time, which bounds the memory of a large prediction
 
 
@@ -99,15 +105,13 @@ class Run:
         part = self.job.pair.part(Path(data), "test")
         return self.job.kind.find_inputs(part, *self._saved.origin.columns)
 
-    def explore(
-        self,
-        input: Any = None,
-        *,
-        data: AnyPath | None = None,
-        against: Run | AnyPath | None = None,
-    ) -> Explorer:
-        """The explorer's page for this run. See `netloupe.explore`."""
-        return explore(self, input, data=data, against=against)
+    def explore(self, input: Any = None, **options: Any) -> Explorer:
+        """The explorer's page for this run, with the options of `netloupe.explore`."""
+        return explore(self, input, **options)
+
+    def findings(self) -> list[Finding]:
+        """What looks wrong with the network or its data, with the evidence and what to try."""
+        return self.explore().findings()
 
     def _predictions(self, inputs: Iterable[Any]) -> Iterator[tuple[Any, Any, Any]]:
         """Each input, its value and its prediction; or the input, a `UserError` and None."""
@@ -169,42 +173,106 @@ def load(path: AnyPath) -> Run:
     return Run(folder.load(Path(path)))
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """Runs that were trained alike, each in its own folder under `path`."""
+
+    path: Path
+    runs: list[Run]
+
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        """Each run's `name`, validation `score`, `parameters`, `speed` and `curve`."""
+        return [comparing.standing(run._saved) for run in self.runs]
+
+    def explore(self, input: Any = None, **options: Any) -> Explorer:
+        return explore(self.path, input, **options)
+
+
+def compare(
+    task: str | None = None,
+    data: AnyPath | None = None,
+    *,
+    cells: Sequence[str | Cell] = (),
+    models: Sequence[str] = (),
+    out: AnyPath | None = None,
+    minutes: float | None = None,
+    started: float | None = None,
+    **options: Any,
+) -> Comparison:
+    """Train each of `cells` and `models` for an equal share of `minutes`, or for `epochs`.
+
+    The other options are those of `train`. Without a task and data, the task is a generated one
+    that needs a long memory.
+    """
+    if (task is None) != (data is None):
+        raise UserError("Give both a task and its data, or neither for the long-memory task.")
+    settings = {key: value for key, value in options.items() if key not in _NOT_SETTINGS}
+    clock = Clock(parse({**settings, "minutes": minutes}).get("minutes", 0), started)
+    if data is None:
+        cells = cells or (() if models else comparing.MEMORY_CELLS)
+        settings = {**comparing.MEMORY_SETTINGS, **settings}
+    runs = comparing.variants(find_pair(task or "tag"), cells, models, settings)
+    path = folder.choose_folder(
+        Path(out) if out else None, Path(data or "long-memory"), "-compared"
+    )
+    if data is None:
+        data = comparing.write_long_memory(path)
+
+    def train_one(name: str, own: Mapping[str, Any], began: float) -> folder.Saved:
+        rest = {key: options[key] for key in _NOT_SETTINGS if key in options}
+        return train(task or "tag", data, out=path / name, started=began, **rest, **own)._saved
+
+    return Comparison(path, list(map(Run, comparing.in_turn(runs, train_one, clock))))
+
+
 def explore(
     source: Run | AnyPath | nn.Module | None = None,
     input: Any = None,
     *,
     data: AnyPath | None = None,
     against: Run | AnyPath | nn.Module | None = None,
+    beside: Any = None,
     preprocess: Callable[[Any], Any] | None = None,
     classes: Sequence[str] | None = None,
 ) -> Explorer:
     """The explorer for a run, a module, "timm:NAME", "torchvision:NAME" or "FILE.py:NAME".
 
-    With no source it has the lessons. `input` is what it opens on: a picture, a text, or for a
-    module its tensor or tuple of arguments. `against` is a second classifier of the same classes.
-    `preprocess`, from a Pillow image to a tensor, and `classes` describe a module of your own.
+    A folder of runs compares them, and no source gives the lessons. `input` is what it opens on: a
+    picture, a text, or for a module its tensor or tuple of arguments. `beside` is a second sequence
+    to compare that with, and `against` a second model of the same classes. `preprocess`, from a
+    Pillow image to a tensor, and `classes` describe a module of your own.
 
     The result shows itself in a notebook, and has `.serve()` and `.save("page.html")`. A saved
     page holds examples from the data only when `data` is given.
     """
     from netloupe.explorer.page import Explorer
     from netloupe.explorer.run_subject import RunSubject
-    from netloupe.explorer.sources import Lessons, names_a_model, open_model
+    from netloupe.explorer.sources import Lessons, names_a_model, open_model, read_array
 
-    def open_source(source: Any, input: Any = None, data: Path | None = None) -> Subject:
+    def open_source(source: Any, input: Any = None, data: Path | None = None) -> list[Subject]:
         if names_a_model(source):
-            return open_model(source, input, data, preprocess, classes)
+            return [open_model(source, input, data, preprocess, classes)]
         if preprocess or classes:
             raise UserError("A run has its own preprocessing and classes. Leave those out.")
-        return RunSubject((source if isinstance(source, Run) else load(source))._saved, input, data)
+        if isinstance(source, Run):
+            return [RunSubject(source._saved, input, data)]
+        runs = [folder.load(path) for path in comparing.runs_in(Path(source)) or [Path(source)]]
+        return [RunSubject(run, input, data, peers=runs * (len(runs) > 1)) for run in runs]
 
     if source is None:
-        if data or against:
-            raise UserError("The lessons take no data and no second model. Name a source too.")
+        if data or against or beside is not None:
+            raise UserError("The lessons take no data and nothing to compare. Name a source too.")
         return Explorer([Lessons(input)])
-    subject = open_source(source, input, None if data is None else Path(data))
-    if against is not None:
-        subject.against = other = open_source(against)
-        if {subject.kind, other.kind} != {"image"} or subject.classes != other.classes:
-            raise UserError(f"{subject.name} and {other.name} must give pictures the same classes.")
-    return Explorer([subject])
+    subjects = open_source(source, input, None if data is None else Path(data))
+    other = None if against is None else open_source(against)[0]
+    for subject in subjects:
+        subject.against = other
+        subject.beside = None if beside is None else subject.take(read_array(beside))
+        if other and (
+            not other.kind or (other.kind, other.classes) != (subject.kind, subject.classes)
+        ):
+            raise UserError(
+                f"{subject.name} and {other.name} must have the same kind of input and classes."
+            )
+    return Explorer(subjects)

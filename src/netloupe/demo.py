@@ -74,6 +74,7 @@ TRIPS = [
     "arrive from {origin} on {arrival_date}",
 ]
 FIRST_SENTENCE = "leave Taipei on 1 June and arrive in Shanghai on 2 June"
+SECOND_SENTENCE = "arrive in Taipei on 1 June and leave Shanghai on 2 June"
 
 
 def write_digits(folder: Path) -> None:
@@ -125,4 +126,15 @@ def build_demo(folder: Path, report: Callable[[Run], None]) -> Explorer:
         run = train(task, data, out=folder / name, **settings)  # type: ignore[arg-type]
         report(run)
         subjects.append(RunSubject(run._saved, first, data))
+    forgetful = train(
+        "tag",
+        bookings,
+        out=folder / "feedforward",
+        model="feedforward",
+        size=32,
+        epochs=3,
+        quiet=True,
+    )
+    subjects[-1].against = RunSubject(forgetful._saved, None, None)
+    subjects[-1].beside = subjects[-1].take(SECOND_SENTENCE)
     return Explorer(subjects)

@@ -33,6 +33,22 @@ Port = Annotated[
     int | None, Option(min=0, max=65535, metavar="N", help="Default: 8765, or any free port.")
 ]
 NoBrowser = Annotated[bool, Option("--no-browser", help="Only print the address.")]
+Valid = Annotated[
+    Path | None, Option(metavar="DATA", help="Default: DATA's own part, or one held out.")
+]
+Columns = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="The words' column, counted from 1.")
+]
+Target = Annotated[str | None, Option(metavar="COLUMN", help="The tags' column.")]
+Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the data.")]
+Seed = Annotated[
+    int | None, Option(metavar="S", help="With --epochs, a seed repeats a run exactly.")
+]
+Device = Annotated[str, Option(metavar="D", help="A PyTorch device.")]
+Pairs = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting of train --help.")
+]
+Minutes = Annotated[float | None, Option(metavar="M", help="Time for the whole command.")]
 
 
 def _settings_help() -> str:
@@ -62,16 +78,12 @@ def train(
     data: Annotated[
         Path, Argument(metavar="DATA", help="Your files. A part named test is never opened.")
     ],
-    valid: Annotated[
-        Path | None, Option(metavar="DATA", help="Default: DATA's own part, or one held out.")
-    ] = None,
+    valid: Valid = None,
     out: Annotated[
         Path | None, Option(metavar="RUN", help="Default: a new folder under runs/.")
     ] = None,
-    input: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="The words' column, counted from 1.")
-    ] = None,
-    target: Annotated[str | None, Option(metavar="COLUMN", help="The tags' column.")] = None,
+    input: Columns = None,
+    target: Target = None,
     model: Annotated[
         str | None,
         Option(
@@ -85,17 +97,11 @@ def train(
             metavar="NAME", help="elman, jordan, lstm, peephole, gru, gru_original or FILE.py:NAME."
         ),
     ] = None,
-    minutes: Annotated[
-        float | None, Option(metavar="M", help="Time for the whole command.")
-    ] = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data.")] = None,
-    seed: Annotated[
-        int | None, Option(metavar="S", help="With --epochs, a seed repeats a run exactly.")
-    ] = None,
-    device: Annotated[str, Option(metavar="D", help="A PyTorch device.")] = "cpu",
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="See below.")
-    ] = None,
+    minutes: Minutes = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    device: Device = "cpu",
+    settings: Pairs = None,
 ) -> None:
     """Train a network on your files."""
     flags = {"model": model, "cell": cell, "minutes": minutes, "epochs": epochs, "seed": seed}
@@ -106,6 +112,39 @@ def train(
         started=STARTED, **checked,
     )  # fmt: skip
     output.training_result(run, data)
+
+
+@app.command()
+def compare(
+    task: Annotated[
+        str | None, Argument(metavar="[TASK]", help="Default: a generated task of long memory.")
+    ] = None,
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="As for train.")] = None,
+    cell: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Once for each. Default: all six.")
+    ] = None,
+    model: Annotated[list[str] | None, Option(metavar="NAME", help="Once for each.")] = None,
+    valid: Valid = None,
+    out: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Default: a new folder under runs/.")
+    ] = None,
+    input: Columns = None,
+    target: Target = None,
+    minutes: Minutes = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    device: Device = "cpu",
+    settings: Pairs = None,
+    as_json: Json = False,
+) -> None:
+    """Train several cells or models for equal time, by default 15 seconds each."""
+    flags = {"minutes": minutes, "epochs": epochs, "seed": seed}
+    checked = parse(_pairs(settings) | {key: v for key, v in flags.items() if v is not None})
+    found = netloupe.compare(
+        task, data, cells=cell or (), models=model or (), valid=valid, out=out, input=input,
+        target=target, device=device, started=STARTED, **checked,
+    )  # fmt: skip
+    output.comparison(found, as_json)
 
 
 @app.command()
@@ -158,7 +197,8 @@ def explore(
         str | None,
         Argument(
             metavar="[SOURCE]",
-            help="A run folder, timm:NAME, torchvision:NAME or FILE.py:NAME. Default: the lessons.",
+            help="A run, a folder of runs, timm:NAME, torchvision:NAME or FILE.py:NAME. "
+            "Default: the lessons.",
         ),
     ] = None,
     input: Annotated[
@@ -174,7 +214,10 @@ def explore(
     ] = None,
     against: Annotated[
         str | None,
-        Option(metavar="SOURCE", help="A second classifier, to compare as the picture moves."),
+        Option(metavar="SOURCE", help="A second model of the same classes, to compare with."),
+    ] = None,
+    beside: Annotated[
+        str | None, Option(metavar="FILE_OR_TEXT", help="A second sequence, to compare with.")
     ] = None,
     view: Annotated[
         str | None, Option(metavar="NAME", help="The view to open on, such as filters.")
@@ -185,7 +228,7 @@ def explore(
     no_browser: NoBrowser = False,
 ) -> None:
     """See inside a run or any other model, in the browser."""
-    page = netloupe.explore(source, input, data=data, against=against)
+    page = netloupe.explore(source, input, data=data, against=against, beside=beside)
     _show(page.view(view, alone), html, port, no_browser)
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from netloupe.errors import UserError, log
 
 if TYPE_CHECKING:
-    from netloupe.api import Run
+    from netloupe.api import Comparison, Run
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -54,6 +54,26 @@ def training_result(run: Run, data: Path) -> None:
     print(printable(f"Saved in {run.path}. Next:\n  netloupe explore {folder}"))
     if "test" in run.job.pair.parts(data):
         print(printable(f"  netloupe evaluate {folder} {shlex.quote(str(data))}"))
+
+
+def comparison(found: Comparison, as_json: bool) -> None:
+    rows = found.table
+    if as_json:
+        print("\n".join(map(json.dumps, rows)))
+        return
+    width, noun = max(8, *(len(row["name"]) for row in rows)), found.runs[0].job.kind.noun
+    print(f"Validation on {found.runs[0].scores['n']:,} {noun}")
+    speed = f"{noun}/s"
+    print(f"{'':{width}} {rows[0]['headline']:>8}  parameters {speed:>12}  epochs  seconds")
+    line = "{score:8.4f} {parameters:11,} {speed:12,.0f} {epochs:7.1f} {seconds:8.1f}"
+    for row in rows:
+        print(f"{row['name']:{width}} {line.format(**row)}")
+    print(f"{'baseline':{width}} {rows[0]['baseline']:8.4f}")
+    print(
+        printable(
+            f"Saved in {found.path}. Next:\n  netloupe explore {shlex.quote(str(found.path))}"
+        )
+    )
 
 
 def check_new_file(path: Path) -> None:

@@ -123,8 +123,10 @@ class Text:
         embedded = {} if given.get("one_hot") else {"embedding": 128, "spelling": True}
         batch_size = max(4, min(32, len(values) // 16, 512 * len(values) // words))
         enough = min(100, 2000 * batch_size // max(1, len(values)))  # for 2,000 steps
+        if (model := given.get("model", "rnn")) not in ("rnn", "feedforward"):
+            raise UserError(f"There is no model {model!r} for sentences. Use rnn or feedforward.")
         return {
-            "model": "rnn",
+            "model": model,
             "one_hot": False,
             **embedded,
             "context": 0,

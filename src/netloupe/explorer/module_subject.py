@@ -49,13 +49,18 @@ class ModuleSubject(Subject):
         self.name, self.model, self._data = name, model, data
         self._prepare = prepare or _guess_preprocessing(model, input)
         self.kind = "image" if self._prepare else None
-        if input is None or is_picture(input):
-            self._first = None if input is None else self.decode(input)
-        else:
-            self._first = as_inputs(torch.from_numpy(input) if type(input) is np.ndarray else input)
+        self._first = None if input is None else self.take(input)
         scores = self.specimen({}).scores  # a model that cannot run fails now, not on the page
         if classes is not None and scores is not None and len(classes) == len(scores):
             self.classes = [str(label) for label in classes]
+
+    def take(self, input: Any) -> Any:
+        if is_picture(input):
+            return self.decode(input)
+        if isinstance(input, np.ndarray):
+            input = torch.from_numpy(input)
+            input = preprocessing.like_weights(input, self.model)
+        return as_inputs(input)
 
     def decode(self, input: Any) -> tuple[Tensor]:
         if self._prepare is None:

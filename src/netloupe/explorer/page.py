@@ -15,10 +15,11 @@ from string import Template
 from typing import Any
 
 from netloupe.errors import UserError
+from netloupe.explorer.findings import Finding, findings
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.saving import ROOM, Shelf, squeeze, stock
 from netloupe.explorer.subjects import Params, Subject, whole
-from netloupe.explorer.views import REQUESTS, RUN_REQUESTS, VIEWS
+from netloupe.explorer.views import REQUESTS, RUN_REQUESTS, View, views_of
 
 STATIC = Path(__file__).parent / "static"
 MARK = "<!doctype html>\n<!-- netloupe explorer -->"
@@ -58,7 +59,7 @@ class Explorer:
         """It opens on `view`, and with `alone` it has no other."""
         self._subjects, self._alone = subjects, alone
         self._busy = threading.Lock()  # a trace puts hooks on the model
-        self._views = [[name for name in VIEWS if VIEWS[name].suits(s)] for s in subjects]
+        self._views = list(map(views_of, subjects))
         if not self._views[0]:
             raise UserError(
                 "This model has no convolution and no recurrent layer to show. netloupe.trace "
@@ -68,13 +69,17 @@ class Explorer:
             raise UserError(
                 f"There is no view {view!r} here. The views are {', '.join(self._views[0])}."
             )
-        self._view = view or self._views[0][0]
+        self._view = view or next(iter(self._views[0]))
         if alone:
-            self._subjects, self._views = subjects[:1], [[self._view]]
+            self._subjects, self._views = subjects[:1], [{self._view: self._views[0][self._view]}]
 
     def view(self, name: str | None, alone: bool = True) -> Explorer:
         """One view without the others, as for a course page; or all, opening on this one."""
         return Explorer(self._subjects, name, alone)
+
+    def findings(self) -> list[Finding]:
+        """What looks wrong with the model or its data, as the opening page lists it."""
+        return self.request("findings")["findings"]  # type: ignore[no-any-return]
 
     def request(self, name: str, params: Params | None = None) -> dict[str, Any]:
         """What the page gets, with tensors as tensors."""
@@ -84,6 +89,8 @@ class Explorer:
                 subjects = list(map(_about, self._subjects, self._views))
                 return {"view": self._view, "alone": self._alone, "subjects": subjects}
             subject = self._subjects[whole(params, "subject", len(self._subjects))]
+            if name == "findings":
+                return {"findings": subject.once(name, lambda: findings(subject))}
             if name in RUN_REQUESTS and isinstance(subject, RunSubject):
                 return RUN_REQUESTS[name](subject, params)
             if name not in REQUESTS:
@@ -114,6 +121,8 @@ class Explorer:
         for number, (subject, views) in enumerate(
             zip(shared._subjects, shared._views, strict=True)
         ):
+            if not self._alone:
+                shelf.add("findings", {"subject": number})
             stock(shelf, subject, number, views, ROOM / len(shared._subjects))
         scripts = {
             name: "data:text/javascript;base64," + base64.b64encode(path.read_bytes()).decode()
@@ -128,7 +137,7 @@ class Explorer:
         return f'<iframe title="netloupe" style="{style}" srcdoc="{page}"></iframe>'
 
 
-def _about(subject: Subject, views: list[str]) -> dict[str, Any]:
+def _about(subject: Subject, views: dict[str, View]) -> dict[str, Any]:
     return {
         **subject.describe(),
         "name": subject.name,
@@ -136,10 +145,10 @@ def _about(subject: Subject, views: list[str]) -> dict[str, Any]:
         "classes": subject.classes,
         "views": [
             {"name": name, "title": title, "group": group, "of_input": of_input}
-            for name, (title, group, _, _, of_input) in VIEWS.items()
-            if name in views
+            for name, (title, group, _, _, of_input) in views.items()
         ],
-        "parameters": subject.usual.parameters,
+        "parameters": sum(parameter.numel() for parameter in subject.model.parameters()),
+        "recurrent": subject.recurrent_names,
         "examples": len(subject.examples),
         "offers": [{"params": params, **subject.show(value)} for params, value in subject.offers()],
     }

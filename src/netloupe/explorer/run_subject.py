@@ -7,9 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from netloupe.data.examples import Example, decode_all
 from netloupe.errors import UserError, log
-from netloupe.explorer.subjects import Specimen, Subject
+from netloupe.explorer.subjects import Specimen, Subject, spread
+from netloupe.tasks.tag import Tag
 from netloupe.training.folder import Saved
 from netloupe.training.prepare import digest
 
@@ -17,11 +20,19 @@ from netloupe.training.prepare import digest
 class RunSubject(Subject):
     """Unless the user names `data`, a served page finds the run's own validation part."""
 
-    def __init__(self, run: Saved, input: Any, data: Path | None, private: bool = False) -> None:
+    def __init__(
+        self,
+        run: Saved,
+        input: Any,
+        data: Path | None,
+        private: bool = False,
+        peers: Sequence[Saved] = (),
+    ) -> None:
         super().__init__()
         self.run, self.job, self.model = run, run.job, run.job.model
         self.name, self.kind = run.path.resolve().name, run.job.kind.name
-        self.classes = getattr(run.job.task, "labels", None)
+        self.classes = getattr(run.job.task, "labels", None) or getattr(run.job.task, "tags", None)
+        self.peers = peers  # the runs that it is compared with, itself among them
         self._data, self._private = data, private
         self._first = None if input is None else self.decode(input)
         self.has_own_data = data is None or data.resolve() in (run.origin.data, run.origin.part)
@@ -55,11 +66,32 @@ class RunSubject(Subject):
     def answer(self, specimen: Specimen) -> dict[str, Any]:
         return self.job.task.decode(self.job.kind, specimen.seen[""].output, [specimen.value])[0]
 
+    def shares(self, outputs: Tensor) -> Tensor:
+        """The model's outputs as probabilities, with the classes last."""
+        task = self.job.task
+        return (task.log_scores(outputs) if isinstance(task, Tag) else outputs).softmax(-1)
+
+    def step_shares(self, specimen: Specimen) -> Tensor | None:
+        tokens = self.tokens(specimen.value)
+        return None if tokens is None else self.shares(specimen.seen[""].output)[0, : len(tokens)]
+
+    def training_sample(self, most: int) -> list[Example]:
+        """Some of the examples that it was trained on, if they are still there."""
+        origin = self.run.origin
+        try:
+            part = self.job.pair.part(origin.data, "train")
+            found = self.job.pair.read(part, *origin.columns) if self.has_own_data else []
+        except (UserError, OSError):
+            return []
+        held = set(origin.held_out if part.resolve() == origin.part else ())
+        found = [example for i, example in enumerate(found) if i not in held]
+        return self._decoded([found[i] for i in spread(len(found), most)], part)
+
     def shareable(self) -> RunSubject:
         if self._data:
             return self
-        private = RunSubject(self.run, None, None, private=True)
-        private._first, private.against = self._first, self.against
+        private = RunSubject(self.run, None, None, private=True, peers=self.peers)
+        private._first, private.against, private.beside = self._first, self.against, self.beside
         return private
 
     @cached_property
@@ -80,27 +112,27 @@ class RunSubject(Subject):
                 return []
             self.has_own_data = False
             log.warning(f"{self.part} has changed since training, so all of it is shown.")
-        return self._decoded(self._read())
+        return self._decoded(self._read(), self.part)
 
     def _read(self) -> list[Example]:
         return self.job.pair.read(self.part, *self.run.origin.columns)
 
-    def _decoded(self, found: list[Example]) -> list[Example]:
+    def _decoded(self, found: list[Example], part: Path) -> list[Example]:
         examples = []
         values = decode_all(self.job.kind, [example.input for example in found])
         for example, value in zip(found, values, strict=True):
             if isinstance(value, UserError):
                 log.warning(f"Not shown: {value}")
             else:  # a page may be shared, so it names files without the folders above the data
-                source = example.source.removeprefix(str(self.part.parent)).lstrip("/\\")
-                source = example.source if self.part.parent == Path() else source
+                source = example.source.removeprefix(str(part.parent)).lstrip("/\\")
+                source = example.source if part.parent == Path() else source
                 examples.append(Example(value, example.target, source))
         return examples
 
     def _held_out(self) -> list[Example] | None:
         try:
             found = self._read()
-            held = self._decoded([found[i] for i in self.run.origin.held_out])
+            held = self._decoded([found[i] for i in self.run.origin.held_out], self.part)
         except (UserError, OSError, IndexError):
             return None
         return held if digest(self.job.kind, held) == self.run.origin.digest else None
@@ -110,6 +142,7 @@ class RunSubject(Subject):
         return {
             "network": job.title,
             "noun": job.kind.noun,
+            "settings": self.run.settings,
             "headline": job.task.headline,
             "trivial": job.task.trivial,
             "scores": self.run.scores,

@@ -5,12 +5,13 @@ from __future__ import annotations
 import base64
 import gzip
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from netloupe.errors import UserError
 from netloupe.explorer.subjects import Params, Subject
-from netloupe.explorer.views import VIEWS, Wanted
+from netloupe.explorer.views import View
+from netloupe.explorer.views.plans import Wanted
 from netloupe.explorer.wire import pack
 
 ROOM = 12_400_000  # bytes of answers. With the scripts, a page is then under 15 MB
@@ -50,7 +51,9 @@ class Shelf:
         return f'{{"index":[{index}],"contents":{json.dumps(list(self._contents))}}}'
 
 
-def stock(shelf: Shelf, subject: Subject, number: int, views: Sequence[str], room: float) -> None:
+def stock(
+    shelf: Shelf, subject: Subject, number: int, views: Mapping[str, View], room: float
+) -> None:
     """Saves the opening input's views, and then those of as many others as fit whole."""
     limit, size = shelf.used + room, 0
     inputs: list[Params] = [{}, *(params for params, _ in subject.offers())]
@@ -61,7 +64,8 @@ def stock(shelf: Shelf, subject: Subject, number: int, views: Sequence[str], roo
         if shelf.used + 1.1 * size > limit:
             break
         specimen, wanted, of_input = subject.specimen(input), [Wanted("input")], 0
-        for plan in (plan for view in views for plan in VIEWS[view].saves):
+        plans = [p for view in views.values() if view.of_input or not input for p in view.saves]
+        for plan in plans:
             wanted += [plan] if isinstance(plan, Wanted) else plan(subject, specimen)
         for request, params, rank, is_own in sorted(wanted, key=lambda item: item.rank):
             before, full = shelf.used, {"subject": number, **params, **(input if is_own else {})}

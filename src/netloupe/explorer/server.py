@@ -84,7 +84,8 @@ def serve(
     with _listen(port) as listener:
         # Without this, each small answer would wait for a delayed acknowledgement.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        answer("about", {})  # reads the examples, so that the page opens at once
+        for name in ("about", "findings"):  # these read the examples, and the page must not wait
+            answer(name, {})
         address = f"http://{HOST}:{listener.getsockname()[1]}/"
         print(address, flush=True)
         print("The explorer is at that address. Press Ctrl-C to stop it.", file=sys.stderr)

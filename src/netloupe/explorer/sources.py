@@ -16,18 +16,27 @@ from netloupe.data.files import run_script
 from netloupe.errors import UserError, log
 from netloupe.explorer.module_subject import ModuleSubject
 from netloupe.explorer.preprocessing import Preprocessing, picture_channels, plain
+from netloupe.explorer.subjects import Along, Params, Specimen, named
+from netloupe.nn import cells
 from netloupe.nn.pretrained import Pretrained, describe_timm, from_timm, from_torchvision
+from netloupe.probe import latch, recurrences, trace
 
 LIBRARIES = {"timm": from_timm, "torchvision": from_torchvision}
 
 
 class Lessons(ModuleSubject):
-    """No model: only a picture for the lessons to work on."""
+    """No model of the user's: a picture for the lessons, and a small network of each cell."""
 
     def __init__(self, input: Any = None) -> None:
         whole = plain(3, 192, 192).transform
         square = Preprocessing(lambda image: whole(ImageOps.fit(image, (192, 192))), "")
         super().__init__("Lessons", nn.Identity(), input, prepare=square)
+        self.recurrent_names = sorted(cells.BY_NAME, key=lambda name: name != "gru_original")
+
+    def along(self, params: Params, specimen: Specimen | None = None) -> Along:
+        layer, x = latch(named(params, cells.BY_NAME))
+        tokens = [f"{number:.1f}{' ★' * int(marked)}" for number, marked in x[:, 0].tolist()]
+        return Along(layer, (x,), recurrences(trace(layer, x))[""], tokens, None)
 
 
 def names_a_model(source: object) -> bool:
@@ -63,7 +72,7 @@ def open_model(
         note = "Resized, cropped and normalised as its weights expect."
         prepare = Preprocessing(known.preprocess, note, channels, known.mean, known.deviation)
     labels = known.classes if known and classes is None else classes
-    subject = ModuleSubject(name, model, _as_tensor(input), data, prepare or None, labels)
+    subject = ModuleSubject(name, model, read_array(input), data, prepare or None, labels)
     if classes is not None and subject.classes is None:
         log.warning(
             f"The {len(classes)} classes do not match the model's output, and are not used."
@@ -72,7 +81,8 @@ def open_model(
     return subject
 
 
-def _as_tensor(input: Any) -> Any:
+def read_array(input: Any) -> Any:
+    """A .npy file's numbers, or any other input as it is."""
     if not isinstance(input, str | os.PathLike) or Path(input).suffix.lower() != ".npy":
         return input
     try:

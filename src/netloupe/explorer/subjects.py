@@ -8,7 +8,7 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,7 @@ from netloupe.data.pictures import Pixels
 from netloupe.errors import UserError
 from netloupe.explorer.preprocessing import as_pixels
 from netloupe.probe.layers import Survey, survey
+from netloupe.probe.recurrence import Recurrence, recurrences
 from netloupe.probe.running import first_tensor, no_layer
 from netloupe.probe.tracing import Seen, trace
 from netloupe.probe.verdict import class_scores
@@ -27,13 +28,16 @@ Result = TypeVar("Result")
 OFFERED = 10  # examples to pick from
 KEPT_UPLOADS, KEPT_SPECIMENS = 16, 2
 SAMPLE, SAMPLE_COST = (60, 500), 4e11  # examples that a view of the data takes; in multiply-adds
+SAMPLE_VALUES = 30e6  # of gates and states over those examples
 
 
 class Specimen:
     """One input, ready for the model, and the one pass that all its views share."""
 
-    def __init__(self, subject: Subject, value: Any, facts: dict[str, Any]) -> None:
-        self.model, self.value, self.facts = subject.model, value, facts
+    def __init__(
+        self, subject: Subject, value: Any, facts: dict[str, Any], opens: bool = False
+    ) -> None:
+        self.model, self.value, self.facts, self.opens = subject.model, value, facts, opens
         self.inputs = subject.batch([value])
 
     @property
@@ -52,6 +56,20 @@ class Specimen:
         scores = class_scores(self.seen[""].output) if "" in self.seen else None
         return None if scores is None else scores[0].cpu()
 
+    @cached_property
+    def recurrences(self) -> dict[str, Recurrence]:
+        return recurrences(self.seen)
+
+
+class Along(NamedTuple):
+    """A recurrent layer along one input."""
+
+    model: nn.Module
+    inputs: tuple[Any, ...]
+    found: Recurrence
+    tokens: list[str] | None  # for each step
+    answers: list[str] | None  # the model's, for each step or for the whole
+
 
 class Subject:
     """A subclass says how raw inputs become tensors, and where its examples come from."""
@@ -60,7 +78,8 @@ class Subject:
     model: nn.Module
     kind: str | None = None  # "image" or "text", if it takes inputs from the page
     classes: Sequence[str] | None = None
-    against: Subject | None = None  # a second classifier to compare with
+    against: Subject | None = None  # a second model to compare with
+    beside: Any = None  # a second value to compare with
     no_examples = "Name a folder of examples with --data to see this."
 
     def __init__(self) -> None:
@@ -75,6 +94,10 @@ class Subject:
 
     def decode(self, input: Any) -> Any:
         raise NotImplementedError
+
+    def take(self, input: Any) -> Any:
+        """The value of an input that the user gives in Python or on the command line."""
+        return self.decode(input)
 
     def batch(self, values: Sequence[Any]) -> tuple[Any, ...]:
         raise NotImplementedError
@@ -99,6 +122,44 @@ class Subject:
     def pixels(self, x: Tensor) -> Pixels:
         """A (channels, height, width) input of the model's as a picture."""
         return as_pixels(x)
+
+    def tokens(self, value: Any) -> list[str] | None:
+        """What the model reads at each step, for people."""
+        shown = self.show(value) if self.kind == "text" else None
+        return shown and [shown["words"][i] for i in shown["read"]]  # type: ignore[return-value]
+
+    def step_shares(self, specimen: Specimen) -> Tensor | None:
+        """(steps, classes) probabilities, if the model gives an answer at each step."""
+        return None
+
+    @cached_property
+    def recurrent_names(self) -> list[str]:
+        return list(self.specimen({}).recurrences)
+
+    def along(self, params: Params, specimen: Specimen | None = None) -> Along:
+        specimen = specimen or self.specimen(params)
+        found, shares = named(params, specimen.recurrences), self.step_shares(specimen)
+        if shares is None and specimen.scores is not None and specimen.seen[""].replay is None:
+            shares = specimen.scores[None]
+        answers = None if shares is None else list(map(self.label, shares.argmax(1).tolist()))
+        return Along(self.model, specimen.inputs, found, self.tokens(specimen.value), answers)
+
+    @cached_property
+    def recurrent_sample(self) -> dict[str, dict[int, Recurrence]]:
+        """Each recurrent layer on the sampled sentences, by their numbers, while memory allows."""
+        found: dict[str, dict[int, Recurrence]] = {}
+        numbers, size = self.sample if self.kind == "text" else [], 0
+        for first in range(-(-len(numbers) // 16)):  # each batch is spread over the whole sample
+            batch = numbers[first :: -(-len(numbers) // 16)]
+            seen = trace(self.model, *self.batch([self.examples[i].input for i in batch]))
+            for row, number in enumerate(batch):
+                for name, one in recurrences(seen, row).items():
+                    if len(one.inputs):
+                        found.setdefault(name, {})[number] = one
+            size += sum(gate.numel() for call in seen.values() for gate in call.gates.values())
+            if size > SAMPLE_VALUES:
+                break
+        return found
 
     def offers(self) -> list[tuple[dict[str, int], Any]]:
         """The inputs to pick from: the parameters that name each, and its value."""
@@ -131,10 +192,14 @@ class Subject:
         return name
 
     def specimen(self, params: Params) -> Specimen:
-        key = repr([params.get(name) for name in ("text", "upload", "example", "photo")])
-        return _recall(
-            self._specimens, key, KEPT_SPECIMENS, lambda: Specimen(self, *self.find(params))
-        )
+        given = {
+            key: params[key] for key in ("text", "upload", "example", "photo") if key in params
+        }
+
+        def make() -> Specimen:
+            return Specimen(self, *self.find(given), opens=not given)
+
+        return _recall(self._specimens, repr(given), KEPT_SPECIMENS, make)
 
     def survey(self, specimen: Specimen | None = None) -> Survey:
         """Inputs of one shape share it, unless they take different ways through the model."""
@@ -148,9 +213,14 @@ class Subject:
         return self.survey()
 
     @cached_property
+    def cost(self) -> int:
+        """The multiply-adds for one example."""
+        return self.usual.multiply_adds if self.kind == "image" else 0
+
+    @cached_property
     def sample(self) -> list[int]:
         """As many of the examples as a few seconds allow."""
-        affordable = int(SAMPLE_COST / max(1, self.usual.multiply_adds))
+        affordable = int(SAMPLE_COST / max(1, self.cost))
         return spread(len(self.examples), max(SAMPLE[0], min(SAMPLE[1], affordable)))
 
     def batches(self, indices: Sequence[int]) -> Iterator[Tensor]:

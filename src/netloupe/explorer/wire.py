@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+MOST_NUMBERS = 32_000_000  # in one answer
 LEVELS = 254  # of a quantised value. The byte 255 marks one that is not finite
 
 

@@ -3,7 +3,7 @@
 It runs on any device and type, under any transform, and is the reference for the fused kernel.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -13,8 +13,11 @@ from netloupe.nn.equations import OPERATIONS, Value
 from netloupe.nn.sequences import Call, Result
 from netloupe.nn.wiring import Wiring
 
+Tap = Callable[[int, list[dict[str, Tensor]]], None]
+"""Told a direction, and the very tensors of each step's named values, in the order of time."""
 
-def run_loop(wiring: Wiring, call: Call) -> Result:
+
+def run_loop(wiring: Wiring, call: Call, tap: Tap | None = None) -> Result:
     x, lengths = call.layout.time_first(call.x)
     valid = None
     if lengths is not None:
@@ -32,12 +35,16 @@ def run_loop(wiring: Wiring, call: Call) -> Result:
         history = []
         for t in reversed(range(len(x))) if direction else range(len(x)):
             values = step(t, states)
-            history.append([values[name].expand(x.shape[1], -1) for name in call.watch])
+            history.append(values)
             for name, old in states.items():
                 new = values[name].expand_as(old)
                 states[name] = new if valid is None else torch.where(valid[t], new, old)
         in_order = history[::-1] if direction else history
-        watched.append([torch.stack(steps) for steps in zip(*in_order, strict=True)])
+        if tap:
+            tap(direction, in_order)
+        watched.append(
+            [torch.stack([v[name].expand(x.shape[1], -1) for v in in_order]) for name in call.watch]
+        )
         finals.append(list(states.values()))
     joined = [torch.cat(both, dim=-1) for both in zip(*watched, strict=True)]
     if valid is not None:
@@ -85,6 +92,10 @@ class Step:
                     self.fixed[value] = total
 
     def __call__(self, t: int, states: dict[str, Tensor]) -> dict[str, Tensor]:
+        known = self.evaluate(t, states)
+        return {name: known[value] for name, value in self.cell.values.items()}
+
+    def evaluate(self, t: int, states: dict[str, Tensor]) -> dict[Value, Tensor]:
         known = {**self.fixed, **{value: steps[t] for value, steps in self.ready.items()}}
         for value in self.cell.graph:
             if value.op == "state":
@@ -94,4 +105,4 @@ class Step:
                     known[value] = known[value] + functional.linear(known[arg], matrix)
             elif value.args:
                 known[value] = OPERATIONS[value.op][1](*(known[arg] for arg in value.args))
-        return {name: known[value] for name, value in self.cell.values.items()}
+        return known

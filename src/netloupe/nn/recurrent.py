@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -35,6 +35,8 @@ class Recurrent(nn.Module):
     between layers. `recurrent_dropout` draws one mask for each sequence, and applies it at every
     step where the first state enters a `linear`.
     """
+
+    executor: Callable[[Wiring, Call], Result] | None = None  # in place of the fastest
 
     def __init__(
         self,
@@ -83,6 +85,21 @@ class Recurrent(nn.Module):
         return 2 if self.bidirectional else 1
 
     @property
+    def passes(self) -> int:
+        """Each direction of each layer is one pass along the sequence."""
+        return self.num_layers * self.directions
+
+    @property
+    def weight_names(self) -> list[str]:
+        return [name for names in self._names for name in names]
+
+    def wired(self, index: int) -> tuple[Wiring, list[Tensor]]:
+        """One pass's wiring and weights."""
+        depth, way = divmod(index, self.directions)
+        count = len(self._wirings[depth].shapes)
+        return self._wirings[depth], self._weights(depth)[way * count : (way + 1) * count]
+
+    @property
     def output_size(self) -> int:
         """The width of the output, with both directions side by side."""
         return self._wirings[-1].value_widths[self.cell.output] * self.directions
@@ -120,7 +137,7 @@ class Recurrent(nn.Module):
         """Draw uniformly within 1/sqrt(hidden) as torch does, unless a weight has a start."""
         bound = 1 / math.sqrt(self.hidden_size)
         starts = {f"weight_{v.name}": v.number for v in self.cell.graph if v.op == "weight"}
-        for name in (name for names in self._names for name in names):
+        for name in self.weight_names:
             start = starts.get(name.rpartition("_l")[0])
             if start is None:
                 nn.init.uniform_(getattr(self, name), -bound, bound)
@@ -231,14 +248,14 @@ class Recurrent(nn.Module):
             dtype = call.parameters[0].dtype
             states = [state if state is None else state.to(dtype) for state in call.states]
             call = call._replace(x=call.x.to(dtype), states=states)
-        return paths.execute(wiring, call)
+        return (self.executor or paths.execute)(wiring, call)
 
     def _initial(self, state: State | None, batch: int, unbatched: bool) -> list[Tensor | None]:
         widths = self._wirings[0].state_widths
         if state is None:
             return [None] * len(widths)
         given = (state,) if isinstance(state, Tensor) else state
-        rows = self.num_layers * self.directions
+        rows = self.passes
         expected = [(rows, w) if unbatched else (rows, batch, w) for w in widths.values()]
         if [s.shape for s in given] != expected:
             raise RuntimeError(

@@ -6,31 +6,51 @@ Each function runs the model in evaluation mode and leaves it as it was found.
 from netloupe.probe.architectures import architecture, classics
 from netloupe.probe.changes import invariance, transform
 from netloupe.probe.field import effective_field, receptive_field, stack
+from netloupe.probe.health import dead_units, saturation
 from netloupe.probe.kernels import filters, top_patches
 from netloupe.probe.lessons import convolve, pool, sharing
+from netloupe.probe.pairs import align, differences
 from netloupe.probe.products import arithmetic
 from netloupe.probe.projection import embeddings, project, separation
+from netloupe.probe.recurrence import recurrences, top_steps
+from netloupe.probe.surface import descend, loss_slice
+from netloupe.probe.time_gradients import spectrum, through_time
+from netloupe.probe.toys import by_hand, fading, latch, one_unit_loss
 from netloupe.probe.tracing import trace
 from netloupe.probe.verdict import evidence, grad_cam
 
 __all__ = [
+    "align",
     "architecture",
     "arithmetic",
+    "by_hand",
     "classics",
     "convolve",
+    "dead_units",
+    "descend",
+    "differences",
     "effective_field",
     "embeddings",
     "evidence",
+    "fading",
     "filters",
     "grad_cam",
     "invariance",
+    "latch",
+    "loss_slice",
+    "one_unit_loss",
     "pool",
     "project",
     "receptive_field",
+    "recurrences",
+    "saturation",
     "separation",
     "sharing",
+    "spectrum",
     "stack",
+    "through_time",
     "top_patches",
+    "top_steps",
     "trace",
     "transform",
 ]

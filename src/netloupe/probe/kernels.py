@@ -21,13 +21,18 @@ class Filters(NamedTuple):
     similarity: Tensor  # the cosine with that one
 
 
-def filters(layer: nn.Module) -> Filters:
-    """Of a convolution of any number of dimensions."""
+def kernels_of(layer: nn.Module) -> Tensor:
     assert isinstance(layer, CONVOLUTIONS)
     with untouched(layer):  # reading a spectrally normalised weight would update its buffers
         kernels = layer.weight.detach().float().cpu()
     if layer.transposed:
         kernels = kernels.unflatten(0, (layer.groups, -1)).transpose(1, 2).flatten(0, 1)
+    return kernels
+
+
+def filters(layer: nn.Module) -> Filters:
+    """Of a convolution of any number of dimensions."""
+    kernels = kernels_of(layer)
     flat = kernels.flatten(1)
     norms, units = flat.norm(dim=1), functional.normalize(flat.nan_to_num(0, 0, 0))
     cosines = (units @ units.T).fill_diagonal_(-2)

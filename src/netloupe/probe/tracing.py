@@ -8,8 +8,10 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from netloupe.nn import Recurrent
+from netloupe.nn.circuit import update_near_one
+from netloupe.nn.replica import RECURRENT
 from netloupe.probe.copies import Copier
+from netloupe.probe.replay import Replay, replay
 from netloupe.probe.running import own_copy, run, untouched, watching
 
 
@@ -20,7 +22,13 @@ class Seen:
     module: nn.Module
     output: Any  # as the module returned it, copied before any in-place operation could change it
     gates: dict[str, Tensor] = field(default_factory=dict)
-    """For netloupe's recurrent layers, each (layers * directions, batch, time, width)."""
+    """Of a recurrent module: each (layers * directions, batch, time, width), zero on padding."""
+    replay: Replay | None = field(default=None, repr=False)  # which gave the gates
+
+    @property
+    def update_near_one(self) -> str | None:
+        """What a GRU's update gate does to the old state when near 1: "keeps" or "replaces"."""
+        return None if self.replay is None else update_near_one(self.replay.layer.cell)
 
 
 def trace(model: nn.Module, *inputs: Any, **keywords: Any) -> dict[str, Seen]:
@@ -33,9 +41,9 @@ def trace(model: nn.Module, *inputs: Any, **keywords: Any) -> dict[str, Seen]:
     copy = Copier()
 
     def record(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
-        gates = module.unroll(*args, **kwargs).gates if isinstance(module, Recurrent) else {}
+        inner = replay(name, module, args, kwargs, output) if isinstance(module, RECURRENT) else ()
         kept = copy(output) if isinstance(output, Tensor) else tree_map_only(Tensor, copy, output)
-        seen[name] = Seen(module, kept, gates)
+        seen[name] = Seen(module, kept, *inner)
 
     with untouched(model), watching(model, record):
         run(model, *own_copy((inputs, keywords)))

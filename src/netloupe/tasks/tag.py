@@ -54,6 +54,23 @@ class Tagger(nn.Module):
         return scores.unflatten(-1, (-1, self.tags))  # type: ignore[no-any-return]
 
 
+class FeedforwardTagger(nn.Module):
+    """Called like `Tagger`, but it has no memory: it scores each word by that word alone."""
+
+    def __init__(self, kind: Text, tags: int, settings: Settings) -> None:
+        super().__init__()
+        layers, width = kind.encoder(settings)
+        self.words, self.hidden = layers["words"], nn.Sequential()
+        for depth in range(settings.layers):
+            dense = nn.Linear(settings.size if depth else width, settings.size)
+            self.hidden.extend([dense, nn.Tanh(), Dropout(settings.dropout)])
+        self.dense = nn.Linear(settings.size, tags)
+
+    def forward(self, numbers: Tensor, lengths: Tensor) -> Tensor:
+        scores: Tensor = self.dense(self.hidden(self.words(numbers, lengths)))
+        return scores[:, :, None]
+
+
 @dataclass(frozen=True)
 class Tag:
     name: ClassVar[str] = "tag"
@@ -98,7 +115,9 @@ class Tag:
 
     @staticmethod
     def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
-        chosen: dict[str, Any] = {"cell": "lstm", "size": 128, "layers": 1, "direction": "both"}
+        chosen: dict[str, Any] = {"size": 128, "layers": 1}
+        if given.get("model") != "feedforward":
+            chosen |= {"cell": "lstm", "direction": "both"}
         # All that Jordan's cell remembers is its last tag, so it must be shown the words around.
         if given.get("cell") == "jordan":
             chosen |= (
@@ -112,6 +131,8 @@ class Tag:
         return cells.jordan_with(softmax, "scores") if name == "jordan" else cells.BY_NAME[name]
 
     def network(self, kind: Text, settings: Settings, cell: Cell | None) -> nn.Module:
+        if settings.model == "feedforward":
+            return FeedforwardTagger(kind, len(self.tags), settings)
         return Tagger(kind, len(self.tags), settings, cell or self.cell(settings.cell))
 
     def encode(self, kind: Text, examples: Sequence[Example]) -> Rows:
@@ -128,9 +149,14 @@ class Tag:
     def count(self, targets: Batch) -> int:
         return int((targets[0] != IGNORED).sum())
 
+    @staticmethod
+    def log_scores(outputs: Tensor) -> Tensor:
+        """(..., tags): the readers' mean log-probabilities."""
+        return outputs.log_softmax(-1).mean(-2)
+
     def decode(self, kind: Text, outputs: Tensor, values: Sequence[Sentence]) -> list[Prediction]:
         predictions = []
-        for scores, sentence in zip(outputs.log_softmax(-1).mean(2).numpy(), values, strict=True):
+        for scores, sentence in zip(self.log_scores(outputs).numpy(), values, strict=True):
             read = kind.read(sentence)
             path = [self.tags[i] for i in self._grammar.best(scores[: len(read)])]
             spans = [Span(read[a], read[b - 1] + 1, label) for a, b, label in to_spans(path)]

@@ -40,12 +40,12 @@ class Saved(NamedTuple):
     source: dict[str, Tensor] | None  # a fine-tuned backbone's weights before training
 
 
-def choose_folder(out: Path | None, data: Path) -> Path:
+def choose_folder(out: Path | None, data: Path, ending: str = "") -> Path:
     """A folder in which nothing will be overwritten, checked before any time is spent."""
     if out is None:
         full = data.resolve()
         name = full.parent.name if full.stem.lower() in ("train", "seq") else full.stem
-        names = (Path("runs", name + (f"-{n}" if n > 1 else "")) for n in count(1))
+        names = (Path("runs", name + ending + (f"-{n}" if n > 1 else "")) for n in count(1))
         out = next(path for path in names if not path.exists())
     elif out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} already exists. Choose another --out, or delete it first.")

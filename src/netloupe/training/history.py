@@ -32,6 +32,7 @@ class History:
     points: list[Step] = field(default_factory=list)
     pending: list[Step] = field(default_factory=list)
     stretch: int = 1  # steps in a point
+    speed: float = 0  # training examples a second, without the first step and the validations
 
     def add(self, step: Step) -> None:
         self.pending.append(step)
@@ -51,6 +52,7 @@ class History:
             "epochs": self.epochs,
             "best_epoch": self.best_epoch,
             "ending": self.ending,
+            "speed": round(self.speed, 1),
             "steps": steps,
             "steps_in_point": self.stretch,
         }

@@ -53,7 +53,7 @@ class Loop:
         self.history = History()
         self.step = self.averaged_at = self.validated_at = 0
         self.loss = 0.0  # smoothed, for the progress bar
-        self.time_validating = 0.0
+        self.time_validating = self.time_stepping = 0.0
         self.best: tuple[Judgement, dict[str, Tensor]] | None = None
 
     def run(self) -> Judgement:
@@ -103,6 +103,9 @@ class Loop:
             )
             self.loss += (loss - self.loss) / min(self.step, 20)
             step_time = (clock.elapsed() - began) * (self.step > 1)  # the first also compiles
+            self.time_stepping += step_time
+            done = (self.step - 1) / self.steps_in_epoch * len(self.train.inputs)
+            self.history.speed = done and done / self.time_stepping
             self.budget.reserve = 1.3 * self.validation_time + 1.5 * step_time
             self.display.show(progress, self._describe)
         return self.budget.progress(self.step) < 1

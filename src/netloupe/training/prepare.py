@@ -35,6 +35,7 @@ class Origin:
     columns: tuple[str | None, str | None]  # of the input and the target
     held_out: list[int]  # among the examples that are read from `part`
     digest: str
+    repeated: list[int]  # which of the validation examples are training examples too
 
 
 class Prepared(NamedTuple):
@@ -91,7 +92,7 @@ def prepare(
     found = pair.read(part, *columns)
     found_valid = pair.read(valid_part, *columns) if valid_part else []
     kind = pair.kind.survey([example.input for example in found], given)
-    _choose_settings(pair, kind, [], given, not valid_part)  # a wrong one fails before the wait
+    choose_settings(pair, kind, [], given, not valid_part)  # a wrong one fails before the wait
     name = pretrained_name(given.get("model", ""))
     source = None if name is None else timm_backbone(name, weights=True).state_dict()
     examples = _decode(kind, found, part, clock, display)
@@ -110,18 +111,26 @@ def prepare(
             f"{part} has too few different {kind.noun} ({len(train)}) to hold any out for "
             "validation. Add more, or give --valid."
         )
-    chosen = _choose_settings(pair, kind, train, given, not valid_part) | share
+    chosen = choose_settings(pair, kind, train, given, not valid_part) | share
     settings = Settings(**chosen)
     kind = kind.fit([example.input for example in train], settings)
     if cell is None and "cell" in chosen:
         cell = task.cell(settings.cell)
     validation = list(held.values())
+    trained_on = {kind.fingerprint(example.input) for example in train} if valid_part else ()
+    repeated = [i for i, e in enumerate(validation) if kind.fingerprint(e.input) in trained_on]
+    if repeated:
+        log.warning(
+            f"{len(repeated):,} of the {len(held):,} validation {kind.noun} are in the training "
+            f"data too, such as {validation[repeated[0]].source}. They flatter its score."
+        )
     origin = Origin(
         data.resolve(),
         (valid_part or part).resolve(),
         columns,
         list(held),
         digest(kind, validation),
+        repeated,
     )
     job = Job.build(task, kind, settings, cell)
     if source is not None:
@@ -174,14 +183,12 @@ def _draw_validation(
     return {numbers[i]: listed[i] for i in held}
 
 
-def _choose_settings(
+def choose_settings(
     pair: Pair, kind: Kind, train: Sequence[Example], given: Mapping[str, Any], drawn: bool
 ) -> dict[str, Any]:
     chosen = {name: getattr(Settings, name) for name in SHARED + ("valid_share",) * drawn}
     chosen |= kind.defaults([example.input for example in train], given) | pair.task.defaults(given)
     job = f"{pair.task.name} on {kind.noun}"
-    if given.get("model", chosen["model"]) != chosen["model"]:
-        raise UserError(f"The model for {job} is {chosen['model']}, not {given['model']}.")
     if stray := sorted(set(given) - {*chosen, "minutes"}):
         raise UserError(
             f"{listing(stray)} would have no effect here. The settings of this run of {job} are "

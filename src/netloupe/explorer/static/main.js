@@ -2,6 +2,7 @@
 
 import { dark } from "netloupe/colour";
 import { box, byId, element, failure, fill, tip } from "netloupe/dom";
+import { findingsList } from "netloupe/findings";
 import { chosenInput, inputBar } from "netloupe/inputs";
 import { live } from "netloupe/live";
 import { count } from "netloupe/numbers";
@@ -23,6 +24,8 @@ import { get, go, link, onChange } from "netloupe/state";
  * @property {number} examples
  * @property {{params: Record<string, number>, image?: string, text?: string}[]} offers
  * @property {string} [preprocessing]
+ * @property {string[]} recurrent the names of its recurrent layers
+ * @property {Record<string, unknown>} [settings]
  * @property {string} [network]
  * @property {string} headline
  * @property {string} trivial
@@ -34,7 +37,7 @@ import { get, go, link, onChange } from "netloupe/state";
 /** @param {Subject} subject @param {boolean} ofInput */
 async function contextOf(subject, ofInput) {
   const model = { subject: subject.index };
-  const own = { ...model, ...chosenInput() };
+  const own = { ...model, ...(ofInput && chosenInput()) };
   return {
     subject,
     input: ofInput ? await request("input", own) : null,
@@ -107,7 +110,8 @@ function start(about) {
       subject.views.find(({ name }) => name === wanted);
     const view = named(get("view")) ?? named(about.view) ?? subject.views[0];
     document.title = `${view.title} · ${subject.name} · netloupe`;
-    document.body.classList.toggle("alone", about.alone || get("embed") !== null);
+    const isAlone = about.alone || get("embed") !== null;
+    document.body.classList.toggle("alone", isAlone);
     document.ondrop = document.onpaste = null;
     fill(byId("top"), ...header(subjects, subject));
     fill(byId("views"), navigation(subject.views, view));
@@ -120,7 +124,9 @@ function start(about) {
       content = [failure(error)];
     }
     tip(null);
-    return [view.of_input && inputBar(subject, context?.input), content];
+    const opens = view === subject.views.find(({ name }) => name !== "compare") && !isAlone;
+    const findings = opens && (await findingsList(subject).catch(failure));
+    return [findings, view.of_input && inputBar(subject, context?.input), content];
   }, "stack page");
   fill(byId("view"), page.node);
   onChange(page.refresh);

@@ -73,7 +73,7 @@ export function extremes(values) {
 }
 
 /** @param {Float32Array} values */
-function variance(values) {
+export function variance(values) {
   const mean = sum(values) / values.length;
   return values.reduce((total, value) => total + (value - mean) ** 2, 0) / values.length || 0;
 }

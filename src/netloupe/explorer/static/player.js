@@ -10,6 +10,7 @@ const REST = 1200; // ms at the last step
 /**
  * A step in the address stops it there.
  * @param {object} options
+ * @param {string} [options.key] of its step in the address
  * @param {string} options.label
  * @param {number} options.steps
  * @param {number} options.rate steps a second
@@ -17,9 +18,17 @@ const REST = 1200; // ms at the last step
  * @param {number} [options.still] the step that it shows when it does not play
  * @param {boolean} [options.plays] whether it starts by itself
  */
-export function player({ label, steps, rate, show, still = steps - 1, plays = true }) {
-  let isPlaying = plays && !calm.matches && get("step") === null;
-  let step = isPlaying ? 0 : clamp(Math.round(Number(get("step") ?? still)) || 0, 0, steps - 1);
+export function player({
+  key = "step",
+  label,
+  steps,
+  rate,
+  show,
+  still = steps - 1,
+  plays = true,
+}) {
+  let isPlaying = plays && !calm.matches && get(key) === null;
+  let step = isPlaying ? 0 : clamp(Math.round(Number(get(key) ?? still)) || 0, 0, steps - 1);
   let [isHeld, due, frame] = [false, 0, 0];
   const slider = element("input", { type: "range", min: 0, max: steps - 1, "aria-label": label });
   const toggle = element("button", { class: "play", onclick: () => play(!isPlaying) });
@@ -33,7 +42,7 @@ export function player({ label, steps, rate, show, still = steps - 1, plays = tr
   function play(on) {
     isPlaying = on;
     toggle.textContent = on ? "Pause" : "Play";
-    set({ step: on ? null : step });
+    set({ [key]: on ? null : step });
     cancelAnimationFrame(frame);
     due = 0;
     if (on) frame = requestAnimationFrame(tick);
@@ -60,8 +69,9 @@ export function player({ label, steps, rate, show, still = steps - 1, plays = tr
 
   /** Waits for the pointer, or with false carries on. @param {boolean} held */
   function hold(held) {
+    const isReleased = isHeld && !held;
     isHeld = held;
-    if (!held) draw();
+    if (isReleased) draw();
   }
 
   const stepper = (/** @type {number} */ by, /** @type {string} */ name) =>

@@ -5,7 +5,16 @@ import { element } from "netloupe/dom";
 /** @typedef {Record<string, string | number | null>} Changes null removes a key */
 
 export const NO_INPUT = { text: null, example: null, photo: null, upload: null };
-const SHARED_BY_VIEWS = ["subject", "embed", "layer", "channel", "pass", ...Object.keys(NO_INPUT)];
+const SHARED_BY_VIEWS = [
+  "subject",
+  "embed",
+  "layer",
+  "channel",
+  "pass",
+  "unit",
+  "t",
+  ...Object.keys(NO_INPUT),
+];
 const hasAddress = location.protocol !== "about:"; // a notebook's frame has none
 
 let current = new URLSearchParams(location.hash.slice(1));

@@ -6,16 +6,25 @@ static/views; here it has a test of whether it suits a subject, and the requests
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.sources import Lessons
-from netloupe.explorer.subjects import Params, Specimen, Subject
-from netloupe.explorer.views import classes, learned, lessons, maps, sequences, training
+from netloupe.explorer.subjects import Params, Subject
+from netloupe.explorer.views import (
+    classes,
+    learned,
+    learning,
+    lessons,
+    maps,
+    plans,
+    sequences,
+    training,
+)
+from netloupe.explorer.views.plans import Plan, Wanted, each_layer, once
 from netloupe.probe.changes import CHANGES
-
-SAVED_UNITS = 3  # of each convolution, whose arithmetic a saved page holds
+from netloupe.probe.products import CONVOLUTIONS
 
 
 def input(subject: Subject, params: Params) -> dict[str, Any]:
@@ -28,72 +37,29 @@ def upload(subject: Subject, params: Params) -> dict[str, Any]:
     return {"upload": subject.upload(params.get("file"))}
 
 
-_ANSWERS: list[Callable[[Any, Params], dict[str, Any]]] = [
-    input,
-    upload,
-    maps.network,
-    maps.maps,
-    maps.arithmetic,
-    maps.effective,
-    learned.filters,
-    learned.patches,
-    learned.gallery,
-    learned.transfer,
-    classes.why,
-    classes.invariance,
-    lessons.lesson,
-    lessons.architectures,
-    lessons.sharing,
-    sequences.gates,
-]
-REQUESTS = {answer.__name__: answer for answer in _ANSWERS}
-RUN_REQUESTS = {"curves": training.curves, "mistakes": training.mistakes}
+def _by_name(
+    *answers: Callable[[Any, Params], dict[str, Any]],
+) -> dict[str, Callable[..., dict[str, Any]]]:
+    return {answer.__name__: answer for answer in answers}
 
 
-class Wanted(NamedTuple):
-    """A request for a saved page. Those of a lower `rank` get the room first."""
-
-    request: str
-    params: dict[str, Any] = {}  # noqa: RUF012 - never changed
-    rank: int = 0
-    of_input: bool = True
-
-
-Plan = Callable[[Subject, Specimen], Iterator[Wanted]]
-
-
-def _each_layer(
-    request: str, layers: Callable[..., Any], rank: int = 1, of_input: bool = True
-) -> Plan:
-    def plan(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
-        found = subject.survey(specimen)
-        main = {layer.name for layer in maps.landmarks(found)}
-        convolutions = maps.convolution_layers(found)
-        for name in layers(found):
-            later = 0 if name in main else 1 if name in convolutions else 2
-            yield Wanted(request, {"layer": name}, rank + later, of_input)
-
-    return plan
-
-
-def _units(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
-    for name, layer in maps.convolution_layers(subject.survey(specimen)).items():
-        for place, unit in enumerate(maps.strongest_units(specimen, layer, SAVED_UNITS)):
-            yield Wanted("arithmetic", {"layer": name, "unit": unit}, 1 + 2 * bool(place))
-
-
-def _classes(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
-    yield Wanted("why")
-    for target in classes.likeliest(specimen):
-        yield Wanted("why", {"target": target}, 1)
-
-
-def _landmarks(found: Any) -> list[str]:
-    return [layer.name for layer in maps.landmarks(found)]
+REQUESTS = {
+    **_by_name(input, upload, maps.network, maps.maps, maps.arithmetic, maps.effective),
+    **_by_name(learned.filters, learned.patches, learned.gallery, learned.transfer),
+    **_by_name(classes.why, classes.invariance),
+    **_by_name(lessons.lesson, lessons.architectures, lessons.sharing),
+    **_by_name(sequences.sequence, sequences.gate, sequences.parts, sequences.firing),
+    **_by_name(sequences.pair, sequences.definitions),
+    **_by_name(learning.gradients, learning.spectrum, learning.fading, learning.cliff),
+}
+RUN_REQUESTS = _by_name(
+    training.curves, training.mistakes, training.peers, learning.surface, learning.descent
+)
 
 
 def _has_maps(subject: Subject) -> bool:
-    return bool(maps.convolution_layers(subject.usual))
+    convolves = any(isinstance(module, CONVOLUTIONS) for module in subject.model.modules())
+    return convolves and bool(maps.convolution_layers(subject.usual))
 
 
 def _teaches_pictures(subject: Subject) -> bool:
@@ -110,63 +76,84 @@ def _embeds_pictures(subject: Subject) -> bool:
     return subject.kind == "image" and not isinstance(subject, Lessons)
 
 
-def _has_gates(subject: Subject) -> bool:
-    return any(call.gates for call in subject.specimen({}).seen.values())
+def _recurs(subject: Subject) -> bool:
+    return bool(subject.recurrent_names)
+
+
+def _has_pairs(subject: Subject) -> bool:
+    return subject.kind == "text" or (subject.beside is not None and _recurs(subject))
 
 
 def _is_run(subject: Subject) -> bool:
     return isinstance(subject, RunSubject)
 
 
+def _has_peers(subject: Subject) -> bool:
+    return isinstance(subject, RunSubject) and bool(subject.peers)
+
+
 class View(NamedTuple):
     title: str
     group: str
     suits: Callable[[Subject], bool]
-    saves: list[Wanted | Plan]
+    saves: Sequence[Wanted | Plan]
     of_input: bool = True  # whether the page offers inputs above it
 
 
-def _once(request: str) -> Wanted:
-    return Wanted(request, of_input=False)
-
-
 _NETWORK, _LESSON = Wanted("network"), Wanted("lesson")
-_MAPS = _each_layer("maps", maps.map_layers)
-_CONVOLVED = _each_layer("maps", maps.convolution_layers)
-_FILTERS = [_each_layer(name, maps.convolution_layers, 0, False) for name in ("filters", "patches")]
+_MAPS, _CONVOLVED = each_layer("maps", maps.map_layers), each_layer("maps", maps.convolution_layers)
+_FILTERS = [each_layer(name, maps.convolution_layers, 0, False) for name in ("filters", "patches")]
 _CHANGES = [Wanted("invariance", {"change": change}, 1) for change in CHANGES]
-_EFFECTIVE = _each_layer("effective", _landmarks)
-INSIDE, ANSWER, TRAINING, LESSONS = "Inside", "The answer", "Training", "Lessons"
+_EFFECTIVE = each_layer("effective", plans.landmarks)
+_FADING = [once("fading", radius=radius) for radius in learning.RADII]
+INSIDE, ANSWER, TRAINING = "Inside", "The answer", "Training"
+CONVOLUTIONAL, RECURRENT = "Convolution lessons", "Recurrence lessons"
 
 # A page opens on the first that suits its subject.
 VIEWS = {
+    "compare": View("Runs compared", "Comparison", _has_peers, [once("peers")], False),
     "maps": View("Feature maps", INSIDE, _has_maps, [_NETWORK, _MAPS]),
-    "arithmetic": View("Arithmetic", INSIDE, _has_maps, [_NETWORK, _CONVOLVED, _units]),
+    "arithmetic": View("Arithmetic", INSIDE, _has_maps, [_NETWORK, _CONVOLVED, plans.units]),
     "filters": View(
-        "Filters", INSIDE, _has_maps, [_NETWORK, _CONVOLVED, _once("gallery"), *_FILTERS]
+        "Filters", INSIDE, _has_maps, [_NETWORK, _CONVOLVED, once("gallery"), *_FILTERS]
     ),
-    "gates": View("Gates and states", INSIDE, _has_gates, [Wanted("gates")]),
-    "why": View("Why this class", ANSWER, _classifies_pictures, [_classes]),
-    "invariance": View("Shift, scale, rotate", ANSWER, _classifies_pictures, [*_CHANGES]),
-    "curves": View("Curves", TRAINING, _is_run, [_once("curves")], False),
-    "mistakes": View("Mistakes", TRAINING, _is_run, [_once("mistakes")], False),
+    "gates": View("Gates and states", INSIDE, _recurs, [plans.layers, plans.gates]),
+    "cell": View("The cell", INSIDE, _recurs, [plans.layers, plans.windows]),
+    "unrolled": View("Unrolled", INSIDE, _recurs, [plans.layers, plans.gates]),
+    "why": View("Why this class", ANSWER, _classifies_pictures, [plans.likeliest]),
+    "invariance": View("Shift, scale, rotate", ANSWER, _classifies_pictures, _CHANGES),
+    "pair": View("Two inputs", ANSWER, _has_pairs, [Wanted("pair")]),
+    "curves": View("Curves", TRAINING, _is_run, [once("curves")], False),
+    "mistakes": View("Mistakes", TRAINING, _is_run, [once("mistakes")], False),
     "transfer": View(
-        "Transfer learning",
-        TRAINING,
-        _embeds_pictures,
-        [_once("transfer"), _once("gallery")],
-        False,
+        "Transfer learning", TRAINING, _embeds_pictures, [once("transfer"), once("gallery")], False
     ),
-    "convolution": View("Convolution", LESSONS, _teaches_pictures, [_LESSON]),
-    "pooling": View("Pooling", LESSONS, _teaches_pictures, [_LESSON, _NETWORK, _MAPS]),
-    "sharing": View("Parameter sharing", LESSONS, _teaches_pictures, [_LESSON, _once("sharing")]),
+    "gradients": View(
+        "Gradients in time", TRAINING, _recurs, [plans.layers, plans.gradients, *_FADING]
+    ),
+    "surface": View("Error surface", TRAINING, _recurs, [plans.surfaces], False),
+    "convolution": View("Convolution", CONVOLUTIONAL, _teaches_pictures, [_LESSON]),
+    "pooling": View("Pooling", CONVOLUTIONAL, _teaches_pictures, [_LESSON, _NETWORK, _MAPS]),
+    "sharing": View(
+        "Parameter sharing", CONVOLUTIONAL, _teaches_pictures, [_LESSON, once("sharing")]
+    ),
     "field": View(
         "Receptive field",
-        LESSONS,
+        CONVOLUTIONAL,
         _teaches_pictures,
-        [_NETWORK, _once("architectures"), _EFFECTIVE],
+        [_NETWORK, once("architectures"), _EFFECTIVE],
     ),
     "architectures": View(
-        "Architectures", LESSONS, _teaches_pictures, [_once("architectures")], False
+        "Architectures", CONVOLUTIONAL, _teaches_pictures, [once("architectures")], False
     ),
+    "by-hand": View("A cell by hand", RECURRENT, _recurs, [once("definitions")], False),
 }
+_RECURRENT_LESSONS = "cell", "by-hand", "unrolled", "gates", "gradients", "surface"
+
+
+def views_of(subject: Subject) -> dict[str, View]:
+    """Without a model, the recurrent views are lessons on small networks with their own input."""
+    views = {name: view for name, view in VIEWS.items() if view.suits(subject)}
+    for name in _RECURRENT_LESSONS if isinstance(subject, Lessons) else ():
+        views[name] = views.pop(name)._replace(group=RECURRENT, of_input=False)
+    return views

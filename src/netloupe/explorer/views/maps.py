@@ -10,13 +10,12 @@ from torch import Tensor, nn
 from netloupe import probe
 from netloupe.errors import UserError
 from netloupe.explorer.subjects import Params, Specimen, Subject, named, spread
-from netloupe.explorer.wire import Coarse
+from netloupe.explorer.wire import MOST_NUMBERS, Coarse
 from netloupe.probe.field import field_of, unknown_operation
 from netloupe.probe.layers import Layer, Survey
 from netloupe.probe.products import CONVOLUTIONS
 from netloupe.probe.running import first_tensor
 
-MOST_NUMBERS = 32_000_000  # in one answer
 LANDMARKS = 12
 # By a part of an operation's name.
 ROLES = dict(convolution="convolution", mm="dense", pool="pool", norm="norm", mean="pool")

@@ -6,6 +6,7 @@ from typing import Any
 
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.subjects import Params
+from netloupe.training.compare import standing
 from netloupe.training.scoring import Encoded, confusions, judged
 
 MOST_MISTAKES = 24
@@ -56,3 +57,8 @@ def _judge(subject: RunSubject) -> tuple[list[list[Any]], list[dict[str, Any]]]:
                 wrong.append({"example": i, "loss": loss, "pairs": pairs, "answer": answer})
     wrong.sort(key=lambda mistake: (-mistake["loss"], mistake["example"]))
     return confusions(job, examples, predictions), wrong
+
+
+def peers(subject: RunSubject, params: Params) -> dict[str, Any]:
+    """The runs of a comparison."""
+    return {"runs": [standing(run) for run in subject.peers]}

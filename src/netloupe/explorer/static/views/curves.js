@@ -3,6 +3,7 @@
 import { chart, GREY, rule } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
 import { card, element } from "netloupe/dom";
+import { normsCard } from "netloupe/norms";
 
 const [BLUE, ORANGE] = HUES;
 
@@ -32,7 +33,6 @@ export async function render({ subject, askModel }) {
     line: { color: GREY, dash: "dash", width: 1 },
   });
   const { headline } = subject;
-  const many = run.steps_in_point > 1;
   const charts = [
     card(
       "Score",
@@ -58,19 +58,7 @@ export async function render({ subject, askModel }) {
         "log",
       ),
     ),
-    card(
-      "Gradient norm",
-      `${many ? `The largest of each ${run.steps_in_point} steps` : "At each step"}, before clipping. ` +
-        "A spike is a cliff in the error surface.",
-      byEpoch(
-        [
-          bySteps("gradient_norm", "norm"),
-          ...(settings.clip ? [level(settings.clip, "clipped above")] : []),
-        ],
-        run.best_epoch,
-        "log",
-      ),
-    ),
+    normsCard(run),
     card(
       "Learning rate",
       "It warms up, then falls to zero just as the epochs or minutes run out.",

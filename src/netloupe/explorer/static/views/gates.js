@@ -1,99 +1,215 @@
-/** Every gate and state of a recurrent layer, along one shared axis of words. */
+/** Every gate and state of a recurrent layer, along one shared axis. */
 
-import { fittedScale, gateScale, legend, signedScale } from "netloupe/colour";
-import { card, element } from "netloupe/dom";
-import { grid } from "netloupe/grid";
-import { range as upTo } from "netloupe/numbers";
-import { get, link } from "netloupe/state";
+import { legend, shaded } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { box, card, element, figure, fill, note } from "netloupe/dom";
+import { reading } from "netloupe/grid";
+import { live } from "netloupe/live";
+import { count, item, range, ranking, sum, variance } from "netloupe/numbers";
+import {
+  equation,
+  layerChooser,
+  scaleFor,
+  stepName,
+  TOY_TASK,
+  updateNote,
+} from "netloupe/recurrent";
+import { NEEDS_PYTHON } from "netloupe/request";
+import { link, NO_INPUT, set } from "netloupe/state";
+import { heatRow, pitchFor, shading, timeline, tokenRow } from "netloupe/timeline";
 
-/**
- * @typedef {object} Gate
- * @property {string} name
- * @property {string} formula MathML, made and escaped by printing.py
- * @property {"gate" | "unit" | "open"} range
- * @property {import("netloupe/request").Tensor} values (layers * directions, time, units)
- */
+/** @typedef {import("netloupe/request").Tensor} Tensor */
+/** @typedef {import("netloupe/recurrent").Sequence} Sequence */
+/** @typedef {import("netloupe/main").Context} Context */
+/** @typedef {{name: string, range: string, values: Tensor, scale: import("netloupe/colour").Scale}} Gate */
 
-/** @param {import("netloupe/main").Context} context */
-export async function render({ ask, input }) {
-  const { recurrent } = await ask("gates");
-  return recurrent.map((/** @type {any} */ layer) => gates(layer, input.words && input));
+/** Each scores a unit's values over time, and may use the chosen unit's. @type {Record<string, (values: Float32Array, chosen: Float32Array) => number>} */
+const ORDERS = {
+  number: () => 0,
+  mean: (values) => sum(values),
+  variation: variance,
+  slowness: (values) =>
+    -variance(values.subarray(1).map((value, t) => value - values[t])) /
+    (variance(values) || 1e-30),
+  likeness: (values, chosen) => -sum(values.map((value, t) => (value - chosen[t]) ** 2)),
+};
+
+/** @param {Context} context */
+export async function render(context) {
+  /** @type {{key: string, gates: Gate[]}} */
+  let held = { key: "", gates: [] };
+  let [drawnFor, recolour] = ["", () => {}];
+  const maps = box("stack");
+  const body = live(async () => {
+    const [layer, pass] = [await chooser.refresh(), chooser.pass()];
+    if (held.key !== `${layer.name} ${pass}`)
+      held = { key: `${layer.name} ${pass}`, gates: await load(context, layer, pass) };
+    const chosen = () => held.gates.find(({ name }) => name === gate()) ?? held.gates[0];
+    // Another unit alone leaves the maps, and where they are scrolled to, as they are.
+    const settings = [
+      held.key,
+      order(),
+      zoom(),
+      order() !== "number" && gate(),
+      order() === "likeness" && unit(),
+    ];
+    if (drawnFor !== `${settings}`) {
+      const pitch = zoom() === "auto" ? pitchFor(layer.tokens, layer.steps) : Number(zoom());
+      const drawn = heatMaps(layer, held.gates, chosen, unit, order(), pitch, pick);
+      fill(maps, drawn.nodes);
+      [drawnFor, recolour] = [`${settings}`, drawn.recolour];
+    }
+    recolour();
+    return [await firings(context, layer, pass, chosen(), unit())];
+  });
+  const controls = panel(body.refresh);
+  const chooser = await layerChooser(context, controls);
+  const gate = controls.menu("gate", "Gate", {
+    values: () => chooser.layer().gates.map(({ name }) => name),
+    initial: () => chooser.layer().output,
+  });
+  const unit = controls.slider("unit", "Unit", {
+    values: () => range(chooser.layer().gates.find(({ name }) => name === gate())?.width ?? 1),
+  });
+  const order = controls.menu("order", "Sort units by", {
+    values: Object.keys(ORDERS),
+    name: (name) => (name === "likeness" ? "likeness to this unit" : name),
+  });
+  const zoom = controls.menu("zoom", "Step width", {
+    values: ["auto", "1", "4", "16", "48"],
+    name: (name) => (name === "auto" ? name : `${name} px`),
+  });
+  /** @param {string} name @param {number} index */
+  function pick(name, index) {
+    set({ gate: name });
+    unit.choose(index);
+  }
+  await body.refresh();
+  const lead =
+    "Each column is a step and each thin row a unit. A gate near 1 is open and near 0 shut, and a " +
+    "stripe in a state is a unit that holds on to something. Click a unit to colour the input by it. ";
+  return [
+    card(
+      "Gates and states",
+      lead + (context.subject.parameters ? "" : TOY_TASK),
+      controls.node,
+      maps,
+      body.node,
+    ),
+  ];
 }
 
-/**
- * @param {{name: string, cell: string, directions: number, gates: Gate[]}} layer
- * @param {{words: string[], known: boolean[], read: number[]}} [input]
- */
-function gates(layer, input) {
-  const [passes, steps] = layer.gates[0].values.shape;
-  const words =
-    input?.read.map((i) => input.words[i]) ?? Array.from({ length: steps }, (_, t) => `${t}`);
-  const title = `Gates and states of the ${layer.cell} layer “${layer.name}”`;
-  if (!words.length) return card(title, "There are no words to read.");
-  const chosen = Number(get("pass"));
-  const pass = Number.isInteger(chosen) && chosen > 0 && chosen < passes ? chosen : 0;
-  const longest = words.reduce((most, word) => Math.max(most, word.length), 1);
-  const step = Math.min(88, Math.max(input ? 48 : 24, 7.5 * longest + 6));
-
-  const labels = words.map((word, t) => {
-    const unknown = input && !input.known[input.read[t]];
-    const title = unknown ? `${word}: not seen in training` : word;
-    return element("span", { style: `width: ${step}px`, class: unknown && "unknown", title }, word);
-  });
-  const axis = element("div", { class: "words" }, labels);
-  const cursor = element("div", { class: "cursor", style: `width: ${step}px`, hidden: true });
-  const point = (/** @type {number | null} */ t) => {
-    cursor.hidden = t === null;
-    cursor.style.left = `${axis.offsetLeft + (t ?? 0) * step}px`;
-  };
-  labels.forEach((label, t) => {
-    label.addEventListener("pointerenter", () => point(t));
-    label.addEventListener("pointerleave", () => point(null));
-  });
-
-  const choices = Array.from({ length: passes }, (_, i) => {
-    const way = layer.directions === 1 ? "" : i % 2 ? "← backward" : "forward →";
-    const depth = passes > layer.directions ? `layer ${Math.floor(i / layer.directions) + 1} ` : "";
-    return link({ pass: i }, { class: "pill", current: i === pass }, depth + way);
-  });
-  const rows = layer.gates.flatMap((gate) => gateRow(gate, pass, words, step, point));
-  const corner = element("div", { class: "row" }, passes > 1 && choices);
-  return card(
-    title,
-    "Each column is a step and each thin row a unit. A gate near 1 is open and near 0 shut, and " +
-      "a stripe in a state is a unit that holds on to something. A prime marks a state's new value.",
-    element(
-      "div",
-      { class: "scroll" },
-      element("div", { class: "timeline" }, corner, axis, rows, cursor),
-    ),
+/** @param {Context} context @param {Sequence} layer @param {number} pass @returns {Promise<Gate[]>} */
+async function load({ ask, can }, layer, pass) {
+  const paramsOf = (/** @type {string} */ gate) => ({ layer: layer.name, pass, gate });
+  const saved = layer.gates.filter(({ name }) => can("gate", paramsOf(name)));
+  if (!saved.length) throw new Error(`This pass ${NEEDS_PYTHON}`);
+  return Promise.all(
+    saved.map(async ({ name, range }) => {
+      const { values } = await ask("gate", paramsOf(name));
+      return { name, range, values, scale: scaleFor(range, values.data) };
+    }),
   );
 }
 
 /**
- * @param {Gate} gate @param {number} pass @param {string[]} words @param {number} step
- * @param {(t: number | null) => void} point
+ * @param {Sequence} layer @param {Gate[]} gates @param {() => Gate} chosen @param {() => number} unit
+ * @param {string} sorting @param {number} pitch @param {(gate: string, unit: number) => void} pick
  */
-function gateRow({ name, formula, range, values }, pass, words, step, point) {
-  const [, steps, units] = values.shape;
-  const data = values.data.subarray(pass * steps * units, (pass + 1) * steps * units);
-  const scale =
-    range === "gate" ? gateScale() : range === "unit" ? signedScale(1) : fittedScale(data);
-  const value = (/** @type {number} */ t, /** @type {number} */ unit) => data[t * units + unit];
-  const equation = element("div");
-  equation.innerHTML = `<math>${formula}</math>`;
-  const note = range === "open" ? "its own scale" : "fixed scale";
-  const { node: map } = grid({
+function heatMaps(layer, gates, chosen, unit, sorting, pitch, pick) {
+  const { values } = chosen();
+  const sorted = ranking(
+    range(values.shape[0]).map((i) =>
+      ORDERS[sorting](item(values, i).data, item(values, unit()).data),
+    ),
+  );
+  const orders = gates.map(({ values }) =>
+    values.shape[0] === sorted.length ? sorted : range(values.shape[0]),
+  );
+  const formulas = new Map(layer.equations);
+  const rows = gates.map(({ name, range, values, scale }, i) => ({
+    ...heatRow(values, orders[i], scale, 80),
     label: `${name} at each step`,
-    shape: [units, words.length],
-    data: upTo(units).flatMap((unit) => words.map((_, t) => value(t, unit))),
-    scale,
-    point: (place) => point(place?.[1] ?? null),
-    where: (unit, t) => `${name}, unit ${unit}, at “${words[t]}”`,
+    about: [
+      element("b", {}, name),
+      equation(formulas.get(name) ?? ""),
+      legend(scale, range === "open" ? "its own scale" : "fixed"),
+    ],
+    describe: (/** @type {number} */ t, /** @type {number} */ line) =>
+      `${name}, unit ${orders[i][line]}, at ${stepName(layer, t)}: ${reading(values.data[orders[i][line] * layer.steps + t], values.rounded)}`,
+    choose: (/** @type {number} */ line) => pick(name, orders[i][line]),
+  }));
+  const title = element("span", { class: "soft" });
+  const colouring = (/** @type {number} */ t) =>
+    shading(chosen().scale, (step) => item(chosen().values, unit()).data[step])(t);
+  const words = { ...tokenRow("The input", layer.tokens, pitch, colouring), about: title };
+  const axis = timeline(layer.steps, pitch, [words, ...rows]);
+  const pointers = gates.map((_, i) => axis.lanes[i + 1].appendChild(box("pointer")));
+  const broken = sum(
+    gates.map(({ values }) =>
+      values.data.reduce((n, value) => n + Number(!Number.isFinite(value)), 0),
+    ),
+  );
+  const missing = layer.gates.length - gates.length;
+  return {
+    nodes: [
+      axis.node,
+      broken > 0 &&
+        element(
+          "p",
+          { class: "wrong" },
+          `${count(broken)} values are NaN or infinite, and are striped.`,
+        ),
+      note(
+        `A prime marks a state's new value.${updateNote(layer)}`,
+        gates.some(({ values }) => values.rounded) &&
+          " In this file each unit is rounded to 255 levels.",
+        missing > 0 && ` Showing the other ${missing} ${NEEDS_PYTHON}`,
+      ),
+    ],
+    recolour() {
+      title.textContent = `Coloured by ${chosen().name}, unit ${unit()}`;
+      pointers.forEach((pointer, i) => {
+        pointer.hidden = !orders[i].includes(unit());
+        pointer.style.cssText = `top: ${(100 * orders[i].indexOf(unit())) / orders[i].length}%; height: ${100 / orders[i].length}%`;
+      });
+      axis.redraw(0);
+    },
+  };
+}
+
+/** @param {Context} context @param {Sequence} layer @param {number} pass @param {Gate} gate @param {number} unit */
+async function firings({ askModel, canModel, subject }, layer, pass, gate, unit) {
+  const params = { layer: layer.name, pass, gate: gate.name };
+  if (subject.kind !== "text") return null;
+  if (!subject.examples)
+    return note("Name the data with --data to find the examples where a unit fires most.");
+  if (!canModel("firing", params))
+    return note(`Searching the examples for this gate ${NEEDS_PYTHON}`);
+  const { sequences, steps, values, shown, of } = await askModel("firing", params);
+  const windows = item(values, unit);
+  const scale = scaleFor(/** @type {any} */ (gate.range), windows.data);
+  const around = (windows.shape[1] - 1) / 2;
+  const lines = [...item(sequences, unit).data].map((sequence, rank) => {
+    const [{ example, tokens }, step] = [shown[sequence], item(steps, unit).data[rank]];
+    const near = item(windows, rank).data;
+    const words = [...near].flatMap((value, i) => {
+      const token = tokens[step + i - around];
+      return token === undefined
+        ? []
+        : [element(i === around ? "b" : "span", { style: shaded(scale, value) }, token)];
+    });
+    const line = [
+      element("output", { name: "peak" }, reading(near[around], values.rounded)),
+      ...words,
+    ];
+    return canModel("input", { example })
+      ? link({ ...NO_INPUT, example }, {}, line)
+      : element("a", {}, line);
   });
-  map.style.cssText = `width: ${words.length * step}px; height: ${Math.max(96, units)}px`;
-  return [
-    element("div", { class: "about" }, element("h3", {}, name), equation, legend(scale, note)),
-    map,
-  ];
+  return figure(
+    `Where unit ${unit} of ${gate.name} is highest`,
+    `in ${count(of)} of the ${count(subject.examples)} examples`,
+    box("firings", lines),
+  );
 }

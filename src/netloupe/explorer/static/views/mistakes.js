@@ -103,7 +103,15 @@ function worst(subject, found, pair) {
       : [taggedWords(answer, truth)];
     content.push(element("div", { class: "soft source", title: source }, source));
     return canAnswer("input", { subject: subject.index, example })
-      ? link({ ...NO_INPUT, view: subject.views[0].name, example }, {}, content)
+      ? link(
+          {
+            ...NO_INPUT,
+            view: subject.views.find(({ of_input }) => of_input)?.name ?? "",
+            example,
+          },
+          {},
+          content,
+        )
       : element("a", {}, content);
   });
   return card(

@@ -1,0 +1,294 @@
+/**
+ * Any cell as a textbook draws it: carried states run along the top, the joined inputs along the
+ * bottom, and the learned layers stand on those, with the elementwise operations in between.
+ */
+
+import { cssColour, inkOn } from "netloupe/colour";
+import { box, fill, svg } from "netloupe/dom";
+import { fixed, number } from "netloupe/numbers";
+import { scaleFor } from "netloupe/recurrent";
+import { DOWN, LEFT, RIGHT, route, UP } from "netloupe/routing";
+
+/** @typedef {import("netloupe/recurrent").Definition} Definition */
+/** @typedef {import("netloupe/routing").Point} Point */
+/** @typedef {import("netloupe/routing").Wire & {style?: string, arrow?: number[]}} Wire */
+
+/** @type {Record<string, string>} */
+const SYMBOLS = {
+  sigmoid: "σ",
+  linear: "W",
+  add: "+",
+  sub: "−",
+  mul: "×",
+  div: "÷",
+  neg: "−",
+  complement: "1−",
+  maximum: "max",
+  minimum: "min",
+  layer_norm: "norm",
+};
+const [ACROSS, DOWNWARD] = [30, 24]; // pixels between grid points
+const [COLUMN, LEVEL, TALLEST] = [4, 3, 3]; // grid points in each; levels of operations
+
+/** Each part's column and level, where layers are at level 0. @param {Definition} definition */
+function arrange({ parts }) {
+  const isRaw = (/** @type {number} */ i) => !parts[i].inputs.length;
+  /** @type {{column: number, level: number}[]} rails are at Infinity, and what hangs from one just below */
+  const spots = [];
+  const HANGING = 99;
+  let columns = 0;
+  parts.forEach((part, i) => {
+    if (isRaw(i)) return;
+    const sources = part.inputs.filter((j) => !isRaw(j)).map((j) => spots[j]);
+    const standing = sources.filter(({ level }) => level < HANGING);
+    let column = Math.max(-1, ...sources.map((spot) => spot.column));
+    let level = 1 + Math.max(0, ...standing.map((spot) => spot.level));
+    if (part.kind === "layer" && part.inputs.some(isRaw)) [column, level] = [-1, 0];
+    else if (part.carries) level = Infinity;
+    else if (!standing.length && sources.length) [column, level] = [-1, HANGING];
+    else if (level > TALLEST) [column, level] = [-1, TALLEST];
+    const isTaken = spots.some(
+      (spot, j) =>
+        spot.column === column && spot.level === level && parts[j].carries === part.carries,
+    );
+    spots[i] = { column: column < 0 || isTaken ? columns++ : column, level };
+  });
+  const tallest = Math.max(
+    1,
+    ...spots.filter(({ level }) => level < HANGING).map(({ level }) => level),
+  );
+  const top = tallest + Number(spots.some(({ level }) => level === HANGING));
+  return {
+    columns,
+    top,
+    spots: spots.map((spot) => ({ ...spot, level: Math.min(spot.level, top) })),
+  };
+}
+
+/** Grid points for the parts and the ends, and the wires between them. @param {Definition} definition */
+function layOut(definition) {
+  const { parts, states } = definition;
+  const { columns, top, spots } = arrange(definition);
+  const rails = states.filter((state) => parts.some((part) => part.carries === state));
+  const rowOf = (/** @type {number} */ level) => 2 + LEVEL * (rails.length + top - level);
+  const railOf = (/** @type {string} */ state) => 2 + LEVEL * rails.indexOf(state);
+  const [bus, width] = [rowOf(0) + 2, COLUMN * columns + 9];
+  const loose = parts.filter((part) => part.kind === "state" && !part.carries);
+  const height = bus + Math.max(4, 2 * loose.length + 2);
+  /** @type {Point[]} */
+  const points = parts.map((part, i) => {
+    if (part.kind === "input") return [3, height - 1];
+    if (part.kind === "state")
+      return [0, part.carries ? railOf(part.carries) : bus + 2 * loose.indexOf(part)];
+    if (part.kind === "constant") return [0, 0];
+    return [
+      7 + COLUMN * spots[i].column,
+      part.carries ? railOf(part.carries) : rowOf(spots[i].level),
+    ];
+  });
+  /** @type {Wire[]} */
+  const wires = [];
+  /** @type {Map<string, {signal: number, point: Point}>} where a layer's inputs are joined */
+  const joins = new Map();
+  /** @param {number} i @param {Point} to @param {Partial<Wire>} more */
+  function connect(i, to, more) {
+    const { kind, carries } = parts[i];
+    const leaves = {
+      layer: [UP],
+      input: [UP],
+      state: [RIGHT],
+      operation: carries ? [RIGHT] : [RIGHT, UP, DOWN],
+      constant: [],
+    }[kind];
+    if (kind !== "constant") wires.push({ signal: i, from: points[i], to, leaves, ...more });
+  }
+  parts.forEach((part, i) => {
+    const [to, arrow] = [points[i], halfSize(part)];
+    for (const j of part.peepholes)
+      connect(j, to, { arrow, style: "peephole", enters: [LEFT, RIGHT] });
+    const stands = part.kind === "layer" && spots[i].level === 0;
+    if (!stands || part.inputs.length < 2) {
+      for (const j of part.inputs) {
+        connect(j, to, {
+          arrow,
+          enters: stands ? [UP] : undefined,
+          style: part.carries && parts[j].carries === part.carries ? "rail" : "",
+        });
+      }
+      return;
+    }
+    const key = `${part.inputs}`;
+    if (!joins.has(key)) {
+      const isFirst = !joins.size && part.inputs.every((j) => !parts[j].inputs.length);
+      const point = /** @type {Point} */ (isFirst ? [3, bus] : [to[0], bus]);
+      joins.set(key, { signal: parts.length + joins.size, point });
+      for (const j of part.inputs) connect(j, point, {});
+    }
+    const { signal, point } = /** @type {{signal: number, point: Point}} */ (joins.get(key));
+    wires.push({ signal, from: point, to, enters: [UP], arrow });
+  });
+  /** @type {{name: string, point: Point}[]} */
+  const ends = [];
+  for (const name of new Set([...states, definition.output])) {
+    const i = parts.findLastIndex((part) => part.name === name);
+    if (i < 0) continue;
+    let row = parts[i].kind === "layer" ? points[i][1] - LEVEL : points[i][1];
+    while (ends.some(({ point }) => point[1] === row)) row++;
+    ends.push({ name: states.includes(name) ? `${name}′` : name, point: [width - 1, row] });
+    connect(i, [width - 1, row], {
+      arrow: [0, 0],
+      enters: [RIGHT],
+      style: parts[i].carries ? "rail" : "",
+    });
+  }
+  const length = (/** @type {Wire} */ { from, to, style }) =>
+    Math.abs(from[0] - to[0]) +
+    Math.abs(from[1] - to[1]) +
+    (style === "rail" ? -999 : style ? 999 : 0);
+  wires.sort((a, b) => length(a) - length(b));
+  const junctions = [...joins.values()].map(({ point }) => point);
+  const obstacles = [...points, ...junctions, ...ends.map(({ point }) => point)];
+  return {
+    points,
+    ends,
+    junctions,
+    wires,
+    paths: route(wires, obstacles, width, height),
+    width,
+    height,
+  };
+}
+
+/** @param {import("netloupe/recurrent").Part} part */
+const symbolOf = ({ operation }) => SYMBOLS[operation] ?? operation;
+
+/** @param {import("netloupe/recurrent").Part} part */
+function halfSize(part) {
+  const letters = symbolOf(part).length;
+  return part.kind === "layer"
+    ? [Math.max(23, 3.8 * letters), 14]
+    : [letters > 2 ? 6 + 4 * letters : 13, 13];
+}
+
+/** @param {number[]} point */
+const pixel = ([x, y]) => [x * ACROSS, y * DOWNWARD];
+
+/** With rounded corners, and ending at the edge of its target. @param {Wire} wire @param {Point[]} path */
+function drawWire({ arrow, style, from }, path) {
+  const points = path.map(pixel);
+  const toward = (
+    /** @type {number[]} */ a,
+    /** @type {number[]} */ b,
+    /** @type {number[]} */ by,
+  ) => a.map((at, axis) => at + Math.sign(b[axis] - at) * by[axis]);
+  if (points.length < 2) return [];
+  const [last, before] = [points[points.length - 1], points[points.length - 2]];
+  const end = toward(last, before, arrow ?? [0, 0]);
+  const corners = points.slice(1, -1).map((point, i) => {
+    const [a, b] = [points[i], points[i + 2]];
+    return a[0] === b[0] || a[1] === b[1]
+      ? ""
+      : `L${toward(point, a, [8, 8])}Q${point} ${toward(point, b, [8, 8])}`;
+  });
+  const [back, turn] = [toward(end, before, [8, 8]), before[0] === last[0] ? [4, 0] : [0, 4]];
+  const head = [end, ...[1, -1].map((side) => back.map((at, axis) => at + side * turn[axis]))];
+  const stop = arrow ? toward(end, before, [6, 6]) : end;
+  return [
+    svg("path", { class: `lead ${style ?? ""}`, d: `M${points[0]}${corners.join("")}L${stop}` }),
+    arrow && svg("polygon", { class: `tip ${style ?? ""}`, points: head.join(" ") }),
+    `${path[0]}` !== `${from}` &&
+      svg("circle", { class: "tip", cx: points[0][0], cy: points[0][1], r: 3 }),
+  ];
+}
+
+/** @param {Definition} definition */
+export function diagram(definition) {
+  const { parts } = definition;
+  const { points, ends, junctions, wires, paths, width, height } = layOut(definition);
+  /** @param {string} classes @param {number} x @param {number} y @param {string} [text] */
+  const label = (classes, x, y, text) => svg("text", { class: classes, x, y }, text);
+  const drawn = parts.map((part, i) => {
+    const [[x, y], [w, h]] = [pixel(points[i]), halfSize(part)];
+    if (part.kind === "constant") return null;
+    if (!part.inputs.length) {
+      const isInput = part.kind === "input";
+      const value = isInput ? label("value", x + 14, y + 17) : label("value", x - 14, y + 22);
+      const name = isInput ? label("end", x, y + 17, "x") : label("end", x - 12, y + 5, part.name);
+      return { value, group: svg("g", {}, name, value) };
+    }
+    const constants = part.inputs
+      .filter((j) => parts[j].kind === "constant")
+      .map((j) => parts[j].name);
+    const isEnd = ends.some(({ name }) => name.replace("′", "") === part.name);
+    const shape = svg("rect", {
+      class: part.kind,
+      x: x - w,
+      y: y - h,
+      width: 2 * w,
+      height: 2 * h,
+      rx: part.kind === "layer" ? 3 : h,
+    });
+    const [symbol, value] = [
+      label("symbol", x, y + 5, symbolOf(part)),
+      label("value", x + 8, y - h - 5),
+    ];
+    const name = label(
+      "name",
+      x - 8,
+      y - h - 5,
+      [isEnd ? "" : part.name, ...constants].join(" ").trim(),
+    );
+    return {
+      shape,
+      symbol,
+      value,
+      group: svg("g", { "data-name": part.name }, shape, symbol, name, value),
+    };
+  });
+  const [right, bottom] = pixel([width - 1, height - 1]);
+  const frame = svg("rect", {
+    class: "frame",
+    x: 1.4 * ACROSS,
+    y: 4,
+    width: right - 2.4 * ACROSS,
+    height: bottom - 0.6 * DOWNWARD - 4,
+    rx: 18,
+  });
+  const picture = svg(
+    "svg",
+    {
+      class: "diagram",
+      viewBox: `-28 0 ${right + 62} ${bottom + 26}`,
+      role: "img",
+      style: `max-width: ${1.15 * right + 70}px; min-width: ${0.62 * right}px`,
+    },
+    frame,
+    wires.flatMap((wire, i) => drawWire(wire, paths[i])),
+    junctions.map(pixel).map(([cx, cy]) => svg("circle", { class: "join", cx, cy, r: 5 })),
+    drawn.map((part) => part?.group),
+    ends.map(({ name, point }) => label("end", pixel(point)[0] + 16, pixel(point)[1] + 5, name)),
+  );
+  picture.ariaLabel = `Diagram of ${definition.cell}`;
+  return {
+    node: box("scroll", picture),
+    /** Writes each part's values beside it, and colours it by the first. @param {number[][]} values @param {number} reach of the unbounded ones */
+    show(values, reach) {
+      drawn.forEach((part, i) => {
+        if (!part) return;
+        fill(
+          part.value,
+          values[i]
+            .map((value) => (Math.abs(value) < 100 ? fixed(value) : number(value, 2)))
+            .join(", "),
+        );
+        const scale = scaleFor(parts[i].range, [-reach, reach]);
+        part.shape?.setAttribute("fill", cssColour(scale, values[i][0]));
+        part.symbol?.setAttribute("fill", inkOn(scale, values[i][0]));
+      });
+    },
+  };
+}
+
+export const DIAGRAM_KEY =
+  "A box is a learned layer, and a disc works unit by unit. A ring joins vectors, a dot copies " +
+  "one, and a dashed wire is a peephole. A prime marks a state's new value.";

@@ -1,0 +1,103 @@
+/** What the recurrent views share: the choice of a layer and a pass, and a cell's colours and words. */
+
+import { fittedScale, gateScale, signedScale } from "netloupe/colour";
+import { element } from "netloupe/dom";
+import { layerName } from "netloupe/network";
+import { range } from "netloupe/numbers";
+
+/** @typedef {"gate" | "unit" | "open"} Range */
+
+/**
+ * @typedef {object} Part as in circuit.py
+ * @property {"input" | "state" | "constant" | "layer" | "operation"} kind
+ * @property {string} operation
+ * @property {string} name
+ * @property {number[]} inputs
+ * @property {number[]} peepholes
+ * @property {string | null} carries
+ * @property {Range} range
+ */
+
+/**
+ * @typedef {object} Definition
+ * @property {string} cell
+ * @property {string[]} states
+ * @property {string} output
+ * @property {"keeps" | "replaces" | null} update
+ * @property {[string, string][]} equations each name's MathML, made and escaped by printing.py
+ * @property {Part[]} parts
+ */
+
+/**
+ * @typedef {object} Steps
+ * @property {string} name
+ * @property {{name: string, range: Range, width: number}[]} gates
+ * @property {number} layers
+ * @property {number} directions
+ * @property {number} input_size
+ * @property {number} hidden_size
+ * @property {number} parameters
+ * @property {number} steps
+ * @property {string[] | null} tokens
+ * @property {string[] | null} answers
+ */
+
+/** @typedef {Definition & Steps} Sequence */
+
+export const TOY_TASK =
+  "This is a network of four units, trained on generated numbers so that unit 0 holds the last " +
+  "one with a star.";
+
+/**
+ * Adds the controls for a layer and, if `withPass`, for one of its passes.
+ * @param {import("netloupe/main").Context} context
+ * @param {ReturnType<typeof import("netloupe/controls").panel>} controls
+ */
+export async function layerChooser({ ask, subject }, controls, withPass = true) {
+  const name = controls.menu("layer", subject.parameters ? "Layer" : "Cell", {
+    values: subject.recurrent,
+    name: layerName,
+  });
+  /** @returns {Promise<Sequence>} */
+  const load = async (layer = name()) => ({ name: layer, ...(await ask("sequence", { layer })) });
+  let layer = await load();
+  const pass = controls.choice("pass", "Pass", {
+    values: () => range(withPass ? layer.layers * layer.directions : 1),
+    name: (index) => passName(layer, index),
+  });
+  return {
+    pass,
+    layer: () => layer,
+    /** Fetches the chosen layer, and fits the controls to it. */
+    async refresh() {
+      if (name() !== layer.name) layer = await load();
+      controls.update();
+      if (!layer.steps) throw new Error("There are no words to read.");
+      return layer;
+    },
+  };
+}
+
+/** @param {Sequence} layer @param {number} index */
+export function passName({ layers, directions }, index) {
+  const way = directions === 1 ? "" : index % 2 ? "← backward" : "forward →";
+  return `${layers > 1 ? `layer ${Math.floor(index / directions) + 1} ` : ""}${way}`.trim();
+}
+
+/** @param {Sequence} layer @param {number} step */
+export const stepName = ({ tokens }, step) => (tokens ? `“${tokens[step]}”` : `step ${step}`);
+
+/** @param {Range} range @param {ArrayLike<number>} values */
+export const scaleFor = (range, values) =>
+  range === "gate" ? gateScale() : range === "unit" ? signedScale(1) : fittedScale(values);
+
+/** @param {string} mathml */
+export function equation(mathml) {
+  const node = element("span");
+  node.innerHTML = `<math>${mathml}</math>`;
+  return node;
+}
+
+/** @param {Definition} definition */
+export const updateNote = ({ update }) =>
+  update ? ` In this cell an update gate near 1 ${update} the old state.` : "";

@@ -1,0 +1,209 @@
+/** Rows along one shared axis of steps. Only the stretches near the screen are drawn. */
+
+import { colourOf, shaded } from "netloupe/colour";
+import { box, element, tip, whenSized } from "netloupe/dom";
+import { ARROWS } from "netloupe/grid";
+import { clamp, span } from "netloupe/numbers";
+
+/** @typedef {import("netloupe/colour").Scale} Scale */
+
+/**
+ * @typedef {object} Row
+ * @property {string} label
+ * @property {import("netloupe/dom").Child | import("netloupe/dom").Child[]} [about] at its left, in place of the label
+ * @property {number} height
+ * @property {(start: number, stop: number) => Element} draw
+ * @property {number} [lines] that it has to point at
+ * @property {(step: number, line: number) => string} [describe]
+ * @property {(line: number) => void} [choose]
+ */
+
+const STRETCH = 640; // pixels that are drawn together
+
+/** Pixels for each step, so that the longest token fits. @param {string[] | null} tokens @param {number} steps */
+export function pitchFor(tokens, steps) {
+  if (!tokens) return clamp(Math.floor(880 / steps), 4, 48);
+  return clamp(7.5 * tokens.reduce((most, token) => Math.max(most, token.length), 0) + 8, 44, 92);
+}
+
+/**
+ * The first row stays in sight.
+ * @param {number} steps @param {number} pitch @param {Row[]} rows
+ * @param {(step: number) => void} [choose] told of a click
+ */
+export function timeline(steps, pitch, rows, choose) {
+  const each = Math.ceil(STRETCH / pitch);
+  const [cursor, chosen] = [box("beam"), box("beam chosen")];
+  const lanes = rows.map((row) => ({
+    row,
+    node: element("div", {
+      class: "lane",
+      style: `width: ${steps * pitch}px; height: ${row.height}px`,
+      role: "img",
+      "aria-label": row.label,
+      tabindex: row.describe && 0,
+    }),
+    /** @type {Map<number, Element>} */
+    drawn: new Map(),
+  }));
+  const bands = lanes.map(({ row, node }) =>
+    box("band", box("about", row.about ?? row.label), node),
+  );
+  const node = box(
+    "timeline",
+    element("div", { style: `--pitch: ${pitch}px` }, bands, chosen, cursor),
+  );
+
+  function draw() {
+    const { scrollLeft, scrollTop, clientWidth, clientHeight } = node;
+    const [first, last] = [scrollLeft - STRETCH / 2, scrollLeft + clientWidth].map((x) =>
+      clamp(Math.floor(x / (each * pitch)), 0, Math.ceil(steps / each) - 1),
+    );
+    const near = bands.map(
+      ({ offsetTop, offsetHeight }, i) =>
+        !i ||
+        (offsetTop < scrollTop + clientHeight + 200 && offsetTop + offsetHeight > scrollTop - 200),
+    );
+    lanes.forEach(({ row, node, drawn }, i) => {
+      const wanted = near[i] && steps ? span(first, last) : [];
+      for (const [stretch, piece] of drawn) {
+        if (wanted.includes(stretch)) continue;
+        piece.remove();
+        drawn.delete(stretch);
+      }
+      for (const stretch of wanted.filter((stretch) => !drawn.has(stretch))) {
+        const [start, stop] = [stretch * each, Math.min(steps, (stretch + 1) * each)];
+        const piece = row.draw(start, stop);
+        piece.setAttribute("style", `left: ${start * pitch}px; width: ${(stop - start) * pitch}px`);
+        drawn.set(stretch, node.appendChild(piece));
+      }
+    });
+  }
+
+  /** @param {HTMLElement} beam @param {number | null} step */
+  function place(beam, step) {
+    beam.hidden = step === null;
+    beam.style.setProperty("--step", `${step}`);
+  }
+  /** @param {number} step */
+  function bringIntoView(step) {
+    const room = node.clientWidth - lanes[0].node.offsetLeft;
+    if (room > 0) node.scrollLeft = clamp(node.scrollLeft, (step + 1) * pitch - room, step * pitch);
+  }
+
+  for (const { row, node } of lanes) {
+    const lines = row.lines ?? 1;
+    let [step, line] = [0, 0];
+    const read = (/** @type {number} */ across, /** @type {number} */ down) => {
+      [step, line] = [
+        clamp(Math.floor(across), 0, steps - 1),
+        clamp(Math.floor(down), 0, lines - 1),
+      ];
+      const { left, top } = node.getBoundingClientRect();
+      tip(
+        row.describe?.(step, line),
+        left + (step + 0.5) * pitch,
+        top + (line * row.height) / lines,
+      );
+      place(cursor, step);
+    };
+    const follow = (/** @type {MouseEvent} */ { x, y }) => {
+      const { left, top } = node.getBoundingClientRect();
+      read((x - left) / pitch, ((y - top) * lines) / row.height);
+    };
+    const pick = () => (row.choose ? row.choose(line) : choose?.(step));
+    const leave = () => {
+      tip(null);
+      place(cursor, null);
+    };
+    node.classList.toggle("choosable", !!(row.choose ?? choose));
+    node.addEventListener("pointermove", follow);
+    node.addEventListener("pointerleave", leave);
+    node.addEventListener("blur", leave);
+    node.addEventListener("click", (event) => {
+      follow(event);
+      pick();
+    });
+    node.addEventListener("keydown", (event) => {
+      if (event.key === "Enter") pick();
+      if (!ARROWS[event.key]) return;
+      event.preventDefault();
+      bringIntoView(step + ARROWS[event.key][1]);
+      read(step + ARROWS[event.key][1], line + ARROWS[event.key][0]);
+    });
+  }
+  let marked = /** @type {number | null} */ (null);
+  for (const beam of [cursor, chosen]) place(beam, null);
+  node.addEventListener("scroll", draw);
+  whenSized(node, () => {
+    if (marked !== null) bringIntoView(marked);
+    draw();
+  });
+  return {
+    node,
+    lanes: lanes.map(({ node }) => node),
+    /** @param {number} step */
+    mark(step) {
+      marked = step;
+      place(chosen, step);
+      bringIntoView(step);
+    },
+    /** Draws a row afresh. @param {number} row */
+    redraw(row) {
+      for (const piece of lanes[row].drawn.values()) piece.remove();
+      lanes[row].drawn.clear();
+      draw();
+    },
+  };
+}
+
+/**
+ * Without tokens, the steps are numbered where there is room.
+ * @param {string} label @param {(string | null)[] | null} tokens @param {number} pitch
+ * @param {(step: number) => string | false} [style]
+ * @returns {Row}
+ */
+export function tokenRow(label, tokens, pitch, style) {
+  const apart = [1, 2, 5, 10, 20, 50].find((steps) => steps * pitch >= 40) ?? 100;
+  /** @param {number} step */
+  const cell = (step) =>
+    element(
+      "span",
+      { style: style?.(step) },
+      tokens ? (pitch >= 24 ? tokens[step] : "") : step % apart ? "" : step,
+    );
+  return {
+    label,
+    height: 24,
+    draw: (start, stop) =>
+      box(tokens ? "tokens" : "tokens numbered", span(start, stop - 1).map(cell)),
+    describe: tokens ? (step) => tokens[step] ?? "" : undefined,
+  };
+}
+
+/** For `tokenRow`. @param {Scale} scale @param {(step: number) => number} value */
+export const shading = (scale, value) => (/** @type {number} */ step) => shaded(scale, value(step));
+
+/**
+ * @param {import("netloupe/request").Tensor} values (units, steps)
+ * @param {number[]} order of the units, from the top @param {Scale} scale
+ */
+export function heatRow({ shape: [units, steps], data }, order, scale, height = 96) {
+  return {
+    height: units * clamp(Math.floor(height / units), 1, 22),
+    lines: units,
+    /** @param {number} start @param {number} stop */
+    draw(start, stop) {
+      const width = stop - start;
+      const image = new ImageData(width, units);
+      const pixels = new Uint32Array(image.data.buffer);
+      order.forEach((unit, line) => {
+        for (let t = 0; t < width; t++)
+          pixels[line * width + t] = colourOf(scale, data[unit * steps + start + t]);
+      });
+      const canvas = element("canvas", { width, height: units });
+      canvas.getContext("2d")?.putImageData(image, 0, 0);
+      return canvas;
+    },
+  };
+}

@@ -1,0 +1,121 @@
+/** The flow inside a cell, with its equations and one unit's values, step by step. */
+
+import { gateScale, legend, signedScale } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { DIAGRAM_KEY, diagram } from "netloupe/diagram";
+import { box, card, failure, fill, note, result, table } from "netloupe/dom";
+import { cellAt, grid } from "netloupe/grid";
+import { busy, live } from "netloupe/live";
+import { extremes, item, number, range } from "netloupe/numbers";
+import { player } from "netloupe/player";
+import { equation, layerChooser, scaleFor, TOY_TASK, updateNote } from "netloupe/recurrent";
+import { pitchFor, timeline, tokenRow } from "netloupe/timeline";
+
+/** @typedef {import("netloupe/request").Tensor} Tensor */
+
+const WINDOW = 64; // as in sequences.py
+
+/** @param {import("netloupe/main").Context} context */
+export async function render(context) {
+  const body = live(async () => stepped(context, await chooser.refresh(), chooser.pass(), unit));
+  const controls = panel(body.refresh);
+  const chooser = await layerChooser(context, controls);
+  const unit = controls.slider("unit", "Unit", {
+    values: () => range(chooser.layer().hidden_size),
+  });
+  await body.refresh();
+  const lead =
+    "The diagram and the equations both come from the cell's definition, and the numbers are one " +
+    "unit's. Follow a state along the top: a gate near 1 lets it pass, and one near 0 stops it. ";
+  return [
+    card("The cell", lead + (context.subject.parameters ? "" : TOY_TASK), controls.node, body.node),
+  ];
+}
+
+/**
+ * @param {import("netloupe/main").Context} context @param {import("netloupe/recurrent").Sequence} layer
+ * @param {number} pass @param {(() => number) & {choose: (unit: number) => void}} unit
+ */
+async function stepped({ ask }, layer, pass, unit) {
+  const { parts, steps, tokens } = layer;
+  const isBackward = layer.directions > 1 && pass % 2 === 1;
+  const timeOf = (/** @type {number} */ step) => (isBackward ? steps - 1 - step : step);
+  const [drawing, listing] = [diagram(layer), box("")];
+  const pitch = pitchFor(tokens, steps);
+  const axis = timeline(
+    steps,
+    pitch,
+    [tokenRow(isBackward ? "Read backward" : "Input", tokens, pitch)],
+    (t) => time.seek(timeOf(t)),
+  );
+  /** @type {{window: number, values: Promise<Tensor[]>} | undefined} */
+  let held;
+
+  /** @param {number} t */
+  async function show(t) {
+    const window = Math.floor(t / WINDOW);
+    axis.mark(t);
+    if (held?.window !== window) {
+      held = {
+        window,
+        values: busy(ask("parts", { layer: layer.name, pass, window })).then(
+          ({ values }) => values,
+        ),
+      };
+    }
+    const all = await held.values;
+    const now = all.map((values) => item(values, t % WINDOW).data);
+    const own = now.map((data, i) =>
+      parts[i].kind === "input" || data.length === 1
+        ? [...data]
+        : [...data.slice(unit(), unit() + 1)],
+    );
+    const ends = all.flatMap(({ data }, i) =>
+      parts[i].name && parts[i].kind !== "input" ? extremes(data) : [],
+    );
+    const reach = Math.max(1, ...ends.map(Math.abs));
+    drawing.show(own, reach);
+    const rows = layer.equations.map(([name, mathml]) => {
+      const i = parts.findLastIndex((part) => part.name === name);
+      if (i < 0) return [equation(mathml), "", ""];
+      const scale = scaleFor(parts[i].range, [-reach, reach]);
+      const strip = grid({
+        label: `${name} of each unit`,
+        shape: [1, now[i].length],
+        data: now[i],
+        scale,
+        rounded: all[i].rounded,
+        where: (_, column) => `unit ${column}`,
+        point: (place) => time.hold(!!place),
+        choose: ([, column]) => unit.choose(column),
+      });
+      strip.mark(unit() < now[i].length ? [cellAt([0, unit()])] : []);
+      return [
+        equation(mathml),
+        result(name, own[i].map((value) => number(value)).join()),
+        box("strip", strip.node),
+      ];
+    });
+    const keys = [
+      legend(gateScale(), "gates"),
+      legend(signedScale(1), "tanh"),
+      legend(signedScale(reach), "the rest, shared"),
+    ];
+    fill(
+      listing,
+      table(["Equation", `Unit ${unit()}`, "Every unit"], rows, "measures equations"),
+      box("row", keys),
+    );
+  }
+
+  const time = player({
+    key: "t",
+    label: "Step",
+    steps,
+    rate: 0.8,
+    still: Math.min(1, steps - 1),
+    show: (step) => show(timeOf(step)).catch((error) => fill(listing, failure(error))),
+  });
+  await held?.values.catch(() => null);
+  return [axis.node, time.node, drawing.node, listing, note(DIAGRAM_KEY + updateNote(layer))];
+}

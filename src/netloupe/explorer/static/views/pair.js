@@ -1,0 +1,169 @@
+/** Two inputs, token against token: where the states part, and how the outputs differ. */
+
+import { fittedScale, legend } from "netloupe/colour";
+import { box, card, element, note, result, svg } from "netloupe/dom";
+import { reading } from "netloupe/grid";
+import { live } from "netloupe/live";
+import { extremes, number, percent, range, span, sum } from "netloupe/numbers";
+import { NEEDS_PYTHON, offline } from "netloupe/request";
+import { get, set } from "netloupe/state";
+import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
+
+/** @typedef {import("netloupe/timeline").Row} Row */
+
+/**
+ * @typedef {object} Compared
+ * @property {string} name
+ * @property {boolean} remembers
+ * @property {string[][]} tokens of each input
+ * @property {(number | null)[][]} columns each one's step in each input
+ * @property {{name: string, values: import("netloupe/request").Tensor}[]} states
+ * @property {[string, number][][][]} answers the likeliest, for each input and step
+ * @property {(number | null)[]} shifts
+ * @property {number | null} apart
+ */
+
+/** @param {import("netloupe/main").Context} context */
+export async function render({ ask, subject }) {
+  const field = element("input", {
+    type: "text",
+    "aria-label": "The other sentence",
+    disabled: offline,
+  });
+  const body = live(async () => {
+    const other = offline ? null : get("other");
+    const found = await ask("pair", other === null ? {} : { other });
+    field.value = found.other ?? "";
+    return found.models.map((/** @type {Compared} */ model) =>
+      box("card", compared(model, subject.kind === "text")),
+    );
+  });
+  const onsubmit = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    set({ other: field.value });
+    body.refresh();
+  };
+  await body.refresh();
+  const form = element(
+    "form",
+    { class: "row", onsubmit },
+    field,
+    element("button", { disabled: offline }, "Compare"),
+  );
+  const lead =
+    "The two inputs are lined up where they agree. A state that differs at the same word must have " +
+    "carried something there from another word: going forward from an earlier one, and going " +
+    "backward from a later one.";
+  const hint =
+    body.node.children.length < 2 &&
+    "To see a network without memory fail at this, train one with --model feedforward and name it with --against.";
+  const words = subject.kind === "text" && [
+    form,
+    offline ? note(`Another sentence ${NEEDS_PYTHON}`) : hint && note(hint),
+  ];
+  return [card("Two inputs side by side", lead, words), body.node];
+}
+
+/** @param {string} label @param {(number | null)[]} values @param {number} most @param {(value: number) => string} text @returns {Row} */
+function barRow(label, values, most, text) {
+  /** @param {number} t */
+  const bar = (t) => {
+    const height = (values[t] ?? 0) / most || 0;
+    return svg("rect", { x: t + 0.12, y: 1 - height, width: 0.76, height, fill: "var(--accent)" });
+  };
+  return {
+    label,
+    about: [label, note(`from 0 to ${text(most)}`)],
+    height: 40,
+    draw: (start, stop) =>
+      svg(
+        "svg",
+        { viewBox: `${start} 0 ${stop - start} 1`, preserveAspectRatio: "none" },
+        span(start, stop - 1).map(bar),
+      ),
+    describe: (t) =>
+      values[t] === null ? "Only one input has a word here." : `${label}: ${text(values[t])}`,
+  };
+}
+
+/** @param {Compared} model @param {boolean} isText */
+function compared({ name, remembers, tokens, columns, states, answers, shifts, apart }, isText) {
+  const inColumns = (/** @type {number} */ side) =>
+    columns.map((steps) => (steps[side] === null ? null : tokens[side][steps[side]]));
+  const sides = [0, 1].map(inColumns);
+  const isShared = (/** @type {number} */ t) => columns[t].every((step) => step !== null);
+  const isSame = (/** @type {number} */ t) =>
+    sides[0][t]?.toLowerCase() === sides[1][t]?.toLowerCase();
+  const pitch = isText
+    ? Math.max(answers.length ? 76 : 0, pitchFor(tokens.flat(), 0))
+    : pitchFor(null, columns.length);
+  const wordRows = isText
+    ? sides.map((side, i) =>
+        tokenRow(
+          i ? "Second input" : "First input",
+          side,
+          pitch,
+          (t) => !isSame(t) && "font-weight: 700; background: var(--wash)",
+        ),
+      )
+    : [tokenRow("Step", null, pitch)];
+  const answerRows = answers.map((steps, side) => {
+    const listed = columns.map((column) => (column[side] === null ? null : steps[column[side]]));
+    const best = listed.map(
+      (tags) => tags && (tags[0][0] === "O" ? "·" : tags[0][0].replace(/^[BI]-(?=.)/, "")),
+    );
+    return {
+      ...tokenRow(
+        side ? "Second answer" : "First answer",
+        best,
+        pitch,
+        () => "color: var(--accent); font-size: 0.78rem",
+      ),
+      describe: (/** @type {number} */ t) =>
+        listed[t]?.map(([tag, share]) => `${tag}: ${percent(share)}`).join("\n") ?? "",
+    };
+  });
+  const distances = states.map(({ values: { shape, data } }) =>
+    columns.map((_, t) =>
+      isShared(t)
+        ? Math.sqrt(sum(range(shape[0]).map((unit) => data[unit * shape[1] + t] ** 2)))
+        : null,
+    ),
+  );
+  const most = extremes(distances.flat().map(Number))[1] || 1;
+  const scale = fittedScale(states.flatMap(({ values }) => extremes(values.data)).concat(-1e-9));
+  const stateRows = states.flatMap(({ name, values }, i) => [
+    barRow(`Distance in ${name}`, distances[i], most, (value) => number(Number(value.toFixed(5)))),
+    {
+      ...heatRow(values, range(values.shape[0]), scale, 48),
+      label: `Difference in ${name}`,
+      about: [note("second minus first, by unit"), legend(scale, "shared")],
+      describe: (/** @type {number} */ t, /** @type {number} */ unit) =>
+        `unit ${unit}: ${reading(values.data[unit * columns.length + t], values.rounded)}`,
+    },
+  ]);
+  const rows = [
+    ...wordRows.flatMap((row, i) => [row, ...answerRows.slice(i, i + 1)]),
+    ...(shifts.length ? [barRow("Probability that moves", shifts, 1, percent)] : []),
+    ...stateRows,
+  ];
+  const same = range(columns.length).filter((t) => isShared(t) && isSame(t));
+  const changed = same.filter(
+    (t) =>
+      answers.length &&
+      answers[0][Number(columns[t][0])][0][0] !== answers[1][Number(columns[t][1])][0][0],
+  );
+  const verdict = answers.length
+    ? [
+        `It tags `,
+        result("changed", changed.length),
+        ` of the ${same.length} shared words differently.`,
+        !remembers && " It has no memory, so it cannot tell two uses of a word apart.",
+      ]
+    : apart !== null && ["The outputs lie ", result("apart", number(apart)), " apart."];
+  return [
+    element("h3", {}, name),
+    element("p", {}, verdict),
+    timeline(columns.length, pitch, rows).node,
+  ];
+}

@@ -1,0 +1,208 @@
+/** The plateaus and cliffs of a recurrent network's loss, and descent with and without clipping. */
+
+import { chart } from "netloupe/chart";
+import { HUES } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { box, card, element, failure, fill, note, result } from "netloupe/dom";
+import { live } from "netloupe/live";
+import { normsCard } from "netloupe/norms";
+import { count, item, number, range, span } from "netloupe/numbers";
+import { player } from "netloupe/player";
+import { NEEDS_PYTHON, offline } from "netloupe/request";
+import { get, set } from "netloupe/state";
+import { terrain } from "netloupe/terrain";
+
+/** @typedef {import("netloupe/main").Context} Context */
+/** @typedef {{points: number[][], losses: number[], norms: number[]}} Descent */
+
+const [STEPS, TOY_START] = [60, [5.2, -2.75]];
+const PATHS = { "without clipping": "#d6197f", "with clipping": HUES[0] };
+
+/** As `one_unit_loss` in toys.py, with its gradient carried forward. @param {number[]} point */
+function oneUnit([weight, bias]) {
+  let [state, byWeight, byBias] = [0.5, 0, 0];
+  for (let step = 0; step < 50; step++) {
+    const next = 1 / (1 + Math.exp(-weight * state - bias));
+    const slope = next * (1 - next);
+    [state, byWeight, byBias] = [
+      next,
+      slope * (state + weight * byWeight),
+      slope * (1 + weight * byBias),
+    ];
+  }
+  return {
+    loss: (state - 0.7) ** 2,
+    gradient: [byWeight, byBias].map((by) => 2 * (state - 0.7) * by),
+  };
+}
+
+/** @param {number[]} point @param {number} rate @param {number} clip @returns {Descent} */
+function descend(point, rate, clip) {
+  /** @type {Descent} */
+  const found = { points: [point], losses: [], norms: [] };
+  for (const step of range(STEPS)) {
+    const { loss, gradient } = oneUnit(found.points[step]);
+    const norm = Math.hypot(...gradient);
+    found.losses.push(loss);
+    found.norms.push(norm);
+    found.points.push(
+      found.points[step].map(
+        (at, axis) => at - rate * gradient[axis] * (clip && norm > clip ? clip / norm : 1),
+      ),
+    );
+  }
+  return { ...found, points: found.points.slice(0, -1) };
+}
+
+/** @param {Context} context */
+export async function render({ askModel, canModel, subject }) {
+  const lesson =
+    "One unit, h = σ(w h + b), runs for 50 steps and should end at 0.7, as in Pascanu, Mikolov and " +
+    "Bengio (2013). The same weight acts 50 times, so the loss is a plateau that ends in a cliff. " +
+    "A step that meets the cliff is flung away, unless its length is clipped.";
+  const toy = landscape("unit", await askModel("cliff"), ["w", "b"], TOY_START, {
+    rates: [0.01, 0.02, 0.05, 0.1, 0.2],
+    clips: [0.1, 0.2, 0.5, 1],
+    path: async (start, rate, clip) => descend(start, rate, clip),
+  });
+  const cards = [card("The error surface of one unit", lesson, ...(await toy))];
+  if (!subject.scores) return cards;
+
+  const own = live(async () => {
+    const surface = await askModel("surface").catch(failure);
+    if (surface instanceof Node) return [note(surface.textContent)];
+    const drawn = await landscape("own", surface, ["gain", "bias shift"], surface.start, {
+      rates: surface.rates,
+      clips: surface.clips.filter((/** @type {number} */ clip) =>
+        canModel("descent", { rate: surface.rates[0], clip }),
+      ),
+      isFixed: offline,
+      async path(start, rate, clip) {
+        const { points, losses, norms } = await askModel("descent", {
+          rate,
+          clip,
+          ...(!offline && { start }),
+        });
+        return {
+          points: range(points.shape[0]).map((i) => [...item(points, i).data]),
+          losses: [...losses.data],
+          norms: [...norms.data],
+        };
+      },
+    });
+    return [
+      ...drawn,
+      note(
+        `The loss is that of ${count(surface.examples)} of the ${count(subject.examples)} examples.`,
+        offline && ` Another start ${NEEDS_PYTHON}`,
+      ),
+    ];
+  });
+  const lead =
+    "A slice of this run's real loss. Its recurrent matrices are multiplied by a gain, and all its " +
+    "recurrent biases are shifted: the trained network lies at gain 1 and shift 0. The surface " +
+    "grows rough where the gain makes the state chaotic.";
+  const history = await askModel("curves");
+  own.refresh();
+  return [
+    ...cards,
+    card(`The error surface of ${subject.name}`, lead, own.node),
+    normsCard(history),
+  ];
+}
+
+/**
+ * @param {string} key for its controls in the address
+ * @param {import("netloupe/terrain").Surface} surface @param {string[]} axes @param {number[]} first start
+ * @param {{rates: number[], clips: number[], isFixed?: boolean, path: (start: number[], rate: number, clip: number) => Promise<Descent>}} options
+ */
+async function landscape(key, surface, axes, first, { rates, clips, isFixed, path }) {
+  const start = () => {
+    const point = (get(`${key}-start`) ?? "").split("_").map(Number);
+    return point.length === 2 && point.every(Number.isFinite) ? point : first;
+  };
+  /** @param {number[]} point */
+  function restart(point) {
+    set({ [`${key}-start`]: point.map((at) => Number(at.toFixed(4))).join("_") });
+    body.refresh();
+  }
+  const land = terrain(surface, axes, isFixed ? undefined : restart);
+  let redraw = () => {};
+  const body = live(async () => {
+    const descents = await Promise.all([0, clip()].map((limit) => path(start(), rate(), limit)));
+    const names = Object.keys(PATHS);
+    const colours = Object.values(PATHS);
+    const losses = box("keys");
+    /** @param {number} step */
+    function show(step) {
+      const paths = descents.map(({ points, losses }, i) => ({
+        colour: colours[i],
+        points: points.slice(0, step + 1),
+        losses,
+      }));
+      land.show(paths, turn());
+      const lines = paths.map(({ colour, points }, i) =>
+        element(
+          "span",
+          {},
+          element("span", { class: "swatch", style: `background: ${colour}` }),
+          `Loss ${names[i]} `,
+          result(`${key} ${names[i]}`, number(descents[i].losses[points.length - 1])),
+        ),
+      );
+      fill(losses, lines);
+    }
+    const steps = Math.max(...descents.map(({ points }) => points.length));
+    const time = player({
+      key: `${key}-step`,
+      label: `Step on the ${key} surface`,
+      steps,
+      rate: 10,
+      plays: false,
+      show,
+    });
+    redraw = () => show(time.step());
+    /** @param {string} title @param {"losses" | "norms"} field */
+    const curves = (title, field) =>
+      chart(
+        title,
+        descents.map((descent, i) => ({
+          name: names[i],
+          y: descent[field],
+          mode: "lines",
+          line: { color: colours[i] },
+        })),
+        { x: { title: "step" }, y: { title, type: "log" } },
+      );
+    return [
+      time.node,
+      losses,
+      box("halves short", curves("loss", "losses"), curves("gradient norm", "norms")),
+    ];
+  });
+  const [controls, viewpoint] = [panel(body.refresh), panel(() => redraw())];
+  const rate = controls.slider(`${key}-rate`, "Learning rate", {
+    values: rates,
+    initial: rates[2],
+  });
+  const clip = controls.slider(`${key}-clip`, "Clip the norm at", {
+    values: clips,
+    initial: clips[1],
+  });
+  const turn = viewpoint.slider(`${key}-turn`, "Turn the relief", {
+    values: span(-11, 12).map((i) => 15 * i),
+    initial: -30,
+    name: (degrees) => `${degrees}°`,
+  });
+  await body.refresh();
+  return [
+    box(
+      "row",
+      controls.node,
+      viewpoint.node,
+      !isFixed && note("Click the plan to start from there."),
+    ),
+    land.node,
+    body.node,
+  ];
+}

@@ -1,0 +1,366 @@
+/** A recurrent network drawn once for each step, in any of its usual shapes. */
+
+import { cssColour, fittedScale, HUES } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { box, card, element, note, svg } from "netloupe/dom";
+import { live } from "netloupe/live";
+import { count, item, range, span } from "netloupe/numbers";
+import { player } from "netloupe/player";
+import { layerChooser } from "netloupe/recurrent";
+
+/** @typedef {{shape: string, coding: string, feedback: string, layers: number, directions: number}} Design */
+/** @typedef {{x: number, y: number, column: number, draw: SVGElement[], sources: Node[]}} Node */
+/** @typedef {import("netloupe/request").Tensor} Tensor */
+
+/** @type {Record<string, {tokens: string[], answers: string[], about: string}>} */
+const SHAPES = {
+  tagging: {
+    tokens: ["leave", "Taipei", "for", "Shanghai", "on", "Monday"],
+    answers: ["O", "origin", "O", "destination", "O", "date"],
+    about: "Tagging gives one answer for each step.",
+  },
+  "many to one": {
+    tokens: ["the", "film", "was", "not", "bad", "at all"],
+    answers: ["positive"],
+    about:
+      "Many to one reads only the last state of each direction, which must hold all that matters.",
+  },
+  CTC: {
+    tokens: span(1, 8).map((frame) => `frame ${frame}`),
+    answers: ["t", "t", "blank", "o", "o", "blank", "o", "blank"],
+    about:
+      "CTC gives a symbol or a blank at each step. Merging repeats and then dropping the blanks leaves a shorter answer, here “too”.",
+  },
+  "encoder and decoder": {
+    tokens: ["ich", "bin", "hier", "start", "I", "am", "here"],
+    answers: ["I", "am", "here", "end"],
+    about:
+      "The encoder's last state starts a decoder, which has its own weights and reads its own last answer, so the two lengths are unrelated.",
+  },
+};
+const WEIGHTS = {
+  input: HUES[2],
+  forward: HUES[0],
+  backward: HUES[3],
+  output: HUES[1],
+  decoder: HUES[4],
+};
+const [MOST_STEPS, MOST_LAYERS, PITCH, SHOWN_UNITS] = [9, 4, 116, 8];
+
+/** @param {import("netloupe/main").Context} context */
+export async function render(context) {
+  const { subject, ask, can } = context;
+  const body = live(async () => {
+    const layer = subject.parameters ? await chooser.refresh() : chooser.layer();
+    const design = {
+      shape: shape(),
+      coding: coding(),
+      feedback: feedback(),
+      layers: layers(),
+      directions: directions(),
+    };
+    if (!subject.parameters || JSON.stringify(design) !== JSON.stringify(own())) {
+      return [
+        ...unrolled(design, SHAPES[design.shape]),
+        note(`${SHAPES[design.shape].about} This is a drawing: no model gave these answers.`),
+      ];
+    }
+    const passes = range(layer.layers * layer.directions).map((pass) => ({
+      layer: layer.name,
+      pass,
+      gate: layer.states[0],
+    }));
+    const states = await Promise.all(
+      passes.map(async (params) =>
+        can("gate", params) ? (await ask("gate", params)).values : null,
+      ),
+    );
+    const tokens = range(Math.min(MOST_STEPS, layer.steps)).map(
+      (t) => layer.tokens?.[t] ?? `step ${t}`,
+    );
+    const sampled =
+      layer.steps > MOST_STEPS
+        ? ` These are the first ${MOST_STEPS} of ${count(layer.steps)} steps.`
+        : "";
+    const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares.`;
+    return [
+      ...unrolled(design, { tokens, answers: layer.answers ?? [] }, states),
+      note(about + sampled),
+    ];
+  });
+  const controls = panel(body.refresh);
+  const chooser = await layerChooser(
+    context,
+    subject.parameters ? controls : panel(() => {}),
+    false,
+  );
+  /** @returns {Design} */
+  function own() {
+    const { answers, tokens, cell, layers, directions } = chooser.layer();
+    const coding =
+      subject.kind === "text" || !subject.parameters
+        ? subject.settings?.one_hot
+          ? "one-hot"
+          : "embedded"
+        : "features";
+    return {
+      shape: answers && !tokens ? "many to one" : "tagging",
+      coding,
+      feedback: cell === "jordan" ? "output" : "state",
+      layers,
+      directions,
+    };
+  }
+  const shape = controls.choice("shape", "Shape", {
+    values: Object.keys(SHAPES),
+    initial: () => own().shape,
+  });
+  const coding = controls.choice("coding", "Input", {
+    values: () => (shape() === "CTC" ? ["features"] : ["one-hot", "embedded", "features"]),
+    initial: () => own().coding,
+  });
+  const feedback = controls.choice("feedback", "Fed back", {
+    values: ["state", "output"],
+    initial: () => own().feedback,
+    name: (name) => (name === "state" ? "the state (Elman)" : "the output (Jordan)"),
+  });
+  const layers = controls.slider("layers", "Layers", {
+    values: () => span(1, Math.max(MOST_LAYERS, own().layers)),
+    initial: () => own().layers,
+  });
+  const directions = controls.choice("directions", "Direction", {
+    values: [1, 2],
+    initial: () => own().directions,
+    name: (ways) => (ways > 1 ? "both" : "forward"),
+  });
+  await body.refresh();
+  const lead =
+    "There is only one cell in each row, drawn again for each step: arrows of one colour in a row " +
+    "share their weights. Point at any part to light all that it depends on, and all that depends " +
+    "on it. An LSTM or GRU is wired as Elman's network is.";
+  return [card("The unrolled network", lead, controls.node, body.node)];
+}
+
+/** @param {number} x @param {number} y @param {string} text */
+const label = (x, y, text, classes = "") =>
+  svg("text", { x, y: y + 4, class: classes }, text.length > 16 ? `${text.slice(0, 15)}…` : text);
+
+/** A row of small squares. @param {number} x @param {number} y @param {string[]} colours */
+const vector = (x, y, colours, side = 9) =>
+  colours.map((fill, i) =>
+    svg("rect", {
+      class: "entry",
+      x: x + side * (i - colours.length / 2),
+      y: y - 5,
+      width: side,
+      height: 10,
+      fill,
+    }),
+  );
+
+/** @param {Design} design @param {{tokens: string[], answers: string[]}} text @param {(Tensor | null)[]} [states] */
+function unrolled(
+  { shape, coding, feedback, layers, directions },
+  { tokens, answers },
+  states = [],
+) {
+  const encoded = shape === "encoder and decoder" ? tokens.length - answers.length : tokens.length;
+  const rise = feedback === "output" ? 100 : 62;
+  const height = 150 + (coding === "embedded" ? 42 : 0) + layers * directions * rise;
+  /** @type {Node[]} */
+  const nodes = [];
+  /** @type {{from: Node, to: Node, path: SVGElement}[]} */
+  const edges = [];
+  /** @param {number} column @param {number} y @param {(x: number) => SVGElement[]} draw */
+  function add(column, y, draw, shift = 0) {
+    const x = PITCH * (column + 0.5) + shift;
+    nodes.push({ x, y, column, draw: draw(x), sources: [] });
+    return nodes[nodes.length - 1];
+  }
+  /** @param {Node} from @param {Node} to @param {keyof typeof WEIGHTS} [weights] */
+  function join(from, to, weights) {
+    const side = Math.sign(to.column - from.column);
+    const ends =
+      side && to.y >= from.y - 1
+        ? [from.x + 24 * side, from.y, to.x - 27 * side, to.y]
+        : [from.x, from.y - 13, to.x, to.y + 16];
+    const [x0, y0, x1, y1] = ends;
+    const d =
+      side && to.y >= from.y - 1
+        ? `M${x0} ${y0}C${(x0 + x1) / 2} ${y0} ${(x0 + x1) / 2} ${y1} ${x1} ${y1}`
+        : `M${x0} ${y0}C${x0} ${(y0 + y1) / 2} ${x1} ${(y0 + y1) / 2} ${x1} ${y1}`;
+    to.sources.push(from);
+    edges.push({
+      from,
+      to,
+      path: svg("path", {
+        class: weights ? "edge" : "edge copy",
+        d,
+        stroke: weights ? WEIGHTS[weights] : "var(--soft)",
+      }),
+    });
+  }
+
+  const words = [...new Set(tokens)].sort();
+  let y = height - 16;
+  const inputs = tokens.map((token, t) => add(t, y, (x) => [label(x, y, token)]));
+  /** @param {Node[]} row @param {(t: number) => string[]} colours @param {keyof typeof WEIGHTS} [weights] */
+  function code(row, colours, weights) {
+    y -= 42;
+    return row.map((below, t) => {
+      const node = add(t, y, (x) => vector(x, y, colours(t)));
+      join(below, node, weights);
+      return node;
+    });
+  }
+  const plain = (/** @type {number} */ width) => () => range(width).map(() => "var(--wash)");
+  let coded = code(
+    inputs,
+    coding === "features"
+      ? plain(5)
+      : (t) => words.map((word) => (word === tokens[t] ? "var(--ink)" : "var(--card)")),
+  );
+  if (coding === "embedded") coded = code(coded, plain(4), "input");
+
+  let below = coded.map((node) => [node]);
+  for (const depth of range(layers)) {
+    const passes = range(directions).map((way) => {
+      y -= rise;
+      const values = states[depth * directions + way];
+      const scale = values && fittedScale(values.data);
+      const cells = range(way ? encoded : tokens.length).map((t) => {
+        const shift = t < encoded ? (directions - 1) * (way ? 26 : -26) : 0;
+        const row = y + (feedback === "output" ? 38 : 0);
+        const units =
+          values &&
+          scale &&
+          range(Math.min(SHOWN_UNITS, values.shape[0])).map((unit) =>
+            cssColour(scale, item(values, unit).data[t]),
+          );
+        const state = add(
+          t,
+          row,
+          (x) => [
+            svg("rect", { class: "state", x: x - 24, y: row - 13, width: 48, height: 26, rx: 7 }),
+            ...(units ? vector(x, row, units, 5) : [label(x, row, "h")]),
+          ],
+          shift,
+        );
+        for (const source of below[t]) join(source, state, t < encoded ? "input" : "decoder");
+        if (feedback === "state") return { state, fed: state };
+        const fed = add(
+          t,
+          y - 10,
+          (x) => [
+            svg("rect", { class: "state", x: x - 24, y: y - 21, width: 48, height: 22, rx: 11 }),
+            label(x, y - 10, "y"),
+          ],
+          shift,
+        );
+        join(state, fed, "output");
+        return { state, fed };
+      });
+      cells.forEach(({ state }, t) => {
+        const before = cells[way ? t + 1 : t - 1];
+        if (before)
+          join(
+            before.fed,
+            state,
+            t === encoded ? undefined : t > encoded ? "decoder" : way ? "backward" : "forward",
+          );
+      });
+      return cells;
+    });
+    below = tokens.map((_, t) => passes.flatMap((cells) => cells[t]?.fed ?? []));
+  }
+  y -= 58;
+  const last = tokens.length - 1;
+  const answered = shape === "many to one" ? [last] : span(encoded % tokens.length, last);
+  answered.forEach((t, i) => {
+    const node = add(t, y, (x) => [label(x, y, answers[i] ?? "output", "answer")]);
+    const sources = shape === "many to one" ? [below[last][0], ...below[0].slice(1)] : below[t];
+    for (const source of sources) join(source, node, "output");
+    if (encoded <= t && t < last) join(node, inputs[t + 1]);
+  });
+
+  /** @param {Node} node @param {(node: Node) => Node[]} next @param {Set<Node>} found */
+  const reach = (node, next, found = new Set()) => {
+    if (found.has(node)) return found;
+    for (const other of next(found.add(node) && node)) reach(other, next, found);
+    return found;
+  };
+  /** @param {(node: Node) => boolean} isLit */
+  function light(isLit) {
+    for (const [i, group] of groups.entries()) group.classList.toggle("faint", !isLit(nodes[i]));
+    for (const { from, to, path } of edges)
+      path.classList.toggle("faint", !(isLit(from) && isLit(to)));
+  }
+  const groups = nodes.map((node) => {
+    const onpointerenter = () => {
+      time.hold(true);
+      const [before, after] = [
+        reach(node, ({ sources }) => sources),
+        reach(node, (one) => nodes.filter(({ sources }) => sources.includes(one))),
+      ];
+      light((other) => before.has(other) || after.has(other));
+    };
+    const target = svg("rect", {
+      x: node.x - 30,
+      y: node.y - 14,
+      width: 60,
+      height: 28,
+      fill: "transparent",
+    });
+    return svg("g", { onpointerenter, onpointerleave: () => time.hold(false) }, target, node.draw);
+  });
+  const time = player({
+    key: "t",
+    label: "Step",
+    steps: tokens.length,
+    rate: 1.2,
+    plays: false,
+    show: (step) => light(({ column }) => column <= step),
+  });
+  const marker = svg(
+    "marker",
+    {
+      id: "head",
+      viewBox: "0 0 8 8",
+      refX: 6,
+      refY: 4,
+      markerWidth: 5,
+      markerHeight: 5,
+      orient: "auto",
+    },
+    svg("path", { d: "M0 0L8 4L0 8Z", fill: "context-stroke" }),
+  );
+  const width = PITCH * tokens.length;
+  const picture = svg(
+    "svg",
+    {
+      class: "unrolled",
+      viewBox: `0 ${y - 18} ${width} ${height - y + 18}`,
+      role: "img",
+      style: `max-width: ${1.15 * width}px; min-width: ${0.7 * width}px`,
+    },
+    marker,
+    edges.map(({ path }) => path),
+    groups,
+  );
+  picture.ariaLabel = "The unrolled network";
+  const keys = Object.entries(WEIGHTS)
+    .filter(([, hue]) => edges.some(({ path }) => path.getAttribute("stroke") === hue))
+    .map(([name, hue]) =>
+      element(
+        "span",
+        {},
+        element("span", { class: "swatch", style: `background: ${hue}` }),
+        `${name} weights`,
+      ),
+    );
+  return [
+    box("scroll", picture),
+    box("keys", keys, element("span", {}, "A dashed arrow only copies.")),
+    time.node,
+  ];
+}

@@ -1,0 +1,135 @@
+"""Why a recurrent network is hard to train: gradients through time, and the error surface."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import Any
+
+import torch
+
+from netloupe import probe
+from netloupe.data.examples import by_length
+from netloupe.errors import UserError
+from netloupe.explorer.run_subject import RunSubject
+from netloupe.explorer.subjects import Params, Subject, spread, whole
+from netloupe.probe.running import first_tensor
+from netloupe.probe.surface import Slice
+from netloupe.probe.toys import RIVALS
+from netloupe.training.scoring import Encoded
+
+# What the controls offer.
+GAINS = 0.25, 0.5, 1, 2, 4, 8
+RADII, KEEPS = (0.5, 0.8, 1, 1.3, 2, 4), (0, 2, 5)
+RATES, CLIPS = (0.1, 0.3, 1, 3), (0.1, 0.3, 1)
+START = 0.2, -1.0
+PLANE = (0, 6), (-3, 3)  # of a run's slice: the recurrent gain, and the shift of the biases
+TOY_PLANE = (4.6, 5.6), (-2.9, -2.1)
+SLICE_TOKENS, SLICE_COST = 160, 1.5e11  # in the batch; in multiply-adds over the whole grid
+MOST_STEPS = 20_000  # over all passes, for a gradient: each is a step of a Python loop
+
+
+def _among(params: Params, key: str, values: tuple[float, ...]) -> float:
+    if params.get(key) not in values:
+        raise UserError(f"The {key} must be one of {', '.join(map(str, values))}.")
+    return float(params[key])
+
+
+def gradients(subject: Subject, params: Params) -> dict[str, Any]:
+    """Of the `output` at a `step`: the model's "answer", all the layer's "units", or one `unit`."""
+    along = subject.along(params)
+    found, output = along.found, None
+    if len(found.inputs) * found.layer.passes > MOST_STEPS:
+        raise UserError(
+            f"The page follows gradients through {MOST_STEPS:,} steps, over all passes. "
+            "Use a shorter input, or netloupe.probe.through_time in Python."
+        )
+    step = whole(params, "step", len(found.inputs))
+    if params.get("output") == "answer" and along.answers:
+
+        def output(result: Any) -> torch.Tensor:
+            scores = first_tensor(result)[0]  # type: ignore[index]
+            return (scores[step].mean(0) if along.tokens else scores).max()
+
+    unit = whole(params, "unit", found.layer.output_size) if "unit" in params else None
+    options = {"step": step, "unit": unit, "gain": _among(params, "gain", GAINS)}
+    norms = probe.through_time(along.model, along.inputs, found, output, **options)  # type: ignore[arg-type]
+    return {"states": [{"name": name, "powers": norm.log10()} for name, norm in norms.items()]}
+
+
+def spectrum(subject: Subject, params: Params) -> dict[str, Any]:
+    layer = subject.along(params).found.layer
+    index = whole(params, "pass", layer.passes)
+    found = subject.once(("spectrum", params["layer"], index), lambda: probe.spectrum(layer, index))
+    return {
+        "gains": GAINS,
+        "matrices": [
+            {"name": name, "singular": not v.is_complex(), "points": torch.view_as_real(v + 0j)}
+            for name, v in found.items()
+        ],
+    }
+
+
+def fading(subject: Subject, params: Params) -> dict[str, Any]:
+    """The four new layers at one `radius`, and at each bias of the gate that keeps the state."""
+    radius = _among(params, "radius", RADII)
+    curves = {
+        title: [probe.fading(cell, radius, keep * ("Elman" not in title)).log10() for keep in KEEPS]
+        for title, cell in RIVALS.items()
+    }
+    return {"radii": RADII, "keeps": KEEPS, "curves": curves}
+
+
+def _grid(surface: Slice, plane: Any, side: int) -> dict[str, Any]:
+    """Rows go down the second axis, from its high end."""
+    (left, right), (bottom, top) = plane
+    axes = torch.linspace(left, right, side).double(), torch.linspace(top, bottom, side).double()
+    return {"plane": plane, "losses": surface(torch.stack(torch.meshgrid(*axes, indexing="xy"), 2))}
+
+
+@cache
+def _toy_surface() -> dict[str, Any]:
+    return _grid(probe.one_unit_loss, TOY_PLANE, 161)
+
+
+def cliff(subject: Subject, params: Params) -> dict[str, Any]:
+    """The loss of the lesson's single unit."""
+    return _toy_surface()
+
+
+def _slice(subject: RunSubject) -> tuple[Slice, int, int]:
+    """On a few of the examples, with how many they are and their words."""
+    if not subject.examples:
+        raise UserError(subject.no_examples)
+    job = subject.job
+    data = Encoded(job, [subject.examples[i] for i in spread(len(subject.examples), 32)])
+    assert data.inputs.lengths is not None
+    order = torch.cat(list(by_length(data.inputs, torch.arange(len(data.inputs)), 32))).flip(0)
+    order = order[[bool(job.task.count(data.targets[i[None]])) for i in order]]
+    if not len(order):
+        raise UserError("These examples have no label that the run knows.")
+    chosen = order[: max(1, int((data.inputs.lengths[order].cumsum(0) <= SLICE_TOKENS).sum()))]
+    targets = data.targets[chosen]
+    surface = probe.loss_slice(job.model, data.inputs[chosen], lambda y: job.task.loss(y, targets))
+    return surface, len(chosen), int(data.inputs.lengths[chosen].sum())
+
+
+def surface(subject: RunSubject, params: Params) -> dict[str, Any]:
+    """A slice of the run's own loss."""
+    at, examples, words = subject.once("slice", lambda: _slice(subject))
+    cost = words * sum(p.numel() for n, p in subject.model.named_parameters() if "words" not in n)
+    side = max(13, min(37, 6 * (math.isqrt(int(SLICE_COST / cost)) // 6) + 1))
+    grid = subject.once("surface", lambda: _grid(at, PLANE, side))
+    return {**grid, "examples": examples, "rates": RATES, "clips": CLIPS, "start": START}
+
+
+def descent(subject: RunSubject, params: Params) -> dict[str, Any]:
+    """Across that slice from a `start`, at a `rate`, with any `clip`."""
+    start = params.get("start", START)
+    try:
+        a, b = (min(high, max(low, float(x))) for x, (low, high) in zip(start, PLANE, strict=True))
+    except (TypeError, ValueError):
+        raise UserError("A start is two numbers.") from None
+    rate, clip = _among(params, "rate", RATES), _among(params, "clip", (0, *CLIPS))
+    at = subject.once("slice", lambda: _slice(subject))[0]
+    return probe.descend(at, (a, b), rate, clip, 40)._asdict()

@@ -1,0 +1,111 @@
+"""The requests that a saved page answers for each view, so that its controls work offline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from netloupe.explorer.run_subject import RunSubject
+from netloupe.explorer.subjects import Specimen, Subject, spread
+from netloupe.explorer.views import classes, learning, maps, sequences
+from netloupe.probe.layers import Survey
+
+SAVED_UNITS = 3  # of each convolution, whose arithmetic a saved page holds
+SAVED_WINDOWS = 4
+GRADIENT_STEPS = 1500  # that a saved page follows for one input, beyond the first gradient's
+
+
+class Wanted(NamedTuple):
+    """A request for a saved page. Those of a lower `rank` get the room first."""
+
+    request: str
+    params: dict[str, Any] = {}  # noqa: RUF012 - never changed
+    rank: int = 0
+    of_input: bool = True
+
+
+Plan = Callable[[Subject, Specimen], Iterator[Wanted]]
+
+
+def once(request: str, **params: Any) -> Wanted:
+    return Wanted(request, params, of_input=False)
+
+
+def each_layer(
+    request: str, layers: Callable[[Survey], Any], rank: int = 1, of_input: bool = True
+) -> Plan:
+    def plan(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+        found = subject.survey(specimen)
+        main, convolutions = landmarks(found), maps.convolution_layers(found)
+        for name in layers(found):
+            later = 0 if name in main else 1 if name in convolutions else 2
+            yield Wanted(request, {"layer": name}, rank + later, of_input)
+
+    return plan
+
+
+def landmarks(found: Survey) -> list[str]:
+    return [layer.name for layer in maps.landmarks(found)]
+
+
+def units(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+    for name, layer in maps.convolution_layers(subject.survey(specimen)).items():
+        for place, unit in enumerate(maps.strongest_units(specimen, layer, SAVED_UNITS)):
+            yield Wanted("arithmetic", {"layer": name, "unit": unit}, 1 + 2 * bool(place))
+
+
+def likeliest(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+    yield Wanted("why")
+    for target in classes.likeliest(specimen):
+        yield Wanted("why", {"target": target}, 1)
+
+
+def _each_pass(subject: Subject, specimen: Specimen) -> Iterator[tuple[dict[str, Any], Any]]:
+    for name in subject.recurrent_names:
+        along = subject.along({"layer": name}, specimen)
+        for index in range(along.found.layer.passes):
+            yield {"layer": name, "pass": index}, along
+
+
+def layers(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+    for name in subject.recurrent_names:
+        yield Wanted("sequence", {"layer": name})
+
+
+def gates(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+    for params, along in _each_pass(subject, specimen):
+        for gate in along.found.gates:
+            yield Wanted("gate", {**params, "gate": gate}, 1)
+            if subject.examples:
+                yield Wanted("firing", {**params, "gate": gate}, 2, of_input=False)
+
+
+def windows(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+    for params, along in _each_pass(subject, specimen):
+        for window in range(-(-len(along.found.inputs) // sequences.WINDOW))[:SAVED_WINDOWS]:
+            yield Wanted("parts", {**params, "window": window}, 3 * bool(window))
+
+
+def gradients(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+    """Every gain at the last step and then, as time allows, other steps at the layer's own."""
+    for params, along in _each_pass(subject, specimen):
+        yield Wanted("spectrum", params)
+        steps = len(along.found.inputs)
+        if params["pass"] or not steps:
+            continue
+        asked = {"layer": params["layer"], "step": steps - 1, "gain": 1, "output": "units"}
+        first = asked | {"output": "answer"} if along.answers else asked
+        more = [asked, *(first | {"gain": gain} for gain in learning.GAINS)]
+        affordable = (
+            GRADIENT_STEPS // (steps * along.found.layer.passes) // (1 + 4 * (not specimen.opens))
+        )
+        more += [first | {"step": step} for step in spread(steps, max(0, affordable - len(more)))]
+        yield from (Wanted("gradients", wanted, 1) for wanted in [first, *more[:affordable]])
+
+
+def surfaces(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+    yield once("cliff")
+    if isinstance(subject, RunSubject):
+        yield from (once("curves"), once("surface"))
+        for rate in learning.RATES if subject.examples else ():
+            yield from (once("descent", rate=rate, clip=clip) for clip in (0, learning.CLIPS[1]))

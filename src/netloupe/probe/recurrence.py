@@ -1,0 +1,124 @@
+"""One recurrent module's work on one sequence, on one time axis."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from netloupe.nn import Recurrent
+from netloupe.nn.equations import Value
+from netloupe.nn.loop import Step
+from netloupe.nn.sequences import describe
+from netloupe.probe.tracing import Seen
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """A pass is one direction of one layer. They are counted as a state's first axis is."""
+
+    layer: Recurrent
+    calls: tuple[str, ...]  # as `trace` names them
+    inputs: Tensor  # (time, features)
+    gates: dict[str, Tensor]  # (passes, time, width)
+    starts: dict[int, list[Tensor]]  # by the step at which a call began: its (passes, width) states
+    resets: Tensor  # (time,)
+    deviation: float
+
+    def inside(self, index: int, start: int = 0, stop: int | None = None) -> dict[Value, Tensor]:
+        """Every value in the cell's graph, named or not, as (steps, width) for one pass."""
+        ways, cell = self.layer.directions, self.layer.cell
+        depth, is_backward = divmod(index, ways)
+        steps = torch.arange(len(self.inputs))[start:stop]
+        below = self.gates[cell.output][(depth - 1) * ways : depth * ways, steps]
+        x = torch.cat(list(below), 1) if depth else self.inputs[steps]
+        before = (steps + (1 if is_backward else -1)).clamp(0, len(self.inputs) - 1)
+        states = {}
+        for number, name in enumerate(cell.states):
+            old = self.gates[name][index, before]
+            for step, given in self.starts.items():
+                old[steps == (len(self.inputs) - 1 if is_backward else step)] = given[number][index]
+            is_reset = self.resets[before] & (before > steps) if is_backward else self.resets[steps]
+            states[name] = old.masked_fill(is_reset[:, None].to(old.device), 0)
+        with torch.no_grad():
+            known = Step(*self.layer.wired(index), x[None].to(old), None).evaluate(0, states)
+        return {value: found.expand(len(steps), -1) for value, found in known.items()}
+
+
+def recurrences(seen: Mapping[str, Seen], row: int = 0) -> dict[str, Recurrence]:
+    """From a trace, those of one row of the batch, without padding.
+
+    A module that is called a step at a time, as a `Cell` form is, gives one recurrence under the
+    name of its first call. A call without a state begins another.
+    """
+    chains: dict[str, list[Recurrence]] = {}
+    latest: dict[int, str] = {}
+    for name, call in seen.items():
+        if call.replay is None or row >= next(iter(call.gates.values())).shape[1]:
+            continue
+        goes_on = call.replay.given.state is not None and not call.replay.layer.bidirectional
+        if not goes_on or id(call.module) not in latest:
+            latest[id(call.module)] = name
+        chains.setdefault(latest[id(call.module)], []).append(_of_call(name, call, row))
+    return {name: _joined(chain) for name, chain in chains.items()}
+
+
+def _of_call(name: str, call: Seen, row: int) -> Recurrence:
+    assert call.replay is not None
+    layer, (input, state, lengths, reset), deviation = call.replay
+    is_unbatched = isinstance(input, Tensor) and input.dim() == 2
+    if is_unbatched:
+        input = input.unsqueeze(0 if layer.batch_first else 1)
+    x, layout = describe(input, lengths, layer.batch_first)
+    by_time, lengths = layout.time_first(x)
+    steps = len(by_time) if lengths is None else int(lengths[row])
+    gates = {gate: values[:, row, :steps] for gate, values in call.gates.items()}
+    if state is None:
+        given = [gates[s].new_zeros(gates[s].shape[::2]) for s in layer.cell.states]
+    else:
+        states = [state] if isinstance(state, Tensor) else state
+        given = [part if is_unbatched else part[:, row] for part in states]
+    resets = torch.zeros(steps, dtype=torch.bool)
+    if reset is not None:
+        resets = layout.time_first(reset.reshape(x.shape[:-1]))[0][:steps, row].bool().cpu()
+    return Recurrence(layer, (name,), by_time[:steps, row], gates, {0: given}, resets, deviation)
+
+
+def _joined(chain: list[Recurrence]) -> Recurrence:
+    if len(chain) == 1:
+        return chain[0]
+    starts, step = {}, 0
+    for link in chain:
+        starts[step], step = link.starts[0], step + len(link.inputs)
+    return replace(
+        chain[0],
+        calls=tuple(link.calls[0] for link in chain),
+        inputs=torch.cat([link.inputs for link in chain]),
+        gates={gate: torch.cat([link.gates[gate] for link in chain], 1) for gate in chain[0].gates},
+        starts=starts,
+        resets=torch.cat([link.resets for link in chain]),
+        deviation=max(link.deviation for link in chain),
+    )
+
+
+class Firings(NamedTuple):
+    """Each is (units, count, ...), strongest first, with at most one place in a sequence."""
+
+    sequences: Tensor
+    steps: Tensor
+    values: Tensor  # at that step and `around` on each side, with NaN past the ends
+
+
+def top_steps(sequences: Sequence[Tensor], count: int = 5, around: int = 6) -> Firings:
+    """Where each unit is highest, in sequences of (time, units) values such as one gate's."""
+    peaks = [values.nan_to_num(-torch.inf).max(0) for values in sequences]
+    best = torch.stack([peak.values for peak in peaks], 1).topk(min(count, len(peaks))).indices
+    steps = torch.stack([peak.indices for peak in peaks], 1).gather(1, best)
+    padded = [functional.pad(v, (0, 0, around, around), value=torch.nan) for v in sequences]
+    starts = torch.tensor([0, *map(len, padded)], device=best.device).cumsum(0)
+    places = (starts[best] + steps)[..., None] + torch.arange(2 * around + 1, device=best.device)
+    return Firings(best, steps, torch.cat(padded)[places, torch.arange(len(best))[:, None, None]])

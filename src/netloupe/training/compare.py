@@ -1,0 +1,100 @@
+"""Several cells or models, trained on the same data for the same time."""
+
+from __future__ import annotations
+
+import random
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from netloupe import settings
+from netloupe.errors import UserError
+from netloupe.nn import Cell, cells
+from netloupe.tasks.jobs import Pair
+from netloupe.training.budget import Clock
+from netloupe.training.folder import Saved
+from netloupe.training.prepare import choose_settings, find_cell
+
+MINUTES_EACH = 0.25
+MEMORY_CELLS = "elman", "lstm", "gru"
+MEMORY_SETTINGS = {"direction": "forward", "size": 32, "embedding": 16, "spelling": False}
+COLOURS, GAPS = ("red", "green", "blue", "black"), range(20, 81)
+
+
+def write_long_memory(folder: Path, count: int = 2000) -> Path:
+    """Generated: "remember" and a colour, 20 to 80 other colours, then "which", tagged with it."""
+    choose, lines = random.Random(0).choice, []
+    for _ in range(count):
+        key = choose(COLOURS)
+        words = ["remember", key, *(choose(COLOURS) for _ in range(choose(GAPS)))]
+        lines += [*(f"{word}\tO" for word in words), f"which\tB-{key}", ""]
+    folder.mkdir(parents=True, exist_ok=True)
+    (file := folder / "generated.conll").write_text("\n".join(lines), encoding="utf-8")
+    return file
+
+
+def variants(
+    pair: Pair, chosen: Sequence[str | Cell], models: Sequence[str], shared: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Each run's settings, by the name of its folder. All are checked before any is trained."""
+    if not chosen and not models:
+        is_recurrent = "cell" in pair.task.defaults({})
+        chosen, models = (list(cells.BY_NAME), []) if is_recurrent else ([], ["cnn", "feedforward"])
+    found: dict[str, dict[str, Any]] = {}
+    for key, value in [*(("cell", cell) for cell in chosen), *(("model", m) for m in models)]:
+        name = find_cell(value)[0] if key == "cell" else str(value)
+        own = {k: v for k, v in shared.items() if name != "feedforward" or k != "direction"}
+        given = settings.parse({**own, key: name})
+        choose_settings(pair, pair.kind.survey([], given), [], given, True)
+        folder = re.sub(r"[^\w.-]", "-", given[key].removeprefix("own:"))
+        if folder in found:
+            raise UserError(f"{name} is named twice. Name each cell or model once.")
+        found[folder] = {**own, key: value}
+    return found
+
+
+def in_turn(
+    runs: Mapping[str, Mapping[str, Any]],
+    train: Callable[[str, Mapping[str, Any], float], Saved],
+    clock: Clock,
+) -> list[Saved]:
+    """What is left on the clock is shared equally, unless the runs have epochs instead."""
+    seconds = clock.left() / len(runs) if clock.minutes else 60 * MINUTES_EACH
+    done = []
+    for name, options in runs.items():
+        length = {} if options.get("epochs") else {"minutes": max(seconds / 60, 1e-3)}
+        try:
+            done.append(train(name, {**options, **length}, time.perf_counter()))
+        except UserError as error:
+            share = f" Each of the {len(runs)} runs gets {seconds:.0f} s." if length else ""
+            raise UserError(f"{name}: {error}{share}") from None
+        if done[-1].history["ending"] == "interrupted":
+            break
+    return done
+
+
+def standing(run: Saved) -> dict[str, Any]:
+    """One row of a comparison. The score is on the validation part."""
+    headline, epochs = run.job.task.headline, run.history["epochs"]
+    return {
+        "name": run.path.resolve().name,
+        "headline": headline,
+        "score": run.scores[headline],
+        "baseline": run.scores["baseline"][headline],
+        "parameters": sum(parameter.numel() for parameter in run.job.model.parameters()),
+        "speed": run.history["speed"],
+        "epochs": epochs[-1]["epoch"],
+        "seconds": epochs[-1]["seconds"],
+        "curve": epochs,
+    }
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """The runs side by side in a folder that is not itself one."""
+    return (
+        []
+        if (folder / "run.json").exists()
+        else sorted(p.parent for p in folder.glob("*/run.json"))
+    )

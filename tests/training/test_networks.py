@@ -50,7 +50,7 @@ def pretrained(monkeypatch):
         model = create(name, **options)
         if pretrained:
             fetches.append(name)
-            weights.update({key: value.clone() for key, value in model.state_dict().items()})
+            weights.update({k: v.clone() for k, v in model.state_dict().items() if "fc." not in k})
         return model
 
     monkeypatch.setattr(timm, "create_model", create_model)

@@ -14,14 +14,20 @@ from netloupe.nn.convolutional import convolutions, dense_layers
 from netloupe.nn.pretrained import timm_backbone, timm_config
 from netloupe.settings import Settings, pretrained_name
 
+FEW = 2000  # pictures
 MOST_ENLARGEMENT = 4  # of small pictures for a pretrained network: more costs time and adds nothing
 
 
-def pretrained_side(name: str, own: float, given: Mapping[str, Any]) -> int:
-    """The side of the square that a pretrained network gets, for pictures of side `own`."""
+def pretrained_side(name: str, own: float, count: int, given: Mapping[str, Any]) -> int:
+    """The side of the square that a pretrained network gets, for `count` pictures of side `own`.
+
+    A few pictures can afford the larger size at which many networks score best.
+    """
     config = timm_config(name)
     side: int = config["input_size"][-1]
     if not config["fixed_input_size"]:
+        if count < FEW and config["test_input_size"]:
+            side = config["test_input_size"][-1]
         return int(given.get("image_size", min(side, max(LEAST_SIDE, MOST_ENLARGEMENT * own))))
     if given.get("image_size", side) != side:
         raise UserError(f"timm:{name} takes only pictures of {side} pixels. Leave out image_size.")
@@ -57,7 +63,7 @@ def defaults(count: int, given: Mapping[str, Any]) -> dict[str, Any]:
     rate = float(f"{min(3e-4, max(1e-5, count * 1e-7)):.1g}")  # few pictures justify little change
     tuned = {"freeze": False, "dropout": 0.2, "learning_rate": rate}
     lengths = {
-        "batch_size": 16 if count < 2000 else 32,
+        "batch_size": 16 if count < FEW else 32,
         "epochs": max(1, min(10, 8000 // max(1, count))),
     }
     return chosen | augmented | tuned | lengths
@@ -71,7 +77,7 @@ def network(shape: tuple[int, int, int], settings: Settings) -> tuple[dict[str, 
         return dense_layers(math.prod(shape), settings.size, settings.layers), settings.size
     channels, *size = shape
     if name := pretrained_name(settings.model):
-        body, wanted = timm_backbone(name, weights=False), [settings.image_size] * 2
+        body, wanted = timm_backbone(name), [settings.image_size] * 2
         width = getattr(body, "head_hidden_size", None) or body.num_features
     else:
         body, wanted = classic(settings.model, 1, channels), size

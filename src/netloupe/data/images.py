@@ -60,7 +60,7 @@ class Images:
         height, width = (statistics.median(side) for side in zip(*sizes or [(1, 1)], strict=True))
         model, white = given.get("model", "cnn"), max(whites, default=cls.white)
         if name := pretrained_name(model):
-            return cls._for_pretrained(name, round(min(height, width)), white, given)
+            return cls._for_pretrained(name, round(min(height, width)), len(inputs), white, given)
         if model == "lenet5":
             if given.get("image_size", LENET_SIDE) != LENET_SIDE:
                 raise UserError(f"lenet5 takes only pictures of {LENET_SIDE} pixels.")
@@ -71,12 +71,14 @@ class Images:
         return cls(3 if colour or model in CLASSICS else 1, down, across, white)
 
     @classmethod
-    def _for_pretrained(cls, name: str, own: int, white: float, given: Mapping[str, Any]) -> Images:
+    def _for_pretrained(
+        cls, name: str, own: int, count: int, white: float, given: Mapping[str, Any]
+    ) -> Images:
         """Its own size and statistics, but no crop, which could cut away what a label is for.
 
         Small pictures are kept small, and the network enlarges them.
         """
-        config, side = timm_config(name), image_networks.pretrained_side(name, own, given)
+        config, side = timm_config(name), image_networks.pretrained_side(name, own, count, given)
         mean, deviation = ([255 * value for value in config[key]] for key in ("mean", "std"))
         size = (own, own) if 2 * own <= side else (side, side)
         channels, interpolation = config["input_size"][0], config["interpolation"]

@@ -14,7 +14,7 @@ from netloupe.explorer.views import View
 from netloupe.explorer.views.plans import Wanted
 from netloupe.explorer.wire import pack
 
-ROOM = 12_400_000  # bytes of answers. With the scripts, a page is then under 15 MB
+ROOM = 12_000_000  # bytes of answers. With the scripts, a page is then under 15 MB
 MOST_INPUTS = 12
 
 

@@ -35,6 +35,8 @@ def pack(answer: Any, quantise: bool = False) -> bytes:
         return start
 
     def plain(value: Any) -> Any:
+        if isinstance(value, int | str):
+            return value
         if isinstance(value, Coarse) and quantise and value.values.numel():
             levels, low, step = map(store, _quantised(value.values.detach().float().cpu()))
             return {"$tensor": list(value.values.shape), "at": levels, "low": low, "step": step}
@@ -53,7 +55,9 @@ def pack(answer: Any, quantise: bool = False) -> bytes:
 
     head = json.dumps(plain(answer), separators=(",", ":")).encode()
     head += b" " * (-len(head) % 4)
-    return b"".join([len(head).to_bytes(4, "little"), head, *blocks])
+    packed = b"".join([len(head).to_bytes(4, "little"), head, *blocks])
+    blocks.clear()  # `plain` refers to itself, and would hold the tensors until a collection
+    return packed
 
 
 def _quantised(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -39,18 +39,34 @@ def _timm_names() -> list[str]:
     return [*tagged, *(name.partition(".")[0] for name in tagged)]
 
 
-def timm_backbone(name: str, weights: bool) -> nn.Module:
-    """The model without its classifier. Without `weights`, nothing is fetched."""
+class Source(NamedTuple):
+    """The weights that training starts from."""
+
+    backbone: dict[str, Tensor]
+    classifier: nn.Linear | None  # from the backbone's features to its own classes
+
+
+def timm_source(name: str) -> Source:
     import timm
 
-    if weights:
-        timm_config(name)
-        with _fetching(f"timm:{name}"):
-            return timm.create_model(name, pretrained=True, num_classes=0).eval()
+    timm_config(name)
+    with _fetching(f"timm:{name}"):
+        model: Any = timm.create_model(name, pretrained=True)
+    classifier = model.get_classifier()
+    model.reset_classifier(0)
+    return Source(model.state_dict(), classifier if isinstance(classifier, nn.Linear) else None)
+
+
+def timm_backbone(name: str) -> nn.Module:
+    """The model without its classifier, with new weights. Nothing is fetched."""
+    import timm
+
     architecture = name.partition(".")[0]
     if not timm.is_model(architecture):  # a name such as hf-hub:... would be fetched
         raise UserError(f"The installed timm has no model {architecture!r}. Upgrade timm.")
-    return timm.create_model(architecture, num_classes=0).eval()
+    model: Any = timm.create_model(architecture)
+    model.reset_classifier(0)
+    return model.eval()  # type: ignore[no-any-return]
 
 
 def from_timm(name: str) -> Pretrained:

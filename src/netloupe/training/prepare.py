@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torch import Tensor
-
 from netloupe.data.examples import Example, Kind, decode_all
 from netloupe.data.files import run_script
 from netloupe.data.parts import hold_out
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell, cells
-from netloupe.nn.pretrained import timm_backbone
+from netloupe.nn.pretrained import Source, timm_source
 from netloupe.settings import Settings, pretrained_name
 from netloupe.tasks.jobs import Job, Pair
 from netloupe.training.budget import Clock
@@ -44,7 +42,7 @@ class Prepared(NamedTuple):
     train: list[Example]
     valid: list[Example]
     origin: Origin
-    source: dict[str, Tensor] | None  # the weights of a pretrained backbone
+    source: Source | None  # of a pretrained network
 
 
 def digest(kind: Kind, examples: Sequence[Example]) -> str:
@@ -94,7 +92,7 @@ def prepare(
     kind = pair.kind.survey([example.input for example in found], given)
     choose_settings(pair, kind, [], given, not valid_part)  # a wrong one fails before the wait
     name = pretrained_name(given.get("model", ""))
-    source = None if name is None else timm_backbone(name, weights=True).state_dict()
+    source = None if name is None else timm_source(name)
     examples = _decode(kind, found, part, clock, display)
     share = {} if valid_part else {"valid_share": given.get("valid_share", _share(len(examples)))}
     if valid_part:
@@ -134,7 +132,7 @@ def prepare(
     )
     job = Job.build(task, kind, settings, cell)
     if source is not None:
-        job.model.get_submodule("backbone").load_state_dict(source)
+        job.model.get_submodule("backbone").load_state_dict(source.backbone)
     return Prepared(job, chosen, train, validation, origin, source)
 
 

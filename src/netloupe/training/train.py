@@ -48,11 +48,12 @@ def train(
         )
         clock.plan_to_save(size)
         job.model.to(place)
-        if job.settings.freeze:
-            loop, source = head_loop(job, examples, held, clock, display), None
+        before = None if source is None or job.settings.freeze else source.backbone
+        if source and job.settings.freeze:
+            loop = head_loop(job, source, examples, held, clock, display)
         else:
-            if source is not None:
-                warm_head(job, examples, clock, display)
+            if source:
+                warm_head(job, source, examples, clock, display)
             loop = Loop(job, Encoded(job, examples), Encoded(job, held), clock, display)
         best = loop.run()
     job.model.cpu()
@@ -61,7 +62,7 @@ def train(
         path = folder.choose_folder(None, data)
         log.warning(f"The run's folder was filled while it trained, so it is saved in {path}.")
     mixed_up = confusions(job, held, best.predictions)
-    run = folder.Saved(path, job, chosen, loop.history.to_json(), scores, mixed_up, origin, source)
+    run = folder.Saved(path, job, chosen, loop.history.to_json(), scores, mixed_up, origin, before)
     folder.save(run)
     return run
 

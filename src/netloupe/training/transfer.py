@@ -9,8 +9,10 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from netloupe.data.examples import Batch, Example, Kind, Rows, Stacked
+from netloupe.nn.pretrained import Source
 from netloupe.settings import Settings
 from netloupe.tasks.jobs import Job
 from netloupe.training.budget import Clock
@@ -40,7 +42,12 @@ class _Features:
 
 
 def head_loop(
-    job: Job, train: Sequence[Example], valid: Sequence[Example], clock: Clock, display: Display
+    job: Job,
+    source: Source,
+    train: Sequence[Example],
+    valid: Sequence[Example],
+    clock: Clock,
+    display: Display,
 ) -> Loop:
     """The loop that trains the head alone. The backbone sees each example once."""
     examples = [*train, *valid]
@@ -50,20 +57,42 @@ def head_loop(
         return True
 
     features = _features(job, examples, clock, display, keep_going)
+    _start_head(job, source, features[: len(train)])
     return _loop(job, features[: len(train)], features[len(train) :], clock, display)
 
 
-def warm_head(job: Job, train: Sequence[Example], clock: Clock, display: Display) -> None:
+def warm_head(
+    job: Job, source: Source, train: Sequence[Example], clock: Clock, display: Display
+) -> None:
     """Fits the head first, or its random errors would distort the features (Kumar et al., 2022)."""
     sample = [train[i] for i in torch.randperm(len(train))[:WARMING_EXAMPLES].tolist()]
     seconds = WARMING_SHARE * clock.left()
     features = _features(job, sample, clock, display, lambda done, each: done * each < seconds)
+    _start_head(job, source, features)
     epochs = max(WARMING_EPOCHS, math.ceil(LEAST_WARMING_STEPS * 2 * BATCH / len(features)))
     settings = replace(
         job.settings, epochs=epochs, batch_size=2 * BATCH, learning_rate=Settings.learning_rate
     )
     with Display(quiet=True) as silent:
         _loop(replace(job, settings=settings), features, features, Clock(0), silent).run()
+
+
+@torch.no_grad()
+def _start_head(job: Job, source: Source, features: Sequence[Example]) -> None:
+    """Each class starts as the mix of the source's classes that its pictures are taken for.
+
+    The source's classifier knows which features matter better than a few pictures can show.
+    """
+    dense, vectors = job.model.get_submodule("dense"), torch.stack([e.input for e in features])
+    assert isinstance(dense, nn.Linear)
+    if source.classifier is None or source.classifier.in_features != dense.in_features:
+        return
+    labels = job.task.encode(job.kind, features)[torch.arange(len(features))][0]
+    members = functional.one_hot(labels, dense.out_features).T.float()
+    mixes = members @ source.classifier(vectors).softmax(1) / members.sum(1, True).clamp(min=1)
+    weight = (mixes - mixes.mean(0)) @ source.classifier.weight
+    dense.weight.copy_(weight)
+    dense.bias.copy_(-weight @ vectors.mean(0))
 
 
 def _loop(

@@ -49,7 +49,7 @@ def network(subject: Subject, params: Params) -> dict[str, Any]:
     x = first_tensor(specimen.inputs)
     is_signal = x is not None and x.dim() == 3 and x.shape[2:] == found.input_shape
     return {
-        "layers": [_describe(layer, found) for layer in found.steps],
+        "layers": [_describe(layer, found.input_shape) for layer in found.steps],
         "size": found.input_shape,
         "signal": x[0] if x is not None and is_signal else None,
         "glimpses": [_glimpse(specimen, layer) for layer in landmarks(found)],
@@ -63,7 +63,7 @@ def _glimpse(specimen: Specimen, layer: Layer) -> dict[str, Any]:
     return {"layer": layer.name, "channel": channel, "values": Coarse(values[channel, None])}
 
 
-def _describe(layer: Layer, found: Survey) -> dict[str, Any]:
+def _describe(layer: Layer, input_shape: tuple[int, ...]) -> dict[str, Any]:
     module, unknown = layer.module, unknown_operation(layer)
     is_plain = not isinstance(module, nn.Identity) and not any(module.children())
     is_convolution = isinstance(module, CONVOLUTIONS) and bool(layer.map_dims)
@@ -80,7 +80,7 @@ def _describe(layer: Layer, found: Survey) -> dict[str, Any]:
         "shape": layer.map_shape if layer.map_dims else layer.shape[1:],
         "sources": layer.sources,
         "depth": layer.depth,
-        "field": None if unknown or not layer.map_dims else field_of(layer, found.input_shape),
+        "field": None if unknown or not layer.map_dims else field_of(layer, input_shape),
         "unknown": unknown,
     }
 

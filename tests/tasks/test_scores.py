@@ -20,13 +20,13 @@ def test_span_f1_is_conllevals(tags, data):
     pairs = st.lists(st.tuples(*[st.sampled_from(tags)] * 2), min_size=1, max_size=8)
     sentences = data.draw(st.lists(pairs, min_size=1, max_size=5))
     truths, guesses = ([[pair[i] for pair in s] for s in sentences] for i in (0, 1))
-    task = Tag(BIO, scheme_of(tags), {})
+    task = Tag(BIO, scheme_of(tags), {}, [])
     expected = conlleval_f1(truths, guesses, zero_division=0)
     assert task.score(truths, guesses)["f1"] == pytest.approx(expected)
 
 
 def test_a_label_that_training_never_saw_is_an_error():
-    task = Tag(BIO, "BIO", {})
+    task = Tag(BIO, "BIO", {}, [])
     scores = task.score([["B-a", "B-new", "O"]], [["B-a", "O", "O"]])
     assert scores == {"f1": pytest.approx(2 / 3), "accuracy": pytest.approx(2 / 3)}
     assert task.unseen([["B-A", "B-new"]]) == ["new"]

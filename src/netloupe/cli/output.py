@@ -24,7 +24,16 @@ def printable(text: str) -> str:
 
 
 class _Stderr(logging.Handler):
+    """Says each thing once, though the runs of a comparison all read the same data."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage() in self.said:
+            return
+        self.said.add(record.getMessage())
         # sys.stderr is looked up each time: the progress bar swaps it, to print above itself.
         print(f"Warning: {printable(record.getMessage())}", file=sys.stderr)
 

@@ -40,7 +40,7 @@ def _is_complement(value: Value) -> bool:
 
 
 def circuit(cell: Cell) -> list[Part]:
-    """Each part comes after its inputs, and those that a carried state needs come first."""
+    """Each part comes after its inputs, in the order in which they are drawn from the left."""
     uses = Counter(arg for value in cell.graph for arg in value.args)
     names = {value: name for name, value in reversed(cell.values.items()) if value.args}
     carried = {v: state for state in cell.states for v in _carriers(cell, state)}
@@ -77,6 +77,14 @@ def circuit(cell: Cell) -> list[Part]:
         )
         return len(parts) - 1
 
+    def is_recalled(value: Value) -> bool:
+        return value.op == "state" or (value.op == "linear" and all(map(is_recalled, value.args)))
+
+    # A product like a GRU's reset goes at the left, where the old state enters.
+    for value in (v for v in cell.graph if v.op == "mul" and v not in carried):
+        if any(map(is_recalled, value.args)) and all(arg.op != "weight" for arg in value.args):
+            place(max(value.args, key=is_recalled))
+            place(value)
     for name in sorted(
         cell.values, key=lambda n: (n not in carried.values(), n not in cell.states)
     ):
@@ -99,12 +107,16 @@ def _carriers(cell: Cell, state: str) -> list[Value]:
     return chain(cell.values[state])
 
 
+def keeping_gates(cell: Cell) -> dict[Value, bool]:
+    """The gates that multiply a carried state, and whether each keeps it when near 1."""
+    gates = {}
+    for value in (v for state in cell.states for v in _carriers(cell, state) if v.op == "mul"):
+        for factor in (arg for arg in value.args if range_of(arg) == "gate"):
+            gates[factor.args[1] if _is_complement(factor) else factor] = not _is_complement(factor)
+    return gates
+
+
 def update_near_one(cell: Cell) -> str | None:
     """Whether an `update` gate near 1 "keeps" the old state or "replaces" it."""
-    update = cell.values.get("update")
-    for value in (v for state in cell.states for v in _carriers(cell, state) if v.op == "mul"):
-        if any(factor is update for factor in value.args):
-            return "keeps"
-        if any(_is_complement(factor) and factor.args[1] is update for factor in value.args):
-            return "replaces"
-    return None
+    gates, update = keeping_gates(cell), cell.values.get("update")
+    return None if update not in gates else "keeps" if gates[update] else "replaces"

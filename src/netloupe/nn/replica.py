@@ -6,9 +6,11 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from netloupe.nn.equations import Value
+from netloupe.nn.circuit import keeping_gates
+from netloupe.nn.equations import Value, ordered
 from netloupe.nn.recurrent import Recurrent
 from netloupe.nn.stock import GRU, LSTM, RNN
 
@@ -83,3 +85,13 @@ def biases(layer: Recurrent, index: int) -> dict[str, Tensor]:
         linear.name: weights[parameter][row : row + wiring.widths[linear]]
         for linear, (parameter, row, _) in zip(linears, pieces, strict=True)
     }
+
+
+@torch.no_grad()
+def favour_keeping(layer: Recurrent, amount: float) -> None:
+    """Moves the bias of each forget or update gate by `amount`, toward keeping the old state."""
+    for gate, keeps in keeping_gates(layer.cell).items():
+        linear = next((v.name for v in reversed(ordered([gate])) if v.bias), "")
+        for index in range(layer.passes):
+            if (bias := biases(layer, index).get(linear)) is not None:
+                bias += amount if keeps else -amount

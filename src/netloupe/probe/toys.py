@@ -11,7 +11,7 @@ from torch import Tensor
 
 from netloupe.nn import Cell, Recurrent, cells, relu
 from netloupe.nn.equations import OPERATIONS, Value
-from netloupe.nn.replica import biases, recurrent_matrices
+from netloupe.nn.replica import biases, favour_keeping, recurrent_matrices
 from netloupe.probe.time_gradients import through_time
 
 # Each step's number, and whether it is marked.
@@ -91,8 +91,9 @@ def fading(cell: Cell, radius: float, keep: float, steps: int = 80) -> Tensor:
         layer, x = Recurrent(cell, 8, 48), torch.randn(steps, 1, 8)
         for matrix in recurrent_matrices(layer, 0).values():
             matrix *= radius / torch.linalg.eigvals(matrix.normal_()).abs().max()
-        for name, bias in biases(layer, 0).items():
-            bias.fill_(keep if name in ("f", "z") else 0)
+        for bias in biases(layer, 0).values():
+            bias.zero_()
+        favour_keeping(layer, keep)
     return torch.cat(list(through_time(layer, x).values())).square().sum(0).sqrt()
 
 

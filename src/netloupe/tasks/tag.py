@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -16,6 +17,7 @@ from netloupe.data.text import Sentence, Text, fold
 from netloupe.errors import UserError
 from netloupe.nn import Cell, Recurrent, cells, softmax
 from netloupe.nn.dropout import Dropout
+from netloupe.nn.replica import favour_keeping
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.spans import Grammar, Span, scheme_of, to_spans, to_tags
@@ -45,6 +47,7 @@ class Tagger(nn.Module):
             bidirectional=settings.direction == "both",
             sizes={"output": tags} if own_scores else None,
         )
+        favour_keeping(self.rnn, settings.forget_bias)
         self.dropout_out = nn.Identity() if own_scores else Dropout(settings.dropout)
         self.dense = nn.Identity() if own_scores else nn.Linear(self.rnn.output_size, tags)
 
@@ -80,6 +83,7 @@ class Tag:
     tags: list[str]  # the network's outputs, as B-, I- and O
     scheme: str
     commonest: dict[str, str]  # by word, where it differs from the first of the tags
+    counts: list[int]  # of each tag
 
     @cached_property
     def _labels(self) -> Labels:
@@ -111,13 +115,14 @@ class Tag:
             raise UserError(f"Every word in {data} has the same tag. Tagging needs two or more.")
         tags = [tag for tag, _ in counts.most_common()]
         best = {word: max(seen, key=seen.__getitem__) for word, seen in sorted(by_word.items())}
-        return cls(tags, scheme, {word: tag for word, tag in best.items() if tag != tags[0]})
+        unusual = {word: tag for word, tag in best.items() if tag != tags[0]}
+        return cls(tags, scheme, unusual, [counts[tag] for tag in tags])
 
     @staticmethod
     def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
         chosen: dict[str, Any] = {"size": 128, "layers": 1}
         if given.get("model") != "feedforward":
-            chosen |= {"cell": "lstm", "direction": "both"}
+            chosen |= {"cell": "lstm", "direction": "both", "forget_bias": 0.0}
         # All that Jordan's cell remembers is its last tag, so it must be shown the words around.
         if given.get("cell") == "jordan":
             chosen |= (
@@ -131,9 +136,20 @@ class Tag:
         return cells.jordan_with(softmax, "scores") if name == "jordan" else cells.BY_NAME[name]
 
     def network(self, kind: Text, settings: Settings, cell: Cell | None) -> nn.Module:
+        model: Tagger | FeedforwardTagger
         if settings.model == "feedforward":
-            return FeedforwardTagger(kind, len(self.tags), settings)
-        return Tagger(kind, len(self.tags), settings, cell or self.cell(settings.cell))
+            model = FeedforwardTagger(kind, len(self.tags), settings)
+        else:
+            model = Tagger(kind, len(self.tags), settings, cell or self.cell(settings.cell))
+        if isinstance(model.dense, nn.Linear):
+            # Or the first steps would saturate the states, only to say that most words are O.
+            shares, smoothing = (
+                torch.tensor(self.counts) / sum(self.counts),
+                settings.label_smoothing,
+            )
+            scores = ((1 - smoothing) * shares + smoothing / len(shares)).log()
+            model.dense.bias.data = scores - scores.mean()
+        return model
 
     def encode(self, kind: Text, examples: Sequence[Example]) -> Rows:
         numbers, rows = {tag: i for i, tag in enumerate(self.tags)}, []

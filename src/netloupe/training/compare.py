@@ -18,17 +18,24 @@ from netloupe.training.folder import Saved
 from netloupe.training.prepare import choose_settings, find_cell
 
 MINUTES_EACH = 0.25
+_RECURRENT = "direction", "forget_bias"  # settings that a feedforward run goes without
 MEMORY_CELLS = "elman", "lstm", "gru"
-MEMORY_SETTINGS = {"direction": "forward", "size": 32, "embedding": 16, "spelling": False}
+MEMORY_SETTINGS: dict[str, Any] = dict(
+    direction="forward", size=32, embedding=16, spelling=False, dropout=0, forget_bias=4
+)
 COLOURS, GAPS = ("red", "green", "blue", "black"), range(20, 81)
+FILLERS = "one", "two", "three", "four", "five", "six", "seven", "eight"
 
 
 def write_long_memory(folder: Path, count: int = 2000) -> Path:
-    """Generated: "remember" and a colour, 20 to 80 other colours, then "which", tagged with it."""
+    """Generated: a colour, 20 to 80 numbers, and then "which", whose tag is that colour.
+
+    The colour is said twice, as training hides a word now and then.
+    """
     choose, lines = random.Random(0).choice, []
     for _ in range(count):
         key = choose(COLOURS)
-        words = ["remember", key, *(choose(COLOURS) for _ in range(choose(GAPS)))]
+        words = [key, key, *(choose(FILLERS) for _ in range(choose(GAPS)))]
         lines += [*(f"{word}\tO" for word in words), f"which\tB-{key}", ""]
     folder.mkdir(parents=True, exist_ok=True)
     (file := folder / "generated.conll").write_text("\n".join(lines), encoding="utf-8")
@@ -45,7 +52,7 @@ def variants(
     found: dict[str, dict[str, Any]] = {}
     for key, value in [*(("cell", cell) for cell in chosen), *(("model", m) for m in models)]:
         name = find_cell(value)[0] if key == "cell" else str(value)
-        own = {k: v for k, v in shared.items() if name != "feedforward" or k != "direction"}
+        own = {k: v for k, v in shared.items() if name != "feedforward" or k not in _RECURRENT}
         given = settings.parse({**own, key: name})
         choose_settings(pair, pair.kind.survey([], given), [], given, True)
         folder = re.sub(r"[^\w.-]", "-", given[key].removeprefix("own:"))

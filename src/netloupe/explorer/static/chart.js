@@ -41,7 +41,13 @@ export function chart(label, traces, { x = {}, y = {}, ...more } = {}) {
   /** @param {Record<string, unknown>} own */
   const axis = ({ title, ...own }) => ({
     title: { text: title, standoff: 8 },
-    ...{ gridcolor, zeroline: false, minorloglabels: "complete", exponentformat: "power" },
+    ...{
+      gridcolor,
+      zeroline: false,
+      minorloglabels: "complete",
+      exponentformat: "e",
+      automargin: true,
+    },
     ...own,
   });
   const layout = {

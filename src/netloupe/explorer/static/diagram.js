@@ -5,7 +5,7 @@
 
 import { cssColour, inkOn } from "netloupe/colour";
 import { box, fill, svg } from "netloupe/dom";
-import { fixed, number } from "netloupe/numbers";
+import { fixed, number, range } from "netloupe/numbers";
 import { scaleFor } from "netloupe/recurrent";
 import { DOWN, LEFT, RIGHT, route, UP } from "netloupe/routing";
 
@@ -29,39 +29,62 @@ const SYMBOLS = {
 };
 const [ACROSS, DOWNWARD] = [30, 24]; // pixels between grid points
 const [COLUMN, LEVEL, TALLEST] = [4, 3, 3]; // grid points in each; levels of operations
+const [HANGING, RAIL] = [98, 99]; // the level just under the carried states, and theirs
 
 /** Each part's column and level, where layers are at level 0. @param {Definition} definition */
 function arrange({ parts }) {
   const isRaw = (/** @type {number} */ i) => !parts[i].inputs.length;
-  /** @type {{column: number, level: number}[]} rails are at Infinity, and what hangs from one just below */
+  const stands = (/** @type {number} */ i) =>
+    parts[i].kind === "layer" && parts[i].inputs.some(isRaw);
+  const readersOf = (/** @type {number} */ i) =>
+    range(parts.length).filter((j) => parts[j].inputs.includes(i));
+  /** @type {{column: number, level: number}[]} */
   const spots = [];
-  const HANGING = 99;
   let columns = 0;
+  /** @param {number} i @param {number} column @param {number} level */
+  const isTaken = (i, column, level) =>
+    spots.some(
+      (spot, j) =>
+        j !== i &&
+        spot.column === column &&
+        spot.level === level &&
+        parts[j].carries === parts[i].carries,
+    );
   parts.forEach((part, i) => {
     if (isRaw(i)) return;
     const sources = part.inputs.filter((j) => !isRaw(j)).map((j) => spots[j]);
     const standing = sources.filter(({ level }) => level < HANGING);
-    let column = Math.max(-1, ...sources.map((spot) => spot.column));
-    let level = 1 + Math.max(0, ...standing.map((spot) => spot.level));
-    if (part.kind === "layer" && part.inputs.some(isRaw)) [column, level] = [-1, 0];
-    else if (part.carries) level = Infinity;
-    else if (!standing.length && sources.length) [column, level] = [-1, HANGING];
-    else if (level > TALLEST) [column, level] = [-1, TALLEST];
-    const isTaken = spots.some(
-      (spot, j) =>
-        spot.column === column && spot.level === level && parts[j].carries === part.carries,
-    );
-    spots[i] = { column: column < 0 || isTaken ? columns++ : column, level };
+    let column = Math.max(...sources.map((spot) => spot.column));
+    let level = Math.max(1, ...standing.map((spot) => spot.level + Number(spot.column === column)));
+    if (stands(i)) [column, level] = [-Infinity, 0];
+    else if (part.carries) level = RAIL;
+    else if (readersOf(i).some(stands)) [column, level] = [column - 0.5, 1];
+    else if (!standing.length && sources.length) [column, level] = [-Infinity, HANGING];
+    else if (level > TALLEST) [column, level] = [-Infinity, TALLEST];
+    spots[i] = {
+      column: column === -Infinity || isTaken(i, column, level) ? columns++ : column,
+      level,
+    };
   });
-  const tallest = Math.max(
-    1,
-    ...spots.filter(({ level }) => level < HANGING).map(({ level }) => level),
-  );
-  const top = tallest + Number(spots.some(({ level }) => level === HANGING));
+  // Where a gate goes two ways, as a GRU's update does, its complement moves up beside its reader.
+  parts.forEach(({ operation, inputs }, i) => {
+    const reader = spots[readersOf(i)[0]];
+    if (operation !== "complement" || !reader || readersOf(inputs[0]).length < 2) return;
+    const [column, level] =
+      reader.level === RAIL ? [spots[i].column, HANGING] : [reader.column - 0.5, reader.level];
+    if (!parts[i].carries && !isTaken(i, column, level)) spots[i] = { column, level };
+  });
+  const levels = spots.map(({ level }) => level);
+  const top =
+    Math.max(1, ...levels.filter((level) => level < HANGING)) + Number(levels.includes(HANGING));
+  const used = [...new Set(spots.flatMap(({ column }) => column))].sort((a, b) => a - b);
   return {
-    columns,
+    columns: used.length,
     top,
-    spots: spots.map((spot) => ({ ...spot, level: Math.min(spot.level, top) })),
+    spots: spots.map(({ column, level }) => ({
+      column: used.indexOf(column),
+      level: Math.min(level, top),
+    })),
   };
 }
 
@@ -90,6 +113,11 @@ function layOut(definition) {
   const wires = [];
   /** @type {Map<string, {signal: number, point: Point}>} where a layer's inputs are joined */
   const joins = new Map();
+  /** Under the bus and the first computed input, if that is free. @param {number[]} inputs @param {number} x */
+  function below(inputs, x) {
+    const point = [points[inputs.find((j) => parts[j].inputs.length) ?? -1]?.[0] ?? x, bus + 1];
+    return [...joins.values()].some((join) => `${join.point}` === `${point}`) ? [x, bus] : point;
+  }
   /** @param {number} i @param {Point} to @param {Partial<Wire>} more */
   function connect(i, to, more) {
     const { kind, carries } = parts[i];
@@ -120,12 +148,12 @@ function layOut(definition) {
     const key = `${part.inputs}`;
     if (!joins.has(key)) {
       const isFirst = !joins.size && part.inputs.every((j) => !parts[j].inputs.length);
-      const point = /** @type {Point} */ (isFirst ? [3, bus] : [to[0], bus]);
+      const point = /** @type {Point} */ (isFirst ? [3, bus] : below(part.inputs, to[0]));
       joins.set(key, { signal: parts.length + joins.size, point });
       for (const j of part.inputs) connect(j, point, {});
     }
     const { signal, point } = /** @type {{signal: number, point: Point}} */ (joins.get(key));
-    wires.push({ signal, from: point, to, enters: [UP], arrow });
+    wires.push({ signal, from: point, to, enters: [UP], arrow, style: "bus" });
   });
   /** @type {{name: string, point: Point}[]} */
   const ends = [];
@@ -141,11 +169,17 @@ function layOut(definition) {
       style: parts[i].carries ? "rail" : "",
     });
   }
-  const length = (/** @type {Wire} */ { from, to, style }) =>
-    Math.abs(from[0] - to[0]) +
-    Math.abs(from[1] - to[1]) +
-    (style === "rail" ? -999 : style ? 999 : 0);
-  wires.sort((a, b) => length(a) - length(b));
+  /** Rails and buses get straight ways, longest first. @param {Wire} wire */
+  const turn = ({ from, to, style }) => {
+    const length = Math.abs(from[0] - to[0]) + Math.abs(from[1] - to[1]);
+    return style === "rail" || style === "bus"
+      ? -length
+      : length + 999 * Number(style === "peephole");
+  };
+  wires.sort((a, b) => turn(a) - turn(b));
+  const labels = points.flatMap(([x, y], i) =>
+    (parts[i].name ? [-1, 1] : [1]).map((side) => /** @type {Point} */ ([x + side, y - 1])),
+  );
   const junctions = [...joins.values()].map(({ point }) => point);
   const obstacles = [...points, ...junctions, ...ends.map(({ point }) => point)];
   return {
@@ -153,7 +187,7 @@ function layOut(definition) {
     ends,
     junctions,
     wires,
-    paths: route(wires, obstacles, width, height),
+    paths: route(wires, obstacles, labels, width, height),
     width,
     height,
   };

@@ -45,8 +45,8 @@ import { range } from "netloupe/numbers";
 /** @typedef {Definition & Steps} Sequence */
 
 export const TOY_TASK =
-  "This is a network of four units, trained on generated numbers so that unit 0 holds the last " +
-  "one with a star.";
+  "This is a network of four units, trained on generated numbers to hold the last one with a star " +
+  "in unit 0. The cells without gates do it poorly.";
 
 /**
  * Adds the controls for a layer and, if `withPass`, for one of its passes.

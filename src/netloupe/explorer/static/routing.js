@@ -23,13 +23,14 @@ const [BEND, CROSSING, CROWDING, OVERLAP] = [2, 5, 1, 60];
 /**
  * Each wire's points, from its source or from where it branches off its signal.
  * @param {Wire[]} wires in the order in which they get to choose
- * @param {Point[]} obstacles @param {number} width @param {number} height
+ * @param {Point[]} obstacles @param {Point[]} labels which wires avoid if they can
+ * @param {number} width @param {number} height
  */
-export function route(wires, obstacles, width, height) {
+export function route(wires, obstacles, labels, width, height) {
   const at = (/** @type {number[]} */ [x, y]) => y * width + x;
   const pointAt = (/** @type {number} */ place) =>
     /** @type {Point} */ ([place % width, Math.floor(place / width)]);
-  const blocked = new Set(obstacles.map(at));
+  const [blocked, written] = [obstacles, labels].map((points) => new Set(points.map(at)));
   const crowded = new Set(
     obstacles.flatMap(([x, y]) => MOVES.map(([dx, dy]) => at([x + dx, y + dy]))),
   );
@@ -77,7 +78,8 @@ export function route(wires, obstacles, width, height) {
           const extra =
             BEND * Number(bends) +
             CROSSING * Number(isForeign(next)) +
-            CROWDING * Number(crowded.has(next));
+            CROWDING * Number(crowded.has(next)) +
+            2 * CROSSING * Number(written.has(next));
           offer(cost + 1 + extra + OVERLAP * Number(isWrong), {
             place: next,
             heading: way,

@@ -9,7 +9,7 @@ import { pairs } from "netloupe/windows";
 /** @typedef {{plane: number[][], losses: import("netloupe/request").Tensor}} Surface each axis's ends, and rows from the second's high end */
 /** @typedef {{colour: string, points: number[][], losses: number[]}} Path */
 
-const MOST_FACETS = 80; // along a side
+const MOST_FACETS = 54; // along a side
 
 /**
  * @param {Surface} surface @param {string[]} axes their names
@@ -79,20 +79,21 @@ export function terrain({ plane, losses }, axes, choose) {
       for (const [x, y] of points) pen.lineTo(x, y);
       pen.fillStyle = cssColour(scale, extremes(heights).reduce((a, b) => a + b) / 2);
       pen.fill();
-      Object.assign(pen, { strokeStyle: "#80808050", lineWidth: 0.5 }).stroke();
+      Object.assign(pen, { strokeStyle: pen.fillStyle, lineWidth: 0.8 }).stroke();
+      Object.assign(pen, { strokeStyle: "#80808060", lineWidth: 0.4 }).stroke();
     }
   }
   whenSized(relief, paint);
 
   const ranges = axes.map(
-    (name, axis) => `${name} from ${number(plane[axis][0])} to ${number(plane[axis][1])}`,
+    (name, axis) => `${name} ${number(plane[axis][0])} to ${number(plane[axis][1])}`,
   );
   return {
     node: box(
       "halves uneven",
       figure(
         "From above",
-        `${ranges[0]} across, ${ranges[1]} up`,
+        `→ ${ranges[0]}, ↑ ${ranges[1]}`,
         plan.node,
         legend(scale, "loss, its own scale"),
       ),

@@ -22,9 +22,9 @@ from netloupe.training.scoring import Encoded
 GAINS = 0.25, 0.5, 1, 2, 4, 8
 RADII, KEEPS = (0.5, 0.8, 1, 1.3, 2, 4), (0, 2, 5)
 RATES, CLIPS = (0.1, 0.3, 1, 3), (0.1, 0.3, 1)
-START = 0.2, -1.0
+START = 4.0, 1.0
 PLANE = (0, 6), (-3, 3)  # of a run's slice: the recurrent gain, and the shift of the biases
-TOY_PLANE = (4.6, 5.6), (-2.9, -2.1)
+TOY_PLANE = (3.6, 5.2), (-2.8, -1.3)
 SLICE_TOKENS, SLICE_COST = 160, 1.5e11  # in the batch; in multiply-adds over the whole grid
 MOST_STEPS = 20_000  # over all passes, for a gradient: each is a step of a Python loop
 

@@ -128,7 +128,7 @@ function heatMaps(layer, gates, chosen, unit, sorting, pitch, pick) {
   );
   const formulas = new Map(layer.equations);
   const rows = gates.map(({ name, range, values, scale }, i) => ({
-    ...heatRow(values, orders[i], scale, 80),
+    ...heatRow(values, orders[i], scale),
     label: `${name} at each step`,
     about: [
       element("b", {}, name),
@@ -170,6 +170,7 @@ function heatMaps(layer, gates, chosen, unit, sorting, pitch, pick) {
     recolour() {
       title.textContent = `Coloured by ${chosen().name}, unit ${unit()}`;
       pointers.forEach((pointer, i) => {
+        pointer.classList.toggle("chosen", gates[i] === chosen());
         pointer.hidden = !orders[i].includes(unit());
         pointer.style.cssText = `top: ${(100 * orders[i].indexOf(unit())) / orders[i].length}%; height: ${100 / orders[i].length}%`;
       });

@@ -161,9 +161,7 @@ function compared({ name, remembers, tokens, columns, states, answers, shifts, a
         !remembers && " It has no memory, so it cannot tell two uses of a word apart.",
       ]
     : apart !== null && ["The outputs lie ", result("apart", number(apart)), " apart."];
-  return [
-    element("h3", {}, name),
-    element("p", {}, verdict),
-    timeline(columns.length, pitch, rows).node,
-  ];
+  const { node } = timeline(columns.length, pitch, rows);
+  node.classList.add("medium");
+  return [element("h3", {}, name), element("p", {}, verdict), node];
 }

@@ -15,7 +15,7 @@ import { terrain } from "netloupe/terrain";
 /** @typedef {import("netloupe/main").Context} Context */
 /** @typedef {{points: number[][], losses: number[], norms: number[]}} Descent */
 
-const [STEPS, TOY_START] = [60, [5.2, -2.75]];
+const [STEPS, TOY_START] = [60, [4.2, -2.6]];
 const PATHS = { "without clipping": "#d6197f", "with clipping": HUES[0] };
 
 /** As `one_unit_loss` in toys.py, with its gradient carried forward. @param {number[]} point */
@@ -61,7 +61,8 @@ export async function render({ askModel, canModel, subject }) {
     "Bengio (2013). The same weight acts 50 times, so the loss is a plateau that ends in a cliff. " +
     "A step that meets the cliff is flung away, unless its length is clipped.";
   const toy = landscape("unit", await askModel("cliff"), ["w", "b"], TOY_START, {
-    rates: [0.01, 0.02, 0.05, 0.1, 0.2],
+    rates: [0.05, 0.1, 0.2, 0.3, 0.5],
+    angle: 120,
     clips: [0.1, 0.2, 0.5, 1],
     path: async (start, rate, clip) => descend(start, rate, clip),
   });
@@ -103,20 +104,20 @@ export async function render({ askModel, canModel, subject }) {
     "recurrent biases are shifted: the trained network lies at gain 1 and shift 0. The surface " +
     "grows rough where the gain makes the state chaotic.";
   const history = await askModel("curves");
-  own.refresh();
+  await own.refresh();
   return [
-    ...cards,
     card(`The error surface of ${subject.name}`, lead, own.node),
     normsCard(history),
+    ...cards,
   ];
 }
 
 /**
  * @param {string} key for its controls in the address
  * @param {import("netloupe/terrain").Surface} surface @param {string[]} axes @param {number[]} first start
- * @param {{rates: number[], clips: number[], isFixed?: boolean, path: (start: number[], rate: number, clip: number) => Promise<Descent>}} options
+ * @param {{rates: number[], clips: number[], isFixed?: boolean, angle?: number, path: (start: number[], rate: number, clip: number) => Promise<Descent>}} options
  */
-async function landscape(key, surface, axes, first, { rates, clips, isFixed, path }) {
+async function landscape(key, surface, axes, first, { rates, clips, isFixed, angle = -30, path }) {
   const start = () => {
     const point = (get(`${key}-start`) ?? "").split("_").map(Number);
     return point.length === 2 && point.every(Number.isFinite) ? point : first;
@@ -172,7 +173,7 @@ async function landscape(key, surface, axes, first, { rates, clips, isFixed, pat
           mode: "lines",
           line: { color: colours[i] },
         })),
-        { x: { title: "step" }, y: { title, type: "log" } },
+        { x: { title: "step" }, y: { title, type: field === "norms" ? "log" : "linear" } },
       );
     return [
       time.node,
@@ -191,7 +192,7 @@ async function landscape(key, surface, axes, first, { rates, clips, isFixed, pat
   });
   const turn = viewpoint.slider(`${key}-turn`, "Turn the relief", {
     values: span(-11, 12).map((i) => 15 * i),
-    initial: -30,
+    initial: angle,
     name: (degrees) => `${degrees}°`,
   });
   await body.refresh();

@@ -84,7 +84,11 @@ export async function render(context) {
         : "";
     const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares.`;
     return [
-      ...unrolled(design, { tokens, answers: layer.answers ?? [] }, states),
+      ...unrolled(
+        design,
+        { tokens, answers: layer.answers?.map((tag) => tag.replace(/^[BI]-(?=.)/, "")) ?? [] },
+        states,
+      ),
       note(about + sampled),
     ];
   });
@@ -143,7 +147,7 @@ export async function render(context) {
 
 /** @param {number} x @param {number} y @param {string} text */
 const label = (x, y, text, classes = "") =>
-  svg("text", { x, y: y + 4, class: classes }, text.length > 16 ? `${text.slice(0, 15)}…` : text);
+  svg("text", { x, y: y + 4, class: classes }, text.length > 14 ? `${text.slice(0, 13)}…` : text);
 
 /** A row of small squares. @param {number} x @param {number} y @param {string[]} colours */
 const vector = (x, y, colours, side = 9) =>

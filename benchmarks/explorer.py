@@ -1,9 +1,11 @@
 """What a trace costs, and how quickly the page answers in Chromium.
 
 python benchmarks/explorer.py pictures FOLDER [--model timm:resnet50.a1_in1k]
+python benchmarks/explorer.py sentences RUN
 """
 
 import argparse
+import random
 import shutil
 import statistics
 import subprocess
@@ -20,6 +22,14 @@ from playwright.sync_api import Page, sync_playwright
 
 import netloupe
 
+SHAPES = (
+    (20, 1, 64, 64),
+    (100, 1, 128, 128),
+    (100, 32, 128, 128),
+    (50, 16, 300, 512),
+    (2000, 1, 8, 32),
+)
+LONG = "import torch\nmodel, example_input = torch.nn.LSTM(16, 512), torch.randn(5000, 1, 16)"
 # Milliseconds from an event until the page is drawn and no longer busy.
 STOPWATCH = """(type) => {
   const main = document.querySelector("main");
@@ -126,8 +136,32 @@ def pictures(options: argparse.Namespace) -> None:
         print(f"saved page: {size / 1e6:.1f} MB in {time.perf_counter() - began:.0f} s")
 
 
+def sentences(options: argparse.Namespace) -> None:
+    for steps, batch, inputs, hidden in SHAPES:
+        layer = torch.nn.LSTM(inputs, hidden, 2, bidirectional=True).eval()
+        name = f"two-layer BiLSTM, {steps}, {batch}, {inputs}, {hidden}"
+        trace_cost(name, layer, torch.randn(steps, batch, inputs))
+    words = netloupe.load(options.source).job.kind.words
+    with served(options.source) as (page, _):
+        times, field = [], page.get_by_label("Your sentence")
+        for seed in range(50):
+            field.fill(" ".join(random.Random(seed).choices(words, k=20)))
+            times.append(timed(page, "submit", lambda: field.press("Enter")))
+        report("a new sentence", times)
+        for title in page.locator("nav a").all_inner_texts():
+            print(f"opening {title}: {open_view(page, title):.0f} ms")
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "long.py")).write_text(LONG)
+        with served(f"{file}:model") as (page, _):
+            for width in ("auto", "1 px", "48 px"):
+                page.get_by_label("Step width").select_option(label=width)
+                page.wait_for_selector("main[aria-busy=false]")
+                scroll = "document.querySelector('.timeline').scrollTo(40 * i % 4000, 10 * i)"
+                frame_rate(page, f"scrolling 5,000 steps of 512 units, {width}", scroll)
+
+
 if __name__ == "__main__":
-    modes = {"pictures": pictures}
+    modes = {"pictures": pictures, "sentences": sentences}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=modes)
     parser.add_argument("source")

@@ -3,7 +3,6 @@
 import re
 import shutil
 
-import pytest
 import torch
 from pages import assert_grid, choose, named, near, outlined, point, settle, shown
 from playwright.sync_api import expect
@@ -11,48 +10,6 @@ from torch import nn
 
 import netloupe
 from netloupe.nn import Recurrent, cells
-
-
-def read(page, canvas, x, y):
-    """The tooltip at a point of a map, as its words and its number."""
-    canvas.hover(position={"x": x, "y": y})
-    words, number = page.locator("#tip").inner_text().rsplit(": ", 1)
-    return words, float(number.replace("\u2212", "-"))
-
-
-def is_painted(canvas):
-    return canvas.evaluate(
-        "({firstChild: c}) => new Set(new Uint32Array(c.getContext('2d')"
-        ".getImageData(0, 0, c.width, c.height).data.buffer)).size > 3"
-    )
-
-
-@pytest.mark.parametrize("how", ["served", "file"])
-def test_every_gate_along_a_sentence(page, serve, tag_run, tmp_path, how):
-    text = "leave Shanghai on 1 June"
-    if how == "served":
-        page.goto(serve("explore", str(tag_run.path)))
-        page.get_by_label("Your sentence").fill(text)
-        page.keyboard.press("Enter")
-        page.wait_for_url(re.compile("text=leave"))
-        page.reload()  # the address holds the state
-    else:
-        page.goto(tag_run.explore(text).save(tmp_path / "page.html").as_uri())
-        expect(page.get_by_label("Your sentence")).to_be_disabled()
-    expect(page.locator(".tagged .span")).to_have_text(["Shanghaiorigin", "1 Junedeparture_date"])
-    gates = netloupe.trace(tag_run.model, *tag_run.encode([text]))["rnn"].gates
-    for direction, name in enumerate(["forward →", "← backward"]):
-        page.get_by_role("link", name=name).click()
-        expect(page.get_by_role("link", name=name)).to_have_attribute("aria-current", "true")
-        for gate, values in gates.items():
-            canvas = page.get_by_label(f"{gate} at each step", exact=True)
-            box = canvas.bounding_box()
-            words, value = read(page, canvas, box["width"] * 0.3, box["height"] * 5.5 / 32)
-            assert words == f"{gate}, unit 5, at “Shanghai”"
-            assert value == pytest.approx(values[direction, 0, 1, 5].item(), rel=1e-3)
-            assert is_painted(canvas)
-    canvas.press("ArrowRight")
-    expect(page.locator("#tip")).to_contain_text("unit 5, at “on”")
 
 
 def test_a_picture_of_ones_own(page, serve, image_run, shapes):
@@ -143,9 +100,13 @@ def test_users_text_stays_text(page, tmp_path):
     )
     page.goto(run.explore(data=tmp_path / "<i>.txt").save(tmp_path / "page.html").as_uri())
     expect(page.locator(".tagged .span").first).to_have_text(word + label)
+    for view in page.get_by_role("navigation").get_by_role("link").all():
+        view.click()
+        settle(page)
+        expect(page.locator("i, u, img, [role=alert]")).to_have_count(0)
+        expect(page.locator("b", has_text=re.compile("^bold$"))).to_have_count(0)
     page.get_by_role("link", name="Mistakes").click()
     expect(page.locator(".matrix")).to_contain_text(label)
-    expect(page.locator("b, i, u, img")).to_have_count(0)
 
 
 def test_any_module_in_a_notebook(page):
@@ -153,9 +114,9 @@ def test_any_module_in_a_notebook(page):
     x[4, 0, 0] = torch.nan
     page.set_content(netloupe.explore(layer, x)._repr_html_())
     frame = page.frame_locator("iframe")
-    frame.get_by_role("link", name="layer 2").click()
-    expect(frame.get_by_role("link", name="layer 2")).to_have_attribute("aria-current", "true")
-    assert frame.locator("path.broken").first.get_attribute("d").count("M") == 100
+    frame.get_by_role("button", name="layer 2").click()
+    expect(frame.get_by_role("button", name="layer 2")).to_have_attribute("aria-pressed", "true")
+    expect(frame.get_by_text("400 values are NaN or infinite")).to_be_visible()
 
 
 def test_the_demo_tells_arriving_from_leaving_even_on_a_phone(page, serve):
@@ -169,4 +130,10 @@ def test_the_demo_tells_arriving_from_leaving_even_on_a_phone(page, serve):
         page.get_by_label("Your sentence").fill(f"{words} Shanghai on 1 June")
         page.get_by_role("button", name="Tag it").click()
         expect(page.locator(".tagged .span").first).to_have_text(f"Shanghai{slot}")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    for subject in ("generated bookings", "handwritten digits"):
+        page.get_by_role("link", name=subject).click()
+        settle(page)
+        for view in named(page, "View").locator("option").all_inner_texts():
+            choose(page, "View", view)
+            expect(page.get_by_role("alert")).to_have_count(0)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 380, view

@@ -1,0 +1,129 @@
+"""Each fault is planted in a model or its data, and healthy ones stay quiet."""
+
+import shutil
+
+import numpy as np
+import torch
+from PIL import Image
+from samples import write_shapes
+from torch import nn
+
+import netloupe
+from netloupe.training.compare import write_long_memory
+
+
+def kinds(findings):
+    return [finding.kind for finding in findings]
+
+
+def train(task, data, tmp_path, **settings):
+    return netloupe.train(task, data, out=tmp_path / "run", quiet=True, **settings)
+
+
+def test_healthy_runs_and_modules_are_quiet(image_run, tag_run):
+    torch.manual_seed(0)
+    assert image_run.findings() == tag_run.findings() == []
+    for kind in (nn.LSTM, nn.GRU, nn.RNN):
+        assert netloupe.explore(kind(4, 16, 2), torch.randn(60, 2, 4)).findings() == []
+
+
+def test_filters_that_a_relu_silences(image_run):
+    run = netloupe.load(image_run.path)
+    run.model.norm2.bias.data[3:9] = -100
+    with torch.no_grad():
+        (finding,) = [
+            f for f in run.explore(data=run._saved.origin.data).findings() if f.kind == "dead"
+        ]
+    assert finding.evidence.startswith("6 of the 16 filters of conv2 give the same value")
+    assert finding.link == {"view": "filters", "layer": "conv2", "channel": 3}
+
+
+class Functional(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.conv, self.hidden, self.last = nn.Conv2d(1, 8, 3), nn.Linear(128, 8), nn.Linear(8, 2)
+
+    def forward(self, x):
+        return self.last(self.hidden(self.conv(x).flatten(1)).relu())
+
+
+def test_dense_units_behind_a_functional_relu_and_filters_without_weights():
+    model, x = Functional(), torch.randn(32, 1, 6, 6)
+    assert netloupe.explore(model, x).findings() == []
+    model.hidden.bias.data[:4] = -100
+    assert "4 of the 8 units of hidden" in netloupe.explore(model, x).findings()[0].evidence
+    model.conv.weight.data[:2] = 0
+    assert (
+        "2 of the 8 filters of conv have no weights"
+        in netloupe.explore(model, x[:1]).findings()[0].evidence
+    )
+
+
+def test_dead_recurrent_units():
+    layer = nn.RNN(4, 16, 2, nonlinearity="relu")
+    layer.bias_ih_l1.data[:] = torch.tensor([1.0, -100]).repeat(8)
+    (finding,) = netloupe.explore(layer, torch.randn(60, 2, 4)).findings()
+    assert finding.evidence.startswith("8 of the 16 units")
+    assert (finding.link["pass"], finding.link["unit"]) == (1, 1)
+
+
+def test_gates_that_unscaled_inputs_saturate():
+    findings = netloupe.explore(nn.LSTM(4, 16), 1000 * torch.randn(60, 2, 4)).findings()
+    assert "saturated" in kinds(findings)
+
+
+def test_a_gradient_that_explodes_through_time():
+    torch.manual_seed(0)
+    layer = nn.RNN(4, 64)
+    nn.init.normal_(layer.weight_hh_l0, std=3 / 8)
+    assert kinds(netloupe.explore(layer, torch.randn(60, 1, 4)).findings()) == ["exploding"]
+
+
+def test_a_gradient_that_explodes_in_training(tmp_path):
+    settings = {"cell": "elman", "clip": 0, "learning_rate": 0.1, "size": 64, "epochs": 6}
+    run = train("tag", write_long_memory(tmp_path, 300), tmp_path, **settings)
+    assert any(f.kind == "exploding" and "clip=1" in f.advice for f in run.findings())
+
+
+def test_overfitting_on_noise(tmp_path):
+    rng = np.random.default_rng(0)
+    for i in range(120):
+        (folder := tmp_path / "data" / "abc"[i % 3]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rng.integers(0, 255, (8, 8), dtype=np.uint8)).save(folder / f"{i}.png")
+    run = train(
+        "classify",
+        tmp_path / "data",
+        tmp_path,
+        model="feedforward",
+        augment="none",
+        size=64,
+        epochs=15,
+    )
+    assert kinds(run.findings()) == ["overfitting"]
+
+
+def test_wrong_labels_and_repeated_examples_are_named(tmp_path, caplog):
+    data = tmp_path / "data"
+    write_shapes(data / "train", 40)
+    write_shapes(data / "valid", 15, seed=1)
+    (data / "valid/bar/3.png").rename(data / "valid/post/odd.png")
+    shutil.copy(data / "train/cross/7.png", data / "valid/cross/again.png")
+    run = train("classify", data, tmp_path, size=8, epochs=8)
+    assert "1 of the 46 validation images are in the training data" in caplog.text
+    labels, repeats = run.findings()
+    assert (
+        "1 of 166 images: valid/post/odd.png (is labelled post, and taken for bar)"
+        in labels.evidence
+    )
+    assert repeats.evidence.endswith(": valid/cross/again.png.")
+    private = run.explore()._subjects[0].shareable()
+    assert ".png" not in str(netloupe.explorer.findings.findings(private))
+
+
+def test_a_wrong_tag(tag_run, bookings, tmp_path):
+    word = "Oslo"
+    text = bookings.read_text().replace(f"{word}\tB-origin", f"{word}\tB-arrival_date", 1)
+    (tmp_path / "edited.conll").write_text("\n\n".join(s for s in text.split("\n\n") if word in s))
+    (finding,) = tag_run.explore(data=tmp_path / "edited.conll").findings()
+    assert f"“{word}” is labelled B-arrival_date, and taken for B-origin" in finding.evidence

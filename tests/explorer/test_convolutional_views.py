@@ -95,7 +95,7 @@ def test_the_arithmetic_equals_the_models_number(page, site):
     output = site.model.conv(site.stem)
     row, column = divmod(int(output[0, channel].argmax()), 12)
     if site.saved:
-        expect(page.get_by_text("of the 3 strongest units")).to_be_visible()
+        expect(page.get_by_text("3 of this layer's strongest units")).to_be_visible()
     else:
         row, column = 1, 7  # whose kernel meets the padding
         point(page, "The chosen map", (10, 12), row, column, click=True)

@@ -112,10 +112,7 @@ def test_wrong_labels_and_repeated_examples_are_named(tmp_path, caplog):
     run = train("classify", data, tmp_path, size=8, epochs=8)
     assert "1 of the 46 validation images are in the training data" in caplog.text
     labels, repeats = run.findings()
-    assert (
-        "1 of 166 images: valid/post/odd.png (is labelled post, and taken for bar)"
-        in labels.evidence
-    )
+    assert "1 of 166 images: valid/post/odd.png (labelled post, taken for bar)" in labels.evidence
     assert repeats.evidence.endswith(": valid/cross/again.png.")
     private = run.explore()._subjects[0].shareable()
     assert ".png" not in str(netloupe.explorer.findings.findings(private))
@@ -126,4 +123,4 @@ def test_a_wrong_tag(tag_run, bookings, tmp_path):
     text = bookings.read_text().replace(f"{word}\tB-origin", f"{word}\tB-arrival_date", 1)
     (tmp_path / "edited.conll").write_text("\n\n".join(s for s in text.split("\n\n") if word in s))
     (finding,) = tag_run.explore(data=tmp_path / "edited.conll").findings()
-    assert f"“{word}” is labelled B-arrival_date, and taken for B-origin" in finding.evidence
+    assert f"“{word}” labelled B-arrival_date, taken for B-origin" in finding.evidence

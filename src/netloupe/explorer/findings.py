@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -24,8 +25,10 @@ COST = 1e11  # multiply-adds that one check may spend on examples
 FEWEST_EXAMPLES, FEWEST_STEPS, MOST_CHECKED = 16, 50, 2000
 DEAD_SHARE = 0.25  # of a layer's channels
 SATURATED_SHARE = 0.9  # of a gate's values
-SPIKE = GROWTH = 100  # times the median norm in training; times the norm at the output's own step
-SURE, DOUBTED, TRUSTED = 0.8, 0.1, 0.95  # probabilities of an answer and a label; share right
+GROWTH = 100  # times the gradient's norm at the output's own step
+SPIKE, CLIPPED_SPIKES = 20, 0.05  # times the usual norm; the share of them that clipping excuses
+SURE, DOUBTED = 0.8, 0.1  # probabilities of an answer, and of a label
+TRUSTED, KNOWN = 0.85, 3  # a run's validation score; its sure, right answers for a label
 
 
 class Finding(NamedTuple):
@@ -138,24 +141,23 @@ def _growth(subject: Subject, name: str, found: Recurrence) -> Iterator[Finding]
 
 
 def _spikes(subject: RunSubject) -> Iterator[Finding]:
-    history = subject.run.history
+    history, clip = subject.run.history, subject.job.settings.clip
     norms, diverged = history["steps"]["gradient_norm"], history["ending"] == "diverged"
-    # A spike must also dwarf the first norm, as norms fall far once a task is learned.
-    jumps = [norm / (statistics.median(norms[:i]) or 1) for i, norm in enumerate(norms) if i]
-    peak = 1 + max(range(len(jumps)), key=jumps.__getitem__, default=-1)
-    if diverged or (peak and jumps[peak - 1] >= SPIKE and norms[peak] > 10 * norms[0]):
-        yield Finding(
-            "exploding",
-            "Exploding gradients",
-            "The loss or its gradient stopped being finite."
-            if diverged
-            else f"The gradient's norm reached {norms[peak]:.3g} in epoch "
-            f"{history['steps']['epoch'][peak]:.3g}, {jumps[peak - 1]:,.0f} times its median "
-            "until then.",
-            "Lower learning_rate"
-            + (", or clip." if subject.job.settings.clip else ", and set clip=1."),
-            {"view": "curves"},
+    # The first norm counts too, as the median falls far once a task is learned.
+    usual = [max(norms[0], statistics.median(norms[: i + 1])) for i in range(len(norms))]
+    spikes = [i for i, norm in enumerate(norms) if norm > SPIKE * usual[i]]
+    if diverged:
+        evidence = "The loss or its gradient stopped being finite."
+    elif len(spikes) > (CLIPPED_SPIKES * len(norms) if clip else 0):
+        peak = max(spikes, key=norms.__getitem__)
+        evidence = (
+            f"The gradient's norm leapt from about {usual[peak]:.3g} to {norms[peak]:.3g} in epoch "
+            f"{history['steps']['epoch'][peak]:.3g}."
         )
+    else:
+        return
+    advice = "Lower learning_rate" + (", or clip." if clip else ", and set clip=1.")
+    yield Finding("exploding", "Exploding gradients", evidence, advice, {"view": "curves"})
 
 
 def _overfitting(subject: RunSubject) -> Iterator[Finding]:
@@ -179,13 +181,13 @@ def _overfitting(subject: RunSubject) -> Iterator[Finding]:
 
 
 def _wrong_labels(subject: RunSubject) -> Iterator[Finding]:
-    """Sure answers that contradict their labels, if the model's sure answers are mostly right."""
+    """Sure answers that contradict their labels, from a model that is good enough to believe."""
+    if not subject.examples or subject.run.scores[subject.job.task.headline] < TRUSTED:
+        return
     most = _affordable(subject, MOST_CHECKED)
     picks = spread(len(subject.examples), most)
-    examples = [subject.examples[i] for i in picks]
-    examples += subject.training_sample(most) if examples else []
-    doubts, trust = _doubts(subject, examples) if examples else ({}, 0)
-    if doubts and trust >= TRUSTED:
+    examples = [subject.examples[i] for i in picks] + subject.training_sample(most)
+    if doubts := _doubts(subject, examples):
         worst = sorted(doubts, key=lambda i: doubts[i][0])
         held = [picks[i] for i in worst if i < len(picks)]
         cases = listing([f"{examples[i].source} ({doubts[i][1]})" for i in worst], 3, "; ")
@@ -199,31 +201,33 @@ def _wrong_labels(subject: RunSubject) -> Iterator[Finding]:
         )
 
 
-def _doubts(
-    subject: RunSubject, examples: list[Example]
-) -> tuple[dict[int, tuple[float, str]], float]:
-    """Each doubted label's probability and description, and how often a sure answer is right."""
-    doubts: dict[int, tuple[float, str]] = {}
-    data, sure_count, right = Encoded(subject.job, examples), 0, 0
+def _doubts(subject: RunSubject, examples: list[Example]) -> dict[int, tuple[float, str]]:
+    """Each doubted label's probability and description. One that the model never learned is not."""
+    data, found = Encoded(subject.job, examples), []
+    learned: Counter[int] = Counter()
     for indices, outputs in subject.job.outputs(data.inputs):
         labels = data.targets[indices][0].view(len(indices), -1)
         shares = subject.shares(outputs).view(*labels.shape, -1)
         own, best = shares.gather(2, labels.clamp(min=0)[..., None])[..., 0], shares.max(2)
         sure = (best.values >= SURE) & (labels != IGNORED)
-        sure_count, right = sure_count + int(sure.sum()), right + int((sure & (own >= SURE)).sum())
+        learned.update(labels[sure & (own >= SURE)].tolist())
         for row, step in (sure & (own <= DOUBTED)).nonzero().tolist():
-            i, pair = int(indices[row]), (int(labels[row, step]), int(best.indices[row, step]))
-            word = "".join(f"“{w}” " for w in (subject.tokens(examples[i].input) or [])[step:][:1])
-            told = "{}is labelled {}, and taken for {}".format(word, *map(subject.label, pair))
-            doubts[i] = min(doubts.get(i, (1.0, "")), (float(own[row, step]), told))
-    return doubts, right / max(1, sure_count)
+            pair = int(labels[row, step]), int(best.indices[row, step])
+            found.append((float(own[row, step]), int(indices[row]), step, pair))
+    doubts = {}
+    for share, i, step, pair in sorted(found, reverse=True):
+        if learned[pair[0]] >= KNOWN:
+            tokens, (label, answer) = subject.tokens(examples[i].input), map(subject.label, pair)
+            word = f"“{tokens[step]}” " if tokens else ""
+            doubts[i] = share, f"{word}labelled {label}, taken for {answer}"
+    return doubts
 
 
 def _repeats(subject: RunSubject) -> Iterator[Finding]:
     repeated, noun = subject.run.origin.repeated, subject.job.kind.noun
     if repeated:
         is_shown = subject.examples and subject.has_own_data
-        names = listing([subject.examples[i].source for i in repeated], 3) if is_shown else ""
+        names = listing([subject.examples[i].source for i in repeated], 3, "; ") if is_shown else ""
         yield Finding(
             "repeats",
             "Training examples in the validation part",

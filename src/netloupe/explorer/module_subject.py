@@ -92,7 +92,7 @@ class ModuleSubject(Subject):
         if "photo" not in params:
             return super().find(params)
         path, credit = photo(whole(params, "photo", len(PHOTOS)))
-        return self.decode(path), {"source": credit}
+        return self.decode(path), {"photo": params["photo"], "source": credit}
 
     def offers(self) -> list[tuple[dict[str, int], Any]]:
         photos = [{"photo": i} for i in range(len(PHOTOS) * bool(self._prepare))]

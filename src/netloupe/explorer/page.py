@@ -20,6 +20,7 @@ from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.saving import ROOM, Shelf, squeeze, stock
 from netloupe.explorer.subjects import Params, Subject, whole
 from netloupe.explorer.views import REQUESTS, RUN_REQUESTS, View, views_of
+from netloupe.probe import trace
 
 STATIC = Path(__file__).parent / "static"
 MARK = "<!doctype html>\n<!-- netloupe explorer -->"
@@ -103,7 +104,13 @@ class Explorer:
 
         scripts = {**modules(), "plotly": _plotly()}
         page = _shell({name: f"./static/{name}.js" for name in scripts})
-        serve(self.request, page, scripts, port, browser)
+        serve(self.request, self._warm_up, page, scripts, port, browser)
+
+    def _warm_up(self) -> None:
+        """Reads the examples, and leaves a trace's memory spare for the first new input."""
+        for name in ("about", "findings"):
+            self.request(name)
+        trace(self._subjects[0].model, *self._subjects[0].specimen({}).inputs)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page as one file that needs no server and no network."""
@@ -123,7 +130,7 @@ class Explorer:
         ):
             if not self._alone:
                 shelf.add("findings", {"subject": number})
-            stock(shelf, subject, number, views, ROOM / len(shared._subjects))
+            stock(shelf, subject, number, views, ROOM * (number + 1) / len(shared._subjects))
         scripts = {
             name: "data:text/javascript;base64," + base64.b64encode(path.read_bytes()).decode()
             for name, path in paths.items()
@@ -150,7 +157,7 @@ def _about(subject: Subject, views: dict[str, View]) -> dict[str, Any]:
         "parameters": sum(parameter.numel() for parameter in subject.model.parameters()),
         "recurrent": subject.recurrent_names,
         "examples": len(subject.examples),
-        "offers": [{"params": params, **subject.show(value)} for params, value in subject.offers()],
+        "offers": [{"params": name, **subject.preview(value)} for name, value in subject.offers()],
     }
 
 

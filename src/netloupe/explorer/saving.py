@@ -14,7 +14,7 @@ from netloupe.explorer.views import View
 from netloupe.explorer.views.plans import Wanted
 from netloupe.explorer.wire import pack
 
-ROOM = 12_000_000  # bytes of answers. With the scripts, a page is then under 15 MB
+ROOM = 12_300_000  # bytes of answers. With the scripts, a page is then under 15 MB
 MOST_INPUTS = 12
 
 
@@ -52,10 +52,10 @@ class Shelf:
 
 
 def stock(
-    shelf: Shelf, subject: Subject, number: int, views: Mapping[str, View], room: float
+    shelf: Shelf, subject: Subject, number: int, views: Mapping[str, View], limit: float
 ) -> None:
     """Saves the opening input's views, and then those of as many others as fit whole."""
-    limit, size = shelf.used + room, 0
+    size = 0
     inputs: list[Params] = [{}, *(params for params, _ in subject.offers())]
     if "mistakes" in views and subject.examples:
         worst = shelf.answer("mistakes", {"subject": number})["worst"]

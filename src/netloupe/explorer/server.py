@@ -7,7 +7,7 @@ import sys
 import threading
 import webbrowser
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,9 +25,8 @@ MOST_BYTES = 64 * 2**20  # in one request
 Answer = Callable[[str, Mapping[str, Any]], dict[str, Any]]
 
 
-def build_app(answer: Answer, page: str, scripts: Mapping[str, Path]) -> FastAPI:
-    # Each further thread would get its own heap and its own team of torch's workers.
-    app, worker = FastAPI(openapi_url=None), ThreadPoolExecutor(1)
+def build_app(answer: Answer, worker: Executor, page: str, scripts: Mapping[str, Path]) -> FastAPI:
+    app = FastAPI(openapi_url=None)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
 
     def refuse(status: int, message: str) -> Response:
@@ -79,20 +78,25 @@ def _listen(port: int | None) -> socket.socket:
 
 
 def serve(
-    answer: Answer, page: str, scripts: Mapping[str, Path], port: int | None, browser: bool
+    answer: Answer,
+    warm_up: Callable[[], None],
+    page: str,
+    scripts: Mapping[str, Path],
+    port: int | None,
+    browser: bool,
 ) -> None:
-    with _listen(port) as listener:
+    # Each further thread would get its own heap and its own team of torch's workers.
+    with _listen(port) as listener, ThreadPoolExecutor(1) as worker:
         # Without this, each small answer would wait for a delayed acknowledgement.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for name in ("about", "findings"):  # these read the examples, and the page must not wait
-            answer(name, {})
+        worker.submit(warm_up).result()
         address = f"http://{HOST}:{listener.getsockname()[1]}/"
         print(address, flush=True)
         print("The explorer is at that address. Press Ctrl-C to stop it.", file=sys.stderr)
         if browser:  # a text-mode browser would not return
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         config = uvicorn.Config(
-            build_app(answer, page, scripts), log_level="warning", lifespan="off"
+            build_app(answer, worker, page, scripts), log_level="warning", lifespan="off"
         )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])

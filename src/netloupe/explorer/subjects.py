@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from netloupe.data.examples import Example
-from netloupe.data.pictures import Pixels
+from netloupe.data.pictures import Pixels, data_url
 from netloupe.errors import UserError
 from netloupe.explorer.preprocessing import as_pixels
 from netloupe.probe.layers import Survey, survey
@@ -166,6 +166,14 @@ class Subject:
         picks = spread(len(self.examples), OFFERED)
         return [({"example": i}, self.examples[i].input) for i in picks]
 
+    def preview(self, value: Any) -> dict[str, Any]:
+        """As `show`, but small."""
+        if self.kind != "image":
+            return {"text": self.show(value)["text"][:200]}
+        pixels = self.pixels(self.batch([value])[0][0])
+        step = max(1, min(pixels.shape[:2]) // 64)
+        return {"image": data_url(pixels[::step, ::step], lossless=False)}
+
     def find(self, params: Params) -> tuple[Any, dict[str, Any]]:
         """The input that a request names: its own `text`, an `upload`, or an `example`."""
         if "text" in params and self.kind == "text":  # as a picture, a string would name a file
@@ -177,7 +185,7 @@ class Subject:
         if "example" not in params:
             return self.opening()
         value, truth, source, _ = self.examples[whole(params, "example", len(self.examples))]
-        return value, {"truth": truth, "source": source}
+        return value, {"example": params["example"], "truth": truth, "source": source}
 
     def upload(self, content: object) -> str:
         """Keeps a picture that is given in base64, and returns its name."""
@@ -243,10 +251,10 @@ def _recall(
     kept: OrderedDict[str, Result], key: str, most: int, make: Callable[[], Result]
 ) -> Result:
     if key not in kept:
+        if len(kept) == most:  # first, so that the new one can have its memory
+            kept.popitem(last=False)
         kept[key] = make()
     kept.move_to_end(key)
-    while len(kept) > most:
-        kept.popitem(last=False)
     return kept[key]
 
 

@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
 from netloupe.nn import paths
+from netloupe.nn.compiler import memory
 from netloupe.nn.definition import Cell
 from netloupe.nn.sequences import Call, Layout, Result, describe
 from netloupe.nn.wiring import Wiring, wire
@@ -228,9 +229,7 @@ class Recurrent(nn.Module):
             seen.append(watched)
         final = finals[0] if len(finals) == 1 else [torch.cat(s) for s in zip(*finals, strict=True)]
         values = {
-            name: torch.cat(
-                [_by_direction(layer[watch.index(name)], layout, ways) for layer in seen]
-            )
+            name: _join([_by_direction(layer[watch.index(name)], layout, ways) for layer in seen])
             for name in gates
         }
         if unbatched:
@@ -284,3 +283,10 @@ class Recurrent(nn.Module):
 def _by_direction(value: Tensor, layout: Layout, directions: int) -> Tensor:
     """From the input's layout to (directions, batch, time, width)."""
     return torch.unflatten(layout.time_first(value)[0], -1, (directions, -1)).permute(2, 1, 0, 3)
+
+
+def _join(layers: list[Tensor]) -> Tensor:
+    """Where nothing needs to follow the operation, into memory that is quick to fault in."""
+    if torch.is_grad_enabled() or paths.choose(layers[0], layers) is not paths.FUSED:
+        return torch.cat(layers)
+    return torch.cat(layers, out=memory.empty(sum(map(len, layers)), *layers[0].shape[1:]))

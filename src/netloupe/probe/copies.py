@@ -38,14 +38,20 @@ class Copier:
 
     def _copy(self, tensor: Tensor) -> Tensor:
         plain = tensor.is_cpu and tensor.is_floating_point() and tensor.layout is torch.strided
-        if not plain or tensor.is_nested or not SMALL <= tensor.nbytes <= BLOCK:
+        memory = self.lend(tensor.nbytes) if plain and not tensor.is_nested else None
+        if memory is None:
             return tensor.detach().clone()
-        if len(self._room) < tensor.nbytes:
-            self._room = _lease()
-        memory = torch.from_numpy(self._room[: tensor.nbytes]).view(tensor.dtype)
-        self._room = self._room[tensor.nbytes + -tensor.nbytes % 64 :]
         strides = torch.empty_like(tensor, device="meta").stride()
-        return memory.as_strided(tensor.shape, strides).copy_(tensor.detach())
+        return memory.view(tensor.dtype).as_strided(tensor.shape, strides).copy_(tensor.detach())
+
+    def lend(self, size: int) -> Tensor | None:
+        """So many bytes, unless they are too few to matter or too many for a block."""
+        if not SMALL <= size <= BLOCK:
+            return None
+        if len(self._room) < size:
+            self._room = _lease()
+        memory, self._room = self._room[:size], self._room[size + -size % 64 :]
+        return torch.from_numpy(memory)
 
 
 def _lease() -> NDArray[np.uint8]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from netloupe.nn.circuit import update_near_one
+from netloupe.nn.compiler.memory import lent_by
 from netloupe.nn.replica import RECURRENT
 from netloupe.probe.copies import Copier
 from netloupe.probe.replay import Replay, replay
@@ -41,7 +42,10 @@ def trace(model: nn.Module, *inputs: Any, **keywords: Any) -> dict[str, Seen]:
     copy = Copier()
 
     def record(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
-        inner = replay(name, module, args, kwargs, output) if isinstance(module, RECURRENT) else ()
+        inner: tuple[Any, ...] = ()
+        if isinstance(module, RECURRENT):
+            with lent_by(copy.lend):
+                inner = replay(name, module, args, kwargs, output)
         kept = copy(output) if isinstance(output, Tensor) else tree_map_only(Tensor, copy, output)
         seen[name] = Seen(module, kept, *inner)
 

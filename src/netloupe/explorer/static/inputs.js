@@ -26,7 +26,7 @@ function offers({ offers, index }, input) {
   const links = offers
     .filter(({ params }) => canAnswer("input", { subject: index, ...params }))
     .map(({ params, image, text }, i) => {
-      const current = image ? image === input?.image : text === input?.text;
+      const current = Object.entries(params).every(([key, value]) => input?.[key] === value);
       const picture = image && element("img", { src: image, alt: `Example ${i + 1}` });
       const options = { class: image ? "" : "pill", title: text, current };
       return link({ ...NO_INPUT, ...params }, options, picture || text);

@@ -74,8 +74,20 @@ export function extremes(values) {
 
 /** @param {Float32Array} values */
 export function variance(values) {
-  const mean = sum(values) / values.length;
-  return values.reduce((total, value) => total + (value - mean) ** 2, 0) / values.length || 0;
+  let [total, squares] = [0, 0];
+  for (let i = 0; i < values.length; i++) {
+    const offset = values[i] - values[0];
+    total += offset;
+    squares += offset * offset;
+  }
+  return squares / values.length - (total / values.length) ** 2 || 0;
+}
+
+/** How many values are NaN or infinite. @param {Float32Array} values */
+export function countBroken(values) {
+  let broken = 0;
+  for (let i = 0; i < values.length; i++) if (!Number.isFinite(values[i])) broken++;
+  return broken;
 }
 
 /** The channel whose map has most to show. @param {import("netloupe/request").Tensor} maps */

@@ -18,7 +18,7 @@ import { clamp, span } from "netloupe/numbers";
  * @property {(line: number) => void} [choose]
  */
 
-const STRETCH = 640; // pixels that are drawn together
+const STRETCH = 256; // pixels that are drawn together
 
 /** Pixels for each step, so that the longest token fits. @param {string[] | null} tokens @param {number} steps */
 export function pitchFor(tokens, steps) {

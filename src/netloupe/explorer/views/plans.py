@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -37,7 +38,8 @@ def each_layer(
     def plan(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
         found = subject.survey(specimen)
         main, convolutions = landmarks(found), maps.convolution_layers(found)
-        for name in layers(found):
+        main += list(convolutions)[:1]
+        for name in sorted(layers(found), key=lambda name: math.prod(found.layers[name].shape)):
             later = 0 if name in main else 1 if name in convolutions else 2
             yield Wanted(request, {"layer": name}, rank + later, of_input)
 
@@ -51,7 +53,7 @@ def landmarks(found: Survey) -> list[str]:
 def units(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
     for name, layer in maps.convolution_layers(subject.survey(specimen)).items():
         for place, unit in enumerate(maps.strongest_units(specimen, layer, SAVED_UNITS)):
-            yield Wanted("arithmetic", {"layer": name, "unit": unit}, 1 + 2 * bool(place))
+            yield Wanted("arithmetic", {"layer": name, "unit": unit}, 1 + bool(place))
 
 
 def likeliest(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:

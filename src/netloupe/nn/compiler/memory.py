@@ -4,6 +4,8 @@ import ctypes
 import math
 import mmap
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -21,13 +23,25 @@ def empty(*shape: int) -> Tensor:
     A large block comes fresh from the system on every call, and faulting it in by small pages
     can take longer than the kernel does, so it asks for huge ones.
     """
-    tensor = _FLOAT.new_empty(shape)
     size = 4 * math.prod(shape)
+    if (lender := getattr(_local, "lender", None)) and (lent := lender(size)) is not None:
+        return lent.view(torch.float32).view(shape)  # type: ignore[no-any-return]
+    tensor = _FLOAT.new_empty(shape)
     if size >= 2 * HUGE_PAGE and _ADVICE is not None:
         skipped = -tensor.data_ptr() % HUGE_PAGE
         start, length = tensor.data_ptr() + skipped, (size - skipped) // HUGE_PAGE * HUGE_PAGE
         ctypes.pythonapi.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), _ADVICE)
     return tensor
+
+
+@contextmanager
+def lent_by(lender: Callable[[int], Tensor | None] | None) -> Iterator[None]:
+    """Within this block, `empty` first asks the lender for its bytes."""
+    before, _local.lender = getattr(_local, "lender", None), lender
+    try:
+        yield
+    finally:
+        _local.lender = before
 
 
 def scratch(floats: int) -> Tensor:
@@ -36,7 +50,8 @@ def scratch(floats: int) -> Tensor:
     if kept is not None and floats <= kept.numel():
         return kept
     _local.scratch = kept = None
-    block = empty(floats)
+    with lent_by(None):
+        block = empty(floats)
     if 4 * floats <= MOST_KEPT:
         _local.scratch = block
     return block

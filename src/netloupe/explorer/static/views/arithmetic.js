@@ -16,7 +16,6 @@ import {
   range,
   ranking,
   runningSums,
-  several,
   shape,
   sum,
   term,
@@ -107,7 +106,7 @@ export async function render(context) {
     output.mark([cellAt(place)]);
     picture.show(layer, place);
     const where = `[${unit.join(",\u00a0")}]`;
-    const subset = `This file holds the exact arithmetic of the ${several(savedUnits(layer).length, "strongest unit")} of this layer. Any other ${NEEDS_PYTHON}`;
+    const subset = `This file holds the exact arithmetic of ${savedUnits(layer).length} of this layer's strongest units. Any other ${NEEDS_PYTHON}`;
     return [
       box(
         "beside",

@@ -5,7 +5,7 @@ import { panel } from "netloupe/controls";
 import { box, card, element, figure, fill, note } from "netloupe/dom";
 import { reading } from "netloupe/grid";
 import { live } from "netloupe/live";
-import { count, item, range, ranking, sum, variance } from "netloupe/numbers";
+import { count, countBroken, item, range, ranking, sum, variance } from "netloupe/numbers";
 import {
   equation,
   layerChooser,
@@ -33,6 +33,9 @@ const ORDERS = {
     (variance(values) || 1e-30),
   likeness: (values, chosen) => -sum(values.map((value, t) => (value - chosen[t]) ** 2)),
 };
+
+/** The last search of the examples, which holds for any input. @type {{key: string, found: Promise<any>} | undefined} */
+let searched;
 
 /** @param {Context} context */
 export async function render(context) {
@@ -145,11 +148,7 @@ function heatMaps(layer, gates, chosen, unit, sorting, pitch, pick) {
   const words = { ...tokenRow("The input", layer.tokens, pitch, colouring), about: title };
   const axis = timeline(layer.steps, pitch, [words, ...rows]);
   const pointers = gates.map((_, i) => axis.lanes[i + 1].appendChild(box("pointer")));
-  const broken = sum(
-    gates.map(({ values }) =>
-      values.data.reduce((n, value) => n + Number(!Number.isFinite(value)), 0),
-    ),
-  );
+  const broken = sum(gates.map(({ values }) => countBroken(values.data)));
   const missing = layer.gates.length - gates.length;
   return {
     nodes: [
@@ -187,7 +186,9 @@ async function firings({ askModel, canModel, subject }, layer, pass, gate, unit)
     return note("Name the data with --data to find the examples where a unit fires most.");
   if (!canModel("firing", params))
     return note(`Searching the examples for this gate ${NEEDS_PYTHON}`);
-  const { sequences, steps, values, shown, of } = await askModel("firing", params);
+  const key = JSON.stringify([subject.index, params]);
+  if (searched?.key !== key) searched = { key, found: askModel("firing", params) };
+  const { sequences, steps, values, shown, of } = await searched.found;
   const windows = item(values, unit);
   const scale = scaleFor(/** @type {any} */ (gate.range), windows.data);
   const around = (windows.shape[1] - 1) / 2;

@@ -6,7 +6,7 @@ import { box, card, element, figure, fill, note } from "netloupe/dom";
 import { cellAt, grid, reading } from "netloupe/grid";
 import { live } from "netloupe/live";
 import { areaOver, describeField, inputPicture, layerName, layerPicker } from "netloupe/network";
-import { extremes, item, mostVaried, range, ranking, shape } from "netloupe/numbers";
+import { countBroken, extremes, item, mostVaried, range, ranking, shape } from "netloupe/numbers";
 import { offline } from "netloupe/request";
 import { sheet } from "netloupe/sheet";
 import { get, go, set } from "netloupe/state";
@@ -143,7 +143,7 @@ function layerMaps(context, network, layer, values, order, scaling) {
     scaling === "shared"
       ? legend(shared, "shared in this layer")
       : legend(shared, "each map has its own scale", [shared.low < 0 ? "−" : "0", "+"]);
-  const broken = values.data.reduce((total, value) => total + Number(!Number.isFinite(value)), 0);
+  const broken = countBroken(values.data);
   return [
     box(
       "row spread",

@@ -275,6 +275,7 @@ function unrolled(
       });
       return cells;
     });
+    if (passes[1] && passes[0][encoded]) join(passes[1][0].fed, passes[0][encoded].state);
     below = tokens.map((_, t) => passes.flatMap((cells) => cells[t]?.fed ?? []));
   }
   y -= 58;

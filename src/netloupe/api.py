@@ -257,6 +257,11 @@ def explore(
             raise UserError("A run has its own preprocessing and classes. Leave those out.")
         if isinstance(source, Run):
             return [RunSubject(source._saved, input, data)]
+        if not isinstance(source, str | os.PathLike):
+            raise UserError(
+                "The first argument is a run, its folder, a model's name or an nn.Module, not "
+                f"{'a class' if isinstance(source, type) else type(source).__name__}."
+            )
         runs = [folder.load(path) for path in comparing.runs_in(Path(source)) or [Path(source)]]
         return [RunSubject(run, input, data, peers=runs * (len(runs) > 1)) for run in runs]
 
@@ -265,14 +270,8 @@ def explore(
             raise UserError("The lessons take no data and nothing to compare. Name a source too.")
         return Explorer([Lessons(input)])
     subjects = open_source(source, input, None if data is None else Path(data))
-    other = None if against is None else open_source(against)[0]
     for subject in subjects:
-        subject.against = other
         subject.beside = None if beside is None else subject.take(read_array(beside))
-        if other and (
-            not other.kind or (other.kind, other.classes) != (subject.kind, subject.classes)
-        ):
-            raise UserError(
-                f"{subject.name} and {other.name} must have the same kind of input and classes."
-            )
+        if against is not None:
+            subject.compare_with(lambda: open_source(against)[0])
     return Explorer(subjects)

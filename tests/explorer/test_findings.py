@@ -124,3 +124,16 @@ def test_a_wrong_tag(tag_run, bookings, tmp_path):
     (tmp_path / "edited.conll").write_text("\n\n".join(s for s in text.split("\n\n") if word in s))
     (finding,) = tag_run.explore(data=tmp_path / "edited.conll").findings()
     assert f"“{word}” labelled B-arrival_date, taken for B-origin" in finding.evidence
+
+
+def test_nan_is_named_where_it_begins_even_after_the_model_changes():
+    model, x = Functional(), torch.randn(2, 1, 6, 6)
+    explorer = netloupe.explore(model, x)
+    assert explorer.findings() == []
+    model.hidden.weight.data[0, 0] = torch.nan
+    assert [f.evidence for f in explorer.findings()] == [
+        "The first output to hold NaN is that of hidden."
+    ]
+    assert kinds(netloupe.explore(nn.GRU(1, 4), torch.full((9, 1), torch.nan)).findings()) == [
+        "nan"
+    ]

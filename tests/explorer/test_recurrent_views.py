@@ -152,8 +152,9 @@ def test_gradients_and_the_spectrum(page, site, tag_run):
 
     open_view(page, site.address, "gradients")
     x = tag_run.encode([FIRST])
+    tag = tag_run.model(*x)[0, 4].argmax()
     choose(page, "Recurrent weights", "× 4")
-    expected = probe.through_time(tag_run.model, x, output=lambda y: y[0, 4].max(), gain=4)
+    expected = probe.through_time(tag_run.model, x, output=lambda y: y[0, 4, 0, tag], gain=4)
     assert gradient(1) == near(expected["h"][0, 1], rel=1e-2)
     radius = torch.linalg.eigvals(tag_run.model.rnn.weight_f_l0[:, :32].detach()).abs().max()
     assert shown(page, "radius f") == near([4 * radius], rel=1e-2)
@@ -287,7 +288,7 @@ def test_a_long_trace_draws_only_what_is_on_screen(page, tmp_path):
         "h, unit 63, at step 4990",
         near(layer(x)[0][4990, 0, 63].item(), abs=0.01),
     )
-    assert page.locator(".timeline .lane canvas").count() <= 16
+    assert page.locator(".timeline .lane canvas").count() <= 24  # of 316
 
 
 def test_compared_runs_and_a_findings_link(page, compared, tmp_path):

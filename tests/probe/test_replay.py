@@ -215,3 +215,17 @@ def test_top_steps_finds_each_units_peaks():
             assert (found.sequences[unit, rank], found.steps[unit, rank]) == (sequence, at)
             assert found.values[unit, rank, 1] == peak
             assert found.values[unit, rank, 0].isnan() == (at == 0)
+
+
+@pytest.mark.parametrize("start", [0, 0.5])
+def test_separate_sequences_through_one_module_stay_apart(start):
+    class Twice(Looped):
+        def forward(self, x):
+            states = [torch.full((6,), start * 1.0)] * 2
+            for pair in x:
+                states = [self.cell(row, state) for row, state in zip(pair, states, strict=True)]
+
+    x = torch.randn(5, 2, 4)
+    found = probe.recurrences(netloupe.trace(Twice(nn.GRUCell(4, 6)), x))
+    assert list(found) == ["cell", "cell:2"]
+    assert found["cell:2"].inputs.equal(x[:, 1])

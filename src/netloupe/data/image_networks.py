@@ -26,7 +26,7 @@ def pretrained_side(name: str, own: float, count: int, given: Mapping[str, Any])
     config = timm_config(name)
     side: int = config["input_size"][-1]
     if not config["fixed_input_size"]:
-        if count < FEW and config["test_input_size"]:
+        if count < FEW and config.get("test_input_size"):
             side = config["test_input_size"][-1]
         return int(given.get("image_size", min(side, max(LEAST_SIDE, MOST_ENLARGEMENT * own))))
     if given.get("image_size", side) != side:

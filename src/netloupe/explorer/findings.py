@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from netloupe import probe
 from netloupe.data.examples import Example
@@ -40,11 +41,32 @@ class Finding(NamedTuple):
 
 
 def findings(subject: Subject) -> list[Finding]:
-    found = [*_dead_filters(subject), *_recurrent_faults(subject)]
+    found = list(_not_numbers(subject)) or [*_dead_filters(subject), *_recurrent_faults(subject)]
     if isinstance(subject, RunSubject):
         found += [*_spikes(subject), *_overfitting(subject), *_wrong_labels(subject)]
         found += _repeats(subject)
     return found
+
+
+def _not_numbers(subject: Subject) -> Iterator[Finding]:
+    """The other measures of a model mean nothing after this."""
+
+    def has_nan(value: Any) -> bool:
+        return any(isinstance(t, torch.Tensor) and t.isnan().any() for t in tree_leaves(value))
+
+    specimen = subject.specimen({})
+    if has_nan(specimen.inputs):
+        yield Finding("nan", "Not a number", "The input holds NaN.", "Fill or remove the gaps.", {})
+    elif (
+        name := next((n for n, c in specimen.seen.items() if has_nan(c.output)), None)
+    ) is not None:
+        yield Finding(
+            "nan",
+            "Not a number",
+            f"The first output to hold NaN is that of {name or 'the model'}.",
+            "Check its weights and what it is given. If it diverged, lower the learning rate.",
+            {"view": "", "layer": name},
+        )
 
 
 def _affordable(subject: Subject, most: int) -> int:

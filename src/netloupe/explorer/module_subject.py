@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,11 @@ from netloupe.errors import UserError, log
 from netloupe.explorer import preprocessing
 from netloupe.explorer.preprocessing import PHOTOS, Preprocessing, photo
 from netloupe.explorer.subjects import SAMPLE, Params, Specimen, Subject, spread, whole
-from netloupe.probe.running import as_inputs
+from netloupe.probe.running import as_inputs, first_tensor
+from netloupe.probe.verdict import as_rows, binary_scores, class_scores
 
 LISTED_CLASSES = 10
+_RESHAPING = "view", "_unsafe_view", "squeeze", "select", "detach", "clone"
 
 
 def is_picture(input: Any) -> bool:
@@ -50,23 +52,40 @@ class ModuleSubject(Subject):
         self._prepare = prepare or _guess_preprocessing(model, input)
         self.kind = "image" if self._prepare else None
         self._first = None if input is None else self.take(input)
+        self._named = _listed(classes)
         scores = self.specimen({}).scores  # a model that cannot run fails now, not on the page
-        if classes is not None and scores is not None and len(classes) == len(scores):
-            self.classes = [str(label) for label in classes]
+        if scores is not None and len(self._named) == len(scores):
+            self.classes = self._named
+
+    @cached_property
+    def _ends_in_sigmoid(self) -> bool:
+        is_shown = self.show(self.specimen({}).value)
+        done = [name for layer in self.usual.steps for name in layer.operations] if is_shown else []
+        return [name for name in done if name not in _RESHAPING][-1:] == ["sigmoid"]
+
+    def read_scores(self, output: Any, batch: int) -> Tensor | None:
+        """One output is a class's if it passes a sigmoid or has two names. Several sigmoids are
+        no softmax."""
+        rows = as_rows(output, batch)
+        if rows is not None and rows.shape[1] == 1:
+            is_binary = self._ends_in_sigmoid or len(self._named) == 2
+            return binary_scores(output, batch, self._ends_in_sigmoid) if is_binary else None
+        return None if rows is None or self._ends_in_sigmoid else class_scores(output, batch)
 
     def take(self, input: Any) -> Any:
         if is_picture(input):
             return self.decode(input)
         if isinstance(input, np.ndarray):
-            input = torch.from_numpy(input)
-            input = preprocessing.like_weights(input, self.model)
+            input = preprocessing.like_weights(torch.from_numpy(input.copy()), self.model)
+        if (first := first_tensor(input)) is not None and not first.numel():
+            raise UserError(f"The input is empty: its shape is {tuple(first.shape)}.")
         return as_inputs(input)
 
     def decode(self, input: Any) -> tuple[Tensor]:
         if self._prepare is None:
             raise UserError(
-                "To take pictures, this model needs `preprocess`: a function from a Pillow image "
-                "to the tensor that it takes."
+                "This model takes tensors, or a .npy file. For pictures it needs `preprocess`: a "
+                "function from a Pillow image to the tensor that it takes."
             )
         return (preprocessing.like_weights(self._prepare(input)[None], self.model),)
 
@@ -78,10 +97,12 @@ class ModuleSubject(Subject):
 
     def show(self, value: Any) -> dict[str, Any]:
         x = value[0] if value else None
-        if isinstance(x, Tensor) and x.dim() == 4 and x.numel():
-            channels_last = x.shape[1] > 4 and x.shape[3] in (1, 3)
-            return {"image": data_url(self.pixels(x[0].movedim(2, 0) if channels_last else x[0]))}
-        return {}
+        if not isinstance(x, Tensor) or x.dim() not in (4, 5):
+            return {}
+        planes = x[0] if x.dim() == 4 else x[0, :, x.shape[2] // 2]
+        if x.dim() == 4 and x.shape[1] > 4 and x.shape[2] > 4 and x.shape[3] in (1, 3):
+            planes = planes.movedim(2, 0)
+        return {"image": data_url(self.pixels(planes))} if min(planes.shape[1:]) > 1 else {}
 
     def opening(self) -> tuple[Any, dict[str, Any]]:
         if self._first is not None:
@@ -140,6 +161,15 @@ class ModuleSubject(Subject):
 
     def describe(self) -> dict[str, Any]:
         return {"noun": "images", "preprocessing": self._prepare and self._prepare.note}
+
+
+def _listed(classes: Any) -> list[str]:
+    """A list, or a mapping from numbers to names or from names to numbers."""
+    if isinstance(classes, Mapping):
+        is_by_number = all(str(key).isdecimal() for key in classes)
+        pairs = classes.items() if is_by_number else ((i, name) for name, i in classes.items())
+        classes = [name for _, name in sorted(pairs, key=lambda pair: int(pair[0]))]
+    return [] if classes is None else list(map(str, classes))
 
 
 def _guess_preprocessing(model: nn.Module, input: Any) -> Preprocessing | None:

@@ -63,8 +63,8 @@ class Explorer:
         self._views = list(map(views_of, subjects))
         if not self._views[0]:
             raise UserError(
-                "This model has no convolution and no recurrent layer to show. netloupe.trace "
-                "gives each module's output."
+                "This model gives no batch of feature maps and has no recurrent layer. If its "
+                "input has no batch axis, give x[None]. netloupe.trace gives each output."
             )
         if view is not None and view not in self._views[0]:
             raise UserError(
@@ -80,6 +80,7 @@ class Explorer:
 
     def findings(self) -> list[Finding]:
         """What looks wrong with the model or its data, as the opening page lists it."""
+        self._subjects[0].forget()
         return self.request("findings")["findings"]  # type: ignore[no-any-return]
 
     def request(self, name: str, params: Params | None = None) -> dict[str, Any]:

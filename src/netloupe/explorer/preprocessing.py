@@ -76,7 +76,7 @@ def fitted(model: nn.Module, channels: int, picture: Any) -> Preprocessing:
         except UserError as error:
             problems.append(error)
             continue
-        if output is None or output.shape[:1] in ((), (1,)):  # view(-1, n) hides a wrong size
+        if output is None or output.dim() < 2 or len(output) == 1:  # view(-1, n) hides a wrong size
             return plain(channels, *size)
     problem = problems[0] if problems else "The model's output is not a batch of one."
     raise UserError(
@@ -96,8 +96,10 @@ def as_pixels(x: Tensor, undo: Preprocessing | None = None) -> Pixels:
     x = x.detach().cpu()[:3]
     if x.dtype != torch.uint8:
         x = x.float().nan_to_num(0, 0, 0)
-        if undo and undo.mean and undo.deviation:
-            mean, deviation = (torch.tensor(v).view(-1, 1, 1) for v in (undo.mean, undo.deviation))
+        if undo and undo.mean is not None and undo.deviation is not None:
+            mean, deviation = (
+                torch.as_tensor(v).view(-1, 1, 1) for v in (undo.mean, undo.deviation)
+            )
             x = x * deviation + mean
         elif x.min() < 0 or x.max() > 1:
             x = (x - x.min()) / (x.max() - x.min()).clamp(min=1e-30)

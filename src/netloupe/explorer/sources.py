@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import ImageOps
+from PIL import Image, ImageOps
 from torch import nn
 
 from netloupe.data.files import run_script
 from netloupe.errors import UserError, log
 from netloupe.explorer.module_subject import ModuleSubject
-from netloupe.explorer.preprocessing import Preprocessing, picture_channels, plain
+from netloupe.explorer.preprocessing import Preprocessing, like_weights, picture_channels, plain
 from netloupe.explorer.subjects import Along, Params, Specimen, named
 from netloupe.nn import cells
 from netloupe.nn.pretrained import Pretrained, describe_timm, from_timm, from_torchvision
 from netloupe.probe import latch, recurrences, trace
+from netloupe.probe.running import run, untouched
 
 LIBRARIES = {"timm": from_timm, "torchvision": from_torchvision}
 
@@ -36,7 +37,7 @@ class Lessons(ModuleSubject):
     def along(self, params: Params, specimen: Specimen | None = None) -> Along:
         layer, x = latch(named(params, cells.BY_NAME))
         tokens = [f"{number:.1f}{' ★' * int(marked)}" for number, marked in x[:, 0].tolist()]
-        return Along(layer, (x,), recurrences(trace(layer, x))[""], tokens, None)
+        return Along(layer, (x,), recurrences(trace(layer, x))[""], tokens)
 
 
 def names_a_model(source: object) -> bool:
@@ -67,8 +68,12 @@ def open_model(
     channels = picture_channels(model) or 3
     if known is None and hasattr(model, "pretrained_cfg") and channels == 3:
         known = describe_timm(model)
-    prepare = preprocess and Preprocessing(preprocess, "Prepared by your function.", channels)
-    if known and not prepare:
+    steps = getattr(preprocess, "transforms", ())  # a torchvision Compose may normalise
+    undo = next(((s.mean, s.std) for s in steps if hasattr(s, "mean") and hasattr(s, "std")), ())
+    prepare = preprocess and Preprocessing(
+        preprocess, "Prepared by your function.", channels, *undo
+    )
+    if known and not prepare and _runs_on(model, known.preprocess(Image.new("RGB", (8, 8)))):
         note = "Resized, cropped and normalised as its weights expect."
         prepare = Preprocessing(known.preprocess, note, channels, known.mean, known.deviation)
     labels = known.classes if known and classes is None else classes
@@ -79,6 +84,16 @@ def open_model(
         )
     subject.examples  # noqa: B018 - data that was asked for must fail now, not on the page
     return subject
+
+
+def _runs_on(model: nn.Module, x: torch.Tensor) -> bool:
+    """A timm model may have been made for another size than its record says."""
+    try:
+        with untouched(model):
+            run(model, [like_weights(x[None], model)])
+    except UserError:
+        return False
+    return True
 
 
 def read_array(input: Any) -> Any:

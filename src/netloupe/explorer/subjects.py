@@ -38,7 +38,7 @@ class Specimen:
         self, subject: Subject, value: Any, facts: dict[str, Any], opens: bool = False
     ) -> None:
         self.model, self.value, self.facts, self.opens = subject.model, value, facts, opens
-        self.inputs = subject.batch([value])
+        self.inputs, self._read = subject.batch([value]), subject.read_scores
 
     @property
     def x(self) -> Tensor:
@@ -53,7 +53,22 @@ class Specimen:
     @cached_property
     def scores(self) -> Tensor | None:
         """One for each class, if the model is a classifier."""
-        scores = class_scores(self.seen[""].output) if "" in self.seen else None
+        output = self.seen[""].output if "" in self.seen else None
+        if not (replayed := [call for call in self.seen.values() if call.replay]):
+            scores = self._read(
+                output,
+                len(first)
+                if (first := first_tensor(self.inputs)) is not None and first.dim()
+                else 1,
+            )
+            return None if scores is None else scores[0].cpu()
+        # An output for each step is no answer, and nor is one whose row cannot be matched.
+        batch = next(iter(replayed[0].gates.values())).shape[1]
+        packs = [call.replay.given.input for call in replayed if call.replay]
+        is_sorted = batch > 1 and any(getattr(p, "sorted_indices", 0) is None for p in packs)
+        if is_sorted or self.seen[""].replay or getattr(first_tensor(output), "ndim", 0) != 2:
+            return None
+        scores = self._read(output, batch)
         return None if scores is None else scores[0].cpu()
 
     @cached_property
@@ -68,7 +83,8 @@ class Along(NamedTuple):
     inputs: tuple[Any, ...]
     found: Recurrence
     tokens: list[str] | None  # for each step
-    answers: list[str] | None  # the model's, for each step or for the whole
+    answers: list[int] | None = None  # the model's likeliest class
+    each_step: bool = False  # whether there is an answer for each step, or one for the whole
 
 
 class Subject:
@@ -80,10 +96,15 @@ class Subject:
     classes: Sequence[str] | None = None
     against: Subject | None = None  # a second model to compare with
     beside: Any = None  # a second value to compare with
-    no_examples = "Name a folder of examples with --data to see this."
+    no_examples = "Name a folder of examples with --data, or with data= in Python."
 
     def __init__(self) -> None:
         self._uploads: OrderedDict[str, Any] = OrderedDict()
+        self.forget()
+
+    def forget(self) -> None:
+        """Drops what the model has computed, as it may have been trained further."""
+        self.__dict__.pop("recurrent_sample", None)
         self._specimens: OrderedDict[str, Specimen] = OrderedDict()
         self._surveys: OrderedDict[str, Survey] = OrderedDict()
         self._results: dict[Hashable, Any] = {}
@@ -94,6 +115,23 @@ class Subject:
 
     def decode(self, input: Any) -> Any:
         raise NotImplementedError
+
+    def compare_with(self, open_other: Callable[[], Subject]) -> None:
+        if self.kind is None:
+            raise UserError(
+                "A second model needs one that takes texts, or pictures by `preprocess`."
+            )
+        self.against = other = open_other()
+        ours, theirs = (
+            (s.kind, s.classes, getattr(s.specimen({}).scores, "shape", 0)) for s in (self, other)
+        )
+        if ours != theirs:
+            raise UserError(
+                f"{self.name} and {other.name} must have the same kind of input and classes."
+            )
+
+    def read_scores(self, output: Any, batch: int) -> Tensor | None:
+        return class_scores(output, batch)
 
     def take(self, input: Any) -> Any:
         """The value of an input that the user gives in Python or on the command line."""
@@ -139,10 +177,11 @@ class Subject:
     def along(self, params: Params, specimen: Specimen | None = None) -> Along:
         specimen = specimen or self.specimen(params)
         found, shares = named(params, specimen.recurrences), self.step_shares(specimen)
-        if shares is None and specimen.scores is not None and specimen.seen[""].replay is None:
-            shares = specimen.scores[None]
-        answers = None if shares is None else list(map(self.label, shares.argmax(1).tolist()))
-        return Along(self.model, specimen.inputs, found, self.tokens(specimen.value), answers)
+        along = Along(self.model, specimen.inputs, found, self.tokens(specimen.value))
+        if shares is not None:
+            return along._replace(answers=shares.argmax(1).tolist(), each_step=True)
+        scores = specimen.scores
+        return along if scores is None else along._replace(answers=[int(scores.argmax())])
 
     @cached_property
     def recurrent_sample(self) -> dict[str, dict[int, Recurrence]]:
@@ -244,7 +283,11 @@ class Subject:
         return result
 
     def label(self, index: int) -> str:
-        return self.classes[index] if self.classes else f"class {index}"
+        return (
+            self.classes[index]
+            if self.classes
+            else f"{'output' if self.recurrent_names else 'class'} {index}"
+        )
 
 
 def _recall(

@@ -58,7 +58,7 @@ def recurrent_matrices(layer: Recurrent, index: int) -> dict[str, Tensor]:
     `index` counts layers and directions, as the first axis of a state does.
     """
     wiring, weights = layer.wired(index)
-    new = [layer.cell.values[name] for name in layer.cell.states]
+    new = [wiring.cell.values[name] for name in wiring.cell.states]
 
     @cache
     def is_old(value: Value) -> bool:
@@ -66,7 +66,7 @@ def recurrent_matrices(layer: Recurrent, index: int) -> dict[str, Tensor]:
         return value.op == "state" or (is_elementwise and any(map(is_old, value.args)))
 
     blocks: dict[str, Tensor] = {}
-    for linear in (value for value in layer.cell.graph if value.op == "linear"):
+    for linear in (value for value in wiring.cell.graph if value.op == "linear"):
         for position, arg in enumerate(linear.args):
             if is_old(arg):
                 parameter, row, column = wiring.matrices[linear.name, position]
@@ -79,7 +79,7 @@ def recurrent_matrices(layer: Recurrent, index: int) -> dict[str, Tensor]:
 def biases(layer: Recurrent, index: int) -> dict[str, Tensor]:
     """By the name of each `linear`, a view of its bias, or of the first of torch's two."""
     wiring, weights = layer.wired(index)
-    linears = [v for v in layer.cell.graph if v.op == "linear" and wiring.vectors.get(v.name)]
+    linears = [v for v in wiring.cell.graph if v.op == "linear" and wiring.vectors.get(v.name)]
     pieces = [wiring.vectors[linear.name][0] for linear in linears]
     return {
         linear.name: weights[parameter][row : row + wiring.widths[linear]]

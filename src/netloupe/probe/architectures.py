@@ -40,7 +40,7 @@ def architecture(model: nn.Module, x: Any) -> Architecture:
 
 def summarise(found: Survey) -> Architecture:
     maps = [layer for layer in found.steps if layer.map_dims and not _is_summary(layer)]
-    last = maps[-1] if maps and not unknown_operation(maps[-1]) else None
+    last = maps[-1] if maps and maps[-1].axes and not unknown_operation(maps[-1]) else None
     stages = {layer.map_shape[1:]: layer.map_shape for layer in maps}
     return Architecture(
         max((layer.depth for layer in found.layers.values()), default=0),
@@ -55,7 +55,7 @@ def summarise(found: Survey) -> Architecture:
 
 def _is_summary(layer: Layer) -> bool:
     """Maps of a single position, as after global pooling."""
-    return all(axis.length == 1 for axis in layer.axes)
+    return max(layer.map_shape[1:]) == 1
 
 
 @cache

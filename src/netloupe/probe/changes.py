@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from netloupe.errors import UserError
 from netloupe.probe.running import untouched
-from netloupe.probe.verdict import classify
+from netloupe.probe.verdict import Reader, class_scores, classify
 
 CHANGES = ("shift", "scale", "rotate")
 
@@ -33,12 +33,14 @@ def transform(pictures: Tensor, change: str, amount: float) -> Tensor:
     return (moved if pictures.is_floating_point() else moved.round()).to(pictures.dtype)
 
 
-def invariance(model: nn.Module, x: Tensor, change: str, amounts: Sequence[float]) -> Tensor:
+def invariance(
+    model: nn.Module, x: Tensor, change: str, amounts: Sequence[float], read: Reader = class_scores
+) -> Tensor:
     """(amounts, batch, classes) probabilities, for the batch `x` changed by each amount."""
     together = max(1, 2**19 // x.numel())  # small pictures share a pass
     rows = []
     with untouched(model):
         for start in range(0, len(amounts), together):
             batch = torch.cat([transform(x, change, a) for a in amounts[start : start + together]])
-            rows.append(classify(model, batch).softmax(1).cpu())
+            rows.append(classify(model, batch, read).softmax(1).cpu())
     return torch.cat(rows).view(len(amounts), len(x), -1)

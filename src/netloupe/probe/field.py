@@ -96,6 +96,8 @@ def effective_field(
     input's channels, and scaled to a peak of one.
     """
     layer = layer if isinstance(layer, Layer) else find_maps(model, x, layer)
+    if not has_gradient(x):
+        raise UserError(f"An input of {x.dtype} has no gradient to measure a field by.")
     x = x.detach().to(x.dtype if x.is_floating_point() else torch.float32, copy=True)
     totals = []
 
@@ -114,6 +116,11 @@ def effective_field(
         (gradient,) = torch.autograd.grad(totals[0], x, materialize_grads=True)
     strength = gradient.abs().mean((0, 1))
     return strength / strength.max().clamp(min=1e-30)
+
+
+def has_gradient(x: Tensor) -> bool:
+    """Bytes are pixels, but other whole numbers name things."""
+    return x.is_floating_point() or x.dtype == torch.uint8
 
 
 def find_maps(model: nn.Module, x: Tensor, name: str) -> Layer:

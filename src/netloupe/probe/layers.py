@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -31,16 +31,15 @@ class Layer:
     sources: tuple[str, ...]  # the layers that feed it, or none if the input does
     operations: tuple[str, ...]  # since those. With none, it only hands on its source's output
     leaf: int = 0  # which tensor of the module's output this describes
+    grid: tuple[int, ...] = ()  # the positions that the last convolution or pooling gave
 
     @property
     def map_dims(self) -> tuple[int, ...]:
         """The dimensions that are positions, if the output is a batch of feature maps."""
         dims = tuple(a.dim for a in self.axes if a.dim and a.length == self.shape[a.dim])
-        if len(self.shape) != 2 + len(self.axes):
-            return ()
-        if any(axis.unknown for axis in self.axes):
-            return tuple(range(2, len(self.shape)))
-        return dims if len(set(dims)) == len(self.axes) else ()
+        if len(self.shape) == 2 + len(self.axes) and not any(axis.unknown for axis in self.axes):
+            return dims if len(set(dims)) == len(self.axes) else ()
+        return tuple(range(2, len(self.shape))) if self.shape[2:] == self.grid else ()
 
     @property
     def map_shape(self) -> tuple[int, ...]:
@@ -75,6 +74,7 @@ class _Flow:
     sources: dict[str, None] = field(default_factory=dict)
     operations: dict[str, None] = field(default_factory=dict)
     time: int = 0
+    grid: tuple[int, ...] = ()
 
 
 def _tensors(value: Any) -> list[Tensor]:
@@ -125,11 +125,16 @@ class _Walk(Observer):
             is_statistic = rule is rules.normalisation and index
             axes = (rules.unknown if is_statistic else rule)(operation)
             self.slid.update(key for key, axis in axes.items() if axis.slid)
-            self.flows[result] = _Flow(axes, depth, sources, operations, self.time)
+            slides = rule in (rules.convolution, rules.pooling)
+            grid = (
+                tuple(result.shape[2:])
+                if slides
+                else max((f for _, f in flows), key=lambda f: f.depth).grid
+            )
+            self.flows[result] = flow = _Flow(axes, depth, sources, operations, self.time, grid)
             if any(result is tensor for tensor in written) and self._mixes(name, operands):
                 # Other views of this memory have changed too, in a way that is not followed.
-                axes = rules.unknown(operation)
-                write = _Flow(axes, depth, sources, operations, self.time)
+                write = replace(flow, axes=rules.unknown(operation))
                 self.overwritten[result.untyped_storage()] = write
         return output
 
@@ -145,7 +150,7 @@ class _Walk(Observer):
             if flow := self.flow(tensor):
                 self.calls.append((name, module, leaf, tuple(tensor.shape), flow))
                 if flow.operations:
-                    self.flows[tensor] = _Flow(flow.axes, flow.depth, {name: None}, {}, flow.time)
+                    self.flows[tensor] = replace(flow, sources={name: None}, operations={})
                 return
 
 
@@ -156,7 +161,9 @@ def survey(model: nn.Module, *inputs: Any, **keywords: Any) -> Survey:
     if first is None:
         raise UserError("The model's input holds no tensor to follow.")
     for tensor in _tensors((inputs, keywords)):
-        walk.flows[tensor] = _Flow(ax.of_input(tensor.shape) if tensor is first else {})
+        walk.flows[tensor] = _Flow(
+            ax.of_input(tensor.shape) if tensor is first else {}, grid=tuple(tensor.shape[2:])
+        )
     with untouched(model), watching(model, walk.leave, walk.inside.append), walk:
         run(model, inputs, keywords)
     spatial = sorted(walk.slid) or list(range(2, first.dim()))
@@ -170,6 +177,7 @@ def survey(model: nn.Module, *inputs: Any, **keywords: Any) -> Survey:
             tuple(flow.sources),
             tuple(flow.operations),
             leaf,
+            flow.grid,
         )
         for name, module, leaf, shape, flow in walk.calls
         if flow.axes

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from netloupe.nn.equations import Value
 from netloupe.nn.loop import Step
 from netloupe.nn.sequences import describe
 from netloupe.probe.tracing import Seen
+
+MOST_STREAMS = 8  # sequences that may take turns through one module
 
 
 @dataclass(frozen=True)
@@ -40,31 +43,54 @@ class Recurrence:
         states = {}
         for number, name in enumerate(cell.states):
             old = self.gates[name][index, before]
-            for step, given in self.starts.items():
-                old[steps == (len(self.inputs) - 1 if is_backward else step)] = given[number][index]
+            for first, given in self.starts.items():
+                old[steps == (len(self.inputs) - 1 if is_backward else first)] = given[number][
+                    index
+                ]
             is_reset = self.resets[before] & (before > steps) if is_backward else self.resets[steps]
             states[name] = old.masked_fill(is_reset[:, None].to(old.device), 0)
         with torch.no_grad():
-            known = Step(*self.layer.wired(index), x[None].to(old), None).evaluate(0, states)
-        return {value: found.expand(len(steps), -1) for value, found in known.items()}
+            step = Step(*self.layer.wired(index), x[None].to(old), None)
+            known = step.evaluate(0, states)
+        # Equal cells share one wiring, whose values may be another copy's.
+        twins = zip(cell.graph, step.cell.graph, strict=True)
+        return {value: known[twin].expand(len(steps), -1) for value, twin in twins}
 
 
 def recurrences(seen: Mapping[str, Seen], row: int = 0) -> dict[str, Recurrence]:
     """From a trace, those of one row of the batch, without padding.
 
     A module that is called a step at a time, as a `Cell` form is, gives one recurrence under the
-    name of its first call. A call without a state begins another.
+    name of its first call. A call from zeros, or from the first one's state, begins another.
     """
-    chains: dict[str, list[Recurrence]] = {}
-    latest: dict[int, str] = {}
+    chains: dict[int, list[list[Recurrence]]] = defaultdict(list)  # of each module, latest last
+    begun = []
     for name, call in seen.items():
         if call.replay is None or row >= next(iter(call.gates.values())).shape[1]:
             continue
-        goes_on = call.replay.given.state is not None and not call.replay.layer.bidirectional
-        if not goes_on or id(call.module) not in latest:
-            latest[id(call.module)] = name
-        chains.setdefault(latest[id(call.module)], []).append(_of_call(name, call, row))
-    return {name: _joined(chain) for name, chain in chains.items()}
+        link, own = _of_call(name, call, row), chains[id(call.module)]
+        if (place := _continued(own, link)) is None:
+            begun.append(chain := [link])
+        else:
+            (chain := own.pop(place)).append(link)
+        own.append(chain)
+    return {chain[0].calls[0]: _joined(chain) for chain in begun}
+
+
+def _continued(chains: list[list[Recurrence]], link: Recurrence) -> int | None:
+    """The chain that ended in the link's first state; else the latest, which the model changed."""
+    start = link.starts[0]
+
+    def matches(states: Iterable[Tensor]) -> bool:
+        return all(a.allclose(b, 1e-4, 1e-6) for a, b in zip(start, states, strict=True))
+
+    if link.layer.bidirectional or not chains or not any(state.any() for state in start):
+        return None
+    for place in range(len(chains))[: -MOST_STREAMS - 1 : -1]:
+        last = chains[place][-1]
+        if len(last.inputs) and matches(last.gates[s][:, -1] for s in last.layer.cell.states):
+            return place
+    return None if matches(chains[-1][0].starts[0]) else len(chains) - 1
 
 
 def _of_call(name: str, call: Seen, row: int) -> Recurrence:

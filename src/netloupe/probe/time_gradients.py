@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_map_only
 from netloupe.errors import UserError
 from netloupe.nn import Recurrent
 from netloupe.nn.loop import run_loop
-from netloupe.nn.replica import recurrent_matrices, replica
+from netloupe.nn.replica import RECURRENT, recurrent_matrices, replica
 from netloupe.probe.recurrence import Recurrence, recurrences
 from netloupe.probe.replay import arguments, as_returned
 from netloupe.probe.running import (
@@ -27,6 +27,8 @@ from netloupe.probe.running import (
     watching,
 )
 from netloupe.probe.tracing import trace
+
+NO_GRADIENT = "The model passes no gradient from that output to this layer."
 
 
 def find_recurrence(model: nn.Module, x: Any, name: str | None) -> Recurrence:
@@ -57,6 +59,8 @@ def through_time(
     """
     found = layer if isinstance(layer, Recurrence) else find_recurrence(model, x, layer)
     steps, cell = len(found.inputs), found.layer.cell
+    if not -steps <= step < steps or not 0 <= (unit or 0) < found.layer.output_size:
+        raise UserError(f"This layer has {steps} steps and {found.layer.output_size} outputs.")
     states: dict[int, list[dict[str, Tensor]]] = defaultdict(list)  # by pass, in the order of time
     stepwise = _altered(found.layer, gain)
 
@@ -72,7 +76,8 @@ def through_time(
         stepwise.executor = execute
         given = tree_map_only(Tensor, _precise, arguments(module, args, kwargs))
         dtype = getattr(first_tensor(real), "dtype", None)
-        result = as_returned(module, given.through(stepwise))
+        with torch.enable_grad():  # the model may keep a frozen layer under no_grad
+            result = as_returned(module, given.through(stepwise))
         return tree_map_only(Tensor, lambda t: t.to(dtype) if t.is_floating_point() else t, result)
 
     with untouched(model, gradients=True):
@@ -85,9 +90,14 @@ def through_time(
         else:
             chosen = output(result)
         if not chosen.requires_grad:
-            raise UserError("The model passes no gradient from that output to this layer.")
+            raise UserError(NO_GRADIENT)
         wanted = [values[name] for name in cell.states for one in passes for values in one]
-        gradients = torch.autograd.grad(chosen, wanted, materialize_grads=True)
+        found_any = torch.autograd.grad(chosen, wanted, allow_unused=True)
+        if all(gradient is None for gradient in found_any):
+            raise UserError(NO_GRADIENT)
+        gradients = [
+            torch.zeros_like(w) if g is None else g for g, w in zip(found_any, wanted, strict=True)
+        ]
     norms = torch.stack([_norm(gradient[0]) for gradient in gradients]).cpu()
     return dict(zip(cell.states, norms.view(len(cell.states), len(passes), steps), strict=True))
 
@@ -117,7 +127,11 @@ def spectrum(module: nn.Module, index: int = 0) -> dict[str, Tensor]:
 
     One that is not square has none, and gives its singular values, as real numbers.
     """
+    if not isinstance(module, RECURRENT):
+        raise UserError(f"Give a recurrent layer of the model, not a {type(module).__name__}.")
     layer = replica(module, lambda weight: weight.detach().cpu().float().nan_to_num(0, 0, 0))
+    if not 0 <= index < layer.passes:
+        raise UserError(f"There is no pass {index}. There are {layer.passes}, counted from 0.")
     return {
         name: (torch.linalg.eigvals if len(m) == m.shape[1] else torch.linalg.svdvals)(m)
         for name, m in recurrent_matrices(layer, index).items()

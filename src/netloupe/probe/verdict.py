@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -13,32 +13,52 @@ from netloupe.probe.field import find_maps
 from netloupe.probe.layers import Layer
 from netloupe.probe.running import first_tensor, own_copy, run, untouched, watching
 
+Reader = Callable[[Any, int], Tensor | None]
+"""From a model's output for a batch of some size to its (batch, classes) scores, if it has any."""
 
-def class_scores(output: Any) -> Tensor | None:
-    """A model's output as (batch, classes) scores before the softmax, if it has that form.
 
-    Rows that are already probabilities give their logarithms.
-    """
-    scores = first_tensor(output)
-    if scores is None or scores.dim() < 2 or scores.shape[2:].numel() != 1:
+def as_rows(output: Any, batch: int) -> Tensor | None:
+    """The output as (batch, width), if it is one vector for each item. It may be squeezed."""
+    rows = first_tensor(output)
+    if rows is not None and rows.dim() < 2 and (batch == 1 or rows.shape == (batch,)):
+        return rows.view(batch, -1)
+    is_flat = rows is not None and rows.dim() > 1 and rows.shape[2:].numel() == 1
+    return rows.flatten(1) if rows is not None and is_flat and len(rows) == batch else None
+
+
+def class_scores(output: Any, batch: int) -> Tensor | None:
+    """The scores before the softmax. Rows that are already probabilities give their logarithms."""
+    rows = as_rows(output, batch)
+    if rows is None or rows.shape[1] < 2 or not rows.is_floating_point():
         return None
-    scores = scores.flatten(1).float()
-    if scores.shape[1] == 1:
-        return None
-    if (scores >= 0).all() and ((scores.sum(1) - 1).abs() < 1e-3).all():
+    scores, margin = rows.float(), max(1e-3, 2 * torch.finfo(rows.dtype).eps)
+    if (scores >= 0).all() and ((scores.sum(1) - 1).abs() < margin).all():
         return scores.clamp(min=1e-38).log()
     return scores
 
 
-def classify(model: nn.Module, x: Tensor) -> Tensor:
-    scores = class_scores(run(model, [own_copy(x)]))
+def binary_scores(output: Any, batch: int, squashed: bool) -> Tensor | None:
+    """A single logit, or if `squashed` its sigmoid, as the scores of "no" and "yes"."""
+    rows = as_rows(output, batch)
+    if rows is None or rows.shape[1] != 1:
+        return None
+    logits = rows.float().logit(1e-7) if squashed else rows.float()
+    return torch.cat([-logits, logits], 1) / 2
+
+
+def classify(model: nn.Module, x: Tensor, read: Reader) -> Tensor:
+    scores = read(run(model, [own_copy(x)]), len(x))
     if scores is None:
         raise UserError("This needs a classifier: a model whose output is (batch, classes).")
     return scores
 
 
 def grad_cam(
-    model: nn.Module, x: Tensor, layers: Sequence[str | Layer], target: int | None = None
+    model: nn.Module,
+    x: Tensor,
+    layers: Sequence[str | Layer],
+    target: int | None = None,
+    read: Reader = class_scores,
 ) -> dict[str, Tensor]:
     """For each layer, a map of the evidence for a class in the batch's first item.
 
@@ -56,7 +76,7 @@ def grad_cam(
 
     with untouched(model, gradients=True):
         with watching(model, tap):
-            scores = classify(model, x[:1])[0]
+            scores = classify(model, x[:1], read)[0]
         score = scores[int(scores.argmax()) if target is None else target]
         if not score.requires_grad or not kept:
             raise UserError("The model passes no gradient from its output to its feature maps.")
@@ -77,7 +97,9 @@ class Evidence(NamedTuple):
     bias: float
 
 
-def evidence(model: nn.Module, x: Tensor, target: int) -> Evidence | None:
+def evidence(
+    model: nn.Module, x: Tensor, target: int, read: Reader = class_scores
+) -> Evidence | None:
     """What the last dense layer reads, and how it weighs that for a class.
 
     None if the scores, or the probabilities, do not come straight from such a layer.
@@ -89,7 +111,7 @@ def evidence(model: nn.Module, x: Tensor, target: int) -> Evidence | None:
             calls.append((name, module, args[0][0].clone(), output[0].clone()))
 
     with untouched(model), watching(model, record):
-        shares = classify(model, x[:1])[0].softmax(0)
+        shares = classify(model, x[:1], read)[0].softmax(0)
         for name, dense, features, scores in reversed(calls):
             if scores.shape == shares.shape and scores.float().softmax(0).allclose(
                 shares, 1e-3, 1e-6

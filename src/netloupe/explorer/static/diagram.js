@@ -292,7 +292,7 @@ export function diagram(definition) {
     "svg",
     {
       class: "diagram",
-      viewBox: `-28 0 ${right + 62} ${bottom + 26}`,
+      viewBox: `-28 0 ${right + 44 + 9 * Math.max(2, ...ends.map(({ name }) => name.length))} ${bottom + 26}`,
       role: "img",
       style: `max-width: ${1.15 * right + 70}px; min-width: ${0.62 * right}px`,
     },
@@ -300,7 +300,9 @@ export function diagram(definition) {
     wires.flatMap((wire, i) => drawWire(wire, paths[i])),
     junctions.map(pixel).map(([cx, cy]) => svg("circle", { class: "join", cx, cy, r: 5 })),
     drawn.map((part) => part?.group),
-    ends.map(({ name, point }) => label("end", pixel(point)[0] + 16, pixel(point)[1] + 5, name)),
+    ends.map(({ name, point }) =>
+      label("end last", pixel(point)[0] + 6, pixel(point)[1] + 5, name),
+    ),
   );
   picture.ariaLabel = `Diagram of ${definition.cell}`;
   return {

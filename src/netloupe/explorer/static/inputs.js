@@ -18,7 +18,7 @@ export function chosenInput() {
 /** @param {Subject} subject @param {any} input */
 export function inputBar(subject, input) {
   if (subject.kind === "text") return sentenceBar(subject, input);
-  return subject.kind === "image" && pictureBar(subject, input);
+  return (subject.kind === "image" || !!input?.image) && pictureBar(subject, input);
 }
 
 /** @param {Subject} subject @param {any} input */
@@ -76,7 +76,7 @@ function pictureBar(subject, input) {
   }
   /** @param {FileList | null | undefined} files */
   function send(files) {
-    if (!files?.length || offline) return;
+    if (!files?.length || offline || !subject.kind) return;
     busy(upload(files[0]).catch((error) => fill(problem, failure(error))));
   }
   const chooser = element("input", { type: "file", accept: "image/*" });
@@ -90,7 +90,14 @@ function pictureBar(subject, input) {
   const origin = input?.generated ? "A generated pattern: this page has no example" : input?.source;
   const own = offline
     ? note(`Your own picture ${NEEDS_PYTHON}`)
-    : element("label", { class: "button", title: "Or drop or paste one" }, "Use your own", chooser);
+    : !subject.kind
+      ? note("To use your own picture, give the model a preprocess function.")
+      : element(
+          "label",
+          { class: "button", title: "Or drop or paste one" },
+          "Use your own",
+          chooser,
+        );
   return box(
     "card input",
     box(

@@ -29,7 +29,7 @@ import { get } from "netloupe/state";
  * @property {string} unknown the operation that hides its field
  */
 
-/** @typedef {{layers: Layer[], size: number[], signal: import("netloupe/request").Tensor | null}} Network */
+/** @typedef {{layers: Layer[], size: number[], differentiable: boolean, signal: import("netloupe/request").Tensor | null}} Network */
 
 /** A model that is one layer has no name for it. @param {string} name */
 export const layerName = (name) => name || "the model";
@@ -55,7 +55,8 @@ export function layerPicker(controls, layers, suitable, isHeld, depth = 0) {
   const offered = suitable.filter(isHeld);
   if (!offered.length) throw new Error(`This view of this input ${NEEDS_PYTHON}`);
   const places = new Map(layers.map((layer, i) => [layer.name, i]));
-  const placeOf = (/** @type {string | null} */ name) => places.get(name ?? "") ?? -1;
+  const placeOf = (/** @type {string | null} */ name) =>
+    name === null ? -1 : (places.get(name) ?? -1);
   const initial = () => {
     const before = offered.filter(({ name }) => placeOf(name) <= placeOf(get("layer")));
     const rest = offered.slice(Math.floor(depth * offered.length));
@@ -178,7 +179,7 @@ function networkMap(layers, offered, places, choose) {
  * @param {(place: import("netloupe/grid").Place | null) => void} [point]
  */
 export function inputPicture({ image }, { size, signal }, point) {
-  const plane = signal?.shape ?? [1, ...size].slice(-2);
+  const plane = signal?.shape ?? [1, 1, ...size].slice(-2);
   const values = signal && { data: signal.data, scale: fittedScale(signal.data) };
   const shown = grid({
     label: "The input",

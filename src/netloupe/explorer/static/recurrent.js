@@ -40,6 +40,7 @@ import { range } from "netloupe/numbers";
  * @property {number} steps
  * @property {string[] | null} tokens
  * @property {string[] | null} answers
+ * @property {boolean} each_step whether it has an answer for each
  */
 
 /** @typedef {Definition & Steps} Sequence */

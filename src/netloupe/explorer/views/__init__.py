@@ -69,6 +69,7 @@ def _teaches_pictures(subject: Subject) -> bool:
 def _classifies_pictures(subject: Subject) -> bool:
     specimen = subject.specimen({})
     shown = "image" in subject.show(specimen.value) and len(specimen.inputs) == 1
+    shown = shown and specimen.x.dim() == 4
     return shown and specimen.scores is not None
 
 

@@ -37,7 +37,11 @@ def why(subject: Subject, params: Params) -> dict[str, Any]:
     scores, found, top = _scores(specimen), subject.survey(specimen), likeliest(specimen)
     target = whole(params, "target", len(scores), top[0])
     layers = landmarks(found)
-    cams = probe.grad_cam(subject.model, specimen.x, layers, target) if layers else {}
+    cams = (
+        probe.grad_cam(subject.model, specimen.x, layers, target, subject.read_scores)
+        if layers
+        else {}
+    )
     shares, listed = scores.softmax(0), list(dict.fromkeys([*top, target]))
     return {
         "target": target,
@@ -45,7 +49,7 @@ def why(subject: Subject, params: Params) -> dict[str, Any]:
             {"layer": name, "values": Coarse(as_planes(cam[None]))} for name, cam in cams.items()
         ],
         "last": layers[-1].map_shape if layers else None,
-        "evidence": probe.evidence(subject.model, specimen.x, target),
+        "evidence": probe.evidence(subject.model, specimen.x, target, subject.read_scores),
         "scores": scores,
         "listed": [
             {"index": i, "label": subject.label(i), "probability": float(shares[i])} for i in listed
@@ -106,7 +110,7 @@ def _shares(
         if change == "shift":
             amounts = [amount * own.shape[-1] / x.shape[-1] for amount in amounts]
         x = own
-    return probe.invariance(rival.model, x, change, amounts)
+    return probe.invariance(rival.model, x, change, amounts, rival.read_scores)
 
 
 def _accuracy(subject: Subject, rival: Subject, change: str) -> dict[str, Any]:

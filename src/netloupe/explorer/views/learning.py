@@ -46,10 +46,12 @@ def gradients(subject: Subject, params: Params) -> dict[str, Any]:
         )
     step = whole(params, "step", len(found.inputs))
     if params.get("output") == "answer" and along.answers:
+        answer = along.answers[step if along.each_step else 0]
 
         def output(result: Any) -> torch.Tensor:
-            scores = first_tensor(result)[0]  # type: ignore[index]
-            return (scores[step].mean(0) if along.tokens else scores).max()
+            if along.each_step:
+                return result[0, step, :, answer].mean()  # type: ignore[no-any-return]
+            return subject.read_scores(result, len(first_tensor(result)))[0, answer]  # type: ignore[index, arg-type]
 
     unit = whole(params, "unit", found.layer.output_size) if "unit" in params else None
     options = {"step": step, "unit": unit, "gain": _among(params, "gain", GAINS)}

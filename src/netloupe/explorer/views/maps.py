@@ -11,7 +11,7 @@ from netloupe import probe
 from netloupe.errors import UserError
 from netloupe.explorer.subjects import Params, Specimen, Subject, named, spread
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse
-from netloupe.probe.field import field_of, unknown_operation
+from netloupe.probe.field import field_of, has_gradient, unknown_operation
 from netloupe.probe.layers import Layer, Survey
 from netloupe.probe.products import CONVOLUTIONS
 from netloupe.probe.running import first_tensor
@@ -52,6 +52,7 @@ def network(subject: Subject, params: Params) -> dict[str, Any]:
         "layers": [_describe(layer, found.input_shape) for layer in found.steps],
         "size": found.input_shape,
         "signal": x[0] if x is not None and is_signal else None,
+        "differentiable": len(specimen.inputs) == 1 and x is not None and has_gradient(x),
         "glimpses": [_glimpse(specimen, layer) for layer in landmarks(found)],
     }
 
@@ -65,6 +66,8 @@ def _glimpse(specimen: Specimen, layer: Layer) -> dict[str, Any]:
 
 def _describe(layer: Layer, input_shape: tuple[int, ...]) -> dict[str, Any]:
     module, unknown = layer.module, unknown_operation(layer)
+    if layer.map_dims and len(layer.map_dims) != len(layer.axes):
+        unknown = unknown or "a change in the number of axes"
     is_plain = not isinstance(module, nn.Identity) and not any(module.children())
     is_convolution = isinstance(module, CONVOLUTIONS) and bool(layer.map_dims)
     done = " ".join(layer.operations)

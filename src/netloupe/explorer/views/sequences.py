@@ -62,7 +62,8 @@ def sequence(subject: Subject, params: Params) -> dict[str, Any]:
         "parameters": sum(getattr(layer, name).numel() for name in layer.weight_names),
         "steps": len(along.found.inputs),
         "tokens": along.tokens,
-        "answers": along.answers,
+        "answers": along.answers and list(map(subject.label, along.answers)),
+        "each_step": along.each_step,
         "deviation": along.found.deviation,
     }
 

@@ -86,7 +86,11 @@ export async function render(context) {
   const body = live(() => {
     const stack = current();
     return [
-      box("halves", box("stack", editor(stack, side(), change)), box("stack", drawings(stack))),
+      box(
+        "halves wide",
+        box("stack", editor(stack, side(), change)),
+        box("stack", drawings(stack)),
+      ),
     ];
   });
   const current = () => {
@@ -278,7 +282,7 @@ function cone(stack, layers) {
 async function measured(context, network) {
   const suitable = network.layers.filter((layer) => layer.maps && layer.field);
   const isHeld = (/** @type {Layer} */ { name }) => context.can("effective", { layer: name });
-  if (!suitable.some(isHeld)) return [];
+  if (!network.differentiable || !suitable.some(isHeld)) return [];
   const body = live(async () => {
     const layer = picker.current();
     const field = /** @type {import("netloupe/network").Field} */ (layer.field);

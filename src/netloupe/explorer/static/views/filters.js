@@ -38,11 +38,16 @@ export async function render(context) {
   const body = live(async () => {
     const layer = picker.current();
     const params = { layer: layer.name };
-    const searching = new Error(`Searching ${count(context.subject.examples)} examples…`);
+    const { examples } = context.subject;
+    const searching = new Error(
+      examples
+        ? `Searching ${count(examples)} examples…`
+        : "Name some pictures with --data to see the patches that excite it most.",
+    );
     const [filters, maps, patches] = await Promise.all([
       context.askModel("filters", params),
       context.can("maps", params) ? context.ask("maps", params) : null,
-      gallery
+      gallery?.length
         ? context.askModel("patches", params).catch((error) => ({ error }))
         : { error: searching },
     ]);

@@ -44,7 +44,7 @@ async function inModel(context) {
     const axis = timeline(layer.steps, pitch, rows, (t) => isWhole() || step.choose(t));
     axis.node.classList.add("slim");
     axis.mark(step());
-    const answer = layer.answers?.[layer.tokens ? step() : 0];
+    const answer = layer.answers?.[layer.each_step ? step() : 0];
     const chosen =
       output() === "answer"
         ? `the score of ${answer}`
@@ -63,7 +63,14 @@ async function inModel(context) {
   });
   const controls = panel(body.refresh);
   const chooser = await layerChooser(context, controls);
-  const unit = () => clamp(Number(get("unit")) | 0, 0, chooser.layer().hidden_size - 1);
+  const unit = () => {
+    const { gates, output } = chooser.layer();
+    return clamp(
+      Number(get("unit")) | 0,
+      0,
+      (gates.find(({ name }) => name === output)?.width ?? 1) - 1,
+    );
+  };
   /** @param {string} output @param {number} step @param {number} gain */
   const params = (output, step, gain) => ({
     layer: chooser.layer().name,
@@ -81,7 +88,7 @@ async function inModel(context) {
     name: (name) =>
       ({ answer: "the model's answer", units: "all units" })[name] ?? `unit ${unit()}`,
   });
-  const isWhole = () => output() === "answer" && !chooser.layer().tokens;
+  const isWhole = () => output() === "answer" && !chooser.layer().each_step;
   const step = controls.slider("t", "At step", {
     values: () =>
       span(isWhole() ? last() : 0, last()).filter((t) => can("gradients", params(output(), t, 1))),
@@ -172,6 +179,7 @@ function logRow(layer, states, pass, pitch) {
 
 /** @param {{name: string, singular: boolean, points: Tensor}[]} matrices @param {number} gain */
 function eigenvalues(matrices, gain) {
+  if (!matrices.length) return note("No matrix multiplies this cell's old state.");
   const clouds = matrices.map(({ points }) =>
     range(points.shape[0]).map((i) => [...item(points, i).data].map((part) => part * gain)),
   );

@@ -160,7 +160,11 @@ function compared({ name, remembers, tokens, columns, states, answers, shifts, a
         ` of the ${same.length} shared words differently.`,
         !remembers && " It has no memory, so it cannot tell two uses of a word apart.",
       ]
-    : apart !== null && ["The outputs lie ", result("apart", number(apart)), " apart."];
+    : apart !== null && [
+        "Over the whole batch, the outputs lie ",
+        result("apart", number(apart)),
+        " apart.",
+      ];
   const { node } = timeline(columns.length, pitch, rows);
   node.classList.add("medium");
   return [element("h3", {}, name), element("p", {}, verdict), node];

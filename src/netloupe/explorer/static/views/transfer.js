@@ -9,10 +9,22 @@ import { go, NO_INPUT } from "netloupe/state";
 
 /** @typedef {{points: import("netloupe/request").Tensor, width: number, separation: number | null}} Projection */
 
+const LEAD =
+  "Each point is one example's output at a layer, averaged over positions and projected on its " +
+  "first two principal components. Where a network already parts classes that it was never " +
+  "trained on, a new last layer is all that they need.";
 const [WIDTH, HEIGHT, EDGE] = [720, 520, 24];
 
 /** @param {import("netloupe/main").Context} context */
-export async function render({ askModel, canModel, has }) {
+export async function render({ askModel, canModel, has, subject }) {
+  if (!subject.examples)
+    return [
+      card(
+        "Transfer learning",
+        LEAD,
+        note("This needs examples: name a folder of them with --data, or with data= in Python."),
+      ),
+    ];
   const [found, gallery] = await Promise.all([askModel("transfer"), askModel("gallery")]);
   /** @type {{layers: string[], networks: Record<string, Projection[]>, classes: string[], chance: number | null}} */
   const { layers, networks, classes, chance } = found;
@@ -136,10 +148,6 @@ export async function render({ askModel, canModel, has }) {
       name,
     ),
   );
-  const lead =
-    "Each point is one example's output at a layer, averaged over positions and projected on its " +
-    "first two principal components. Where a network already parts classes that it was never " +
-    "trained on, a new last layer is all that they need.";
   const aligned =
     titles.length > 1
       ? " A ring marks where the source network puts an example, and its line leads to where fine-tuning moved it."
@@ -147,7 +155,7 @@ export async function render({ askModel, canModel, has }) {
   return [
     card(
       "Transfer learning",
-      lead,
+      LEAD,
       controls.node,
       box("halves wide", box("stack", plot, box("keys", keys)), scores),
       note(

@@ -75,19 +75,21 @@ export async function render(context) {
         can("gate", params) ? (await ask("gate", params)).values : null,
       ),
     );
-    const tokens = range(Math.min(MOST_STEPS, layer.steps)).map(
+    const first = design.shape === "many to one" ? Math.max(0, layer.steps - MOST_STEPS) : 0;
+    const tokens = span(first, Math.min(first + MOST_STEPS, layer.steps) - 1).map(
       (t) => layer.tokens?.[t] ?? `step ${t}`,
     );
     const sampled =
       layer.steps > MOST_STEPS
-        ? ` These are the first ${MOST_STEPS} of ${count(layer.steps)} steps.`
+        ? ` These are the ${first ? "last" : "first"} ${MOST_STEPS} of ${count(layer.steps)} steps.`
         : "";
-    const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares.`;
+    const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares.${layer.each_step ? " The tags are each step's likeliest, before decoding." : ""}`;
     return [
       ...unrolled(
         design,
         { tokens, answers: layer.answers?.map((tag) => tag.replace(/^[BI]-(?=.)/, "")) ?? [] },
         states,
+        first,
       ),
       note(about + sampled),
     ];
@@ -100,7 +102,7 @@ export async function render(context) {
   );
   /** @returns {Design} */
   function own() {
-    const { answers, tokens, cell, layers, directions } = chooser.layer();
+    const { answers, each_step, cell, layers, directions } = chooser.layer();
     const coding =
       subject.kind === "text" || !subject.parameters
         ? subject.settings?.one_hot
@@ -108,7 +110,7 @@ export async function render(context) {
           : "embedded"
         : "features";
     return {
-      shape: answers && !tokens ? "many to one" : "tagging",
+      shape: answers && !each_step ? "many to one" : "tagging",
       coding,
       feedback: cell === "jordan" ? "output" : "state",
       layers,
@@ -167,6 +169,7 @@ function unrolled(
   { shape, coding, feedback, layers, directions },
   { tokens, answers },
   states = [],
+  first = 0,
 ) {
   const encoded = shape === "encoder and decoder" ? tokens.length - answers.length : tokens.length;
   const rise = feedback === "output" ? 100 : 62;
@@ -239,7 +242,7 @@ function unrolled(
           values &&
           scale &&
           range(Math.min(SHOWN_UNITS, values.shape[0])).map((unit) =>
-            cssColour(scale, item(values, unit).data[t]),
+            cssColour(scale, item(values, unit).data[first + t]),
           );
         const state = add(
           t,

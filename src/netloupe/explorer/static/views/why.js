@@ -97,7 +97,7 @@ const HEAT = (peak) => ({
 /** @param {any} found @param {string} label */
 function denseLayer({ evidence, last, scores, target }, label) {
   if (!evidence)
-    return note("The scores do not come straight from a dense layer, so its sum is not shown.");
+    return note("The scores do not come straight from a dense layer with a unit for each class.");
   /** @type {Float32Array[]} */
   const [features, weights] = [evidence.features.data, evidence.weights.data];
   const products = Array.from(features, (feature, i) => feature * weights[i]);

@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/netloupe demo $(ARGS)
 
+# Two processes share the cores, so torch's idle threads must sleep and not spin.
 test: setup
-	$(BIN)/pytest $(ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 setup: .venv/.installed-dev
 

@@ -16,7 +16,7 @@ from netloupe.data.examples import Example, decode_all
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell
 from netloupe.settings import parse
-from netloupe.tasks.jobs import Job, find_pair
+from netloupe.tasks.jobs import Job, pair_for
 from netloupe.training import compare as comparing
 from netloupe.training import folder
 from netloupe.training.budget import Clock
@@ -212,7 +212,7 @@ def compare(
     if data is None:
         cells = cells or (() if models else comparing.MEMORY_CELLS)
         settings = {**comparing.MEMORY_SETTINGS, **settings}
-    runs = comparing.variants(find_pair(task or "tag"), cells, models, settings)
+    runs = comparing.variants(pair_for(task or "tag", Path(data or "")), cells, models, settings)
     path = folder.choose_folder(
         Path(out) if out else None, Path(data or "long-memory"), "-compared"
     )

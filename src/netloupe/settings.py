@@ -32,11 +32,12 @@ class Settings:
     seed: int = _setting(0, "seeds the split, the weights and the batches", 0, 2**32 - 1)
 
     size: int = _setting(32, "hidden units, or filters in the first convolution", 1, 4096)
-    layers: int = _setting(1, "stacked recurrent or dense layers", 1, 16)
+    layers: int = _setting(1, "stacked recurrent, 1-D convolutional or dense layers", 1, 16)
     direction: str = _choice("which way a sequence is read", "both", "forward")
     forget_bias: float = _setting(
         0.0, "starts a forget or update gate this far toward keeping the state", 0, 20
     )
+    tokens: str = _choice("what a text to classify is cut into", "words", "characters")
     one_hot: bool = _setting(False, "give words as one-hot vectors, not embeddings")
     embedding: int = _setting(128, "width of a word's embedding", 1, 4096)
     spelling: bool = _setting(True, "also embed each word's shape, start and end")

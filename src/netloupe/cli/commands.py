@@ -37,9 +37,9 @@ Valid = Annotated[
     Path | None, Option(metavar="DATA", help="Default: DATA's own part, or one held out.")
 ]
 Columns = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="The words' column, counted from 1.")
+    list[str] | None, Option(metavar="COLUMN", help="The texts' column, by name or from 1.")
 ]
-Target = Annotated[str | None, Option(metavar="COLUMN", help="The tags' column.")]
+Target = Annotated[str | None, Option(metavar="COLUMN", help="The labels' column.")]
 Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the data.")]
 Seed = Annotated[
     int | None, Option(metavar="S", help="With --epochs, a seed repeats a run exactly.")
@@ -73,7 +73,7 @@ def _pairs(settings: list[str] | None) -> dict[str, str]:
 def train(
     task: Annotated[
         str,
-        Argument(metavar="TASK", help="classify (class folders of images) or tag (tagged words)."),
+        Argument(metavar="TASK", help="classify (images or texts) or tag (tagged words)."),
     ],
     data: Annotated[
         Path, Argument(metavar="DATA", help="Your files. A part named test is never opened.")
@@ -173,7 +173,7 @@ def predict(
     data: Annotated[
         Path | None,
         Option(
-            "--from", metavar="DATA", help="A folder of images, or a file with a text on each line."
+            "--from", metavar="DATA", help="A folder, a table, or a file with a text on each line."
         ),
     ] = None,
     as_json: Json = False,

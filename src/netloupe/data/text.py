@@ -6,11 +6,11 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -61,6 +61,13 @@ class Text:
     spellings: list[str] = field(default_factory=list)
     cased: bool = True  # if training had no capitals, those of a new text say nothing
 
+    @staticmethod
+    def fold(word: str) -> str:
+        return fold(word)
+
+    def cut(self, text: str) -> list[Span]:
+        return tokenise(text, self.knows)
+
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {word: i for i, word in enumerate(self.words, start=OTHER + 1)}
@@ -71,7 +78,7 @@ class Text:
         return {entry: i for i, entry in enumerate(self.spellings, start=first)}
 
     def knows(self, word: str) -> bool:
-        return fold(word) in self._numbers
+        return self.fold(word) in self._numbers
 
     def read(self, sentence: Sentence) -> list[int]:
         """Which words the model reads: all but punctuation that its training never had.
@@ -95,7 +102,7 @@ class Text:
     def decode(self, input: Any) -> Sentence:
         """Raw text, or a list of words that are already cut."""
         if isinstance(input, str):
-            spans = tokenise(input, self.knows)
+            spans = self.cut(input)
             sentence = Sentence(input, [input[start:end] for start, end in spans], spans)
         elif isinstance(input, list | tuple) and all(isinstance(word, str) for word in input):
             starts = accumulate((len(word) + 1 for word in input), initial=0)
@@ -108,7 +115,7 @@ class Text:
         if len(spans) > LONGEST:
             raise UserError(
                 f"The text that starts {sentence.text[:30]!r} has {len(spans):,} words, and the "
-                f"limit is {LONGEST:,}. Split it into sentences."
+                f"limit is {LONGEST:,}. Split it."
             )
         return sentence
 
@@ -116,7 +123,7 @@ class Text:
         return False
 
     def fingerprint(self, value: Sentence) -> bytes:
-        return " ".join(map(fold, value.words)).encode(errors="replace")
+        return " ".join(map(self.fold, value.words)).encode(errors="replace")
 
     def defaults(self, values: Sequence[Sentence], given: Mapping[str, Any]) -> dict[str, Any]:
         words = max(1, sum(len(sentence.words) for sentence in values))
@@ -134,17 +141,19 @@ class Text:
             "epochs": max(3, enough, min(30, 1_500_000 // words)),
         }
 
-    def fit(self, values: Sequence[Sentence], settings: Settings) -> Text:
+    def fit(self, values: Sequence[Sentence], settings: Settings) -> Self:
         seen = Counter(word for sentence in values for word in sentence.words)
         words: Counter[str] = Counter()
         spellings: Counter[str] = Counter()
         for word, count in seen.items():
-            words[fold(word)] += count
+            words[self.fold(word)] += count
             if settings.spelling and not settings.one_hot:
                 spellings.update(spelling(word))
         kept = dict(words.most_common(MOST_ONE_HOT_WORDS if settings.one_hot else MOST_WORDS))
         shared = [entry for entry, count in spellings.most_common(MOST_WORDS) if count > 1]
-        return Text(list(kept), list(kept.values()), shared, any(w != w.lower() for w in seen))
+        cased = any(word != word.lower() for word in seen)
+        counts = list(kept.values())
+        return replace(self, words=list(kept), counts=counts, spellings=shared, cased=cased)
 
     def encode(self, values: Sequence[Sentence]) -> Rows:
         @cache
@@ -152,7 +161,7 @@ class Text:
             entries = spelling(word if self.cased else word.lower()) if self.spellings else ()
             others = enumerate(entries, start=1 + len(self.words))
             spelled = [self._spelling_numbers.get(entry, other) for other, entry in others]
-            return [self._numbers.get(fold(word), OTHER), *spelled]
+            return [self._numbers.get(self.fold(word), OTHER), *spelled]
 
         return Ragged([[features(s.words[i]) for i in self.read(s)] for s in values], features(""))
 

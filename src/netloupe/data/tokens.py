@@ -46,3 +46,8 @@ def _open(match: regex.Match[str], known: Callable[[str], bool]) -> Iterator[Spa
             yield from [(start + part.start(), start + part.end()) for part in parts]
             return
     yield start, end
+
+
+def characters(text: str) -> list[Span]:
+    """Each letter with its accents, and each run of spaces between them."""
+    return [match.span() for match in regex.finditer(r"(?<=\S)\s+(?=\S)|(?=\S)\X", text)]

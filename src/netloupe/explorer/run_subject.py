@@ -72,8 +72,9 @@ class RunSubject(Subject):
         return (task.log_scores(outputs) if isinstance(task, Tag) else outputs).softmax(-1)
 
     def step_shares(self, specimen: Specimen) -> Tensor | None:
-        tokens = self.tokens(specimen.value)
-        return None if tokens is None else self.shares(specimen.seen[""].output)[0, : len(tokens)]
+        if not isinstance(self.job.task, Tag):
+            return None
+        return self.shares(specimen.seen[""].output)[0, : len(self.tokens(specimen.value) or [])]
 
     def training_sample(self, most: int) -> list[Example]:
         """Some of the examples that it was trained on, if they are still there."""
@@ -141,6 +142,7 @@ class RunSubject(Subject):
         job = self.job
         return {
             "network": job.title,
+            "task": job.task.name,
             "noun": job.kind.noun,
             "settings": self.run.settings,
             "headline": job.task.headline,

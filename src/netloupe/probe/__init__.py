@@ -12,6 +12,7 @@ from netloupe.probe.lessons import convolve, pool, sharing
 from netloupe.probe.pairs import align, differences
 from netloupe.probe.products import arithmetic
 from netloupe.probe.projection import embeddings, project, separation
+from netloupe.probe.reading import word_by_word
 from netloupe.probe.recurrence import recurrences, top_steps
 from netloupe.probe.surface import descend, loss_slice
 from netloupe.probe.time_gradients import spectrum, through_time
@@ -53,4 +54,5 @@ __all__ = [
     "top_steps",
     "trace",
     "transform",
+    "word_by_word",
 ]

@@ -16,9 +16,32 @@ from netloupe.data.examples import Batch, Example, Kind, Rows, Stacked
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells
 from netloupe.nn.dropout import Dropout
+from netloupe.nn.readers import ConvolutionalReader, RecurrentReader
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
-from netloupe.tasks.task import IGNORED, Prediction
+from netloupe.tasks.task import IGNORED, Prediction, recurrent_layer
+
+
+class SequenceClassifier(nn.Module):
+    """Numbers and lengths in, (batch, classes) scores out."""
+
+    def __init__(self, kind: Kind, classes: int, settings: Settings, cell: Cell | None) -> None:
+        super().__init__()
+        layers, width = kind.encoder(settings)
+        self.words = layers["words"]
+        self.dropout = nn.Identity() if settings.one_hot else Dropout(settings.dropout)
+        self.reader = (
+            ConvolutionalReader(width, settings.size, settings.layers)
+            if cell is None
+            else RecurrentReader(recurrent_layer(cell, width, settings))
+        )
+        self.dropout_out = Dropout(settings.dropout)
+        self.dense = nn.Linear(self.reader.width, classes)
+
+    def forward(self, numbers: Tensor, lengths: Tensor) -> Tensor:
+        features = self.reader(self.dropout(self.words(numbers, lengths)), lengths)
+        scores: Tensor = self.dense(self.dropout_out(features))
+        return scores
 
 
 @dataclass(frozen=True)
@@ -43,8 +66,7 @@ class Classify:
         counts = Counter(example.target for example in examples)
         if len(counts) < 2:
             raise UserError(
-                f"{data} has only one class, {next(iter(counts))!r}. Classifying needs two or "
-                "more, each in its own folder."
+                f"{data} has only one class, {next(iter(counts))!r}. Classifying needs two or more."
             )
         return cls(sorted(counts), counts.most_common(1)[0][0])
 
@@ -57,6 +79,8 @@ class Classify:
 
     def network(self, kind: Kind, settings: Settings, cell: Cell | None) -> nn.Module:
         """Its output is (batch, classes) scores, whose softmax is the probabilities."""
+        if kind.name == "text":
+            return SequenceClassifier(kind, len(self.labels), settings, cell)
         layers, width = kind.encoder(settings)
         layers["flatten"], layers["dropout"] = nn.Flatten(), Dropout(settings.dropout)
         layers["dense"] = nn.Linear(width, len(self.labels))

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from netloupe.data import images, pictures, tagged
+from netloupe.data import images, labelled, pictures, tables, tagged
 from netloupe.data.examples import Batch, Example, Kind, Rows, by_length
-from netloupe.data.folders import read_class_folders
+from netloupe.data.files import walk
+from netloupe.data.folders import read_class_folders, suffix
 from netloupe.data.parts import choose_part, find_parts
+from netloupe.data.passages import Passages
 from netloupe.data.text import Text
 from netloupe.errors import UserError
 from netloupe.nn import Cell
@@ -30,6 +33,8 @@ class Pair(NamedTuple):
     kind: type[Kind]
     read: Callable[[Path, str | None, str | None], list[Example]]  # data, input and target columns
     suffixes: Collection[str] = ()  # of the files that can be a whole part
+    columns: Callable[[Path, str | None, str | None], tuple[str | None, str | None]] | None = None
+    """Settles, on the training part, the columns that were not named."""
 
     def parts(self, data: Path) -> dict[str, Path]:
         return find_parts(data, self.suffixes)
@@ -46,6 +51,7 @@ def _read_image_folders(data: Path, input: str | None, target: str | None) -> li
 
 PAIRS = [
     Pair(Classify, images.Images, _read_image_folders),
+    Pair(Classify, Passages, labelled.read_labelled, tables.SUFFIXES, labelled.settle_columns),
     Pair(Tag, Text, tagged.read_tagged, tagged.SUFFIXES),
 ]
 
@@ -58,6 +64,15 @@ def find_pair(task: str, kind: str | None = None) -> Pair:
     raise UserError(
         f"There is no task {task!r}{f' on {kind}' if kind else ''}. The tasks are {tasks}."
     )
+
+
+def pair_for(task: str, data: Path) -> Pair:
+    """Only files' names decide what kind of data there is to classify."""
+    if task != "classify" or not data.exists():
+        return find_pair(task)
+    endings = [suffix(path) for path in islice(walk(data) if data.is_dir() else [str(data)], 1000)]
+    pictured = sum(ending in pictures.SUFFIXES for ending in endings)
+    return find_pair(task, "image" if 4 * pictured >= len(endings) else "text")
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,12 @@ from torch.nn import functional
 from netloupe.data.examples import Batch, Example, Ragged, Rows
 from netloupe.data.text import Sentence, Text, fold
 from netloupe.errors import UserError
-from netloupe.nn import Cell, Recurrent, cells, softmax
+from netloupe.nn import Cell, cells, softmax
 from netloupe.nn.dropout import Dropout
-from netloupe.nn.replica import favour_keeping
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.spans import Grammar, Span, scheme_of, to_spans, to_tags
-from netloupe.tasks.task import IGNORED, Prediction
+from netloupe.tasks.task import IGNORED, Prediction, recurrent_layer
 
 
 class Tagger(nn.Module):
@@ -37,17 +36,7 @@ class Tagger(nn.Module):
         self.words, self.tags = layers["words"], tags
         self.dropout_in = nn.Identity() if settings.one_hot else Dropout(settings.dropout)
         own_scores = cell.output == "scores" and cell.values["scores"].size == "output"
-        self.rnn = Recurrent(
-            cell,
-            width,
-            settings.size,
-            settings.layers,
-            batch_first=True,
-            dropout=settings.dropout,
-            bidirectional=settings.direction == "both",
-            sizes={"output": tags} if own_scores else None,
-        )
-        favour_keeping(self.rnn, settings.forget_bias)
+        self.rnn = recurrent_layer(cell, width, settings, **{"output": tags} if own_scores else {})
         self.dropout_out = nn.Identity() if own_scores else Dropout(settings.dropout)
         self.dense = nn.Identity() if own_scores else nn.Linear(self.rnn.output_size, tags)
 

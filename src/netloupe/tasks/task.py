@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Protocol, Self
 from torch import Tensor, nn
 
 from netloupe.data.examples import Batch, Example, Rows
-from netloupe.nn import Cell
+from netloupe.nn import Cell, Recurrent
+from netloupe.nn.replica import favour_keeping
 from netloupe.settings import Settings
 
 Prediction = dict[str, Any]
@@ -68,3 +69,19 @@ class Task(Protocol):
 
 
 IGNORED = -100  # the target of padding and of labels never seen; cross_entropy passes over it
+
+
+def recurrent_layer(cell: Cell, inputs: int, settings: Settings, **sizes: int) -> Recurrent:
+    """As the settings describe it, for (batch, time, inputs)."""
+    layer = Recurrent(
+        cell,
+        inputs,
+        settings.size,
+        settings.layers,
+        batch_first=True,
+        dropout=settings.dropout,
+        bidirectional=settings.direction == "both",
+        sizes=sizes,
+    )
+    favour_keeping(layer, settings.forget_bias)
+    return layer

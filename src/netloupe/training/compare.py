@@ -18,7 +18,7 @@ from netloupe.training.folder import Saved
 from netloupe.training.prepare import choose_settings, find_cell
 
 MINUTES_EACH = 0.25
-_RECURRENT = "direction", "forget_bias"  # settings that a feedforward run goes without
+_RECURRENT = "direction", "forget_bias"  # settings that another kind of model goes without
 MEMORY_CELLS = "elman", "lstm", "gru"
 MEMORY_SETTINGS: dict[str, Any] = dict(
     direction="forward", size=32, embedding=16, spelling=False, dropout=0, forget_bias=4
@@ -47,12 +47,14 @@ def variants(
 ) -> dict[str, dict[str, Any]]:
     """Each run's settings, by the name of its folder. All are checked before any is trained."""
     if not chosen and not models:
-        is_recurrent = "cell" in pair.task.defaults({})
+        is_recurrent = "cell" in choose_settings(pair, pair.kind.survey([], {}), [], {}, True)
         chosen, models = (list(cells.BY_NAME), []) if is_recurrent else ([], ["cnn", "feedforward"])
     found: dict[str, dict[str, Any]] = {}
     for key, value in [*(("cell", cell) for cell in chosen), *(("model", m) for m in models)]:
         name = find_cell(value)[0] if key == "cell" else str(value)
-        own = {k: v for k, v in shared.items() if name != "feedforward" or k not in _RECURRENT}
+        own = {
+            k: v for k, v in shared.items() if key == "cell" or name == "rnn" or k not in _RECURRENT
+        }
         given = settings.parse({**own, key: name})
         choose_settings(pair, pair.kind.survey([], given), [], given, True)
         folder = re.sub(r"[^\w.-]", "-", given[key].removeprefix("own:"))

@@ -87,6 +87,7 @@ def prepare(
     valid_part = pair.part(valid, "valid") if valid else pair.parts(data).get("valid")
     if valid_part and valid_part.resolve() == part.resolve():
         raise UserError(f"{part} cannot validate its own training. Leave out --valid.")
+    columns = pair.columns(part, *columns) if pair.columns else columns
     found = pair.read(part, *columns)
     found_valid = pair.read(valid_part, *columns) if valid_part else []
     kind = pair.kind.survey([example.input for example in found], given)

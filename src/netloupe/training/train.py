@@ -10,7 +10,7 @@ import torch
 
 from netloupe import settings
 from netloupe.errors import UserError, log
-from netloupe.tasks.jobs import find_pair
+from netloupe.tasks.jobs import pair_for
 from netloupe.training import folder
 from netloupe.training.budget import Clock
 from netloupe.training.loop import Loop
@@ -31,7 +31,7 @@ def train(
     quiet: bool,
     started: float,
 ) -> folder.Saved:
-    pair = find_pair(task)
+    pair = pair_for(task, data)
     name, cell = (None, None) if options.get("cell") is None else find_cell(options["cell"])
     given = settings.parse({**options, "cell": name})
     clock, place = Clock(given.get("minutes", 0), started), _device(device)

@@ -53,17 +53,22 @@ REQUESTS = {
     **_by_name(learning.gradients, learning.spectrum, learning.fading, learning.cliff),
 }
 RUN_REQUESTS = _by_name(
-    training.curves, training.mistakes, training.peers, learning.surface, learning.descent
+    classes.reading,
+    training.curves,
+    training.mistakes,
+    training.peers,
+    learning.surface,
+    learning.descent,
 )
 
 
 def _has_maps(subject: Subject) -> bool:
     convolves = any(isinstance(module, CONVOLUTIONS) for module in subject.model.modules())
-    return convolves and bool(maps.convolution_layers(subject.usual))
+    return convolves and subject.kind != "text" and bool(maps.convolution_layers(subject.usual))
 
 
 def _teaches_pictures(subject: Subject) -> bool:
-    return subject.kind == "image" or _has_maps(subject)
+    return subject.kind == "image" or (subject.kind is None and _has_maps(subject))
 
 
 def _classifies_pictures(subject: Subject) -> bool:
@@ -71,6 +76,10 @@ def _classifies_pictures(subject: Subject) -> bool:
     shown = "image" in subject.show(specimen.value) and len(specimen.inputs) == 1
     shown = shown and specimen.x.dim() == 4
     return shown and specimen.scores is not None
+
+
+def _classifies_texts(subject: Subject) -> bool:
+    return subject.kind == "text" and subject.specimen({}).scores is not None
 
 
 def _embeds_pictures(subject: Subject) -> bool:
@@ -113,6 +122,7 @@ CONVOLUTIONAL, RECURRENT = "Convolution lessons", "Recurrence lessons"
 # A page opens on the first that suits its subject.
 VIEWS = {
     "compare": View("Runs compared", "Comparison", _has_peers, [once("peers")], False),
+    "reading": View("Word by word", ANSWER, _classifies_texts, [Wanted("reading")]),
     "maps": View("Feature maps", INSIDE, _has_maps, [_NETWORK, _MAPS]),
     "arithmetic": View("Arithmetic", INSIDE, _has_maps, [_NETWORK, _CONVOLVED, plans.units]),
     "filters": View(

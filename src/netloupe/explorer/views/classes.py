@@ -1,7 +1,8 @@
-"""A picture classifier's answer: why it was given, and how it holds up as the picture moves."""
+"""A classifier's answer: why it was given, and how it holds up as a picture moves."""
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -54,6 +55,24 @@ def why(subject: Subject, params: Params) -> dict[str, Any]:
         "listed": [
             {"index": i, "label": subject.label(i), "probability": float(shares[i])} for i in listed
         ],
+    }
+
+
+def reading(subject: Subject, params: Params) -> dict[str, Any]:
+    """The likeliest classes' probabilities along a text, and each piece's weight for them."""
+    if subject.kind != "text":
+        raise UserError("This needs a run that classifies texts.")
+    specimen = subject.specimen(params)
+    tokens, top = subject.tokens(specimen.value) or [], likeliest(specimen)
+    found = probe.word_by_word(subject.model, specimen.inputs[0][0, : len(tokens)])
+    ends, read = found.ends.tolist(), subject.show(specimen.value)["read"]
+    spans, text = [specimen.value.spans[i] for i in read], specimen.value.text
+    return {
+        "pieces": [text[spans[a][0] : spans[b - 1][1]] for a, b in pairwise([0, *ends])],
+        "steps": len(tokens),
+        "labels": list(map(subject.label, top)),
+        "so_far": found.so_far[:, top],
+        "weights": found.weights[:, top],
     }
 
 

@@ -1,0 +1,125 @@
+"""Texts with one label each: a table, or class folders of text files."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import unicodedata
+from collections import Counter
+from pathlib import Path
+
+from netloupe.data import pictures, tables
+from netloupe.data.examples import Example
+from netloupe.data.files import entries, read_lines, walk
+from netloupe.data.folders import read_class_folders, suffix
+from netloupe.data.tables import Table, is_category, read_table
+from netloupe.errors import UserError, listing, log
+
+FILES = {".txt", ".md", ".text"}
+INPUTS = "text", "sentence", "review", "message", "comment", "tweet", "content", "utterance"
+TARGETS = "label", "target", "class", "category", "sentiment", "intent"
+
+
+def _table(data: Path, *columns: str | None) -> Table | None:
+    """None for class folders."""
+    if data.is_dir():
+        inside = entries(data)
+        found = [Path(e.path) for e in inside if suffix(e.name) in tables.SUFFIXES - FILES]
+        if not found or sum(e.is_dir() and e.name != "runs" for e in inside) > 1:
+            if any(columns):
+                raise UserError("Class folders have no columns: leave out --input and --target.")
+            return None
+        if len(found) > 1:
+            raise UserError(f"{data} has the tables {listing(found)}. Name the one to use.")
+        data = found[0]
+    return read_table(data, [*filter(None, columns), *INPUTS, *TARGETS])
+
+
+def _infer(table: Table, flag: str, usual: tuple[str, ...], likely: list[int]) -> int:
+    named = [i for i in range(table.width) if table.name(i).casefold() in usual]
+    for candidates in (named, likely):
+        if len(candidates) == 1:
+            return candidates[0]
+    what = "texts" if flag == "--input" else "labels"
+    raise UserError(
+        f"Which column of {table.path} holds the {what}? Name it with {flag}. {table.choices()}"
+    )
+
+
+def _input_column(table: Table, wanted: str | None) -> int:
+    if wanted is not None:
+        return table.find(wanted)
+    columns = list(map(table.column, range(table.width)))
+    letters = [statistics.fmean(sum(map(str.isalpha, c)) for c in v[:1000]) for v in columns]
+    long = [i for i, length in enumerate(letters) if length and 3 * length >= max(letters)]
+    likely = long if len(long) == 1 else [i for i in long if not is_category(columns[i])]
+    return _infer(table, "--input", INPUTS, likely)
+
+
+def _columns(table: Table, input: str | None, target: str | None) -> tuple[int, int]:
+    if table.width < 2:
+        raise UserError(
+            f"{table.path} has only one column. Give a table of texts and labels, with commas, "
+            "semicolons or tabs between them."
+        )
+    text = _input_column(table, input)
+    others = [i for i in range(table.width) if i != text]
+    likely = others if len(others) == 1 else [i for i in others if is_category(table.column(i))]
+    label = _infer(table, "--target", TARGETS, likely) if target is None else table.find(target)
+    if label == text:
+        raise UserError(f"The texts and the labels cannot both be column {table.name(text)!r}.")
+    return text, label
+
+
+def settle_columns(
+    data: Path, input: str | None, target: str | None
+) -> tuple[str | None, str | None]:
+    """The columns as training finds them, so that a small test file is read the same way."""
+    if (table := _table(data, input, target)) is None:
+        return None, None
+    text, label = _columns(table, input, target)
+    return table.name(text), table.name(label)
+
+
+def read_labelled(data: Path, input: str | None, target: str | None) -> list[Example]:
+    if (table := _table(data, input, target)) is None:
+        files = read_class_folders(data, FILES, "text files")
+        return [example._replace(input=_contents(example.input)) for example in files]
+    text, label = _columns(table, input, target)
+    if all(suffix(cell) in pictures.SUFFIXES for cell in table.column(text)):
+        raise UserError(f"{table.path} lists pictures. Put them in one folder for each class.")
+    if missing := [row for row in table.rows if not row.cells[label]]:
+        more = f", nor have {len(missing) - 1} more" * (len(missing) > 1)
+        raise UserError(f"{table.where(missing[0])} has no label{more}. Label or remove it.")
+    labels = _one_spelling([unicodedata.normalize("NFC", cell) for cell in table.column(label)])
+    if empty := [table.where(row) for row in table.rows if not row.cells[text]]:
+        log.warning(f"Kept, though their texts are empty: {listing(empty, 3, '; ')}")
+    rows = zip(table.rows, labels, strict=True)
+    return [Example(row.cells[text], name, table.where(row)) for row, name in rows]
+
+
+def _one_spelling(labels: list[str]) -> list[str]:
+    """Labels that differ only in letter case are typed by hand, and mean the same."""
+    usual: dict[str, str] = {}
+    for label, _ in Counter(labels).most_common():
+        if (first := usual.setdefault(label.casefold(), label)) != label:
+            log.warning(f"The label {label!r} is read as {first!r}.")
+    return [usual[label.casefold()] for label in labels]
+
+
+def _contents(path: str) -> str:
+    return "\n".join(read_lines(Path(path))) if os.path.getsize(path) else ""
+
+
+def find_texts(data: Path, input: str | None) -> list[str]:
+    """To predict for: each text file in a folder, a table's texts, or each line of a text file."""
+    if data.is_dir():
+        if not (paths := [path for path in walk(data) if suffix(path) in FILES]):
+            raise UserError(f"{data} has no text files in or below it.")
+        return list(map(_contents, paths))
+    if data.suffix.lower() not in tables.SUFFIXES - FILES:
+        lines = read_lines(data)
+        if not tables.prefixed(lines) and not all("\t" in line for line in lines):
+            return [] if lines == [""] else lines
+    table = read_table(data, [*filter(None, [input]), *INPUTS, *TARGETS])
+    return table.column(0 if table.width == 1 else _input_column(table, input))

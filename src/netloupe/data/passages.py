@@ -1,0 +1,53 @@
+"""Raw texts of any length, as words or characters, for a task that answers for the whole."""
+
+from __future__ import annotations
+
+import statistics
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from netloupe.data.labelled import find_texts
+from netloupe.data.text import Sentence, Text
+from netloupe.data.tokens import Span, characters, tokenise
+from netloupe.errors import UserError
+
+
+@dataclass(frozen=True)
+class Passages(Text):
+    noun: ClassVar[str] = "texts"
+
+    tokens: str = "words"
+
+    @staticmethod
+    def fold(word: str) -> str:
+        """Digits are kept, as "1 star" is not "5 stars"."""
+        return unicodedata.normalize("NFKC", word).casefold().replace("\u2019", "'")
+
+    @classmethod
+    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Passages:
+        return cls(tokens=given.get("tokens", "words"))
+
+    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
+        return list(find_texts(data, columns[0]))
+
+    def cut(self, text: str) -> list[Span]:
+        """The same before and after the vocabulary is learned."""
+        return characters(text) if self.tokens == "characters" else tokenise(text, lambda _: False)
+
+    def defaults(self, values: Sequence[Sentence], given: Mapping[str, Any]) -> dict[str, Any]:
+        if (model := given.get("model", "rnn")) not in ("rnn", "cnn"):
+            raise UserError(f"There is no model {model!r} for texts. Use rnn or cnn.")
+        chosen = super().defaults(values, {**given, "model": "rnn"})
+        del chosen["context"]
+        if self.tokens == "characters" and "spelling" in chosen:
+            chosen |= {"embedding": 32, "spelling": False}
+        length = statistics.fmean([len(value.words) for value in values] or [1])
+        chosen |= {"model": model, "tokens": self.tokens, "size": 128, "layers": 1, "dropout": 0.5}
+        chosen |= {"learning_rate": 3e-3, "weight_decay": 0.15}
+        chosen["batch_size"] = max(4, min(32, len(values) // 16, int(4096 / max(1, length))))
+        if model == "rnn":
+            chosen |= {"cell": "lstm", "direction": "both", "forget_bias": 0.0}
+        return chosen

@@ -1,0 +1,232 @@
+"""Tables as people save them: CSV, TSV, JSON Lines, spreadsheets and Parquet. Cells are text."""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from netloupe.data.files import read_lines
+from netloupe.errors import UserError, listing, log
+
+SPREADSHEETS, RECORDS = {".xlsx", ".xls", ".ods"}, {".jsonl", ".ndjson", ".json"}
+SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".parquet", *SPREADSHEETS, *RECORDS}
+SNIFFED = 20_000  # characters
+_PREFIXED = re.compile(r"(?:(-?\d{1,3})|__label__(\S+))(?: (?!__label__)(.*))?")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Table(NamedTuple):
+    path: Path
+    names: list[str] | None  # of the columns, if there is a header
+    rows: list[Row]
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0].cells)
+
+    def name(self, column: int) -> str:
+        """What `find` knows a column by."""
+        name = self.names[column] if self.names else ""
+        return name if name and self._matches(name) == [column] else str(column + 1)
+
+    def find(self, wanted: str) -> int:
+        """A column by its name, in any letter case, or by its number from 1."""
+        if len(matches := self._matches(wanted)) == 1:
+            return matches[0]
+        if not matches and wanted.isdecimal() and 1 <= int(wanted) <= self.width:
+            return int(wanted) - 1
+        problem = f"{len(matches)} columns named" if matches else "no column"
+        raise UserError(f"{self.path} has {problem} {wanted!r}. {self.choices()}")
+
+    def choices(self) -> str:
+        if not self.names:
+            return f"It has no header, and its columns are numbered from 1 to {self.width}."
+        return f"Its columns are {listing([repr(self.name(i)) for i in range(self.width)], 20)}."
+
+    def _matches(self, wanted: str) -> list[int]:
+        names = enumerate(self.names or ())
+        return [i for i, name in names if name.casefold() == wanted.strip().casefold()]
+
+    def column(self, index: int) -> list[str]:
+        return [row.cells[index] for row in self.rows]
+
+    def where(self, row: Row) -> str:
+        is_text = self.path.suffix.lower() not in (".parquet", ".json", *SPREADSHEETS)
+        return f"{self.path}, {'line' if is_text else 'row'} {row.line}"
+
+
+def is_category(values: list[str]) -> bool:
+    """Whether a column has a few short values that recur."""
+    counts = Counter(values)
+    recurring = sum(count for count in counts.values() if count > 1)
+    return len(counts) > 1 and recurring >= 0.6 * len(values) and max(map(len, counts)) <= 80
+
+
+def read_table(path: Path, headings: Iterable[str] = ()) -> Table:
+    """A first row that holds one of `headings` is a header. Otherwise the rows below it decide."""
+    suffix, names = path.suffix.lower(), None
+    if suffix in (".parquet", *RECORDS):
+        records = list(_parquet(path) if suffix == ".parquet" else _json(path))
+        names = list(dict.fromkeys(key for _, record in records for key in record))
+        rows = [Row(line, [_text(record.get(key)) for key in names]) for line, record in records]
+        names = [name.strip() for name in names]
+    else:
+        found = _spreadsheet(path) if suffix in SPREADSHEETS else _delimited(path)
+        rows = _body(path, [row for row in found if any(row.cells)])
+        if rows and _has_header(rows, {heading.strip().casefold() for heading in headings}):
+            names, rows = rows[0].cells, rows[1:]
+    if not rows or not rows[0].cells:
+        raise UserError(f"{path} has no rows.")
+    return Table(path, names, rows)
+
+
+def _has_header(rows: list[Row], headings: set[str]) -> bool:
+    first, columns = rows[0].cells, zip(*(row.cells for row in rows[1:]), strict=True)
+    if any(len(cell) > 60 for cell in first):
+        return False
+    categories = [(top, c) for top, c in zip(first, columns, strict=False) if is_category(list(c))]
+    if any(top and top in column for top, column in categories):
+        return False
+    is_named = any(cell.casefold() in headings and not cell.isdecimal() for cell in first)
+    return is_named or any(not top.isdecimal() for top, _ in categories)
+
+
+def _body(path: Path, rows: list[Row]) -> list[Row]:
+    """Without a title above, a footer below, or columns that hold nothing."""
+    if not rows:
+        return rows
+    width = max(Counter(len(row.cells) for row in rows).items(), key=lambda item: item[::-1])[0]
+    filled = [sum(map(bool, row.cells)) for row in rows]
+    least = min(2, max(filled))
+    whole = [i for i, row in enumerate(rows) if len(row.cells) == width and filled[i] >= least]
+    start, stop = (whole[0], len(rows)) if whole else (0, len(rows))
+    while stop > start and len(rows[stop - 1].cells) < width and filled[stop - 1] == 1:
+        stop -= 1
+    if outside := [*rows[:start], *rows[stop:]]:
+        told = [f"line {row.line} ({' '.join(row.cells).strip()[:40]!r})" for row in outside]
+        log.warning(f"Taken for a title or footer of {path}, and left out: {listing(told)}")
+    rows = rows[start:stop]
+    for row in rows:
+        if any(row.cells[width:]):
+            raise UserError(
+                f"{path}, line {row.line} has {len(row.cells)} cells, and most lines have {width}. "
+                "Put a text that holds the separator in double quotes."
+            )
+        row.cells.extend([""] * (width - len(row.cells)))
+    kept = [i for i in range(width) if any(row.cells[i] for row in rows)]
+    return [Row(row.line, [row.cells[i] for i in kept]) for row in rows]
+
+
+def prefixed(lines: list[str]) -> list[Row] | None:
+    """Lines of a label, a space and a text, where the label is a small number or fastText's."""
+    matches = {
+        n: _PREFIXED.fullmatch(line.strip()) for n, line in enumerate(lines, 1) if line.strip()
+    }
+    rows = [Row(n, [m[1] or m[2], (m[3] or "").strip()]) for n, m in matches.items() if m]
+    is_labelled = len(rows) == len(matches) and is_category([row.cells[0] for row in rows])
+    return rows if is_labelled else None
+
+
+def _delimited(path: Path) -> Iterator[Row]:
+    import clevercsv
+
+    lines = read_lines(path)
+    if rows := prefixed(lines):
+        yield from rows
+        return
+    skipped = int(bool(re.fullmatch(r"sep=.", lines[0])))  # Excel's hint
+    sample = "\n".join(lines[skipped : skipped + 500])[:SNIFFED]
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|")) if sample else None
+    separator = (dialect and dialect.delimiter) or "\t"
+
+    def parse(quoting: Any) -> Iterator[Row]:
+        ended = (f"{line}\n" for line in lines[skipped:])
+        reader = csv.reader(
+            ended, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
+        )
+        line = 1 + skipped
+        try:
+            for cells in reader:
+                yield Row(line, [cell.strip() for cell in cells])
+                line = reader.line_num + 1 + skipped
+        except csv.Error:
+            raise UserError(
+                f"{path}, line {line} has a double quote that is not closed at the end of its "
+                'cell. Put the whole cell in double quotes, and write "" for one inside it.'
+            ) from None
+
+    csv.field_size_limit(max(csv.field_size_limit(), 2**27))
+    # Tab-separated text is often written raw, and then a quote is only a character.
+    is_raw = separator == "\t" and len({line.count("\t") for line in lines if line}) == 1
+    try:
+        rows = list(parse(csv.QUOTE_MINIMAL))
+    except UserError:
+        if separator != "\t":
+            raise
+        rows = []
+    yield from (
+        parse(csv.QUOTE_NONE) if not rows or (is_raw and len(rows) < len(lines) - skipped) else rows
+    )
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):  # as a spreadsheet keeps whole numbers, and pandas missing ones
+        return "" if value != value else str(int(value) if value.is_integer() else value)
+    return "" if value is None else str(value).strip()
+
+
+def _spreadsheet(path: Path) -> Iterator[Row]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {
+                name: book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names
+            }
+    except (CalamineError, OSError) as error:
+        raise UserError(f"{path} cannot be read as a spreadsheet: {error}") from None
+    sheets = {name: rows for name, rows in sheets.items() if rows}
+    if len(sheets) > 1:
+        raise UserError(
+            f"{path} has the sheets {listing(list(sheets))}. Save the one to use alone."
+        )
+    for line, cells in enumerate(next(iter(sheets.values()), []), start=1):
+        yield Row(line, list(map(_text, cells)))
+
+
+def _json(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    lines = read_lines(path)
+    is_list = "".join(lines[:5]).lstrip().startswith("[")
+    for number, text in enumerate(["\n".join(lines)] if is_list else lines, start=1):
+        try:
+            found = json.loads(text) if text.strip() else {}
+        except (ValueError, RecursionError) as error:
+            place = number + getattr(error, "lineno", 1) - 1
+            raise UserError(
+                f"{path}, line {place} is not JSON. Give one object on each line."
+            ) from None
+        for place, record in enumerate(found, start=1) if is_list else [(number, found)]:
+            if not isinstance(record, dict):
+                raise UserError(f"{path}: item {place} is not an object with named columns.")
+            if record:
+                yield place, record
+
+
+def _parquet(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    try:
+        from pyarrow import ArrowException, parquet
+    except ImportError:
+        raise UserError(f"To read {path}, run: pip install 'netloupe[parquet]'") from None
+    try:
+        return enumerate(parquet.read_table(path).to_pylist(), start=1)
+    except (ArrowException, OSError) as error:
+        raise UserError(f"{path} cannot be read as Parquet: {error}") from None

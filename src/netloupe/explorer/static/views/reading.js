@@ -1,0 +1,108 @@
+/** A text classifier's verdict as it reads, and the words that weigh most in it. */
+
+import { fittedScale, HUES, legend, shaded } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { bar, box, card, element, figure, note, result, svg, table, tipped } from "netloupe/dom";
+import { live } from "netloupe/live";
+import { count, item, number, percent, range, ranking, span } from "netloupe/numbers";
+import { pitchFor, timeline, tokenRow } from "netloupe/timeline";
+
+/** @typedef {import("netloupe/request").Tensor} Tensor */
+
+const [HEIGHT, LISTED] = [150, 8];
+
+/** @param {import("netloupe/main").Context} context */
+export async function render({ ask }) {
+  /** @type {{pieces: string[], steps: number, labels: string[], so_far: Tensor, weights: Tensor}} */
+  const { pieces, steps, labels, so_far, weights } = await ask("reading");
+  if (!pieces.length) throw new Error("There are no words to read.");
+  const body = live(() => {
+    const chosen = labels.indexOf(label());
+    const own = range(pieces.length).map((i) => item(weights, i).data[chosen]);
+    const scale = fittedScale([...own, -1e-9]);
+    const words = pieces.map((piece, i) =>
+      element(
+        "span",
+        { style: shaded(scale, own[i]), ...tipped(() => `weight: ${number(own[i])}`) },
+        piece,
+      ),
+    );
+    const heaviest = ranking(own.map(Math.abs)).slice(0, LISTED);
+    const rows = heaviest.map((i) => [
+      pieces[i].slice(0, 40),
+      [
+        result("weight", number(own[i])),
+        bar(Math.abs(own[i]) / scale.high, HUES[Number(own[i] > 0)]),
+      ],
+    ]);
+    return [
+      box(
+        "halves wide",
+        figure(
+          `What speaks for ${label()}`,
+          "and against it",
+          box("passage", words),
+          legend(scale, "its own scale"),
+        ),
+        table(["Heaviest", "Change in log-odds"], rows, "measures tight"),
+      ),
+    ];
+  });
+  const controls = panel(body.refresh);
+  const label = controls.menu("class", "Class", { values: labels });
+  await body.refresh();
+
+  const pitch = pitchFor(pieces, pieces.length);
+  const axis = timeline(pieces.length, pitch, [
+    tokenRow("Read so far", pieces, pitch),
+    curves(labels, so_far, pitch),
+  ]);
+  axis.node.classList.add("medium");
+  const forming =
+    "At each word, this is what the network would answer if the text ended there. Look for the " +
+    "word that turns the verdict, such as a “but” or a “not”.";
+  const weighing =
+    "A word's weight is how far the log-odds of the class fall when that word alone is left out. " +
+    "Two words that say the same thing each seem to weigh little.";
+  const stretches =
+    pieces.length < steps &&
+    note(`The ${count(steps)} steps are taken in ${pieces.length} stretches.`);
+  return [
+    card("The verdict, word by word", forming, axis.node, stretches),
+    card("Which words weigh most", weighing, controls.node, body.node),
+  ];
+}
+
+/** @param {string[]} labels @param {Tensor} shares before the first piece, and after each @param {number} pitch @returns {import("netloupe/timeline").Row} */
+function curves(labels, shares, pitch) {
+  const after = (/** @type {number} */ piece) => item(shares, piece + 1).data;
+  const y = (/** @type {number} */ share) => 5 + (HEIGHT - 10) * (1 - share);
+  const keys = labels.map((name, i) =>
+    element(
+      "span",
+      {},
+      element("span", { class: "swatch", style: `background: ${HUES[i]}` }),
+      name,
+    ),
+  );
+  const ticks = [0, 0.5, 1].map((share) =>
+    element("span", { class: "tick", style: `top: ${y(share)}px` }, `${100 * share}%`),
+  );
+  return {
+    label: "Probabilities",
+    about: [...keys, ...ticks],
+    height: HEIGHT,
+    describe: (piece) => labels.map((name, i) => `${name}: ${percent(after(piece)[i])}`).join("\n"),
+    draw(start, stop) {
+      const lines = labels.map((_, i) => {
+        const points = span(start - 1, Math.min(stop, shares.shape[0] - 2)).map((piece) => [
+          (piece - start + 0.5) * pitch,
+          y(after(piece)[i]),
+        ]);
+        return svg("polyline", { class: "curve", stroke: HUES[i], points: points.join(" ") });
+      });
+      const rules = [0, 0.5, 1].map((share) => `M0 ${y(share)}H${(stop - start) * pitch}`).join("");
+      return svg("svg", {}, svg("path", { d: rules, stroke: "var(--line)" }), lines);
+    },
+  };
+}

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from samples import write_shapes
+from samples import reviews, write_shapes, write_table
 
 import netloupe
 from netloupe.demo import write_bookings
@@ -39,6 +39,19 @@ def image_run(shapes, tmp_path_factory):
 def tag_run(bookings, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "bookings"
     return netloupe.train("tag", bookings, out=out, epochs=15, size=32, batch_size=8, quiet=True)
+
+
+@pytest.fixture(scope="session")
+def review_table(tmp_path_factory):
+    return write_table(
+        tmp_path_factory.mktemp("text") / "reviews.csv", [("said", "mood"), *reviews(600)]
+    )
+
+
+@pytest.fixture(scope="session")
+def text_run(review_table, tmp_path_factory):
+    out, settings = tmp_path_factory.mktemp("runs") / "reviews", {"size": 16, "dropout": 0.1}
+    return netloupe.train("classify", review_table, out=out, epochs=15, quiet=True, **settings)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,8 @@
 """Generated data and small helpers that several test files share."""
 
+import csv
+import random
+
 import numpy as np
 import torch
 from PIL import Image
@@ -27,6 +30,29 @@ def write_shapes(root, each, names=("bar", "cross", "post"), seed=0):
         for i in range(each):
             draw_shape(name, rng).save(root / name / f"{i}.png")
     return root
+
+
+def reviews(count, seed=0):
+    """Generated (text, label) rows, in which "not" turns the word after it."""
+    choose, rows = random.Random(seed).choice, []
+    words = {"good": ["great", "fine", "5 stars", "好"], "bad": ["dull", "awful", "1 stars", "差"]}
+    for _ in range(count):
+        label, negated = choose(["good", "bad"]), choose([False, True])
+        word = choose(words[({"good", "bad"} - {label}).pop() if negated else label])
+        opening = choose(["The film", "Well, it", 'That "plot"', "Zoë's part", "Act 2; all of it,"])
+        rows.append(
+            (
+                f"{opening} is {'not ' * negated}{word}{choose(['.', '!', ' today', ' to me'])}",
+                label,
+            )
+        )
+    return rows
+
+
+def write_table(path, rows, **dialect):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **dialect).writerows(rows)
+    return path
 
 
 def tensors(result):

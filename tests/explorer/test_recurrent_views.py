@@ -306,3 +306,31 @@ def test_compared_runs_and_a_findings_link(page, compared, tmp_path):
     page.locator(".findings li", has_text="Saturated").get_by_role("link").click()
     gate = next(f for f in explorer.findings() if f.kind == "saturated").link["gate"]
     expect(named(page, "Gate")).to_have_value(gate)
+
+
+@pytest.mark.parametrize("how", ["served", "file"])
+def test_a_verdict_forms_word_by_word(page, serve, text_run, review_table, tmp_path, how):
+    def share(text):
+        return torch.tensor(text_run.predict([text])[0]["probabilities"]["bad"]).double()
+
+    words, explorer = (
+        ["it", "is", "not", "great"],
+        text_run.explore("it is not great", data=review_table),
+    )
+    if how == "served":
+        address = serve("explore", str(text_run.path), "--input", " ".join(words))
+    else:
+        address = explorer.save(tmp_path / "page.html").as_uri()
+    open_view(page, address, "reading")
+    expect(page.locator(".verdict strong")).to_have_text("bad")
+    point(page, "Probabilities", (1, 4), 0, 2)
+    expect(page.locator("#tip")).to_contain_text(f"bad: {share('it is not'):.1%}")
+    choose(page, "Class", "good")
+    page.locator(".passage span", has_text="not").hover()
+    assert tip(page)[1] == near(
+        share("it is great").logit() - share("it is not great").logit(), rel=2e-3
+    )
+    for view in page.get_by_role("navigation").get_by_role("link").all():
+        view.click()
+        settle(page)
+        expect(page.get_by_role("alert")).to_have_count(0)

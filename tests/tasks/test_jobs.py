@@ -15,9 +15,11 @@ from netloupe.tasks.jobs import PAIRS
 
 @pytest.fixture(params=PAIRS, ids=lambda pair: f"{pair.task.name}-{pair.kind.name}")
 def job(request):
-    run, data = {"image": ("image_run", "shapes"), "text": ("tag_run", "bookings")}[
-        request.param.kind.name
-    ]
+    run, data = {
+        "images": ("image_run", "shapes"),
+        "texts": ("text_run", "review_table"),
+        "sentences": ("tag_run", "bookings"),
+    }[request.param.kind.noun]
     return request.getfixturevalue(run), request.getfixturevalue(data)
 
 
@@ -148,3 +150,29 @@ def test_atis_reaches_a_published_lstms_level_on_validation(real_data, tmp_path)
     assert (run.scores["n"], run.scores["f1"] > 0.95) == (500, True)
     found = spans(run, "Fly from Boston to Denver.")
     assert found == [("fromloc.city_name", "Boston"), ("toloc.city_name", "Denver")]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model": "cnn", "layers": 2},
+        {"model": "cnn", "tokens": "characters", "layers": 3},
+        {"cell": "gru_original", "tokens": "characters"},
+        {"cell": "jordan", "direction": "forward", "one_hot": True},
+    ],
+    ids=str,
+)
+def test_each_reader_classifies_texts_of_any_length(settings, review_table, tmp_path):
+    usual = {"epochs": 12, "size": 32, "dropout": 0, "learning_rate": 0.02, "quiet": True}
+    netloupe.train("classify", review_table, out=tmp_path, **usual, **settings)
+    run, texts = (
+        netloupe.load(tmp_path),
+        ["", "it is not 1 stars", "The film is 差", "dull " * 3000],
+    )
+    assert run.evaluate(review_table)["accuracy"] > 0.95
+    for text, together in zip(
+        texts, run.model(*run.encode(texts)).softmax(1).tolist(), strict=True
+    ):
+        assert list(run.predict([text])[0]["probabilities"].values()) == pytest.approx(
+            together, abs=1e-5
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import statistics
 import unicodedata
 from collections import Counter
@@ -26,8 +27,6 @@ def _table(data: Path, *columns: str | None) -> Table | None:
         inside = entries(data)
         found = [Path(e.path) for e in inside if suffix(e.name) in tables.SUFFIXES - FILES]
         if not found or sum(e.is_dir() and e.name != "runs" for e in inside) > 1:
-            if any(columns):
-                raise UserError("Class folders have no columns: leave out --input and --target.")
             return None
         if len(found) > 1:
             raise UserError(f"{data} has the tables {listing(found)}. Name the one to use.")
@@ -36,8 +35,10 @@ def _table(data: Path, *columns: str | None) -> Table | None:
 
 
 def _infer(table: Table, flag: str, usual: tuple[str, ...], likely: list[int]) -> int:
-    named = [i for i in range(table.width) if table.name(i).casefold() in usual]
-    for candidates in (named, likely):
+    names = [table.name(i).casefold() for i in range(table.width)]
+    named = [i for i, name in enumerate(names) if name in usual]
+    hinted = [i for i in likely if set(re.findall(r"[^\W_]+", names[i])) & set(usual)]
+    for candidates in (named, likely, hinted):
         if len(candidates) == 1:
             return candidates[0]
     what = "texts" if flag == "--input" else "labels"
@@ -63,8 +64,8 @@ def _columns(table: Table, input: str | None, target: str | None) -> tuple[int, 
             "semicolons or tabs between them."
         )
     text = _input_column(table, input)
-    others = [i for i in range(table.width) if i != text]
-    likely = others if len(others) == 1 else [i for i in others if is_category(table.column(i))]
+    others = {i: table.column(i) for i in range(table.width) if i != text and any(table.column(i))}
+    likely = [i for i, values in others.items() if is_category(values) or len(set(values)) < 10]
     label = _infer(table, "--target", TARGETS, likely) if target is None else table.find(target)
     if label == text:
         raise UserError(f"The texts and the labels cannot both be column {table.name(text)!r}.")
@@ -76,6 +77,8 @@ def settle_columns(
 ) -> tuple[str | None, str | None]:
     """The columns as training finds them, so that a small test file is read the same way."""
     if (table := _table(data, input, target)) is None:
+        if input or target:
+            raise UserError("Class folders have no columns: leave out --input and --target.")
         return None, None
     text, label = _columns(table, input, target)
     return table.name(text), table.name(label)
@@ -102,9 +105,13 @@ def _one_spelling(labels: list[str]) -> list[str]:
     """Labels that differ only in letter case are typed by hand, and mean the same."""
     usual: dict[str, str] = {}
     for label, _ in Counter(labels).most_common():
-        if (first := usual.setdefault(label.casefold(), label)) != label:
+        if (first := usual.setdefault(_plain(label), label)) != label:
             log.warning(f"The label {label!r} is read as {first!r}.")
-    return [usual[label.casefold()] for label in labels]
+    return [usual[_plain(label)] for label in labels]
+
+
+def _plain(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()
 
 
 def _contents(path: str) -> str:

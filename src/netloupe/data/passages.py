@@ -42,10 +42,12 @@ class Passages(Text):
             raise UserError(f"There is no model {model!r} for texts. Use rnn or cnn.")
         chosen = super().defaults(values, {**given, "model": "rnn"})
         del chosen["context"]
-        if self.tokens == "characters" and "spelling" in chosen:
-            chosen |= {"embedding": 32, "spelling": False}
+        if "embedding" in chosen:
+            is_spelled = self.tokens == "characters"
+            chosen |= {"embedding": 32 if is_spelled else 64, "spelling": not is_spelled}
         length = statistics.fmean([len(value.words) for value in values] or [1])
-        chosen |= {"model": model, "tokens": self.tokens, "size": 128, "layers": 1, "dropout": 0.5}
+        chosen |= {"model": model, "tokens": self.tokens, "size": 64, "layers": 1}
+        chosen["dropout"] = 0.6 if self.tokens == "words" else 0.2
         chosen |= {"learning_rate": 3e-3, "weight_decay": 0.15}
         chosen["batch_size"] = max(4, min(32, len(values) // 16, int(4096 / max(1, length))))
         if model == "rnn":

@@ -7,6 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,8 +82,9 @@ def read_table(path: Path, headings: Iterable[str] = ()) -> Table:
         names = [name.strip() for name in names]
     else:
         found = _spreadsheet(path) if suffix in SPREADSHEETS else _delimited(path)
-        rows = _body(path, [row for row in found if any(row.cells)])
-        if rows and _has_header(rows, {heading.strip().casefold() for heading in headings}):
+        wanted = {heading.strip().casefold() for heading in headings if not heading.isdecimal()}
+        rows = _body(path, [row for row in found if any(row.cells)], wanted)
+        if rows and _has_header(rows, wanted):
             names, rows = rows[0].cells, rows[1:]
     if not rows or not rows[0].cells:
         raise UserError(f"{path} has no rows.")
@@ -96,11 +98,11 @@ def _has_header(rows: list[Row], headings: set[str]) -> bool:
     categories = [(top, c) for top, c in zip(first, columns, strict=False) if is_category(list(c))]
     if any(top and top in column for top, column in categories):
         return False
-    is_named = any(cell.casefold() in headings and not cell.isdecimal() for cell in first)
+    is_named = any(cell.casefold() in headings for cell in first)
     return is_named or any(not top.isdecimal() for top, _ in categories)
 
 
-def _body(path: Path, rows: list[Row]) -> list[Row]:
+def _body(path: Path, rows: list[Row], headings: set[str]) -> list[Row]:
     """Without a title above, a footer below, or columns that hold nothing."""
     if not rows:
         return rows
@@ -108,7 +110,9 @@ def _body(path: Path, rows: list[Row]) -> list[Row]:
     filled = [sum(map(bool, row.cells)) for row in rows]
     least = min(2, max(filled))
     whole = [i for i, row in enumerate(rows) if len(row.cells) == width and filled[i] >= least]
-    start, stop = (whole[0], len(rows)) if whole else (0, len(rows))
+    # A title may hold the separator, and then only a header below it gives it away.
+    named = [i for i in whole[:5] if sum(c.casefold() in headings for c in rows[i].cells) > 1]
+    start, stop = next(iter(named + whole), 0), len(rows)
     while stop > start and len(rows[stop - 1].cells) < width and filled[stop - 1] == 1:
         stop -= 1
     if outside := [*rows[:start], *rows[stop:]]:
@@ -139,7 +143,7 @@ def prefixed(lines: list[str]) -> list[Row] | None:
 def _delimited(path: Path) -> Iterator[Row]:
     import clevercsv
 
-    lines = read_lines(path)
+    lines = [line.replace("\0", "") for line in read_lines(path)]
     if rows := prefixed(lines):
         yield from rows
         return
@@ -189,9 +193,8 @@ def _spreadsheet(path: Path) -> Iterator[Row]:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names
-            }
+            open_sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
+            sheets = {name: open_sheet(name).to_python(False) for name in book.sheet_names}
     except (CalamineError, OSError) as error:
         raise UserError(f"{path} cannot be read as a spreadsheet: {error}") from None
     sheets = {name: rows for name, rows in sheets.items() if rows}

@@ -240,7 +240,7 @@ def _doubts(subject: RunSubject, examples: list[Example]) -> dict[int, tuple[flo
     for share, i, step, pair in sorted(found, reverse=True):
         if learned[pair[0]] >= KNOWN:
             tokens, (label, answer) = subject.tokens(examples[i].input), map(subject.label, pair)
-            word = f"“{tokens[step]}” " if tokens else ""
+            word = f"“{tokens[step]}” " if tokens and subject.specimen({}).scores is None else ""
             doubts[i] = share, f"{word}labelled {label}, taken for {answer}"
     return doubts
 

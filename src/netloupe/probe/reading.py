@@ -22,7 +22,7 @@ class Reading(NamedTuple):
 
 
 def word_by_word(model: nn.Module, x: Tensor) -> Reading:
-    """For a model from (batch, time, ...) and lengths to class scores, and one (time, ...) input."""
+    """`model` takes (batch, time, ...) and lengths, and gives scores. `x` is (time, ...)."""
     steps = len(x)
     pieces = min(steps, max(FEWEST_PIECES, MOST_STEPS // max(1, steps)))
     edges = torch.linspace(0, steps, pieces + 1).round().long()

@@ -38,7 +38,7 @@ function offers({ offers, index }, input) {
 function sentenceBar(subject, input) {
   const field = element("input", {
     type: "text",
-    value: input?.text ?? get("text"),
+    value: (input?.text ?? get("text"))?.replace(/\s+/g, " "),
     "aria-label": "Your sentence",
     disabled: offline,
   });
@@ -46,11 +46,15 @@ function sentenceBar(subject, input) {
     event.preventDefault();
     go({ ...NO_INPUT, text: field.value });
   };
-  const button = element("button", { disabled: offline }, "Tag it");
+  const tags = subject.task === "tag";
+  const button = element("button", { disabled: offline }, tags ? "Tag it" : "Classify it");
   return box(
     "card input",
     element("form", { class: "row", onsubmit }, field, button),
-    input?.answer && taggedWords(input.answer, input.truth),
+    input?.answer &&
+      (tags
+        ? taggedWords(input.answer, input.truth)
+        : verdict(input.answer, input.truth, subject.classes)),
     input?.generated && note("Generated from the commonest words: this page has no example."),
     offline && note(`Your own sentence ${NEEDS_PYTHON}`),
     offers(subject, input),

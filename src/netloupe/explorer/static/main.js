@@ -26,6 +26,7 @@ import { get, go, link, onChange } from "netloupe/state";
  * @property {string} [preprocessing]
  * @property {string[]} recurrent the names of its recurrent layers
  * @property {Record<string, unknown>} [settings]
+ * @property {string} [task]
  * @property {string} [network]
  * @property {string} headline
  * @property {string} trivial

@@ -91,7 +91,9 @@ def _recurs(subject: Subject) -> bool:
 
 
 def _has_pairs(subject: Subject) -> bool:
-    return subject.kind == "text" or (subject.beside is not None and _recurs(subject))
+    if subject.kind == "text":
+        return _recurs(subject) or not _classifies_texts(subject)
+    return subject.beside is not None and _recurs(subject)
 
 
 def _is_run(subject: Subject) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from netloupe import probe
+from netloupe.data.examples import Example
 from netloupe.errors import UserError
 from netloupe.explorer.subjects import Params, Specimen, Subject, whole
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse
@@ -107,17 +108,22 @@ def firing(subject: Subject, params: Params) -> dict[str, Any]:
 
 
 def _contrasting(subject: Subject, first: Specimen) -> Any:
-    """The most alike example in which a word of the first has another tag."""
-    words, tags = first.value.words, (subject.answer(first) or {})["prediction"]
-    tagged = {word: tag for word, tag in zip(words, tags, strict=True) if tag != "O"}
-    others = [
-        value
-        for value, truth, *_ in (subject.examples[i] for i in subject.sample)
-        if any(tagged.get(w, t) != t != "O" for w, t in zip(value.words, truth, strict=True))
-    ]
+    """The most alike example with another class, or with another tag for a word of the first."""
+    words, answer = first.value.words, (subject.answer(first) or {})["prediction"]
+
+    def contrasts(other: Example) -> bool:
+        if isinstance(answer, str):
+            return bool(other.target != answer)
+        tags = {word: tag for word, tag in zip(words, answer, strict=True) if tag != "O"}
+        pairs = zip(other.input.words, other.target, strict=True)
+        return any(tags.get(word, tag) != tag != "O" for word, tag in pairs)
+
+    others = [e.input for e in (subject.examples[i] for i in subject.sample) if contrasts(e)]
     if not others:
         return subject.decode(words[1:] or words)
-    return max(others, key=lambda other: SequenceMatcher(None, words, other.words).ratio())
+    return max(
+        others, key=lambda other: SequenceMatcher(None, words[:200], other.words[:200]).ratio()
+    )
 
 
 def pair(subject: Subject, params: Params) -> dict[str, Any]:
@@ -154,6 +160,7 @@ def _compared(subject: Subject, *both: Specimen) -> dict[str, Any]:
         "columns": columns,
         "states": [{"name": name, "values": _kept(values.T)} for name, values in states.items()],
         "answers": [_likeliest(subject, found) for found in shares if found is not None],
+        "verdicts": [subject.answer(s) for s in both if subject.kind and s.scores is not None],
         "apart": float((ours - theirs).float().norm()) if is_alike else None,  # type: ignore[operator]
         "shifts": [
             None if a is None or b is None else float((p[a] - q[b]).abs().sum() / 2)

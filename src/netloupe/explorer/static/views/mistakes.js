@@ -1,6 +1,6 @@
 /** Which labels are taken for which, and the examples that the model gets most wrong. */
 
-import { taggedWords } from "netloupe/answers";
+import { taggedWords, verdict } from "netloupe/answers";
 import { gateScale, legend, shaded } from "netloupe/colour";
 import { card, element, table } from "netloupe/dom";
 import { count, percent } from "netloupe/numbers";
@@ -32,7 +32,7 @@ export async function render({ subject, askModel }) {
           count(n),
         )
       : count(n);
-  const unit = subject.kind === "text" ? "words in " : "";
+  const unit = subject.task === "tag" ? "words in " : "";
   const small = labels.length <= LARGEST_MATRIX;
   const left = card(
     "Confusions",
@@ -100,7 +100,9 @@ function worst(subject, found, pair) {
           ),
           element("div", {}, `true: ${truth}`),
         ]
-      : [taggedWords(answer, truth)];
+      : subject.task === "tag"
+        ? [taggedWords(answer, truth)]
+        : [element("p", { class: "excerpt" }, input.text), verdict(answer, truth, subject.classes)];
     content.push(element("div", { class: "soft source", title: source }, source));
     return canAnswer("input", { subject: subject.index, example })
       ? link(

@@ -20,6 +20,7 @@ import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
  * @property {{name: string, values: import("netloupe/request").Tensor}[]} states
  * @property {[string, number][][][]} answers the likeliest, for each input and step
  * @property {(number | null)[]} shifts
+ * @property {{prediction: string, probabilities: Record<string, number>}[]} verdicts
  * @property {number | null} apart
  */
 
@@ -55,6 +56,7 @@ export async function render({ ask, subject }) {
     "carried something there from another word: going forward from an earlier one, and going " +
     "backward from a later one.";
   const hint =
+    subject.task === "tag" &&
     body.node.children.length < 2 &&
     "To see a network without memory fail at this, train one with --model feedforward and name it with --against.";
   const words = subject.kind === "text" && [
@@ -87,7 +89,10 @@ function barRow(label, values, most, text) {
 }
 
 /** @param {Compared} model @param {boolean} isText */
-function compared({ name, remembers, tokens, columns, states, answers, shifts, apart }, isText) {
+function compared(
+  { name, remembers, tokens, columns, states, answers, shifts, verdicts, apart },
+  isText,
+) {
   const inColumns = (/** @type {number} */ side) =>
     columns.map((steps) => (steps[side] === null ? null : tokens[side][steps[side]]));
   const sides = [0, 1].map(inColumns);
@@ -160,11 +165,17 @@ function compared({ name, remembers, tokens, columns, states, answers, shifts, a
         ` of the ${same.length} shared words differently.`,
         !remembers && " It has no memory, so it cannot tell two uses of a word apart.",
       ]
-    : apart !== null && [
-        "Over the whole batch, the outputs lie ",
-        result("apart", number(apart)),
-        " apart.",
-      ];
+    : verdicts.length
+      ? verdicts.flatMap(({ prediction, probabilities }, i) => [
+          i ? ", and the second " : "The first is ",
+          element("b", {}, prediction),
+          ` (${percent(probabilities[prediction])})`,
+        ])
+      : apart !== null && [
+          "Over the whole batch, the outputs lie ",
+          result("apart", number(apart)),
+          " apart.",
+        ];
   const { node } = timeline(columns.length, pitch, rows);
   node.classList.add("medium");
   return [element("h3", {}, name), element("p", {}, verdict), node];

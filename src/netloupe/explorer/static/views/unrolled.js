@@ -23,7 +23,7 @@ const SHAPES = {
     tokens: ["the", "film", "was", "not", "bad", "at all"],
     answers: ["positive"],
     about:
-      "Many to one reads only the last state of each direction, which must hold all that matters.",
+      "Many to one gives one answer, from the last state of each direction or from a pool of them all.",
   },
   CTC: {
     tokens: span(1, 8).map((frame) => `frame ${frame}`),
@@ -87,7 +87,11 @@ export async function render(context) {
     return [
       ...unrolled(
         design,
-        { tokens, answers: layer.answers?.map((tag) => tag.replace(/^[BI]-(?=.)/, "")) ?? [] },
+        {
+          tokens,
+          pools: subject.task === "classify",
+          answers: layer.answers?.map((tag) => tag.replace(/^[BI]-(?=.)/, "")) ?? [],
+        },
         states,
         first,
       ),
@@ -164,10 +168,10 @@ const vector = (x, y, colours, side = 9) =>
     }),
   );
 
-/** @param {Design} design @param {{tokens: string[], answers: string[]}} text @param {(Tensor | null)[]} [states] */
+/** @param {Design} design @param {{tokens: string[], answers: string[], pools?: boolean}} text @param {(Tensor | null)[]} [states] */
 function unrolled(
   { shape, coding, feedback, layers, directions },
-  { tokens, answers },
+  { tokens, answers, pools },
   states = [],
   first = 0,
 ) {
@@ -286,7 +290,12 @@ function unrolled(
   const answered = shape === "many to one" ? [last] : span(encoded % tokens.length, last);
   answered.forEach((t, i) => {
     const node = add(t, y, (x) => [label(x, y, answers[i] ?? "output", "answer")]);
-    const sources = shape === "many to one" ? [below[last][0], ...below[0].slice(1)] : below[t];
+    const sources =
+      shape !== "many to one"
+        ? below[t]
+        : pools
+          ? below.flat()
+          : [below[last][0], ...below[0].slice(1)];
     for (const source of sources) join(source, node, "output");
     if (encoded <= t && t < last) join(node, inputs[t + 1]);
   });

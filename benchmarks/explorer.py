@@ -53,7 +53,8 @@ FRAMES = """async (script) => {
 
 
 def report(name: str, times: list[float]) -> None:
-    print(f"{name}: median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms")
+    first, middle, slowest = times[0], statistics.median(times), max(times)
+    print(f"{name}: first {first:.0f} ms, median {middle:.0f} ms, slowest {slowest:.0f} ms")
 
 
 def trace_cost(name: str, model: torch.nn.Module, x: torch.Tensor) -> None:

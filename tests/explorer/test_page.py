@@ -20,7 +20,7 @@ def test_a_picture_of_ones_own(page, serve, image_run, shapes):
     page.locator("input[type=file]").set_input_files(picture)
     page.wait_for_url("**upload=**")
     share = image_run.predict([picture])[0]["probabilities"]["cross"]
-    expect(page.locator(".verdict")).to_contain_text(f"cross {share:.1%}")
+    expect(page.locator(".verdict")).to_contain_text(f"cross ({share:.1%})")
     page.get_by_role("link", name="Arithmetic").click()
     page.get_by_role("link", name="Feature maps").click()
     settle(page)

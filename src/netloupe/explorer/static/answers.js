@@ -17,7 +17,7 @@ export function verdict({ probabilities }, truth, classes) {
         "span",
         { class: rank > 0 && "soft" },
         element(rank ? "span" : "strong", {}, label),
-        ` ${percent(share)}`,
+        ` (${percent(share)})`,
       ),
     );
   const judged = { class: truth !== ranked[0][0] && classes?.includes(truth) ? "wrong" : "soft" };

@@ -20,10 +20,11 @@ import { clamp, span } from "netloupe/numbers";
 
 const STRETCH = 256; // pixels that are drawn together
 
-/** Pixels for each step, so that the longest token fits. @param {string[] | null} tokens @param {number} steps */
+/** Pixels for each step, so that the longest token fits if there is room. @param {string[] | null} tokens @param {number} steps */
 export function pitchFor(tokens, steps) {
   if (!tokens) return clamp(Math.floor(880 / steps), 4, 48);
-  return clamp(7.5 * tokens.reduce((most, token) => Math.max(most, token.length), 0) + 8, 44, 92);
+  const longest = tokens.reduce((most, token) => Math.max(most, token.length), 0);
+  return clamp(7.5 * longest + 8, 44, clamp(Math.floor(940 / steps), 62, 92));
 }
 
 /**

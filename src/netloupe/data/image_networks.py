@@ -52,7 +52,8 @@ def defaults(count: int, given: Mapping[str, Any]) -> dict[str, Any]:
     if model == "feedforward":
         return chosen | augmented | {"size": 512, "layers": 2, "dropout": 0.2}
     if model in CLASSICS:  # those that need dropout have their own
-        return chosen | augmented | {"dropout": 0.0, "learning_rate": 1e-3}
+        rate = 1e-4 if model == "vgg16" else 1e-3  # sixteen layers with no normalisation
+        return chosen | augmented | {"dropout": 0.0, "learning_rate": rate}
     if not pretrained_name(model):
         raise UserError(
             f"There is no model {model!r} for images. Use cnn, feedforward, timm:NAME or one of "

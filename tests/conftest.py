@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 from samples import reviews, write_shapes, write_table
 
@@ -10,6 +11,12 @@ from netloupe.demo import write_bookings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """A test draws the same numbers whichever process runs it, and after whichever other."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

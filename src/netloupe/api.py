@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -270,8 +271,9 @@ def explore(
             raise UserError("The lessons take no data and nothing to compare. Name a source too.")
         return Explorer([Lessons(input)])
     subjects = open_source(source, input, None if data is None else Path(data))
+    open_other = cache(lambda: open_source(against)[0])  # once for all the runs of a folder
     for subject in subjects:
         subject.beside = None if beside is None else subject.take(read_array(beside))
         if against is not None:
-            subject.compare_with(lambda: open_source(against)[0])
+            subject.compare_with(open_other)
     return Explorer(subjects)

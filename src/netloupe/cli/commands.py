@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -61,12 +61,14 @@ def _settings_help() -> str:
     return "\b\nSettings for --set. Their defaults follow from the data:\n" + "\n".join(lines)
 
 
-def _pairs(settings: list[str] | None) -> dict[str, str]:
+def _checked(settings: list[str] | None, **flags: object) -> dict[str, Any]:
+    """The --set pairs and the flags that were given. A mistake should not wait for torch."""
     pairs = [setting.partition("=") for setting in settings or []]
     for key, equals, _ in pairs:
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, as in --set size=64, not {key!r}.")
-    return {key.strip(): value.strip() for key, _, value in pairs}
+    given = {key.strip(): value.strip() for key, _, value in pairs}
+    return parse({**given, **{key: value for key, value in flags.items() if value is not None}})
 
 
 @app.command(epilog=_settings_help())
@@ -104,9 +106,7 @@ def train(
     settings: Pairs = None,
 ) -> None:
     """Train a network on your files."""
-    flags = {"model": model, "cell": cell, "minutes": minutes, "epochs": epochs, "seed": seed}
-    given = _pairs(settings) | {key: value for key, value in flags.items() if value is not None}
-    checked = parse(given)  # a mistake should not wait for torch to load
+    checked = _checked(settings, model=model, cell=cell, minutes=minutes, epochs=epochs, seed=seed)
     run = netloupe.train(
         task, data, valid=valid, out=out, input=input, target=target, device=device,
         started=STARTED, **checked,
@@ -138,8 +138,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Train several cells or models for equal time, by default 15 seconds each."""
-    flags = {"minutes": minutes, "epochs": epochs, "seed": seed}
-    checked = parse(_pairs(settings) | {key: v for key, v in flags.items() if v is not None})
+    checked = _checked(settings, minutes=minutes, epochs=epochs, seed=seed)
     found = netloupe.compare(
         task, data, cells=cell or (), models=model or (), valid=valid, out=out, input=input,
         target=target, device=device, started=STARTED, **checked,

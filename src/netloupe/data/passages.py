@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import statistics
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from netloupe.data.labelled import find_texts
-from netloupe.data.text import Sentence, Text
+from netloupe.data.text import Sentence, Text, caseless
 from netloupe.data.tokens import Span, characters, tokenise
 from netloupe.errors import UserError
 
@@ -24,7 +23,7 @@ class Passages(Text):
     @staticmethod
     def fold(word: str) -> str:
         """Digits are kept, as "1 star" is not "5 stars"."""
-        return unicodedata.normalize("NFKC", word).casefold().replace("\u2019", "'")
+        return caseless(word)
 
     @classmethod
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Passages:

@@ -35,11 +35,14 @@ class Sentence(NamedTuple):
     spans: list[Span]  # where each word lies in the text
 
 
+def caseless(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().replace("\u2019", "'")
+
+
 @lru_cache(maxsize=2**17)
 def fold(word: str) -> str:
     """One entry serves a word in any letter case, and all numbers with as many digits."""
-    plain = unicodedata.normalize("NFKC", word).casefold().replace("\u2019", "'")
-    return re.sub(r"\d", "0", plain)
+    return re.sub(r"\d", "0", caseless(word))
 
 
 def spelling(word: str) -> tuple[str, ...]:

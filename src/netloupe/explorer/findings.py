@@ -76,11 +76,6 @@ def _affordable(subject: Subject, most: int) -> int:
 def _dead_filters(subject: Subject) -> Iterator[Finding]:
     if subject.kind == "text" or subject.recurrent_names:
         return
-    dead, how = {}, "have no weights to speak of"
-    for name, module in subject.model.named_modules():
-        if isinstance(module, CONVOLUTIONS) and name in subject.usual.layers:
-            norms = kernels_of(module).flatten(1).norm(dim=1)
-            dead[name] = norms <= STILL * norms.max()
     picks = spread(len(subject.examples), _affordable(subject, 256))
     own = subject.specimen({}).inputs
     batches, count = subject.batches(picks), len(picks)
@@ -89,6 +84,12 @@ def _dead_filters(subject: Subject) -> Iterator[Finding]:
     if count >= FEWEST_EXAMPLES:
         dead = probe.dead_units(subject.model, batches)
         how = f"give the same value everywhere, on all of {count} inputs"
+    else:
+        dead, how = {}, "have no weights to speak of"
+        for name, module in subject.model.named_modules():
+            if isinstance(module, CONVOLUTIONS) and name in subject.usual.layers:
+                norms = kernels_of(module).flatten(1).norm(dim=1)
+                dead[name] = norms <= STILL * norms.max()
     shares = {name: float(mask.float().mean()) for name, mask in dead.items()}
     if layers := sorted((n for n in dead if shares[n] >= DEAD_SHARE), key=lambda n: -shares[n]):
         name, mask = layers[0], dead[layers[0]]
@@ -109,13 +110,13 @@ def _dead_filters(subject: Subject) -> Iterator[Finding]:
 def _recurrent_faults(subject: Subject) -> Iterator[Finding]:
     specimen = subject.specimen({})
     for name, own in specimen.recurrences.items():
-        sequences = list(subject.recurrent_sample.get(name, {}).values())
+        sequences = list(subject.recurrent_sample().get(name, {}).values())
         if not sequences and subject.kind != "text":
             rows = range(min(64, next(iter(specimen.seen[name].gates.values())).shape[1]))
             sequences = [probe.recurrences(specimen.seen, row)[name] for row in rows]
         if sum(len(sequence.inputs) for sequence in sequences) >= FEWEST_STEPS:
             yield from _stuck(name, sequences)
-        if 1 < len(own.inputs) * own.layer.passes <= 2000 and len(own.inputs) > 1:
+        if len(own.inputs) > 1 and len(own.inputs) * own.layer.passes <= 2000:
             yield from _growth(subject, name, own)
 
 
@@ -211,7 +212,6 @@ def _wrong_labels(subject: RunSubject) -> Iterator[Finding]:
     examples = [subject.examples[i] for i in picks] + subject.training_sample(most)
     if doubts := _doubts(subject, examples):
         worst = sorted(doubts, key=lambda i: doubts[i][0])
-        held = [picks[i] for i in worst if i < len(picks)]
         cases = listing([f"{examples[i].source} ({doubts[i][1]})" for i in worst], 3, "; ")
         yield Finding(
             "labels",
@@ -219,7 +219,7 @@ def _wrong_labels(subject: RunSubject) -> Iterator[Finding]:
             f"The model is sure of another label for {len(doubts)} of {len(examples):,} "
             f"{subject.job.kind.noun}: {cases}.",
             "Look at them, correct those that are wrong, and train again.",
-            {"view": "mistakes"} if held else {},
+            {"view": "mistakes"} if min(doubts) < len(picks) else {},
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import binascii
 import hashlib
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -54,22 +55,22 @@ class Specimen:
     def scores(self) -> Tensor | None:
         """One for each class, if the model is a classifier."""
         output = self.seen[""].output if "" in self.seen else None
-        if not (replayed := [call for call in self.seen.values() if call.replay]):
-            scores = self._read(
-                output,
-                len(first)
-                if (first := first_tensor(self.inputs)) is not None and first.dim()
-                else 1,
-            )
-            return None if scores is None else scores[0].cpu()
-        # An output for each step is no answer, and nor is one whose row cannot be matched.
+        batch = self._batch_of(output)
+        scores = None if batch is None else self._read(output, batch)
+        return None if scores is None else scores[0].cpu()
+
+    def _batch_of(self, output: Any) -> int | None:
+        """None for a recurrent model's output at each step, or one whose row cannot be matched."""
+        replayed = [call for call in self.seen.values() if call.replay]
+        if not replayed:
+            first = first_tensor(self.inputs)
+            return len(first) if first is not None and first.dim() else 1
         batch = next(iter(replayed[0].gates.values())).shape[1]
         packs = [call.replay.given.input for call in replayed if call.replay]
         is_sorted = batch > 1 and any(getattr(p, "sorted_indices", 0) is None for p in packs)
         if is_sorted or self.seen[""].replay or getattr(first_tensor(output), "ndim", 0) != 2:
             return None
-        scores = self._read(output, batch)
-        return None if scores is None else scores[0].cpu()
+        return batch
 
     @cached_property
     def recurrences(self) -> dict[str, Recurrence]:
@@ -104,7 +105,6 @@ class Subject:
 
     def forget(self) -> None:
         """Drops what the model has computed, as it may have been trained further."""
-        self.__dict__.pop("recurrent_sample", None)
         self._specimens: OrderedDict[str, Specimen] = OrderedDict()
         self._surveys: OrderedDict[str, Survey] = OrderedDict()
         self._results: dict[Hashable, Any] = {}
@@ -183,13 +183,16 @@ class Subject:
         scores = specimen.scores
         return along if scores is None else along._replace(answers=[int(scores.argmax())])
 
-    @cached_property
     def recurrent_sample(self) -> dict[str, dict[int, Recurrence]]:
         """Each recurrent layer on the sampled sentences, by their numbers, while memory allows."""
+        return self.once("recurrent sample", self._trace_sample)
+
+    def _trace_sample(self) -> dict[str, dict[int, Recurrence]]:
         found: dict[str, dict[int, Recurrence]] = {}
         numbers, size = self.sample if self.kind == "text" else [], 0
-        for first in range(-(-len(numbers) // 16)):  # each batch is spread over the whole sample
-            batch = numbers[first :: -(-len(numbers) // 16)]
+        count = math.ceil(len(numbers) / 16)
+        for first in range(count):
+            batch = numbers[first::count]  # spread over the whole sample
             seen = trace(self.model, *self.batch([self.examples[i].input for i in batch]))
             for row, number in enumerate(batch):
                 for name, one in recurrences(seen, row).items():

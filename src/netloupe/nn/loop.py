@@ -35,7 +35,7 @@ def run_loop(wiring: Wiring, call: Call, tap: Tap | None = None) -> Result:
         history = []
         for t in reversed(range(len(x))) if direction else range(len(x)):
             values = step(t, states)
-            history.append(values)
+            history.append(values if tap else {name: values[name] for name in call.watch})
             for name, old in states.items():
                 new = values[name].expand_as(old)
                 states[name] = new if valid is None else torch.where(valid[t], new, old)

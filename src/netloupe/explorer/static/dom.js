@@ -82,6 +82,10 @@ export const result = (name, text) => element("output", { name }, text);
 export const bar = (share, colour = "var(--accent)") =>
   element("div", { class: "bar", style: `width: ${100 * share}%; background: ${colour}` });
 
+/** A key's square of colour. @param {string} colour */
+export const swatch = (colour) =>
+  element("span", { class: "swatch", style: `background: ${colour}` });
+
 /** @param {unknown} error */
 export function failure(error) {
   const message = error instanceof Error ? error.message : String(error);
@@ -103,23 +107,6 @@ export const tipped = (content) => ({
   onpointermove: (/** @type {PointerEvent} */ event) => tip(content(), event.x, event.y),
   onpointerleave: () => tip(null),
 });
-
-const drawings = new WeakMap();
-const watcher = new IntersectionObserver(
-  (entries) => {
-    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-      watcher.unobserve(target);
-      drawings.get(target)();
-    }
-  },
-  { rootMargin: "600px" },
-);
-
-/** Puts off drawing until the node comes near the screen. @param {Element} node @param {() => void} draw */
-export function whenVisible(node, draw) {
-  drawings.set(node, draw);
-  watcher.observe(node);
-}
 
 /** Calls `draw` once the node has a width, and when that changes. @param {Element} node @param {(width: number) => void} draw */
 export function whenSized(node, draw) {

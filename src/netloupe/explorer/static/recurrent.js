@@ -34,7 +34,6 @@ import { range } from "netloupe/numbers";
  * @property {{name: string, range: Range, width: number}[]} gates
  * @property {number} layers
  * @property {number} directions
- * @property {number} input_size
  * @property {number} hidden_size
  * @property {number} parameters
  * @property {number} steps

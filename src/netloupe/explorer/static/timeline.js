@@ -1,6 +1,6 @@
 /** Rows along one shared axis of steps. Only the stretches near the screen are drawn. */
 
-import { colourOf, shaded } from "netloupe/colour";
+import { colourOf } from "netloupe/colour";
 import { box, element, tip, whenSized } from "netloupe/dom";
 import { ARROWS } from "netloupe/grid";
 import { clamp, span } from "netloupe/numbers";
@@ -181,9 +181,6 @@ export function tokenRow(label, tokens, pitch, style) {
     describe: tokens ? (step) => tokens[step] ?? "" : undefined,
   };
 }
-
-/** For `tokenRow`. @param {Scale} scale @param {(step: number) => number} value */
-export const shading = (scale, value) => (/** @type {number} */ step) => shaded(scale, value(step));
 
 /**
  * @param {import("netloupe/request").Tensor} values (units, steps)

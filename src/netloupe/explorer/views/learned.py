@@ -35,7 +35,6 @@ def filters(subject: Subject, params: Params) -> dict[str, Any]:
     return {
         **found._asdict(),
         "kernels": Coarse(as_planes(shown.flatten(0, 1)).unflatten(0, shown.shape[:2])),
-        "slices": slices,
         "shape": kernels.shape,
         "colour": count == 3 and layer.depth == 1 and kernels.dim() == 4,
     }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cache
 from typing import Any
 
 import torch
@@ -89,14 +88,9 @@ def _grid(surface: Slice, plane: Any, side: int) -> dict[str, Any]:
     return {"plane": plane, "losses": surface(torch.stack(torch.meshgrid(*axes, indexing="xy"), 2))}
 
 
-@cache
-def _toy_surface() -> dict[str, Any]:
-    return _grid(probe.one_unit_loss, TOY_PLANE, 161)
-
-
 def cliff(subject: Subject, params: Params) -> dict[str, Any]:
     """The loss of the lesson's single unit."""
-    return _toy_surface()
+    return subject.once("cliff", lambda: _grid(probe.one_unit_loss, TOY_PLANE, 161))
 
 
 def _slice(subject: RunSubject) -> tuple[Slice, int, int]:

@@ -15,6 +15,7 @@ from netloupe.explorer.wire import MOST_NUMBERS, Coarse
 from netloupe.nn import Cell, cells
 from netloupe.nn.circuit import circuit, range_of, update_near_one
 from netloupe.nn.printing import MATHML, equations
+from netloupe.probe.pairs import Column
 from netloupe.probe.running import first_tensor
 
 WINDOW = 64  # steps of a cell's inner values in one answer
@@ -58,14 +59,12 @@ def sequence(subject: Subject, params: Params) -> dict[str, Any]:
         "gates": [{"name": n, "range": ranges[n], "width": v.shape[2]} for n, v in gates.items()],
         "layers": layer.num_layers,
         "directions": layer.directions,
-        "input_size": layer.input_size,
         "hidden_size": layer.hidden_size,
         "parameters": sum(getattr(layer, name).numel() for name in layer.weight_names),
         "steps": len(along.found.inputs),
         "tokens": along.tokens,
         "answers": along.answers and list(map(subject.label, along.answers)),
         "each_step": along.each_step,
-        "deviation": along.found.deviation,
     }
 
 
@@ -95,7 +94,7 @@ def parts(subject: Subject, params: Params) -> dict[str, Any]:
 
 def firing(subject: Subject, params: Params) -> dict[str, Any]:
     """For each unit of a gate, the places in the examples where it is highest."""
-    sample = subject.recurrent_sample.get(str(params.get("layer")))
+    sample = subject.recurrent_sample().get(str(params.get("layer")))
     if not sample:
         raise UserError(subject.no_examples)
     numbers = list(sample)
@@ -133,13 +132,10 @@ def pair(subject: Subject, params: Params) -> dict[str, Any]:
         other = subject.decode(str(params["other"]))
     else:
         other = _contrasting(subject, first) if subject.beside is None else subject.beside
-    models = [subject, *filter(None, [subject.against])]
-    return {
-        "other": subject.show(other).get("text"),
-        "models": [
-            _compared(m, Specimen(m, first.value, {}), Specimen(m, other, {})) for m in models
-        ],
-    }
+    models = [_compared(subject, first, Specimen(subject, other, {}))]
+    if rival := subject.against:
+        models.append(_compared(rival, *(Specimen(rival, v, {}) for v in (first.value, other))))
+    return {"other": subject.show(other).get("text"), "models": models}
 
 
 def _compared(subject: Subject, *both: Specimen) -> dict[str, Any]:
@@ -162,13 +158,20 @@ def _compared(subject: Subject, *both: Specimen) -> dict[str, Any]:
         "answers": [_likeliest(subject, found) for found in shares if found is not None],
         "verdicts": [subject.answer(s) for s in both if subject.kind and s.scores is not None],
         "apart": float((ours - theirs).float().norm()) if is_alike else None,  # type: ignore[operator]
-        "shifts": [
-            None if a is None or b is None else float((p[a] - q[b]).abs().sum() / 2)
-            for p, q in [shares]
-            if p is not None and q is not None
-            for a, b in columns
-        ],
+        "shifts": _shifts(shares[0], shares[1], columns),
     }
+
+
+def _shifts(
+    first: Tensor | None, second: Tensor | None, columns: list[Column]
+) -> list[float | None]:
+    """In each column, the probability that moves from some tags to others."""
+    if first is None or second is None:
+        return []
+    return [
+        None if a is None or b is None else float((first[a] - second[b]).abs().sum() / 2)
+        for a, b in columns
+    ]
 
 
 def _steps(specimen: Specimen) -> int:

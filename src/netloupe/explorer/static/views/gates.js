@@ -16,7 +16,7 @@ import {
 } from "netloupe/recurrent";
 import { NEEDS_PYTHON } from "netloupe/request";
 import { link, NO_INPUT, set } from "netloupe/state";
-import { heatRow, pitchFor, shading, timeline, tokenRow } from "netloupe/timeline";
+import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
 
 /** @typedef {import("netloupe/request").Tensor} Tensor */
 /** @typedef {import("netloupe/recurrent").Sequence} Sequence */
@@ -144,7 +144,7 @@ function heatMaps(layer, gates, chosen, unit, sorting, pitch, pick) {
   }));
   const title = element("span", { class: "soft" });
   const colouring = (/** @type {number} */ t) =>
-    shading(chosen().scale, (step) => item(chosen().values, unit()).data[step])(t);
+    shaded(chosen().scale, item(chosen().values, unit()).data[t]);
   const words = { ...tokenRow("The input", layer.tokens, pitch, colouring), about: title };
   const axis = timeline(layer.steps, pitch, [words, ...rows]);
   const pointers = gates.map((_, i) => axis.lanes[i + 1].appendChild(box("pointer")));

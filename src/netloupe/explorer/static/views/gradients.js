@@ -3,7 +3,7 @@
 import { chart, rule } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, figure, note, result, svg } from "netloupe/dom";
+import { box, card, element, figure, note, result, svg, swatch } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { clamp, extremes, item, number, range, span } from "netloupe/numbers";
 import { layerChooser, passName, stepName } from "netloupe/recurrent";
@@ -126,14 +126,7 @@ function logRow(layer, states, pass, pitch) {
   const y = (/** @type {number} */ power) =>
     HEIGHT - 10 - ((HEIGHT - 20) * (power / apart - low)) / (high - low);
   const ticks = span(low, high).map((tick) => tick * apart);
-  const keys = states.map(({ name }, i) =>
-    element(
-      "span",
-      {},
-      element("span", { class: "swatch", style: `background: ${HUES[i]}` }),
-      name,
-    ),
-  );
+  const keys = states.map(({ name }, i) => element("span", {}, swatch(HUES[i]), name));
   const numbers = ticks.map((power) =>
     element(
       "span",
@@ -196,7 +189,7 @@ function eigenvalues(matrices, gain) {
     element(
       "span",
       {},
-      element("span", { class: "swatch", style: `background: ${HUES[i]}` }),
+      swatch(HUES[i]),
       "W",
       element("sub", {}, name),
       " ",

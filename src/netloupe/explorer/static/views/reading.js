@@ -2,7 +2,19 @@
 
 import { fittedScale, HUES, legend, shaded } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { bar, box, card, element, figure, note, result, svg, table, tipped } from "netloupe/dom";
+import {
+  bar,
+  box,
+  card,
+  element,
+  figure,
+  note,
+  result,
+  svg,
+  swatch,
+  table,
+  tipped,
+} from "netloupe/dom";
 import { live } from "netloupe/live";
 import { count, item, number, percent, range, ranking, span } from "netloupe/numbers";
 import { pitchFor, timeline, tokenRow } from "netloupe/timeline";
@@ -77,14 +89,7 @@ export async function render({ ask }) {
 function curves(labels, shares, pitch) {
   const after = (/** @type {number} */ piece) => item(shares, piece + 1).data;
   const y = (/** @type {number} */ share) => 5 + (HEIGHT - 10) * (1 - share);
-  const keys = labels.map((name, i) =>
-    element(
-      "span",
-      {},
-      element("span", { class: "swatch", style: `background: ${HUES[i]}` }),
-      name,
-    ),
-  );
+  const keys = labels.map((name, i) => element("span", {}, swatch(HUES[i]), name));
   const ticks = [0, 0.5, 1].map((share) =>
     element("span", { class: "tick", style: `top: ${y(share)}px` }, `${100 * share}%`),
   );

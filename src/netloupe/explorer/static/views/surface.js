@@ -3,7 +3,7 @@
 import { chart } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, failure, fill, note, result } from "netloupe/dom";
+import { box, card, element, failure, fill, note, result, swatch } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { normsCard } from "netloupe/norms";
 import { count, item, number, range, span } from "netloupe/numbers";
@@ -146,7 +146,7 @@ async function landscape(key, surface, axes, first, { rates, clips, isFixed, ang
         element(
           "span",
           {},
-          element("span", { class: "swatch", style: `background: ${colour}` }),
+          swatch(colour),
           `Loss ${names[i]} `,
           result(`${key} ${names[i]}`, number(descents[i].losses[points.length - 1])),
         ),

@@ -2,7 +2,19 @@
 
 import { HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { bar, box, card, element, fill, note, result, svg, table, tipped } from "netloupe/dom";
+import {
+  bar,
+  box,
+  card,
+  element,
+  fill,
+  note,
+  result,
+  svg,
+  swatch,
+  table,
+  tipped,
+} from "netloupe/dom";
 import { layerName } from "netloupe/network";
 import { count, extremes, item, percent } from "netloupe/numbers";
 import { go, NO_INPUT } from "netloupe/state";
@@ -144,7 +156,7 @@ export async function render({ askModel, canModel, has, subject }) {
     element(
       "span",
       { onpointerenter: () => single(name), onpointerleave: () => single(null) },
-      element("span", { class: "swatch", style: `background: ${hue(name)}` }),
+      swatch(hue(name)),
       name,
     ),
   );

@@ -2,7 +2,7 @@
 
 import { cssColour, fittedScale, HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, note, svg } from "netloupe/dom";
+import { box, card, element, note, svg, swatch } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { count, item, range, span } from "netloupe/numbers";
 import { player } from "netloupe/player";
@@ -367,14 +367,7 @@ function unrolled(
   picture.ariaLabel = "The unrolled network";
   const keys = Object.entries(WEIGHTS)
     .filter(([, hue]) => edges.some(({ path }) => path.getAttribute("stroke") === hue))
-    .map(([name, hue]) =>
-      element(
-        "span",
-        {},
-        element("span", { class: "swatch", style: `background: ${hue}` }),
-        `${name} weights`,
-      ),
-    );
+    .map(([name, hue]) => element("span", {}, swatch(hue), `${name} weights`));
   return [
     box("scroll", picture),
     box("keys", keys, element("span", {}, "A dashed arrow only copies.")),

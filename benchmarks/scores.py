@@ -15,7 +15,7 @@ import tempfile
 import time
 from typing import NamedTuple
 
-HEADLINE = {"classify": "accuracy", "tag": "f1"}
+HEADLINE = {"classify": "accuracy", "tag": "f1", "translate": "bleu", "generate": "nll"}
 
 
 class Result(NamedTuple):
@@ -32,11 +32,11 @@ def timed(*command: str) -> tuple[str, float]:
     return done.stdout, time.perf_counter() - began
 
 
-def train_and_test(task: str, folder: str, test: str, *flags: str) -> Result:
+def train_and_test(score: str, task: str, folder: str, test: str, *flags: str) -> Result:
     with tempfile.TemporaryDirectory() as run:
         _, training = timed("-m", "netloupe", "train", task, folder, "--out", run, *flags)
         scores, evaluating = timed("-m", "netloupe", "evaluate", run, test, "--json")
-    return Result(json.loads(scores)[HEADLINE[task]], training, evaluating)
+    return Result(json.loads(scores)[score], training, evaluating)
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -45,12 +45,14 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("folder")
     parser.add_argument("--minutes", required=True)
     parser.add_argument("--test", help="default: the folder's test part")
+    parser.add_argument("--score", help="default: the task's usual one")
     parser.add_argument("--seeds", type=int, default=3)
     return parser
 
 
 def over_seeds(options: argparse.Namespace, name: str, *flags: str) -> list[Result]:
-    job = options.task, options.folder, options.test or options.folder
+    score = options.score or HEADLINE[options.task]
+    job = score, options.task, options.folder, options.test or options.folder
     results = [
         train_and_test(*job, "--minutes", options.minutes, f"--seed={seed}", *flags)
         for seed in range(options.seeds)
@@ -58,7 +60,7 @@ def over_seeds(options: argparse.Namespace, name: str, *flags: str) -> list[Resu
     scores = [result.score for result in results]
     each = ", ".join(f"{score:.4f}" for score in scores)
     print(
-        f"{name}: {HEADLINE[options.task]} {statistics.mean(scores):.4f} ({each}); "
+        f"{name}: {score} {statistics.mean(scores):.4f} ({each}); "
         f"longest train command {max(result.training for result in results):.1f} s",
         flush=True,
     )

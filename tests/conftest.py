@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
-from samples import reviews, write_shapes, write_table
+from samples import WRITER, reversals, reviews, sums, whereabouts, write_shapes, write_table
 
 import netloupe
 from netloupe.demo import write_bookings
@@ -59,6 +59,58 @@ def review_table(tmp_path_factory):
 def text_run(review_table, tmp_path_factory):
     out, settings = tmp_path_factory.mktemp("runs") / "reviews", {"size": 16, "dropout": 0.1}
     return netloupe.train("classify", review_table, out=out, epochs=15, quiet=True, **settings)
+
+
+def trained(task, data, **settings):
+    return netloupe.train(task, data, out=data.with_suffix(".run"), quiet=True, **settings)
+
+
+@pytest.fixture(scope="session")
+def reversal_table(tmp_path_factory):
+    file = tmp_path_factory.mktemp("text") / "digits.csv"
+    return write_table(file, [("de", "en"), *reversals(600)])
+
+
+@pytest.fixture(scope="session")
+def translate_run(reversal_table):
+    return trained("translate", reversal_table, epochs=10, **WRITER)
+
+
+@pytest.fixture(scope="session")
+def question_table(tmp_path_factory):
+    file = tmp_path_factory.mktemp("text") / "questions.csv"
+    return write_table(file, [("context", "question", "answer"), *whereabouts(400)])
+
+
+@pytest.fixture(scope="session")
+def question_run(question_table):
+    return trained("translate", question_table, epochs=8, **WRITER)
+
+
+@pytest.fixture(scope="session")
+def caption_table(tmp_path_factory):
+    root = tmp_path_factory.mktemp("captions")
+    paths = sorted(write_shapes(root / "pictures", 40).glob("*/*.png"))
+    rows = [(path.relative_to(root), f"a {path.parent.name} on grey") for path in paths]
+    return write_table(root / "captions.csv", [("picture", "said"), *rows])
+
+
+@pytest.fixture(scope="session")
+def caption_run(caption_table):
+    return trained("translate", caption_table, epochs=10, size=8, layers=1, dropout=0)
+
+
+@pytest.fixture(scope="session")
+def sums_file(tmp_path_factory):
+    file = tmp_path_factory.mktemp("text") / "sums.txt"
+    file.write_text("".join(f"{line}\n" for line in sums(800)))
+    return file
+
+
+@pytest.fixture(scope="session")
+def generate_run(sums_file):
+    settings = {"size": 48, "layers": 1, "learning_rate": 0.02, "dropout": 0, "window": 32}
+    return trained("generate", sums_file, epochs=8, batch_size=8, length=40, **settings)
 
 
 @pytest.fixture(scope="session")

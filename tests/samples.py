@@ -78,3 +78,37 @@ def assert_close(actual, expected, tolerance=1e-5):
         if e.numel() == 1:  # a lone sum may cancel to nearly nothing, and its terms are about 1
             largest = largest.clamp(min=1)
         assert error <= tolerance * largest + 1e-30, f"tensor {i}: {error:.1e} of {largest:.1e}"
+
+
+WRITER = {"size": 32, "layers": 1, "dropout": 0, "batch_size": 16, "learning_rate": 0.012}
+GERMAN = ["null", "eins", "zwei", "drei", "vier", "fünf"]
+ENGLISH = ["zero", "one", "two", "three", "four", "five"]
+
+
+def reversals(count, seed=0, words=ENGLISH, joint=" "):
+    """Generated (source, target) rows: German digits, and the same backward in other `words`."""
+    rng, rows = random.Random(seed), []
+    for _ in range(count):
+        digits = rng.sample(range(6), rng.randint(2, 6))
+        target = joint.join(words[digit] for digit in reversed(digits))
+        rows.append((" ".join(GERMAN[digit] for digit in digits), target))
+    return rows
+
+
+def whereabouts(count, seed=0):
+    """Generated (passage, question, answer) rows, about where two people last went."""
+    rng, rows = random.Random(seed), []
+    for _ in range(count):
+        people = rng.sample(["Mary", "John", "Ana", "Li"], 2)
+        places = rng.sample(["garden", "office", "kitchen", "hall", "attic"], 2)
+        passage = " ".join(f"{a} went to the {b}." for a, b in zip(people, places, strict=True))
+        asked = rng.randrange(2)
+        rows.append((passage, f"Where is {people[asked]}?", places[asked]))
+    return rows
+
+
+def sums(count, seed=0):
+    """Generated lines such as "two and one make three.", in which only the terms are uncertain."""
+    rng = random.Random(seed)
+    terms = [(rng.randrange(3), rng.randrange(3)) for _ in range(count)]
+    return [f"{ENGLISH[a]} and {ENGLISH[b]} make {ENGLISH[a + b]}." for a, b in terms]

@@ -35,6 +35,25 @@ def test_help_lists_every_setting_and_loads_no_heavy_library():
     assert not imported & {"torch", "numpy", "fastapi", "PIL", "llvmlite"}
 
 
+def test_the_commands_of_runs_that_write(
+    command, translate_run, question_run, generate_run, tmp_path
+):
+    (tmp_path / "new.de").write_text("eins zwei\n\nvier null\n")
+    line = f"predict {translate_run.path} --from new.de --set beam=2 --out new.en.txt"
+    assert command(line)[0] == 0
+    assert (tmp_path / "new.en.txt").read_text() == "two one\n\nzero four\n"
+    story = "'Ana went to the hall. Li went to the attic.'"
+    _, out, _ = command(
+        f"predict {question_run.path} {story} 'Where is Ana?' {story} 'Where is Li?'"
+    )
+    assert [line.split(": ")[1] for line in out.splitlines()] == ["hall", "attic"]
+    line = f"predict {generate_run.path} 'one and two' --set temperature=0 --set length=12"
+    assert command(line)[1] == "one and two make three.\n"
+    assert len(json.loads(command(f"predict {generate_run.path} --json")[1])["prediction"]) == 40
+    code, _, err = command(f"predict {generate_run.path} --set beam=2")
+    assert (code, "Only temperature" in err) == (2, True)
+
+
 def test_the_main_job(command, shapes, tmp_path):
     code, out, err = command(f"train classify {shapes} --epochs 6 --set size=8 --out 'my run'")
     assert (code, "Training on 96 images" in err, "no better" in out) == (0, True, False)

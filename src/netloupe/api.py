@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from netloupe.data.examples import Example, decode_all
-from netloupe.errors import UserError, listing, log
+from netloupe.data.examples import decode_all
+from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.settings import parse
 from netloupe.tasks.jobs import Job, pair_for
 from netloupe.training import compare as comparing
 from netloupe.training import folder
 from netloupe.training.budget import Clock
-from netloupe.training.scoring import scorecard
+from netloupe.training.scoring import evaluate
 
 if TYPE_CHECKING:
     from netloupe.explorer.findings import Finding
@@ -74,32 +74,27 @@ class Run:
         """Raw inputs as one batch of the tensors that the model takes."""
         return self.job.batch([self.job.kind.decode(input) for input in _several(inputs)])
 
-    def predict(self, inputs: Iterable[Any]) -> list[dict[str, Any]]:
-        """One dict for each input, in order, with `input` and `prediction`."""
-        results = []
-        for input, value, prediction in self._predictions(_several(inputs)):
-            if prediction is None:
-                raise value
-            shown = os.fspath(input) if isinstance(input, os.PathLike) else input
-            results.append({"input": shown, **prediction})
+    def predict(self, inputs: Iterable[Any], **settings: Any) -> list[dict[str, Any]]:
+        """One dict for each input, in order, with `input` and `prediction`.
+
+        The settings are `beam` to translate, and `temperature`, `top_p`, `length` and `seed` to
+        generate.
+        """
+        job, results = self.job.with_decoding(settings), list[dict[str, Any]]()
+        for chunk in _chunks(_several(inputs)):
+            values = list(decode_all(job.kind, chunk))
+            if problems := [value for value in values if isinstance(value, UserError)]:
+                raise problems[0]
+            for input, prediction in zip(chunk, job.predict(values, len(results)), strict=True):
+                shown = os.fspath(input) if isinstance(input, os.PathLike) else input
+                results.append({"input": shown, **prediction})
         return results
 
-    def evaluate(self, data: AnyPath) -> dict[str, Any]:
+    def evaluate(self, data: AnyPath, **settings: Any) -> dict[str, Any]:
         """The scores on labelled data, or on its `test` part, with `n` and the `baseline`'s."""
-        pair = self.job.pair
-        found = pair.read(pair.part(Path(data), "test"), *self._saved.origin.columns)
-        examples, predictions, problems = [], [], []
-        answers = self._predictions(example.input for example in found)
-        for example, (_, value, answer) in zip(found, answers, strict=True):
-            examples.append(Example(value, *example[1:]))
-            predictions.append(answer and answer["prediction"])
-            if answer is None:
-                problems.append(value)
-        if len(problems) == len(found):
-            raise UserError(f"Nothing in {data} can be read: {listing(problems, 3, ' ')}")
-        for problem in problems:
-            log.warning(f"Counted as an error: {problem}")
-        return scorecard(self.job, examples, predictions)
+        job = self.job.with_decoding(settings)
+        found = job.pair.read(job.pair.part(Path(data), "test"), *self._saved.origin.columns)
+        return evaluate(job, _chunks(found), str(data))
 
     def inputs_in(self, data: AnyPath) -> list[Any]:
         """The raw inputs that a file or folder holds, labelled or not, for `predict`."""
@@ -114,14 +109,11 @@ class Run:
         """What looks wrong with the network or its data, with the evidence and what to try."""
         return self.explore().findings()
 
-    def _predictions(self, inputs: Iterable[Any]) -> Iterator[tuple[Any, Any, Any]]:
-        """Each input, its value and its prediction; or the input, a `UserError` and None."""
-        remaining = iter(inputs)
-        while chunk := list(islice(remaining, CHUNK)):
-            values = list(decode_all(self.job.kind, chunk))
-            answers = iter(self.job.predict([v for v in values if not isinstance(v, UserError)]))
-            for input, value in zip(chunk, values, strict=True):
-                yield input, value, None if isinstance(value, UserError) else next(answers)
+
+def _chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, CHUNK)):
+        yield chunk
 
 
 def _several(inputs: Any) -> Iterable[Any]:
@@ -159,9 +151,8 @@ def train(
     from netloupe.training.train import train
 
     inputs = [] if input is None else [input] if isinstance(input, str | int) else list(input)
-    if len(inputs) > 1:
-        raise UserError(f"This task takes one input column, not {listing(inputs)}.")
-    columns = str(inputs[0]) if inputs else None, None if target is None else str(target)
+    named = [inputs[0] if inputs else None, target, *inputs[1:]]
+    columns = tuple(None if column is None else str(column) for column in named)
     valid_path, out_path = (None if path is None else Path(path) for path in (valid, out))
     options = {**settings, "cell": cell}
     return Run(
@@ -248,8 +239,8 @@ def explore(
     page holds examples from the data only when `data` is given.
     """
     from netloupe.explorer.page import Explorer
-    from netloupe.explorer.run_subject import RunSubject
     from netloupe.explorer.sources import Lessons, names_a_model, open_model, read_array
+    from netloupe.explorer.writers import run_subject
 
     def open_source(source: Any, input: Any = None, data: Path | None = None) -> list[Subject]:
         if names_a_model(source):
@@ -257,14 +248,14 @@ def explore(
         if preprocess or classes:
             raise UserError("A run has its own preprocessing and classes. Leave those out.")
         if isinstance(source, Run):
-            return [RunSubject(source._saved, input, data)]
+            return [run_subject(source._saved, input, data)]
         if not isinstance(source, str | os.PathLike):
             raise UserError(
                 "The first argument is a run, its folder, a model's name or an nn.Module, not "
                 f"{'a class' if isinstance(source, type) else type(source).__name__}."
             )
         runs = [folder.load(path) for path in comparing.runs_in(Path(source)) or [Path(source)]]
-        return [RunSubject(run, input, data, peers=runs * (len(runs) > 1)) for run in runs]
+        return [run_subject(run, input, data, peers=runs * (len(runs) > 1)) for run in runs]
 
     if source is None:
         if data or against or beside is not None:

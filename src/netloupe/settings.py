@@ -37,7 +37,10 @@ class Settings:
     forget_bias: float = _setting(
         0.0, "starts a forget or update gate this far toward keeping the state", 0, 20
     )
-    tokens: str = _choice("what a text to classify is cut into", "words", "characters")
+    tokens: str = _choice("what a text is cut into", "words", "characters", "subwords")
+    vocabulary: int = _setting(0, "subwords to learn besides single characters", 1, 100_000)
+    attention: bool = _setting(True, "let a decoder look back at each step of its source")
+    copy: bool = _setting(False, "let a decoder copy tokens from its source")
     one_hot: bool = _setting(False, "give words as one-hot vectors, not embeddings")
     embedding: int = _setting(128, "width of a word's embedding", 1, 4096)
     spelling: bool = _setting(True, "also embed each word's shape, start and end")
@@ -52,15 +55,21 @@ class Settings:
         0.125, "how far a crop may move a picture, as a share of its side", 0, 0.5
     )
 
+    beam: int = _setting(5, "translations kept open at once; 1 is greedy", 1, 64)
+    temperature: float = _setting(0.8, "lower makes generated text safer; 0 is greedy", 0, 100)
+    top_p: float = _setting(0.95, "sample among the likeliest tokens with this total", 1e-6, 1)
+    length: int = _setting(500, "characters to generate, at most", 1, 10_000_000)
+
+    window: int = _setting(64, "steps of running text that a gradient goes back through", 1, 8192)
     batch_size: int = _setting(32, "examples in one step", 2, 65536)
     learning_rate: float = _setting(3e-3, "the peak of the schedule", 0, 100)
+    muon: bool = _setting(False, "train recurrent and dense matrices with Muon, not AdamW")
     weight_decay: float = _setting(0.05, "pulls matrices toward zero", 0, 10)
     dropout: float = _setting(0.0, "share of features dropped in training", 0, 0.95)
+    adversarial: float = _setting(0.0, "also train on word vectors pushed this far astray", 0, 1)
     label_smoothing: float = _setting(0.1, "share of each target spread over all labels", 0, 0.9)
     clip: float = _setting(1.0, "largest gradient norm; 0 turns clipping off", 0, 1e9)
-    precision: str = _choice(
-        "auto trains convolutions in bfloat16 where it is fast", "auto", "float32"
-    )
+    precision: str = _choice("auto trains in bfloat16 where that is fast", "float32", "auto")
     valid_share: float = _setting(
         0.1, "share held out when the data has no validation part", 1e-3, 0.9
     )

@@ -4,12 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netloupe import UserError
+from netloupe.data.examples import Example
 from netloupe.data.text import LONGEST, OTHER, Text
 from netloupe.settings import Settings
 
 
 def fitted(*sentences):
-    return Text().fit([Text().decode(s.split()) for s in sentences], Settings())
+    return Text().fit([Example(Text().decode(s.split()), [], "") for s in sentences], Settings())
 
 
 @pytest.mark.parametrize(

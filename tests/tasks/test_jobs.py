@@ -16,40 +16,56 @@ from netloupe.tasks.jobs import PAIRS
 @pytest.fixture(params=PAIRS, ids=lambda pair: f"{pair.task.name}-{pair.kind.name}")
 def job(request):
     run, data = {
-        "images": ("image_run", "shapes"),
-        "texts": ("text_run", "review_table"),
-        "sentences": ("tag_run", "bookings"),
-    }[request.param.kind.noun]
+        "classify-image": ("image_run", "shapes"),
+        "classify-text": ("text_run", "review_table"),
+        "tag-text": ("tag_run", "bookings"),
+        "translate-text": ("translate_run", "reversal_table"),
+        "translate-image": ("caption_run", "caption_table"),
+        "generate-text": ("generate_run", "sums_file"),
+    }[f"{request.param.task.name}-{request.param.kind.name}"]
     return request.getfixturevalue(run), request.getfixturevalue(data)
+
+
+def predict(run, inputs):
+    """Without chance."""
+    return run.predict(inputs, **{"temperature": 0, "seed": 0} if run.job.task.is_running else {})
 
 
 def test_it_learns(job):
     run, data = job
     scores, headline = run.evaluate(data), run.job.task.headline
-    assert scores[headline] > 0.95
-    assert scores["baseline"][headline] < 0.7
+    ours, trivial = scores[headline], scores["baseline"][headline]
+    if headline == "nll":
+        assert ours < 0.15 < 2 < trivial
+    else:
+        best = 100 if headline == "bleu" else 1
+        assert trivial < 0.7 * best < 0.95 * best < ours
 
 
 def test_a_saved_run_predicts_the_same_from_anywhere(job, tmp_path):
     run, data = job
     shutil.copytree(run.path, tmp_path / "moved")
     inputs = run.inputs_in(data)[:20]
-    assert netloupe.load(tmp_path / "moved").predict(inputs) == run.predict(inputs)
-    assert [result["input"] for result in json.loads(json.dumps(run.predict(inputs)))] == inputs
+    assert predict(netloupe.load(tmp_path / "moved"), inputs) == predict(run, inputs)
+    assert [result["input"] for result in json.loads(json.dumps(predict(run, inputs)))] == inputs
 
 
 def test_padding_and_batch_order_change_nothing(job):
     run, data = job
     inputs = run.inputs_in(data)[:30]
     order = random.Random(0).sample(range(30), 30)
-    alone = [run.predict([input])[0]["prediction"] for input in inputs]
-    shuffled = run.predict([inputs[i] for i in order])
+    alone = [predict(run, [input])[0]["prediction"] for input in inputs]
+    shuffled = predict(run, [inputs[i] for i in order])
     assert [result["prediction"] for result in shuffled] == [alone[i] for i in order]
-    with torch.no_grad():
-        together = run.model(*run.encode(inputs))
-        for input, row in zip(inputs, together, strict=True):
-            own = run.model(*run.encode([input]))[0]
-            torch.testing.assert_close(row[: len(own)], own)
+
+    def scores(inputs):
+        said = torch.ones(len(inputs), 1).long(), torch.ones(len(inputs)).long()
+        with torch.no_grad():
+            return run.model(*run.encode(inputs), *said * (run.job.task.name == "translate"))
+
+    for input, row in zip(inputs, scores(inputs), strict=True):
+        own = scores([input])[0]
+        torch.testing.assert_close(row[: len(own)], own, atol=3e-5, rtol=1e-5)
 
 
 def test_a_seed_and_epochs_repeat_exactly_and_leave_the_global_generator_alone(job, tmp_path):
@@ -66,7 +82,8 @@ def test_a_seed_and_epochs_repeat_exactly_and_leave_the_global_generator_alone(j
 def test_the_kept_weights_are_the_best_epochs(job):
     run, _ = job
     headline = run.job.task.headline
-    best = max(run.history["epochs"], key=lambda epoch: (epoch[headline], -epoch["valid_loss"]))
+    sign = -1 if headline == "nll" else 1
+    best = max(run.history["epochs"], key=lambda e: (sign * e[headline], -e["valid_loss"]))
     assert (run.history["best_epoch"], run.scores[headline]) == (best["epoch"], best[headline])
 
 

@@ -11,20 +11,20 @@ from samples import write_shapes
 import netloupe
 from netloupe import UserError
 from netloupe.data import examples
-from netloupe.data.examples import Ragged
 from netloupe.data.text import ForgetWords
 from netloupe.nn.convolutional import convolutions
 from netloupe.settings import Settings
 from netloupe.training import budget
+from netloupe.training.feeds import batches
 from netloupe.training.history import MOST_POINTS, History, Step
-from netloupe.training.loop import Loop, batches
+from netloupe.training.loop import Loop
 from netloupe.training.optimiser import Optimiser, orthogonalise
 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=200), st.integers(1, 200))
 def test_an_epoch_has_every_example_once_in_even_batches(lengths, count):
     count = min(count, len(lengths))
-    found = list(batches(Ragged([[0] * n for n in lengths], 0), count))
+    found = list(batches(len(lengths), torch.tensor(lengths), count))
     assert sorted(torch.cat(found).tolist()) == list(range(len(lengths)))
     assert (len(found), max(map(len, found)) - min(map(len, found)) <= 1) == (count, True)
 
@@ -65,7 +65,7 @@ def test_orthogonalising_evens_out_singular_values(shape):
     torch.manual_seed(0)
     matrix = 100 * torch.randn(shape)
     u, _, vt = torch.linalg.svd(matrix, full_matrices=False)
-    core = u.T @ orthogonalise(matrix) @ vt.T
+    core = u.T @ orthogonalise(matrix[None])[0] @ vt.T
     assert (core - core.diag().diag()).abs().max() < 1e-4
     assert 0.6 < core.diag().min() < core.diag().max() < 1.3
 

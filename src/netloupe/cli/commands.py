@@ -37,9 +37,13 @@ Valid = Annotated[
     Path | None, Option(metavar="DATA", help="Default: DATA's own part, or one held out.")
 ]
 Columns = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="The texts' column, by name or from 1.")
+    list[str] | None,
+    Option(
+        metavar="COLUMN",
+        help="The texts' column, by name or from 1. Twice for a passage and a question.",
+    ),
 ]
-Target = Annotated[str | None, Option(metavar="COLUMN", help="The labels' column.")]
+Target = Annotated[str | None, Option(metavar="COLUMN", help="The column of the answers.")]
 Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the data.")]
 Seed = Annotated[
     int | None, Option(metavar="S", help="With --epochs, a seed repeats a run exactly.")
@@ -47,6 +51,14 @@ Seed = Annotated[
 Device = Annotated[str, Option(metavar="D", help="A PyTorch device.")]
 Pairs = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting of train --help.")
+]
+Decoding = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="beam to translate; temperature, top_p, length and seed to generate.",
+    ),
 ]
 Minutes = Annotated[float | None, Option(metavar="M", help="Time for the whole command.")]
 
@@ -75,7 +87,7 @@ def _checked(settings: list[str] | None, **flags: object) -> dict[str, Any]:
 def train(
     task: Annotated[
         str,
-        Argument(metavar="TASK", help="classify (images or texts) or tag (tagged words)."),
+        Argument(metavar="TASK", help="classify, tag, translate or generate."),
     ],
     data: Annotated[
         Path, Argument(metavar="DATA", help="Your files. A part named test is never opened.")
@@ -153,10 +165,12 @@ def evaluate(
         Path, Argument(metavar="DATA", help="Labelled files, or a folder with a test part.")
     ],
     as_json: Json = False,
+    settings: Decoding = None,
 ) -> None:
     """Score a run on labelled data, beside a trivial baseline."""
+    checked = _checked(settings)
     loaded = netloupe.load(run)
-    scores = loaded.evaluate(data)
+    scores = loaded.evaluate(data, **checked)
     if as_json:
         print(json.dumps(scores))
     else:
@@ -167,7 +181,7 @@ def evaluate(
 def predict(
     run: RunFolder,
     inputs: Annotated[
-        list[str] | None, Argument(metavar="[INPUT]...", help="Image files, or texts.")
+        list[str] | None, Argument(metavar="[INPUT]...", help="Image files, texts or prompts.")
     ] = None,
     data: Annotated[
         Path | None,
@@ -177,16 +191,21 @@ def predict(
     ] = None,
     as_json: Json = False,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write a .jsonl, .json or .csv file.")
+        Path | None, Option(metavar="FILE", help="Write a .jsonl, .json, .csv or .txt file.")
     ] = None,
+    settings: Decoding = None,
 ) -> None:
     """Predict for new inputs."""
-    if not inputs and data is None:
-        raise UserError("Give an image file or a text in quotes, or --from DATA.")
+    checked = _checked(settings)
     if out is not None:
         output.check_new_file(out)
     loaded = netloupe.load(run)
-    results = loaded.predict([*(inputs or []), *(loaded.inputs_in(data) if data else [])])
+    if not inputs and data is None:
+        if not loaded.job.task.is_running:
+            raise UserError("Give an image file or a text in quotes, or --from DATA.")
+        inputs = [""]
+    given = loaded.job.kind.from_arguments(inputs or [])
+    results = loaded.predict([*given, *(loaded.inputs_in(data) if data else [])], **checked)
     output.predictions(loaded, results, as_json, out)
 
 

@@ -46,8 +46,11 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
     task, baseline = run.job.task, card["baseline"]
     print(f"{title}\n{'':10}  model  baseline ({task.trivial})")
     for name in baseline:
-        print(f"{name:10} {card[name]:.4f}  {baseline[name]:.4f}")
-    if card[task.headline] <= baseline[task.headline]:
+        places = 2 if name in ("bleu", "chrf") else 4
+        print(f"{name:10} {card[name]:6.{places}f}  {baseline[name]:6.{places}f}")
+    for name in [name for name in card if name not in (*baseline, "n", "baseline")]:
+        print(f"{name:10} {card[name]}")
+    if task.merit(card) <= task.merit(baseline):
         print("The model is no better than the baseline. Check the labels, or add data or time.")
 
 
@@ -86,8 +89,8 @@ def comparison(found: Comparison, as_json: bool) -> None:
 
 
 def check_new_file(path: Path) -> None:
-    if path.suffix.lower() not in (".jsonl", ".json", ".csv"):
-        raise UserError(f"{path} must end in .jsonl, .json or .csv.")
+    if path.suffix.lower() not in (".jsonl", ".json", ".csv", ".txt"):
+        raise UserError(f"{path} must end in .jsonl, .json, .csv or .txt.")
     if path.exists():
         raise UserError(f"{path} already exists. Choose another --out, or delete it first.")
 
@@ -97,12 +100,17 @@ def predictions(run: Run, results: list[dict[str, Any]], as_json: bool, out: Pat
         _write(run, results, out)
         return
     for result in results:
-        line = f"{_text(result['input'])}: {run.job.task.summary(result)}"
-        print(json.dumps(result) if as_json else printable(line).replace("\n", " "))
+        if as_json:
+            print(json.dumps(result))
+        elif run.job.task.is_running:
+            print("\t".join(map(printable, (result["input"] + result["prediction"]).split("\t"))))
+        else:
+            line = f"{_text(result['input'])}: {run.job.task.summary(result)}"
+            print(printable(line).replace("\n", " "))
 
 
 def _text(value: Any) -> str:
-    return " ".join(value) if isinstance(value, list) else str(value)
+    return " ".join(value) if isinstance(value, list | tuple) else str(value)
 
 
 def _write(run: Run, results: list[dict[str, Any]], out: Path) -> None:
@@ -114,6 +122,10 @@ def _write(run: Run, results: list[dict[str, Any]], out: Path) -> None:
             json.dump(results, file)
         elif kind == ".jsonl":
             file.writelines(json.dumps(result) + "\n" for result in results)
+        elif kind == ".txt":
+            prompts = [result["input"] if run.job.task.is_running else "" for result in results]
+            texts = zip(prompts, results, strict=True)
+            file.writelines(f"{prompt}{_text(result['prediction'])}\n" for prompt, result in texts)
         else:
             rows = [(r["input"], r["prediction"], run.job.task.summary(r)) for r in results]
             cells = ([_not_a_formula(_text(cell)) for cell in row] for row in rows)

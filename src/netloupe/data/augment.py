@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netloupe.data.examples import Batch, Rows
+from netloupe.data.examples import Augmentation, Batch, Rows
 
 MOST_SCALE, MOST_DEGREES = 1.2, 15
 _TESTED, _FEWEST_TESTED = 1000, 20  # pictures in all, and of each class, in the mirror test
 
 
-class ImageAugmentation:
+class ImageAugmentation(Augmentation):
     """`auto` crops, and starts to flip once the model shows that mirroring keeps every label."""
 
     def __init__(self, names: Collection[str], shift: float) -> None:

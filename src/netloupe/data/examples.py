@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,6 +17,7 @@ from netloupe.settings import Settings
 
 Batch = tuple[Tensor, ...]
 MOST_TOKENS = 8192  # in one pass through a network, padding included
+MOST_PADDING, SHORT = 4, 64  # a row is padded to at most this many times its length, plus this
 
 
 class Example(NamedTuple):
@@ -52,12 +54,16 @@ class Stacked:
 
 
 class Ragged:
-    """Rows of different lengths. A batch is the padded rows and their lengths."""
+    """Rows of whole numbers, of different lengths. A batch is the padded rows and their lengths.
+
+    Each step has the shape of `padding`.
+    """
 
     def __init__(self, rows: Sequence[Sequence[Any]], padding: Any) -> None:
         self.lengths = torch.tensor([len(row) for row in rows], dtype=torch.long)
         self.starts = self.lengths.cumsum(0) - self.lengths
-        self.flat = torch.tensor([*chain.from_iterable(rows), padding])
+        steps = np.array(list(chain.from_iterable(rows)), np.int64).reshape(-1, *np.shape(padding))
+        self.flat = torch.from_numpy(np.concatenate([steps, [padding]]))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -69,44 +75,65 @@ class Ragged:
         return self.flat[where], lengths
 
 
-def by_length(rows: Rows, indices: Tensor, most: int) -> Iterator[Tensor]:
+def longest(*fields: Rows | None) -> Tensor | None:
+    """For each example, the length of its longest field."""
+    lengths = [rows.lengths for rows in fields if rows is not None and rows.lengths is not None]
+    return torch.stack(lengths).amax(0) if lengths else None
+
+
+def by_length(lengths: Tensor | None, indices: Tensor, most: int) -> Iterator[Tensor]:
     """The indices in batches of similar length, of at most `most` rows and MOST_TOKENS in all."""
-    if rows.lengths is None:
+    if lengths is None:
         yield from indices.split(most)
         return
-    order, start = indices[rows.lengths[indices].argsort(descending=True, stable=True)], 0
+    order, start = indices[lengths[indices].argsort(descending=True, stable=True)], 0
     while start < len(order):
-        size = max(1, min(most, MOST_TOKENS // max(1, int(rows.lengths[order[start]]))))
+        own = lengths[order[start : start + most]]
+        size = max(1, min(most, MOST_TOKENS // max(1, int(own[0]))))
+        size = min(size, int((own * MOST_PADDING + SHORT >= own[0]).sum()))
         yield order[start : start + size]
         start += size
 
 
-class Augmentation(Protocol):
+class Augmentation:
+    """This one changes nothing."""
+
     def __call__(self, inputs: Batch) -> Batch:
         """A training batch, changed at random."""
+        return inputs
 
     def review(self, answers: Callable[[Batch], Tensor], inputs: Rows, targets: Rows) -> str | None:
         """Adapt to a partly trained model's `answers` on validation rows. Returns any news."""
+        return None
 
 
 class Kind(Protocol):
     """A kind of data. It is a dataclass of plain values, which the run stores."""
 
     name: ClassVar[str]
-    noun: ClassVar[str]  # what to call its examples
+
+    @property
+    def noun(self) -> str:
+        """What to call its examples."""
 
     @classmethod
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Self:
         """Decide how to decode, from a quick look at the raw inputs."""
+        return cls()
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
         """The raw inputs in a file or folder, which need have no targets."""
+
+    def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
+        """The raw inputs on a command line."""
+        return list(arguments)
 
     def decode(self, input: Any) -> Any:
         """A raw input, from a reader or a user, as this kind's value. Raises `UserError`."""
 
     def is_slow(self, inputs: Sequence[Any]) -> bool:
         """Whether decoding these inputs gains from threads."""
+        return False
 
     def fingerprint(self, value: Any) -> bytes:
         """Equal for values that a model cannot tell apart."""
@@ -114,21 +141,33 @@ class Kind(Protocol):
     def defaults(self, values: Sequence[Any], given: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that apply to this kind, chosen from the size and shape of the data."""
 
-    def fit(self, values: Sequence[Any], settings: Settings) -> Self:
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
         """Learn what encoding needs, from the training part alone."""
 
     def encode(self, values: Sequence[Any]) -> Rows: ...
 
-    def augmentation(self, settings: Settings) -> Augmentation: ...
-
-    def encoder(self, settings: Settings) -> tuple[dict[str, nn.Module], int]:
-        """The named layers that turn a batch into features, and the features' width."""
+    def augmentation(self, settings: Settings) -> Augmentation:
+        return Augmentation()
 
     def show(self, value: Any) -> dict[str, Any]:
         """A value as the page draws it."""
 
     def placeholder(self) -> Any:
         """A generated raw input, for a page that may hold no example from the data."""
+
+
+class Classifiable(Kind, Protocol):
+    def encoder(self, settings: Settings) -> tuple[dict[str, nn.Module], int]:
+        """The named layers that turn a batch into features, and the features' width."""
+
+
+class Translatable(Kind, Protocol):
+    def steps(self, settings: Settings) -> nn.Module:
+        """What turns a batch into (batch, steps, width) vectors and lengths. It has a `width`."""
+
+
+def located(example: Example, problem: UserError) -> str:
+    return str(problem) if example.source in str(problem) else f"{example.source}: {problem}"
 
 
 def decode_all(kind: Kind, inputs: Sequence[Any]) -> Iterator[Any]:

@@ -1,10 +1,12 @@
 """Folders and text files as people keep them."""
 
+import gzip
 import os
 import re
 import runpy
 import sys
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,16 +32,47 @@ def walk(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
             yield from walk(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
 
 
-def read_lines(path: Path) -> list[str]:
-    """Only CR and LF end a line: Unicode's other line breaks turn up inside real text."""
+def read_text(path: Path) -> str:
+    """With every line ended by LF. A file whose name ends in .gz is unpacked."""
+    content = path.read_bytes()
+    try:
+        content = gzip.decompress(content) if path.suffix.lower() == ".gz" else content
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"{path} cannot be unpacked: {error}.") from None
     encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
     # One word to a line looks like a mess to the library, so only the decoding may fail.
-    text = charset_normalizer.from_path(path, threshold=10, cp_isolation=encodings).best()
+    text = charset_normalizer.from_bytes(content, threshold=10, cp_isolation=encodings).best()
     if text is None:
         raise UserError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if text.encoding == "cp1252" and not text.raw.isascii():
         log.warning(f"{path} is not UTF-8, so it was read as Windows-1252.")
-    return re.split(r"\r\n|\r|\n", str(text).rstrip())
+    return re.sub(r"\r\n?", "\n", str(text))
+
+
+def read_lines(path: Path) -> list[str]:
+    """Only CR and LF end a line: Unicode's other line breaks turn up inside real text."""
+    return read_text(path).rstrip().split("\n")
+
+
+def halves(data: Path) -> list[Path]:
+    """The two files of `a.de,a.en`, or else `data` alone. The second may lie beside the first."""
+    name = str(data)
+    for comma in () if os.path.exists(name) else re.finditer(",", name):
+        first = Path(name[: comma.start()])
+        second = Path(os.path.expanduser(name[comma.end() :]))
+        if first.is_file():
+            beside = first.parent / second
+            is_beside = beside.exists() and (not second.exists() or len(second.parts) == 1)
+            return [first, beside if is_beside else second]
+    return [data]
+
+
+def joined(files: Iterable[Path]) -> Path:
+    return Path(",".join(map(str, files)))
+
+
+def resolved(data: Path) -> Path:
+    return joined(file.resolve() for file in halves(data))
 
 
 def run_script(file: str) -> dict[str, Any]:

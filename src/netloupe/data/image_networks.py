@@ -39,7 +39,7 @@ def defaults(count: int, given: Mapping[str, Any]) -> dict[str, Any]:
     model = given.get("model", "cnn")
     chosen: dict[str, Any] = {
         "model": model,
-        "precision": "auto",
+        "precision": "float32" if model == "feedforward" else "auto",
         "batch_size": max(8, min(128, 2 ** int(math.log2(max(1, count // 16))))),
         "epochs": max(2, min(40, 300_000 // max(1, count))),
     }

@@ -19,13 +19,13 @@ from torch import nn
 
 from netloupe.data import image_networks
 from netloupe.data.augment import ImageAugmentation
-from netloupe.data.examples import Rows, Stacked
+from netloupe.data.examples import Example, Kind, Rows, Stacked
 from netloupe.data.files import walk
 from netloupe.data.folders import suffix
 from netloupe.data.pictures import SUFFIXES, Pixels, data_url, is_deep, opened, upright, white_of
 from netloupe.errors import UserError
 from netloupe.nn.classics import CLASSICS, LENET_SIDE
-from netloupe.nn.convolutional import Standardise
+from netloupe.nn.convolutional import MapSteps, Standardise
 from netloupe.nn.pretrained import timm_config
 from netloupe.settings import Settings, pretrained_name
 
@@ -33,7 +33,7 @@ _SURVEYED = 200
 
 
 @dataclass(frozen=True)
-class Images:
+class Images(Kind):
     name: ClassVar[str] = "image"
     noun: ClassVar[str] = "images"
 
@@ -109,10 +109,10 @@ class Images:
         side = self.side or round(math.sqrt(self.height * self.width))
         return {"image_size": side, **image_networks.defaults(len(values), given)}
 
-    def fit(self, values: Sequence[Pixels], settings: Settings) -> Images:
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Images:
         if self.side:  # a pretrained network expects its own statistics
             return self
-        sample = np.stack(_sample(values, 1000))
+        sample = np.stack([example.input for example in _sample(examples, 1000)])
         return replace(self, mean=[float(sample.mean())], deviation=[max(1.0, float(sample.std()))])
 
     def encode(self, values: Sequence[Pixels]) -> Rows:
@@ -124,6 +124,11 @@ class Images:
     def encoder(self, settings: Settings) -> tuple[dict[str, nn.Module], int]:
         layers, width = image_networks.network((self.channels, self.height, self.width), settings)
         return {"standardise": Standardise(self.mean, self.deviation), **layers}, width
+
+    def steps(self, settings: Settings) -> nn.Module:
+        """The cells of the last feature maps, row by row."""
+        layers, features = self.encoder(settings)
+        return MapSteps(layers, features)
 
     def show(self, value: Pixels) -> dict[str, Any]:
         return {"image": data_url(value)}

@@ -31,30 +31,34 @@ def _table(data: Path, *columns: str | None) -> Table | None:
         if len(found) > 1:
             raise UserError(f"{data} has the tables {listing(found)}. Name the one to use.")
         data = found[0]
-    return read_table(data, [*filter(None, columns), *INPUTS, *TARGETS])
+    return text_table(data, *columns)
 
 
-def _infer(table: Table, flag: str, usual: tuple[str, ...], likely: list[int]) -> int:
+def text_table(path: Path, *columns: str | None) -> Table:
+    return read_table(path, [*filter(None, columns), *INPUTS, *TARGETS])
+
+
+def infer_column(table: Table, flag: str, usual: tuple[str, ...], likely: list[int]) -> int:
     names = [table.name(i).casefold() for i in range(table.width)]
     named = [i for i, name in enumerate(names) if name in usual]
     hinted = [i for i in likely if set(re.findall(r"[^\W_]+", names[i])) & set(usual)]
     for candidates in (named, likely, hinted):
         if len(candidates) == 1:
             return candidates[0]
-    what = "texts" if flag == "--input" else "labels"
+    what = "texts" if flag == "--input" else "answers"
     raise UserError(
         f"Which column of {table.path} holds the {what}? Name it with {flag}. {table.choices()}"
     )
 
 
-def _input_column(table: Table, wanted: str | None) -> int:
-    if wanted is not None:
-        return table.find(wanted)
+def input_column(table: Table, wanted: str | None) -> int:
+    if wanted is not None or table.width == 1:
+        return table.find(wanted or "1")
     columns = list(map(table.column, range(table.width)))
     letters = [statistics.fmean(sum(map(str.isalpha, c)) for c in v[:1000]) for v in columns]
     long = [i for i, length in enumerate(letters) if length and 3 * length >= max(letters)]
     likely = long if len(long) == 1 else [i for i in long if not is_category(columns[i])]
-    return _infer(table, "--input", INPUTS, likely)
+    return infer_column(table, "--input", INPUTS, likely)
 
 
 def _columns(table: Table, input: str | None, target: str | None) -> tuple[int, int]:
@@ -63,10 +67,12 @@ def _columns(table: Table, input: str | None, target: str | None) -> tuple[int, 
             f"{table.path} has only one column. Give a table of texts and labels, with commas, "
             "semicolons or tabs between them."
         )
-    text = _input_column(table, input)
+    text = input_column(table, input)
     others = {i: table.column(i) for i in range(table.width) if i != text and any(table.column(i))}
     likely = [i for i, values in others.items() if is_category(values) or len(set(values)) < 10]
-    label = _infer(table, "--target", TARGETS, likely) if target is None else table.find(target)
+    label = (
+        infer_column(table, "--target", TARGETS, likely) if target is None else table.find(target)
+    )
     if label == text:
         raise UserError(f"The texts and the labels cannot both be column {table.name(text)!r}.")
     return text, label
@@ -128,5 +134,5 @@ def find_texts(data: Path, input: str | None) -> list[str]:
         lines = read_lines(data)
         if not tables.prefixed(lines) and not all("\t" in line for line in lines):
             return [] if lines == [""] else lines
-    table = read_table(data, [*filter(None, [input]), *INPUTS, *TARGETS])
-    return table.column(0 if table.width == 1 else _input_column(table, input))
+    table = text_table(data, input)
+    return table.column(0 if table.width == 1 else input_column(table, input))

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 
-from netloupe.data.files import entries
+from netloupe.data.files import entries, halves
 from netloupe.errors import UserError, listing
 
 _PARTS = {
@@ -26,8 +26,9 @@ def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
     A file can be a part only if it has one of `suffixes`. Only names are looked at, so no part is
     opened. The result is empty if `data` is itself one part.
     """
-    if not data.exists():
-        raise UserError(f"{data} does not exist. Check the path.")
+    for path in halves(data):
+        if not path.exists():
+            raise UserError(f"{path} does not exist. Check the path.")
     if not data.is_dir():
         return {}
     families: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
@@ -113,3 +114,10 @@ def hold_out(
                 taken += len(indices)
     trained_on = {content for i, content in enumerate(contents) if i not in held}
     return sorted(i for i in held if contents[i] not in trained_on)
+
+
+def hold_out_end(contents: Sequence[Hashable], share: float) -> list[int]:
+    """The end of running text, without what is repeated from before it."""
+    start = len(contents) - max(1, round(share * len(contents)))
+    trained_on = set(contents[:start])
+    return [i for i in range(max(1, start), len(contents)) if contents[i] not in trained_on]

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from netloupe.data.labelled import find_texts
-from netloupe.data.text import Sentence, Text, caseless
-from netloupe.data.tokens import Span, characters, tokenise
+from netloupe.data.text import Text
+from netloupe.data.tokens import Sentence, Span, caseless, characters, tokenise
 from netloupe.errors import UserError
 
 
@@ -25,8 +25,15 @@ class Passages(Text):
         """Digits are kept, as "1 star" is not "5 stars"."""
         return caseless(word)
 
+    @property
+    def spread(self) -> float:
+        """A rare word's random start would be a name by which to learn its text by heart."""
+        return 0.03 if self.tokens == "words" else 0.3
+
     @classmethod
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Passages:
+        if given.get("tokens") == "subwords":
+            raise UserError("This task takes tokens=words or tokens=characters.")
         return cls(tokens=given.get("tokens", "words"))
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
@@ -43,7 +50,8 @@ class Passages(Text):
         del chosen["context"]
         if "embedding" in chosen:
             is_spelled = self.tokens == "characters"
-            chosen |= {"embedding": 32 if is_spelled else 64, "spelling": not is_spelled}
+            chosen |= {"embedding": 32 if is_spelled else 128, "spelling": not is_spelled}
+            chosen["adversarial"] = 0.0 if is_spelled else 0.15
         length = statistics.fmean([len(value.words) for value in values] or [1])
         chosen |= {"model": model, "tokens": self.tokens, "size": 64, "layers": 1}
         chosen["dropout"] = 0.6 if self.tokens == "words" else 0.2
@@ -51,4 +59,6 @@ class Passages(Text):
         chosen["batch_size"] = max(4, min(32, len(values) // 16, int(4096 / max(1, length))))
         if model == "rnn":
             chosen |= {"cell": "lstm", "direction": "both", "forget_bias": 0.0}
+        elif self.tokens == "words":
+            chosen |= {"size": 128, "dropout": 0.7}
         return chosen

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from netloupe.errors import UserError, listing, log
 SPREADSHEETS, RECORDS = {".xlsx", ".xls", ".ods"}, {".jsonl", ".ndjson", ".json"}
 SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".parquet", *SPREADSHEETS, *RECORDS}
 SNIFFED = 20_000  # characters
+_NAME = re.compile(r"[A-Za-z][\w-]{0,19}")
 _PREFIXED = re.compile(r"(?:(-?\d{1,3})|__label__(\S+))(?: (?!__label__)(.*))?")
 
 
@@ -60,9 +62,21 @@ class Table(NamedTuple):
     def column(self, index: int) -> list[str]:
         return [row.cells[index] for row in self.rows]
 
+    def is_index(self, column: int) -> bool:
+        """Whether it only numbers the rows."""
+        cells = self.column(column)
+        counts = len(cells) > 2 and all(cell.isdecimal() for cell in cells)
+        is_named = re.fullmatch(r"(.*[\W_])?(id|idx|index)", self.name(column).casefold())
+        return bool(is_named) or (counts and all(int(a) + 1 == int(b) for a, b in pairwise(cells)))
+
     def where(self, row: Row) -> str:
         is_text = self.path.suffix.lower() not in (".parquet", ".json", *SPREADSHEETS)
         return f"{self.path}, {'line' if is_text else 'row'} {row.line}"
+
+
+def locate(folder: Path, cell: str) -> str:
+    """A file that a table in `folder` names, perhaps as Windows writes paths."""
+    return str(folder / cell.replace("\\", "/"))
 
 
 def is_category(values: list[str]) -> bool:
@@ -84,7 +98,7 @@ def read_table(path: Path, headings: Iterable[str] = ()) -> Table:
         found = _spreadsheet(path) if suffix in SPREADSHEETS else _delimited(path)
         wanted = {heading.strip().casefold() for heading in headings if not heading.isdecimal()}
         rows = _body(path, [row for row in found if any(row.cells)], wanted)
-        if rows and _has_header(rows, wanted):
+        if rows and (_has_header(rows, wanted) or _looks_like_header(path, rows)):
             names, rows = rows[0].cells, rows[1:]
     if not rows or not rows[0].cells:
         raise UserError(f"{path} has no rows.")
@@ -100,6 +114,16 @@ def _has_header(rows: list[Row], headings: set[str]) -> bool:
         return False
     is_named = any(cell.casefold() in headings for cell in first)
     return is_named or any(not top.isdecimal() for top, _ in categories)
+
+
+def _looks_like_header(path: Path, rows: list[Row]) -> bool:
+    """Whether the first row is all single words, such as `de` and `en`, as hardly any other is."""
+    first = rows[0].cells[not rows[0].cells[0] :]  # pandas leaves its index unnamed
+    names = [all(map(_NAME.fullmatch, row.cells[-len(first) :])) for row in rows[:1000]]
+    is_header = len(first) > 1 and names[0] and 50 * sum(names[1:]) < len(names) - 1
+    if is_header and not all(cell.islower() and len(cell) == 2 for cell in first):
+        log.warning(f"Taken for the header of {path}: {listing(first)}")
+    return is_header
 
 
 def _body(path: Path, rows: list[Row], headings: set[str]) -> list[Row]:

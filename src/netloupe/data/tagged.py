@@ -64,10 +64,10 @@ def is_tagged(data: Path) -> bool:
     is_regular = (
         len(rows) > 9 and "" in lines and {len(row) for row in rows} == {max(2, len(rows[0]))}
     )
-    return is_regular or _marks_spans([row[-1] if len(row) > 1 else "" for row in rows])
+    return is_regular or marks_spans([row[-1] if len(row) > 1 else "" for row in rows])
 
 
-def _marks_spans(column: Sequence[str]) -> bool:
+def marks_spans(column: Sequence[str]) -> bool:
     """Whether most of a column is O, B-label, I-label and the like."""
     counts = Counter(column)
     tags = [cell for cell in counts if cell in ("O", "o", "B", "I") or PREFIXED.fullmatch(cell)]
@@ -139,7 +139,7 @@ def _columns(path: Path, word: str | None, tag: str | None) -> Iterator[Example]
     if conllu:  # its ranges (1-2) and empty nodes (1.1) are not words
         sentences = [[row for row in rows if row[1][0].isdigit()] for rows in sentences]
     columns = list(zip(*(row for rows in sentences for _, row in rows), strict=True))
-    of_spans = [i for i, column in enumerate(columns) if _marks_spans(column)]
+    of_spans = [i for i, column in enumerate(columns) if marks_spans(column)]
     tag_at = _column(path, tag, count, 3 if conllu else max(of_spans, default=count - 1))
     others = [i for i in range(count) if i != tag_at]
     worded = [i for i in others if not _is_numbering([[row[i] for _, row in s] for s in sentences])]

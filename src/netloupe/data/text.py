@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from netloupe.data.examples import Batch, Ragged, Rows
+from netloupe.data.examples import Augmentation, Batch, Example, Kind, Ragged, Rows
 from netloupe.data.files import read_lines
 from netloupe.data.tagged import is_tagged, read_tagged
-from netloupe.data.tokens import Span, tokenise
+from netloupe.data.terms import find_texts
+from netloupe.data.tokens import Sentence, Span, caseless, tokenise
 from netloupe.errors import UserError
 from netloupe.nn.words import WordVectors
 from netloupe.settings import Settings
@@ -27,16 +27,6 @@ OTHER = 0  # the entry of every word that training never saw
 MOST_WORDS, MOST_ONE_HOT_WORDS = 50_000, 2_000
 LONGEST = 100_000  # words in one sentence
 SPELLINGS = ("shape", "start", "end")
-
-
-class Sentence(NamedTuple):
-    text: str
-    words: list[str]
-    spans: list[Span]  # where each word lies in the text
-
-
-def caseless(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).casefold().replace("\u2019", "'")
 
 
 @lru_cache(maxsize=2**17)
@@ -55,7 +45,7 @@ def spelling(word: str) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(Kind):
     name: ClassVar[str] = "text"
     noun: ClassVar[str] = "sentences"
 
@@ -67,6 +57,11 @@ class Text:
     @staticmethod
     def fold(word: str) -> str:
         return fold(word)
+
+    @property
+    def spread(self) -> float:
+        """Of the embeddings, before training."""
+        return 0.3
 
     def cut(self, text: str) -> list[Span]:
         return tokenise(text, self.knows)
@@ -91,12 +86,10 @@ class Text:
         words = enumerate(sentence.words)
         return [i for i, w in words if w.isalnum() or self.knows(w) or any(map(str.isalnum, w))]
 
-    @classmethod
-    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Text:
-        return cls()
-
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        """The words of tagged sentences, or else each line of a text file."""
+        """A table's texts, the words of tagged sentences, or else each line of a text file."""
+        if (texts := find_texts(data, *columns)) is not None:
+            return list(texts)
         if is_tagged(data):
             return [example.input for example in read_tagged(data, *columns)]
         lines = read_lines(data / "seq.in" if data.is_dir() else data)
@@ -104,9 +97,10 @@ class Text:
 
     def decode(self, input: Any) -> Sentence:
         """Raw text, or a list of words that are already cut."""
-        if isinstance(input, str):
-            spans = self.cut(input)
-            sentence = Sentence(input, [input[start:end] for start, end in spans], spans)
+        if isinstance(input, Sentence):
+            sentence = input
+        elif isinstance(input, str):
+            sentence = Sentence.of(input, self.cut(input))
         elif isinstance(input, list | tuple) and all(isinstance(word, str) for word in input):
             starts = accumulate((len(word) + 1 for word in input), initial=0)
             spans = [(start, start + len(word)) for word, start in zip(input, starts, strict=False)]
@@ -115,22 +109,22 @@ class Text:
             raise UserError(
                 f"This run takes a text or a list of words, not {type(input).__name__}."
             )
-        if len(spans) > LONGEST:
+        if (count := len(sentence.words)) > LONGEST:
             raise UserError(
-                f"The text that starts {sentence.text[:30]!r} has {len(spans):,} words, and the "
+                f"The text that starts {sentence.text[:30]!r} has {count:,} words, and the "
                 f"limit is {LONGEST:,}. Split it."
             )
         return sentence
-
-    def is_slow(self, inputs: Sequence[Any]) -> bool:
-        return False
 
     def fingerprint(self, value: Sentence) -> bytes:
         return " ".join(map(self.fold, value.words)).encode(errors="replace")
 
     def defaults(self, values: Sequence[Sentence], given: Mapping[str, Any]) -> dict[str, Any]:
         words = max(1, sum(len(sentence.words) for sentence in values))
-        embedded = {} if given.get("one_hot") else {"embedding": 128, "spelling": True}
+        embedded: dict[str, Any] = (
+            {} if given.get("one_hot") else {"embedding": 128, "spelling": True}
+        )
+        embedded |= {"adversarial": 0.0} if embedded else {}
         batch_size = max(4, min(32, len(values) // 16, 512 * len(values) // words))
         enough = min(100, 2000 * batch_size // max(1, len(values)))  # for 2,000 steps
         if (model := given.get("model", "rnn")) not in ("rnn", "feedforward"):
@@ -144,8 +138,8 @@ class Text:
             "epochs": max(3, enough, min(30, 1_500_000 // words)),
         }
 
-    def fit(self, values: Sequence[Sentence], settings: Settings) -> Self:
-        seen = Counter(word for sentence in values for word in sentence.words)
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
+        seen = Counter(word for example in examples for word in example.input.words)
         words: Counter[str] = Counter()
         spellings: Counter[str] = Counter()
         for word, count in seen.items():
@@ -174,7 +168,7 @@ class Text:
     def encoder(self, settings: Settings) -> tuple[dict[str, nn.Module], int]:
         entries = 1 + len(self.words) + len(self.spellings) + len(SPELLINGS) * bool(self.spellings)
         words = WordVectors(
-            entries, None if settings.one_hot else settings.embedding, settings.context
+            entries, None if settings.one_hot else settings.embedding, settings.context, self.spread
         )
         return {"words": words}, words.width
 
@@ -186,7 +180,7 @@ class Text:
         return self.words[:10]
 
 
-class ForgetWords:
+class ForgetWords(Augmentation):
     """Trains the "other" entry by standing it in for words, most often for the rarest."""
 
     def __init__(self, counts: Sequence[int]) -> None:
@@ -197,6 +191,3 @@ class ForgetWords:
         words = numbers[..., 0]
         words.masked_fill_(torch.rand(words.shape) < self.chances[words], OTHER)
         return numbers, lengths
-
-    def review(self, answers: Callable[[Batch], Tensor], inputs: Rows, targets: Rows) -> None:
-        """The chances never change."""

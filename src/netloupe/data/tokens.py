@@ -1,19 +1,37 @@
 """Cuts raw text into words the way that a model's training data was cut."""
 
+from __future__ import annotations
+
+import unicodedata
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import regex
 
 Span = tuple[int, int]
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTERS = rf"[\w--[{_UNSPACED}]]+"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTERS = rf"[\w--[{UNSPACED}]]+"
 _PIECE = regex.compile(
     rf"{_LETTERS}(?:(?:[-'\u2019.:/@&]|(?<=\d),(?=\d)){_LETTERS})*|(?=\S)\X", regex.V1
 )
 _CLITIC = regex.compile(r"(?i)(?:n['\u2019]t|['\u2019]\w+)$")
 _PART = regex.compile(r"\d+|[^\W\d]+|\W")
 _MOST_PIECES = 8
+
+
+class Sentence(NamedTuple):
+    text: str
+    words: list[str]
+    spans: list[Span]  # where each word lies in the text
+
+    @classmethod
+    def of(cls, text: str, spans: list[Span]) -> Sentence:
+        return cls(text, [text[start:end] for start, end in spans], spans)
+
+
+def caseless(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().replace("\u2019", "'")
 
 
 def tokenise(text: str, known: Callable[[str], bool]) -> list[Span]:

@@ -205,7 +205,8 @@ def _overfitting(subject: RunSubject) -> Iterator[Finding]:
 
 def _wrong_labels(subject: RunSubject) -> Iterator[Finding]:
     """Sure answers that contradict their labels, from a model that is good enough to believe."""
-    if not subject.examples or subject.run.scores[subject.job.task.headline] < TRUSTED:
+    is_trusted = subject.classes and subject.run.scores[subject.job.task.headline] >= TRUSTED
+    if not subject.examples or not is_trusted:
         return
     most = _affordable(subject, MOST_CHECKED)
     picks = spread(len(subject.examples), most)
@@ -227,15 +228,15 @@ def _doubts(subject: RunSubject, examples: list[Example]) -> dict[int, tuple[flo
     """Each doubted label's probability and description. One that the model never learned is not."""
     data, found = Encoded(subject.job, examples), []
     learned: Counter[int] = Counter()
-    for indices, outputs in subject.job.outputs(data.inputs):
-        labels = data.targets[indices][0].view(len(indices), -1)
-        shares = subject.shares(outputs).view(*labels.shape, -1)
+    for trial in data.trials():
+        labels = trial.targets[0].view(len(trial.order), -1)
+        shares = subject.shares(trial.outputs).view(*labels.shape, -1)
         own, best = shares.gather(2, labels.clamp(min=0)[..., None])[..., 0], shares.max(2)
         sure = (best.values >= SURE) & (labels != IGNORED)
         learned.update(labels[sure & (own >= SURE)].tolist())
         for row, step in (sure & (own <= DOUBTED)).nonzero().tolist():
             pair = int(labels[row, step]), int(best.indices[row, step])
-            found.append((float(own[row, step]), int(indices[row]), step, pair))
+            found.append((float(own[row, step]), trial.order[row], step, pair))
     doubts = {}
     for share, i, step, pair in sorted(found, reverse=True):
         if learned[pair[0]] >= KNOWN:

@@ -16,10 +16,9 @@ from typing import Any
 
 from netloupe.errors import UserError
 from netloupe.explorer.findings import Finding, findings
-from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.saving import ROOM, Shelf, squeeze, stock
 from netloupe.explorer.subjects import Params, Subject, whole
-from netloupe.explorer.views import REQUESTS, RUN_REQUESTS, View, views_of
+from netloupe.explorer.views import REQUESTS_OF, View, views_of
 from netloupe.probe import trace
 
 STATIC = Path(__file__).parent / "static"
@@ -93,11 +92,10 @@ class Explorer:
             subject = self._subjects[whole(params, "subject", len(self._subjects))]
             if name == "findings":
                 return {"findings": subject.once(name, lambda: findings(subject))}
-            if name in RUN_REQUESTS and isinstance(subject, RunSubject):
-                return RUN_REQUESTS[name](subject, params)
-            if name not in REQUESTS:
-                raise UserError(f"There is no request {name!r} for {subject.name}.")
-            return REQUESTS[name](subject, params)
+            for kind, requests in REQUESTS_OF.items():
+                if isinstance(subject, kind) and name in requests:
+                    return requests[name](subject, params)
+            raise UserError(f"There is no request {name!r} for {subject.name}.")
 
     def serve(self, port: int | None = None, browser: bool = True) -> None:
         """Serve the page on this machine alone, until interrupted."""

@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor
 
 from netloupe.data.examples import Example, decode_all
+from netloupe.data.files import halves, resolved
 from netloupe.errors import UserError, log
 from netloupe.explorer.subjects import Specimen, Subject, spread
 from netloupe.tasks.tag import Tag
@@ -35,7 +36,7 @@ class RunSubject(Subject):
         self.peers = peers  # the runs that it is compared with, itself among them
         self._data, self._private = data, private
         self._first = None if input is None else self.decode(input)
-        self.has_own_data = data is None or data.resolve() in (run.origin.data, run.origin.part)
+        self.has_own_data = data is None or resolved(data) in (run.origin.data, run.origin.part)
         self.part = (
             run.origin.part
             if data is None or self.has_own_data
@@ -64,14 +65,14 @@ class RunSubject(Subject):
         return self.decode(self.job.kind.placeholder()), {"generated": True}
 
     def answer(self, specimen: Specimen) -> dict[str, Any]:
-        return self.job.task.decode(self.job.kind, specimen.seen[""].output, [specimen.value])[0]
+        return self.job.predict([specimen.value])[0]
 
     def shares(self, outputs: Tensor) -> Tensor:
         """The model's outputs as probabilities, with the classes last."""
         task = self.job.task
         return (task.log_scores(outputs) if isinstance(task, Tag) else outputs).softmax(-1)
 
-    def step_shares(self, specimen: Specimen) -> Tensor | None:
+    def step_shares(self, specimen: Specimen, layer: str = "") -> Tensor | None:
         if not isinstance(self.job.task, Tag):
             return None
         return self.shares(specimen.seen[""].output)[0, : len(self.tokens(specimen.value) or [])]
@@ -84,14 +85,14 @@ class RunSubject(Subject):
             found = self.job.pair.read(part, *origin.columns) if self.has_own_data else []
         except (UserError, OSError):
             return []
-        held = set(origin.held_out if part.resolve() == origin.part else ())
+        held = set(origin.held_out if resolved(part) == origin.part else ())
         found = [example for i, example in enumerate(found) if i not in held]
         return self._decoded([found[i] for i in spread(len(found), most)], part)
 
     def shareable(self) -> RunSubject:
         if self._data:
             return self
-        private = RunSubject(self.run, None, None, private=True, peers=self.peers)
+        private = type(self)(self.run, None, None, private=True, peers=self.peers)
         private._first, private.against, private.beside = self._first, self.against, self.beside
         return private
 
@@ -119,7 +120,7 @@ class RunSubject(Subject):
         return self.job.pair.read(self.part, *self.run.origin.columns)
 
     def _decoded(self, found: list[Example], part: Path) -> list[Example]:
-        examples = []
+        examples, part = [], halves(part)[0]
         values = decode_all(self.job.kind, [example.input for example in found])
         for example, value in zip(found, values, strict=True):
             if isinstance(value, UserError):

@@ -161,12 +161,12 @@ class Subject:
         """A (channels, height, width) input of the model's as a picture."""
         return as_pixels(x)
 
-    def tokens(self, value: Any) -> list[str] | None:
-        """What the model reads at each step, for people."""
+    def tokens(self, value: Any, layer: str = "") -> list[str] | None:
+        """What the model, or that layer of it, reads at each step, for people."""
         shown = self.show(value) if self.kind == "text" else None
         return shown and [shown["words"][i] for i in shown["read"]]  # type: ignore[return-value]
 
-    def step_shares(self, specimen: Specimen) -> Tensor | None:
+    def step_shares(self, specimen: Specimen, layer: str = "") -> Tensor | None:
         """(steps, classes) probabilities, if the model gives an answer at each step."""
         return None
 
@@ -176,8 +176,9 @@ class Subject:
 
     def along(self, params: Params, specimen: Specimen | None = None) -> Along:
         specimen = specimen or self.specimen(params)
-        found, shares = named(params, specimen.recurrences), self.step_shares(specimen)
-        along = Along(self.model, specimen.inputs, found, self.tokens(specimen.value))
+        found, layer = named(params, specimen.recurrences), params["layer"]
+        shares = self.step_shares(specimen, layer)
+        along = Along(self.model, specimen.inputs, found, self.tokens(specimen.value, layer))
         if shares is not None:
             return along._replace(answers=shares.argmax(1).tolist(), each_step=True)
         scores = specimen.scores
@@ -315,6 +316,12 @@ def whole(params: Params, key: str, count: int, default: int = 0) -> int:
     if not isinstance(index, int) or not 0 <= index < count:
         raise UserError(f"There is no {key} {index!r}. There are {count}, counted from 0.")
     return index
+
+
+def among(params: Params, key: str, values: tuple[float, ...]) -> float:
+    if params.get(key) not in values:
+        raise UserError(f"The {key} must be one of {', '.join(map(str, values))}.")
+    return float(params[key])
 
 
 def named(params: Params, layers: Mapping[str, Result]) -> Result:

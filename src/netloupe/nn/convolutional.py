@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Sequence
 
 import torch
@@ -24,6 +25,20 @@ class Standardise(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return (pixels - self.mean) / self.deviation
+
+
+class MapSteps(nn.Module):
+    """Pictures in; out come the cells of the layers' last maps, row by row, and their number."""
+
+    def __init__(self, layers: dict[str, nn.Module], features: int) -> None:
+        super().__init__()
+        self.maps = nn.Sequential(OrderedDict(layers))
+        self.width = [m for m in self.maps if isinstance(m, nn.Conv2d)][-1].out_channels
+        self.places = nn.Parameter(torch.randn(features // self.width, self.width) * 0.3)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        lengths = torch.full((len(pixels),), len(self.places), device=pixels.device)
+        return self.maps(pixels).flatten(2).mT + self.places, lengths
 
 
 def convolutions(

@@ -12,13 +12,15 @@ class WordVectors(nn.Module):
     embeddings of all features are summed. `context` joins that many neighbours on each side.
     """
 
-    def __init__(self, entries: int, embedding: int | None, context: int) -> None:
+    def __init__(
+        self, entries: int, embedding: int | None, context: int, spread: float = 0.3
+    ) -> None:
         super().__init__()
         self.entries, self.context = entries, context
         self.width = (embedding or entries) * (2 * context + 1)
         self.table = None
         if embedding is not None:
-            self.table = nn.Parameter(torch.randn(entries, embedding) * 0.3)
+            self.table = nn.Parameter(torch.randn(entries, embedding) * spread)
 
     def forward(self, numbers: Tensor, lengths: Tensor) -> Tensor:
         if self.table is None:
@@ -34,3 +36,14 @@ class WordVectors(nn.Module):
             return vectors
         padded = functional.pad(vectors, (0, 0, self.context, self.context))
         return torch.cat([padded[:, i : i + steps] for i in range(2 * self.context + 1)], dim=-1)
+
+
+class WordSteps(nn.Module):
+    """A text as an encoder takes it: its words' vectors, and its lengths."""
+
+    def __init__(self, entries: int, width: int) -> None:
+        super().__init__()
+        self.words, self.width = WordVectors(entries, width, 0), width
+
+    def forward(self, numbers: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        return self.words(numbers, lengths), lengths

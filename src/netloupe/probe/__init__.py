@@ -4,6 +4,7 @@ Each function runs the model in evaluation mode and leaves it as it was found.
 """
 
 from netloupe.probe.architectures import architecture, classics
+from netloupe.probe.attention import attended
 from netloupe.probe.changes import invariance, transform
 from netloupe.probe.field import effective_field, receptive_field, stack
 from netloupe.probe.health import dead_units, saturation
@@ -24,6 +25,7 @@ __all__ = [
     "align",
     "architecture",
     "arithmetic",
+    "attended",
     "by_hand",
     "classics",
     "convolve",

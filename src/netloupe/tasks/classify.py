@@ -10,22 +10,23 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from netloupe.data.examples import Batch, Example, Kind, Rows, Stacked
+from netloupe.data.examples import Classifiable, Example, Kind, Rows, Stacked
 from netloupe.errors import UserError
-from netloupe.nn import Cell, cells
+from netloupe.nn import Cell
 from netloupe.nn.dropout import Dropout
 from netloupe.nn.readers import ConvolutionalReader, RecurrentReader
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
-from netloupe.tasks.task import IGNORED, Prediction, recurrent_layer
+from netloupe.tasks.task import Prediction, Task, Trial, recurrent_layer
 
 
 class SequenceClassifier(nn.Module):
     """Numbers and lengths in, (batch, classes) scores out."""
 
-    def __init__(self, kind: Kind, classes: int, settings: Settings, cell: Cell | None) -> None:
+    def __init__(
+        self, kind: Classifiable, classes: int, settings: Settings, cell: Cell | None
+    ) -> None:
         super().__init__()
         layers, width = kind.encoder(settings)
         self.words = layers["words"]
@@ -45,7 +46,7 @@ class SequenceClassifier(nn.Module):
 
 
 @dataclass(frozen=True)
-class Classify:
+class Classify(Task):
     name: ClassVar[str] = "classify"
     headline: ClassVar[str] = "accuracy"
     trivial: ClassVar[str] = "always the commonest class"
@@ -62,7 +63,9 @@ class Classify:
         return str(example.target)
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], data: str) -> Classify:
+    def fit(
+        cls, examples: Sequence[Example], data: str, kind: Kind, settings: Settings
+    ) -> Classify:
         counts = Counter(example.target for example in examples)
         if len(counts) < 2:
             raise UserError(
@@ -71,13 +74,12 @@ class Classify:
         return cls(sorted(counts), counts.most_common(1)[0][0])
 
     @staticmethod
-    def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(
+        kind: Kind, examples: Sequence[Example], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
         return {"clip": 5.0}
 
-    def cell(self, name: str) -> Cell:
-        return cells.BY_NAME[name]
-
-    def network(self, kind: Kind, settings: Settings, cell: Cell | None) -> nn.Module:
+    def network(self, kind: Classifiable, settings: Settings, cell: Cell | None) -> nn.Module:
         """Its output is (batch, classes) scores, whose softmax is the probabilities."""
         if kind.name == "text":
             return SequenceClassifier(kind, len(self.labels), settings, cell)
@@ -89,13 +91,8 @@ class Classify:
     def encode(self, kind: Kind, examples: Sequence[Example]) -> Rows:
         return Stacked(torch.tensor([self._labels.number(e.target) for e in examples]))
 
-    def loss(self, outputs: Tensor, targets: Batch, smoothing: float = 0) -> Tensor:
-        return functional.cross_entropy(outputs, targets[0], label_smoothing=smoothing)
-
-    def count(self, targets: Batch) -> int:
-        return int((targets[0] != IGNORED).sum())
-
-    def decode(self, kind: Kind, outputs: Tensor, values: Sequence[Any]) -> list[Prediction]:
+    def predict(self, trial: Trial) -> list[Prediction]:
+        outputs = trial.outputs
         rows = zip(outputs.argmax(-1).tolist(), outputs.softmax(-1).tolist(), strict=True)
         return [
             {
@@ -105,7 +102,7 @@ class Classify:
             for best, row in rows
         ]
 
-    def guess(self, value: Any) -> str:
+    def guess(self, kind: Kind, example: Example) -> str:
         return self.commonest
 
     def tidy(self, truth: str) -> str:

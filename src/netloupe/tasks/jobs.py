@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+import secrets
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,29 +12,36 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from netloupe.data import images, labelled, pictures, tables, tagged
-from netloupe.data.examples import Batch, Example, Kind, Rows, by_length
+from netloupe.data import images, labelled, paired, pictures, prose, tables, terms
+from netloupe.data.examples import Batch, Example, Kind, Rows, by_length, longest
 from netloupe.data.files import walk
 from netloupe.data.folders import read_class_folders, suffix
 from netloupe.data.parts import choose_part, find_parts
 from netloupe.data.passages import Passages
+from netloupe.data.sources import Sources
 from netloupe.data.text import Text
-from netloupe.errors import UserError
+from netloupe.errors import UserError, listing
 from netloupe.nn import Cell
-from netloupe.settings import Settings
+from netloupe.settings import Settings, parse
 from netloupe.tasks.classify import Classify
+from netloupe.tasks.generate import Generate
 from netloupe.tasks.tag import Tag
-from netloupe.tasks.task import Prediction, Task
+from netloupe.tasks.task import Prediction, Task, Trial, run
+from netloupe.tasks.translate import Translate
 
 MOST_ROWS = 128  # in one batch of predictions
+
+
+Columns = tuple[str | None, ...]
+"""Of the input, the target, and any question."""
 
 
 class Pair(NamedTuple):
     task: type[Task]
     kind: type[Kind]
-    read: Callable[[Path, str | None, str | None], list[Example]]  # data, input and target columns
+    read: Callable[..., list[Example]]  # from the data and its columns
     suffixes: Collection[str] = ()  # of the files that can be a whole part
-    columns: Callable[[Path, str | None, str | None], tuple[str | None, str | None]] | None = None
+    columns: Callable[..., Columns] | None = None
     """Settles, on the training part, the columns that were not named."""
 
     def parts(self, data: Path) -> dict[str, Path]:
@@ -52,7 +60,10 @@ def _read_image_folders(data: Path, input: str | None, target: str | None) -> li
 PAIRS = [
     Pair(Classify, images.Images, _read_image_folders),
     Pair(Classify, Passages, labelled.read_labelled, tables.SUFFIXES, labelled.settle_columns),
-    Pair(Tag, Text, tagged.read_tagged, tagged.SUFFIXES),
+    Pair(Tag, Text, terms.read_terms, terms.SUFFIXES, terms.settle_columns),
+    Pair(Translate, Sources, paired.read_paired, tables.SUFFIXES, paired.settle_columns),
+    Pair(Translate, images.Images, paired.read_captions, tables.SUFFIXES, paired.settle_columns),
+    Pair(Generate, prose.Prose, prose.read_prose, prose.SUFFIXES, prose.settle_columns),
 ]
 
 
@@ -60,19 +71,24 @@ def find_pair(task: str, kind: str | None = None) -> Pair:
     for pair in PAIRS:
         if pair.task.name == task and kind in (None, pair.kind.name):
             return pair
-    tasks = " and ".join(dict.fromkeys(pair.task.name for pair in PAIRS))
+    tasks = ", ".join(dict.fromkeys(pair.task.name for pair in PAIRS))
     raise UserError(
         f"There is no task {task!r}{f' on {kind}' if kind else ''}. The tasks are {tasks}."
     )
 
 
 def pair_for(task: str, data: Path) -> Pair:
-    """Only files' names decide what kind of data there is to classify."""
-    if task != "classify" or not data.exists():
-        return find_pair(task)
-    endings = [suffix(path) for path in islice(walk(data) if data.is_dir() else [str(data)], 1000)]
-    pictured = sum(ending in pictures.SUFFIXES for ending in endings)
-    return find_pair(task, "image" if 4 * pictured >= len(endings) else "text")
+    """Only files' names decide what kind of data there is: those in a folder, or in a table."""
+    pair = find_pair(task)
+    if task == "classify" and data.exists():
+        names = list(islice(walk(data) if data.is_dir() else [str(data)], 1000))
+    elif task == "translate" and data.exists():
+        names = paired.first_row(pair.part(data, "train"))
+    else:
+        return pair
+    pictured = sum(suffix(name) in pictures.SUFFIXES for name in names)
+    is_pictured = 4 * pictured >= len(names) if task == "classify" else pictured
+    return find_pair(task, "image" if is_pictured else "text")
 
 
 @dataclass(frozen=True)
@@ -103,25 +119,36 @@ class Job:
         names = {"cnn": "convolutional network", "feedforward": "feedforward network"}
         return names.get(self.settings.model, self.settings.model)
 
+    def with_decoding(self, given: Mapping[str, Any]) -> Job:
+        """With other settings for its predictions. Sampling has a new seed unless one is given."""
+        chosen, names = parse(given), self.task.decoding
+        if stray := sorted(set(chosen) - set(names)):
+            cure = f"Only {', '.join(names)} can." if names else "Train again to change it."
+            raise UserError(f"{listing(stray)} cannot be changed in a trained run. {cure}")
+        if "seed" in names:
+            chosen.setdefault("seed", secrets.randbelow(10**6))
+        return replace(self, settings=replace(self.settings, **chosen))
+
     def batch(self, values: Sequence[Any]) -> Batch:
         return self.kind.encode(values)[torch.arange(len(values))]
 
-    def run(self, inputs: Batch) -> Tensor:
-        """The model's outputs in float32 on the CPU, wherever it runs."""
-        device = next(self.model.parameters()).device
-        with torch.no_grad():
-            outputs: Tensor = self.model(*(tensor.to(device) for tensor in inputs))
-        return outputs.float().cpu()
+    def run(self, arguments: Batch) -> Tensor:
+        return run(self.model, arguments)
 
-    def outputs(self, inputs: Rows) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each batch's indices and outputs."""
-        for indices in by_length(inputs, torch.arange(len(inputs)), MOST_ROWS):
-            yield indices, self.run(inputs[indices])
+    def trials(
+        self, values: Sequence[Any], inputs: Rows, targets: Rows | None = None, first: int = 0
+    ) -> Iterator[Trial]:
+        """The values in batches of similar length. They are numbered from `first`."""
+        for indices in by_length(longest(inputs, targets), torch.arange(len(inputs)), MOST_ROWS):
+            given, wanted = inputs[indices], () if targets is None else targets[indices]
+            yield Trial(
+                self.model, self.kind, self.settings, (first + indices).tolist(),
+                [values[i] for i in indices.tolist()], given, wanted,
+                self.task.arguments(given, wanted) if wanted else given,
+            )  # fmt: skip
 
-    def predict(self, values: Sequence[Any]) -> list[Prediction]:
+    def predict(self, values: Sequence[Any], first: int = 0) -> list[Prediction]:
         found: dict[int, Prediction] = {}
-        for indices, outputs in self.outputs(self.kind.encode(values)) if values else ():
-            order = indices.tolist()
-            decoded = self.task.decode(self.kind, outputs, [values[i] for i in order])
-            found.update(zip(order, decoded, strict=True))
-        return [found[i] for i in range(len(values))]
+        for trial in self.trials(values, self.kind.encode(values), None, first) if values else ():
+            found.update(zip(trial.order, self.task.predict(trial), strict=True))
+        return [found[i] for i in sorted(found)]

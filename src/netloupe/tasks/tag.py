@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from netloupe.data.examples import Batch, Example, Ragged, Rows
-from netloupe.data.text import Sentence, Text, fold
+from netloupe.data.text import Text, fold
+from netloupe.data.tokens import Sentence
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells, softmax
 from netloupe.nn.dropout import Dropout
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
+from netloupe.tasks.phrases import likely_spans, ranked
 from netloupe.tasks.spans import Grammar, Span, scheme_of, to_spans, to_tags
-from netloupe.tasks.task import IGNORED, Prediction, recurrent_layer
+from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, recurrent_layer, starting_bias
 
 
 class Tagger(nn.Module):
@@ -64,7 +64,7 @@ class FeedforwardTagger(nn.Module):
 
 
 @dataclass(frozen=True)
-class Tag:
+class Tag(Task):
     name: ClassVar[str] = "tag"
     headline: ClassVar[str] = "f1"
     trivial: ClassVar[str] = "each word's commonest tag"
@@ -86,12 +86,8 @@ class Tag:
         spans = to_spans(tags, self.scheme)
         return [Span(start, end, self._labels.spell(label)) for start, end, label in spans]
 
-    @staticmethod
-    def stratum(example: Example) -> None:
-        return None
-
     @classmethod
-    def fit(cls, examples: Sequence[Example], data: str) -> Tag:
+    def fit(cls, examples: Sequence[Example], data: str, kind: Text, settings: Settings) -> Tag:
         scheme = scheme_of({tag for example in examples for tag in example.target})
         counts: Counter[str] = Counter()
         by_word: dict[str, Counter[str]] = defaultdict(Counter)
@@ -108,7 +104,9 @@ class Tag:
         return cls(tags, scheme, unusual, [counts[tag] for tag in tags])
 
     @staticmethod
-    def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(
+        kind: Text, examples: Sequence[Example], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
         chosen: dict[str, Any] = {"size": 128, "layers": 1}
         if given.get("model") != "feedforward":
             chosen |= {"cell": "lstm", "direction": "both", "forget_bias": 0.0}
@@ -119,7 +117,10 @@ class Tag:
                 if given.get("one_hot")
                 else {"context": 10, "embedding": 32, "size": 192}
             )
-        return {**chosen, "dropout": 0.3, "learning_rate": 0.01, "weight_decay": 0.15}
+        chosen |= {"dropout": 0.3, "learning_rate": 0.01, "weight_decay": 0.15}
+        if has_one_label({tag for example in examples for tag in example.target}):
+            chosen |= {"dropout": 0.5} | ({} if given.get("one_hot") else {"adversarial": 0.1})
+        return chosen
 
     def cell(self, name: str) -> Cell:
         return cells.jordan_with(softmax, "scores") if name == "jordan" else cells.BY_NAME[name]
@@ -131,13 +132,7 @@ class Tag:
         else:
             model = Tagger(kind, len(self.tags), settings, cell or self.cell(settings.cell))
         if isinstance(model.dense, nn.Linear):
-            # Or the first steps would saturate the states, only to say that most words are O.
-            shares, smoothing = (
-                torch.tensor(self.counts) / sum(self.counts),
-                settings.label_smoothing,
-            )
-            scores = ((1 - smoothing) * shares + smoothing / len(shares)).log()
-            model.dense.bias.data = scores - scores.mean()
+            model.dense.bias.data = starting_bias(self.counts, settings.label_smoothing)
         return model
 
     def encode(self, kind: Text, examples: Sequence[Example]) -> Rows:
@@ -148,30 +143,43 @@ class Tag:
         return Ragged(rows, IGNORED)
 
     def loss(self, outputs: Tensor, targets: Batch, smoothing: float = 0) -> Tensor:
-        tags = targets[0][..., None].expand(outputs.shape[:-1]).flatten()
-        return functional.cross_entropy(outputs.flatten(0, 2), tags, label_smoothing=smoothing)
-
-    def count(self, targets: Batch) -> int:
-        return int((targets[0] != IGNORED).sum())
+        tags = targets[0][..., None].expand(outputs.shape[:-1])
+        return super().loss(outputs, (tags,), smoothing)
 
     @staticmethod
     def log_scores(outputs: Tensor) -> Tensor:
         """(..., tags): the readers' mean log-probabilities."""
         return outputs.log_softmax(-1).mean(-2)
 
-    def decode(self, kind: Text, outputs: Tensor, values: Sequence[Sentence]) -> list[Prediction]:
-        predictions = []
-        for scores, sentence in zip(self.log_scores(outputs).numpy(), values, strict=True):
-            read = kind.read(sentence)
-            path = [self.tags[i] for i in self._grammar.best(scores[: len(read)])]
-            spans = [Span(read[a], read[b - 1] + 1, label) for a, b, label in to_spans(path)]
+    def predict(self, trial: Trial) -> list[Prediction]:
+        predictions, outputs = [], self.log_scores(trial.outputs)
+        for scores, sentence in zip(outputs, trial.values, strict=True):
+            read = trial.kind.read(sentence)
+            found = self._find(scores[: len(read)], trial.settings.label_smoothing)
+            spans = [Span(read[a], read[b - 1] + 1, label) for a, b, label in found]
             tags = to_tags(spans, len(sentence.words), self.scheme)
             located = [_located(span, sentence) for span in to_spans(tags, self.scheme)]
             predictions.append({"prediction": tags, "tokens": sentence.words, "spans": located})
+            if has_one_label(self.tags):
+                texts = [_located(span, sentence)["text"] for span in spans]
+                predictions[-1]["phrases"] = ranked(texts, list(found.values()))
         return predictions
 
-    def guess(self, value: Sentence) -> list[str]:
-        tags = [self.commonest.get(fold(word), self.tags[0]) for word in value.words]
+    def _find(self, scores: Tensor, smoothing: float) -> dict[Span, float]:
+        """The spans among the words that were read. Those of key terms have a probability."""
+        if not has_one_label(self.tags):
+            path = [self.tags[i] for i in self._grammar.best(scores.numpy())]
+            return dict.fromkeys(to_spans(path), 1.0)
+        shares = (scores.softmax(1) - smoothing / len(self.tags)) / (1 - smoothing)
+        columns = dict(
+            zip((tag[0] for tag in self.tags), shares.clamp(0, 1).T.numpy(), strict=True)
+        )
+        found = likely_spans(columns["B"], columns.get("I", 0 * columns["B"]))
+        label = min(self.tags)[2:]
+        return {Span(*ends, label): share for ends, share in found.items()}
+
+    def guess(self, kind: Text, example: Example) -> list[str]:
+        tags = [self.commonest.get(fold(word), self.tags[0]) for word in example.input.words]
         return to_tags(to_spans(tags), len(tags), self.scheme)
 
     def tidy(self, truth: list[str]) -> list[str]:
@@ -197,7 +205,15 @@ class Tag:
         return list(zip(*sides, strict=True))
 
     def summary(self, prediction: Prediction) -> str:
+        if "phrases" in prediction:
+            phrases = (f"{p['text']} ({p['score']:.0%})" for p in prediction["phrases"])
+            return "; ".join(phrases) or "no phrases"
         return "; ".join(f"{s['label']} = {s['text']}" for s in prediction["spans"]) or "no spans"
+
+
+def has_one_label(tags: Collection[str]) -> bool:
+    """Whether they mark key terms, or the like."""
+    return "O" in tags and len({tag[2:] for tag in tags} - {""}) <= 1
 
 
 def _located(span: Span, sentence: Sentence) -> dict[str, Any]:

@@ -20,6 +20,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
+from netloupe.data.files import halves, joined
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.settings import Settings
@@ -27,6 +28,8 @@ from netloupe.tasks.jobs import Job, find_pair
 from netloupe.training.prepare import Origin
 
 FORMAT = 1
+_LIBRARIES = "netloupe", "torch", "llvmlite", "pillow", "sentencepiece", "timm", "torchvision"
+_PATHS = "data", "part"  # of an origin. Each is one path, or those of two aligned files
 
 
 class Saved(NamedTuple):
@@ -43,8 +46,9 @@ class Saved(NamedTuple):
 def choose_folder(out: Path | None, data: Path, ending: str = "") -> Path:
     """A folder in which nothing will be overwritten, checked before any time is spent."""
     if out is None:
-        full = data.resolve()
-        name = full.parent.name if full.stem.lower() in ("train", "seq") else full.stem
+        full = halves(data)[0].resolve()
+        is_part = full.name.lower().partition(".")[0] in ("train", "seq", "input")
+        name = full.parent.name if is_part else full.stem
         names = (Path("runs", name + ending + (f"-{n}" if n > 1 else "")) for n in count(1))
         out = next(path for path in names if not path.exists())
     elif out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -66,10 +70,7 @@ def save(run: Saved) -> None:
         "kind": job.kind.name,
         "weights": _write_tensors(folder, "weights", job.model.state_dict()),
         "source": run.source and _write_tensors(folder, "source", run.source),
-        "versions": {
-            name: version(name)
-            for name in ("netloupe", "torch", "llvmlite", "pillow", "timm", "torchvision")
-        },
+        "versions": {name: version(name) for name in _LIBRARIES},
         "scores": run.scores,
         "settings": run.settings,
         "history": run.history,
@@ -78,7 +79,7 @@ def save(run: Saved) -> None:
         "input": _fields(job.kind),
         "target": _fields(job.task),
         "origin": _fields(origin)
-        | {key: _relative(getattr(origin, key), folder) for key in ("data", "part")},
+        | {key: [_relative(p, folder) for p in halves(getattr(origin, key))] for key in _PATHS},
     }
     lines = (
         f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in record.items()
@@ -147,7 +148,7 @@ def _open(folder: Path, record: dict[str, Any]) -> Saved:
     job.model.load_state_dict(_read_tensors(folder, record["weights"]))
     source = record["source"] and _read_tensors(folder, record["source"])
     stored = record["origin"]
-    paths = {key: (folder / stored[key]).resolve() for key in ("data", "part")}
+    paths = {key: joined((folder / path).resolve() for path in stored[key]) for key in _PATHS}
     origin = Origin(**stored | paths | {"columns": tuple(stored["columns"])})
     facts = (record[key] for key in ("settings", "history", "scores", "confusions"))
     return Saved(folder, job, *facts, origin, source)  # type: ignore[call-arg]

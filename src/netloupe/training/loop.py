@@ -5,16 +5,20 @@ from __future__ import annotations
 import copy
 import math
 import random
-from collections.abc import Iterable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from netloupe.data.examples import Rows, by_length
+from netloupe.data.examples import Batch
 from netloupe.errors import UserError, log
+from netloupe.nn.halved import halve_lstms
 from netloupe.settings import pretrained_name
 from netloupe.tasks.jobs import Job
+from netloupe.training.adversary import backpropagate
+from netloupe.training.allocator import keeping_memory
 from netloupe.training.budget import Budget, Clock, rate
+from netloupe.training.feeds import Pieces, Shuffled, Streamed
 from netloupe.training.history import History, Step
 from netloupe.training.optimiser import Optimiser
 from netloupe.training.progress import Display
@@ -22,9 +26,8 @@ from netloupe.training.scoring import Encoded, Judgement, judge
 
 AVERAGED_SHARE = 0.1  # the weights that are validated and kept average about this much of the run
 AVERAGE_EVERY = 4  # steps
-VALIDATING_SHARE = 0.08  # of the time, at most, when minutes are given
+VALIDATING = (0, 0.08), (5, 0.02)  # with minutes: at most these seconds plus this share of the time
 TIMED_SAMPLE = 64
-POOL = 8  # batches whose examples are sorted by length together
 
 
 class Loop:
@@ -41,12 +44,14 @@ class Loop:
         for module in self.model.modules() if pretrained_name(settings.model) else ():
             if isinstance(module, nn.BatchNorm2d):  # small batches would spoil its statistics
                 module.eval()
-        convolutional = any(isinstance(module, nn.Conv2d) for module in self.model.modules())
-        halved = convolutional and settings.precision == "auto"
+        halved = settings.precision == "auto"
         self.dtype = torch.bfloat16 if halved and _has_bfloat16(self.device) else torch.float32
+        if self.dtype == torch.bfloat16 and self.device.type == "cpu":
+            halve_lstms(self.model)
         self.optimiser = Optimiser(self.model, settings, self.dtype)
         self.augment = job.kind.augmentation(settings)
-        self.steps_in_epoch = math.ceil(len(train.inputs) / settings.batch_size)
+        self.feed = (Streamed if job.task.is_running else Shuffled)(job, train)
+        self.steps_in_epoch = self.feed.steps
         self.validation_time = self._time_validation(clock) if clock.minutes else 0.0
         clock.require(1.3 * self.validation_time)
         self.budget = Budget(clock, settings.epochs, self.steps_in_epoch)
@@ -56,9 +61,8 @@ class Loop:
         self.time_validating = self.time_stepping = 0.0
         self.best: tuple[Judgement, dict[str, Tensor]] | None = None
 
+    @keeping_memory()
     def run(self) -> Judgement:
-        # Freeing one large block makes glibc keep memory between steps, not fault it in afresh.
-        torch.empty(2**25 - 2**16, dtype=torch.uint8)
         try:
             while self._epoch():
                 if self._can_spare_a_validation():
@@ -85,11 +89,11 @@ class Loop:
         """Whether it ran to its end with budget to spare."""
         settings, clock = self.job.settings, self.budget.clock
         torch.manual_seed(random.Random(f"{settings.seed} {self.step}").getrandbits(32))
-        for indices in batches(self.train.inputs, self.steps_in_epoch):
+        for pieces in self.feed.epoch():
             progress, began = self.budget.progress(self.step), clock.elapsed()
             if progress >= 1 and self.step:
                 return False
-            loss = self._backpropagate(indices)
+            loss = self._backpropagate(pieces)
             norm = self.optimiser.step(rate(progress))
             if not math.isfinite(loss + norm):
                 self.history.ending = "diverged"
@@ -110,22 +114,21 @@ class Loop:
             self.display.show(progress, self._describe)
         return self.budget.progress(self.step) < 1
 
-    def _backpropagate(self, indices: Tensor) -> float:
-        """A batch with a very long example goes in pieces, or all would be padded to it."""
-        task, train, mean = self.job.task, self.train, 0.0
-        pieces = [(p, train.targets[p]) for p in by_length(train.inputs, indices, len(indices))]
+    def _backpropagate(self, pieces: Pieces) -> float:
+        task, mean = self.job.task, 0.0
         counts = [task.count(targets) for _, targets in pieces]
-        halved = self.dtype != torch.float32
-        for (piece, targets), count in zip(pieces, counts, strict=True):
+        for (inputs, targets), count in zip(pieces, counts, strict=True):
             if count:
-                inputs = [tensor.to(self.device) for tensor in self.augment(train.inputs[piece])]
-                with torch.autocast(self.device.type, torch.bfloat16, enabled=halved):
-                    outputs = self.model(*inputs).float()
-                wanted = tuple(tensor.to(self.device) for tensor in targets)
-                loss = task.loss(outputs, wanted, self.job.settings.label_smoothing)
-                (loss := loss * (count / sum(counts))).backward()
-                mean += loss.item()
+                arguments = task.arguments(self.augment(inputs), targets)
+                loss_of = partial(self._loss, arguments, targets, count / sum(counts))
+                mean += backpropagate(self.model, loss_of, self.job.settings.adversarial)
         return mean
+
+    def _loss(self, arguments: Batch, targets: Batch, share: float) -> Tensor:
+        arguments, targets = (tuple(t.to(self.device) for t in b) for b in (arguments, targets))
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32):
+            outputs = self.feed.run(self.model, arguments)
+        return share * self.job.task.loss(outputs, targets, self.job.settings.label_smoothing)
 
     @torch.no_grad()
     def _average(self) -> None:
@@ -142,19 +145,19 @@ class Loop:
         sample = Encoded(self.job, examples[:: math.ceil(len(examples) / TIMED_SAMPLE)])
         for _ in range(2):
             began = clock.elapsed()
-            judge(self.job, sample)
+            judge(sample)
         return (clock.elapsed() - began) * len(examples) / len(sample.examples)
 
     def _can_spare_a_validation(self) -> bool:
         clock = self.budget.clock
-        affordable = self.time_validating <= VALIDATING_SHARE * clock.elapsed()
+        affordable = all(self.time_validating <= a + b * clock.elapsed() for a, b in VALIDATING)
         return not clock.minutes or (affordable and self.budget.left() > 2 * self.validation_time)
 
     def _validate(self) -> None:
-        clock, headline = self.budget.clock, self.job.task.headline
+        clock = self.budget.clock
         began = clock.elapsed()
         self._average()
-        result = judge(self.job, self.valid)
+        result = judge(self.valid)
         self.validation_time, self.validated_at = clock.elapsed() - began, self.step
         self.time_validating += self.validation_time
         if not math.isfinite(result.loss):
@@ -165,7 +168,7 @@ class Loop:
         )
 
         def merit(judgement: Judgement) -> tuple[float, float]:
-            return judgement.scores[headline], -judgement.loss
+            return self.job.task.merit(judgement.scores), -judgement.loss
 
         if self.best is None or merit(result) >= merit(self.best[0]):
             self.best = result, copy.deepcopy(self.job.model.state_dict())
@@ -184,18 +187,6 @@ class Loop:
         best = f"  best {headline} {self.best[0].scores[headline]:.3f}" if self.best else ""
         epoch = math.ceil(self.step / self.steps_in_epoch)
         return f"epoch {epoch}  loss {self.loss:.3f}{best}  {minutes}:{seconds:02} left"
-
-
-def batches(rows: Rows, count: int) -> Iterable[Tensor]:
-    """`count` batches that cover the rows once, at random, with similar lengths together."""
-    order = torch.randperm(len(rows))
-    if rows.lengths is None:
-        return order.tensor_split(count)
-    pool = torch.arange(len(rows)) * count // len(rows) // POOL
-    order = order[(pool * (int(rows.lengths.max()) + 1) + rows.lengths[order]).argsort(stable=True)]
-    sizes = (torch.arange(len(rows)) * count // len(rows)).bincount().tolist()
-    split = order.split(sizes)
-    return [split[i] for i in torch.randperm(count).tolist()]
 
 
 def _has_bfloat16(device: torch.device) -> bool:

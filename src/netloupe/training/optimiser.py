@@ -1,14 +1,21 @@
-"""AdamW for most parameters, and Muon for new convolution kernels, which it trains sooner."""
+"""AdamW for most parameters, and Muon for those that it trains sooner.
+
+Those are new convolution kernels and, with the setting `muon`, recurrent and dense matrices.
+"""
 
 from __future__ import annotations
+
+from collections import defaultdict
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from netloupe.nn import Recurrent
 from netloupe.settings import Settings, pretrained_name
 
-MUON_RATE = 16  # times the learning rate
+KERNEL_RATE, MATRIX_RATE = 16, 4  # Muon's, as multiples of the learning rate
+NARROWEST = 16  # of a matrix for Muon
 MUON_MOMENTUM = 0.9
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # the coefficients published with Muon (Jordan, 2024)
 
@@ -24,9 +31,16 @@ class Optimiser:
         self.settings, self.dtype = settings, dtype
         self.parameters = {n: p for n, p in model.named_parameters() if p.requires_grad}
         self.state: dict[str, Tensor] = {}
+        matrices = {
+            p
+            for module in model.modules()
+            if settings.muon and isinstance(module, Recurrent | nn.Linear)
+            for p in module.parameters()
+            if p.dim() == 2 and min(p.shape) >= NARROWEST
+        }
         for name, p in self.parameters.items():
             self.state[f"{name}.mean"] = torch.zeros_like(p)
-            if p.dim() <= 2 or pretrained_name(settings.model):
+            if (p.dim() <= 2 and p not in matrices) or pretrained_name(settings.model):
                 self.state[f"{name}.square"] = torch.zeros_like(p)
                 self.state[f"{name}.steps"] = p.new_zeros(())
 
@@ -50,25 +64,37 @@ class Optimiser:
                 means, squares, [], steps, fused=True, amsgrad=False, beta1=0.9, beta2=0.99,
                 lr=rate, weight_decay=weight_decay, eps=1e-8, maximize=False,
             )  # fmt: skip
+        alike: dict[torch.Size, list[str]] = defaultdict(list)
         for name, gradient in gradients.items():
             if f"{name}.square" not in self.state:
-                mean = self.state[f"{name}.mean"].lerp_(gradient, 1 - MUON_MOMENTUM)
-                ahead = gradient.lerp(mean, MUON_MOMENTUM).movedim(1, -1)
-                update = orthogonalise(ahead.flatten(1).to(self.dtype)).view(ahead.shape)
-                kernel = self.parameters[name].mul_(1 - MUON_RATE * rate * decay)
-                kernel.sub_(update.movedim(-1, 1), alpha=MUON_RATE * rate)
+                alike[gradient.shape].append(name)
+        for names in alike.values():
+            self._muon({name: gradients[name] for name in names}, rate)
         for parameter in self.parameters.values():
             parameter.grad = None
         return norm
 
+    def _muon(self, gradients: dict[str, Tensor], rate: float) -> None:
+        """The gradients have one shape. Channels go last, as they lie in a kernel's memory."""
+        ahead = []
+        for name, gradient in gradients.items():
+            mean = self.state[f"{name}.mean"].lerp_(gradient, 1 - MUON_MOMENTUM)
+            ahead.append(gradient.lerp_(mean, MUON_MOMENTUM).movedim(1, -1).to(self.dtype))
+        stacked = torch.stack(ahead)
+        rate *= KERNEL_RATE if stacked.dim() > 3 else MATRIX_RATE
+        updates = orthogonalise(stacked.flatten(2)).view(stacked.shape)
+        for name, update in zip(gradients, updates, strict=True):
+            weights = self.parameters[name].mul_(1 - rate * self.settings.weight_decay)
+            weights.sub_(update.movedim(-1, 1), alpha=rate)
 
-def orthogonalise(matrix: Tensor, steps: int = 3) -> Tensor:
-    """Keeps a matrix's singular vectors and pushes its singular values toward 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalise(matrix.T, steps).T.contiguous()
+
+def orthogonalise(matrices: Tensor, steps: int = 3) -> Tensor:
+    """Keeps the singular vectors of (batch, rows, columns), and pushes the values toward 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT, steps).mT.contiguous()
     a, b, c = _NEWTON_SCHULZ
-    x: Tensor = matrix / (matrix.norm() + 1e-7)
+    x: Tensor = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-7)
     for _ in range(steps):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x

@@ -8,18 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from netloupe.data.examples import Example, Kind, decode_all
-from netloupe.data.files import run_script
-from netloupe.data.parts import hold_out
+from netloupe.data.examples import Example, Kind, decode_all, located
+from netloupe.data.files import resolved, run_script
+from netloupe.data.parts import FEWEST_GROUPS, hold_out, hold_out_end
+from netloupe.data.sources import Sources
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell, cells
 from netloupe.nn.pretrained import Source, timm_source
 from netloupe.settings import Settings, pretrained_name
-from netloupe.tasks.jobs import Job, Pair
+from netloupe.tasks.jobs import Columns, Job, Pair
 from netloupe.training.budget import Clock
 from netloupe.training.progress import Display
 
 MOST_VALID = 3000  # examples held out by default: more would cost training time and tell no more
+MOST_VALID_STEPS = (
+    5000  # the same for running text, in characters. Its end is often what matters most
+)
 MOST_UNREADABLE = 3, 0.05  # training stops past both this count and this share
 SHARED = "epochs", "seed", "learning_rate", "weight_decay", "label_smoothing", "clip"
 
@@ -30,7 +34,7 @@ class Origin:
 
     data: Path
     part: Path
-    columns: tuple[str | None, str | None]  # of the input and the target
+    columns: Columns
     held_out: list[int]  # among the examples that are read from `part`
     digest: str
     repeated: list[int]  # which of the validation examples are training examples too
@@ -77,7 +81,7 @@ def prepare(
     pair: Pair,
     data: Path,
     valid: Path | None,
-    columns: tuple[str | None, str | None],
+    columns: Columns,
     given: Mapping[str, Any],
     cell: Cell | None,
     clock: Clock,
@@ -85,8 +89,10 @@ def prepare(
 ) -> Prepared:
     part = pair.part(data, "train")
     valid_part = pair.part(valid, "valid") if valid else pair.parts(data).get("valid")
-    if valid_part and valid_part.resolve() == part.resolve():
+    if valid_part and resolved(valid_part) == resolved(part):
         raise UserError(f"{part} cannot validate its own training. Leave out --valid.")
+    if len(columns) > 2 + (pair.kind is Sources):
+        raise UserError("Only a passage and a question, for translate, make two --input columns.")
     columns = pair.columns(part, *columns) if pair.columns else columns
     found = pair.read(part, *columns)
     found_valid = pair.read(valid_part, *columns) if valid_part else []
@@ -95,7 +101,8 @@ def prepare(
     name = pretrained_name(given.get("model", ""))
     source = None if name is None else timm_source(name)
     examples = _decode(kind, found, part, clock, display)
-    share = {} if valid_part else {"valid_share": given.get("valid_share", _share(len(examples)))}
+    usual = _share(pair, list(examples.values()))
+    share = {} if valid_part else {"valid_share": given.get("valid_share", usual)}
     if valid_part:
         train, held = (
             list(examples.values()),
@@ -104,15 +111,15 @@ def prepare(
     else:
         held = _draw_validation(pair, kind, examples, {**given, **share})
         train = [example for i, example in examples.items() if i not in held]
-    task = pair.task.fit(train, str(part))
+    chosen = choose_settings(pair, kind, train, given, not valid_part) | share
+    settings = Settings(**chosen)
+    kind = kind.fit(train, settings)
+    task = pair.task.fit(train, str(part), kind, settings)
     if not held:
         raise UserError(
             f"{part} has too few different {kind.noun} ({len(train)}) to hold any out for "
             "validation. Add more, or give --valid."
         )
-    chosen = choose_settings(pair, kind, train, given, not valid_part) | share
-    settings = Settings(**chosen)
-    kind = kind.fit([example.input for example in train], settings)
     if cell is None and "cell" in chosen:
         cell = task.cell(settings.cell)
     validation = list(held.values())
@@ -124,8 +131,8 @@ def prepare(
             f"data too, such as {validation[repeated[0]].source}. They flatter its score."
         )
     origin = Origin(
-        data.resolve(),
-        (valid_part or part).resolve(),
+        resolved(data),
+        resolved(valid_part or part),
         columns,
         list(held),
         digest(kind, validation),
@@ -144,7 +151,7 @@ def _decode(
     examples, problems, began = {}, [], clock.elapsed()
     for i, value in enumerate(decode_all(kind, [example.input for example in found])):
         if isinstance(value, UserError):
-            problems.append(str(value))
+            problems.append(located(found[i], value))
         else:
             examples[i] = Example(value, *found[i][1:])
         if i % 64 == 63:
@@ -164,21 +171,23 @@ def _decode(
     return examples
 
 
-def _share(examples: int) -> float:
-    return 0.2 if examples < 500 else min(0.1, round(MOST_VALID / examples, 4))
+def _share(pair: Pair, examples: Sequence[Example]) -> float:
+    if pair.task.is_running:
+        return min(0.1, round(MOST_VALID_STEPS / sum(len(e.target) for e in examples), 6))
+    return 0.2 if len(examples) < 500 else min(0.1, round(MOST_VALID / len(examples), 4))
 
 
 def _draw_validation(
     pair: Pair, kind: Kind, examples: dict[int, Example], given: Mapping[str, Any]
 ) -> dict[int, Example]:
     numbers, listed = list(examples), list(examples.values())
-    held = hold_out(
-        [kind.fingerprint(example.input) for example in listed],
-        [example.group for example in listed],
-        [pair.task.stratum(example) for example in listed],
-        given["valid_share"],
-        given.get("seed", Settings.seed),
-    )
+    contents = [kind.fingerprint(example.input) for example in listed]
+    groups, share = [example.group for example in listed], given["valid_share"]
+    if pair.task.is_running and len(set(groups)) * share < FEWEST_GROUPS:
+        held = hold_out_end(contents, share)
+    else:
+        strata = [pair.task.stratum(example) for example in listed]
+        held = hold_out(contents, groups, strata, share, given.get("seed", Settings.seed))
     return {numbers[i]: listed[i] for i in held}
 
 
@@ -186,7 +195,8 @@ def choose_settings(
     pair: Pair, kind: Kind, train: Sequence[Example], given: Mapping[str, Any], drawn: bool
 ) -> dict[str, Any]:
     chosen = {name: getattr(Settings, name) for name in SHARED + ("valid_share",) * drawn}
-    chosen |= kind.defaults([example.input for example in train], given) | pair.task.defaults(given)
+    chosen |= kind.defaults([example.input for example in train], given)
+    chosen |= pair.task.defaults(kind, train, given)
     job = f"{pair.task.name} on {kind.noun}"
     if stray := sorted(set(given) - {*chosen, "minutes"}):
         raise UserError(

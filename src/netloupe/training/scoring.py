@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from torch import Tensor
-
-from netloupe.data.examples import Batch, Example
-from netloupe.errors import listing, log
+from netloupe.data.examples import Example, decode_all, located, longest
+from netloupe.errors import UserError, listing, log
 from netloupe.tasks.jobs import Job
-from netloupe.tasks.task import Prediction
+from netloupe.tasks.task import Prediction, Task, Trial
 
 
 class Encoded:
     """Decoded examples, with their inputs and targets as rows."""
 
     def __init__(self, job: Job, examples: Sequence[Example]) -> None:
-        self.examples = examples
-        self.inputs = job.kind.encode([example.input for example in examples])
+        self.job, self.examples = job, examples
+        self.values = [example.input for example in examples]
+        self.inputs = job.kind.encode(self.values)
         self.targets = job.task.encode(job.kind, examples)
+        self.lengths = longest(self.inputs, self.targets)
+
+    def trials(self) -> Iterator[Trial]:
+        return self.job.trials(self.values, self.inputs, self.targets)
 
 
 class Judgement(NamedTuple):
@@ -29,38 +32,62 @@ class Judgement(NamedTuple):
     scores: dict[str, float]
 
 
-def judged(job: Job, data: Encoded) -> Iterator[tuple[list[int], Tensor, Batch, list[Prediction]]]:
-    """For each batch: which examples it holds, and their outputs, targets and predictions."""
-    for indices, outputs in job.outputs(data.inputs):
-        order = indices.tolist()
-        answers = job.task.decode(job.kind, outputs, [data.examples[i].input for i in order])
-        yield order, outputs, data.targets[indices], answers
+def attempts(data: Encoded, each: Callable[[Trial], None] = lambda _: None) -> list[Prediction]:
+    """What is scored for each example. `each` is shown every batch on the way."""
+    found: dict[int, Prediction] = {}
+    for trial in data.trials():
+        found.update(zip(trial.order, data.job.task.attempt(trial), strict=True))
+        each(trial)
+    return [found[i] for i in sorted(found)]
 
 
-def judge(job: Job, data: Encoded) -> Judgement:
-    predictions: list[Any] = [None] * len(data.examples)
-    total, terms = 0.0, 0
-    for order, outputs, targets, decoded in judged(job, data):
-        if count := job.task.count(targets):
-            total += count * float(job.task.loss(outputs, targets, job.settings.label_smoothing))
+def judge(data: Encoded) -> Judgement:
+    task, total, terms = data.job.task, 0.0, 0
+
+    def add_loss(trial: Trial) -> None:
+        nonlocal total, terms
+        if count := task.count(trial.targets):
+            smoothing = trial.settings.label_smoothing
+            total += count * float(task.loss(trial.outputs, trial.targets, smoothing))
             terms += count
-        for i, prediction in zip(order, decoded, strict=True):
-            predictions[i] = prediction["prediction"]
-    scores = job.task.score([example.target for example in data.examples], predictions)
+
+    predictions = [attempt["prediction"] for attempt in attempts(data, add_loss)]
+    scores = task.score([example.target for example in data.examples], predictions)
     return Judgement(total / max(terms, 1), predictions, scores)
 
 
 def scorecard(job: Job, examples: Sequence[Example], predictions: Sequence[Any]) -> dict[str, Any]:
-    """The scores, `n`, and the trivial model's under `baseline`. None marks an unreadable input."""
-    truths = [example.target for example in examples]
-    if unseen := job.task.unseen(truths):
+    """The scores, `n`, and the trivial model's under `baseline`."""
+    guesses = [job.task.guess(job.kind, example) for example in examples]
+    return _scorecard(job.task, [example.target for example in examples], predictions, guesses)
+
+
+def _scorecard(task: Task, truths: list[Any], *answers: Sequence[Any]) -> dict[str, Any]:
+    if unseen := task.unseen(truths):
         log.warning(f"Labels that training never saw count as errors: {listing(unseen)}")
-    guesses = [
-        None if prediction is None else job.task.guess(example.input)
-        for example, prediction in zip(examples, predictions, strict=True)
-    ]
-    baseline = job.task.score(truths, guesses)
-    return {**job.task.score(truths, predictions), "n": len(truths), "baseline": baseline}
+    scores, baseline = (task.score(truths, given) for given in answers)
+    return {**scores, "n": len(truths), **task.remarks(truths), "baseline": baseline}
+
+
+def evaluate(job: Job, chunks: Iterable[Sequence[Example]], data: str) -> dict[str, Any]:
+    """The scorecard of examples as a reader found them. One chunk at a time is decoded."""
+    truths, predictions, guesses, problems = [], [], [], []
+    for chunk in chunks:
+        values = decode_all(job.kind, [example.input for example in chunk])
+        examples = [e._replace(input=value) for e, value in zip(chunk, values, strict=True)]
+        readable = [example for example in examples if not isinstance(example.input, UserError)]
+        answers = iter(attempts(Encoded(job, readable)) if readable else ())
+        for example in examples:
+            if is_lost := isinstance(example.input, UserError):
+                problems.append(located(example, example.input))
+            truths.append(example.target)
+            predictions.append(None if is_lost else next(answers)["prediction"])
+            guesses.append(None if is_lost else job.task.guess(job.kind, example))
+    if len(problems) == len(truths):
+        raise UserError(f"Nothing in {data} can be read: {listing(problems, 3, ' ')}")
+    for problem in problems:
+        log.warning(f"Counted as an error: {problem}")
+    return _scorecard(job.task, truths, predictions, guesses)
 
 
 def confusions(

@@ -10,7 +10,7 @@ import torch
 
 from netloupe import settings
 from netloupe.errors import UserError, log
-from netloupe.tasks.jobs import pair_for
+from netloupe.tasks.jobs import Columns, pair_for
 from netloupe.training import folder
 from netloupe.training.budget import Clock
 from netloupe.training.loop import Loop
@@ -25,7 +25,7 @@ def train(
     data: Path,
     valid: Path | None,
     out: Path | None,
-    columns: tuple[str | None, str | None],
+    columns: Columns,
     options: Mapping[str, Any],
     device: str,
     quiet: bool,

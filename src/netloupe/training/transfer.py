@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netloupe.data.examples import Batch, Example, Kind, Rows, Stacked
+from netloupe.data.examples import Augmentation, Example, Kind, Rows, Stacked
 from netloupe.nn.pretrained import Source
 from netloupe.settings import Settings
 from netloupe.tasks.jobs import Job
@@ -31,14 +31,8 @@ class _Features:
     def encode(self, values: Sequence[Tensor]) -> Rows:
         return Stacked(torch.stack(list(values)))
 
-    def augmentation(self, settings: Settings) -> _Features:
-        return self
-
-    def __call__(self, inputs: Batch) -> Batch:
-        return inputs
-
-    def review(self, *arguments: Any) -> None:
-        """There is no augmentation to adapt."""
+    def augmentation(self, settings: Settings) -> Augmentation:
+        return Augmentation()
 
 
 def head_loop(
@@ -98,7 +92,8 @@ def _start_head(job: Job, source: Source, features: Sequence[Example]) -> None:
 def _loop(
     job: Job, train: list[Example], valid: list[Example], clock: Clock, display: Display
 ) -> Loop:
-    head = replace(job, kind=cast(Kind, _Features()), model=_split(job)[1])
+    settings = replace(job.settings, precision="float32")
+    head = replace(job, kind=cast(Kind, _Features()), settings=settings, model=_split(job)[1])
     return Loop(head, Encoded(head, train), Encoded(head, valid), clock, display)
 
 

@@ -3,12 +3,27 @@
 import { box, element } from "netloupe/dom";
 import { percent } from "netloupe/numbers";
 
+/** @param {import("netloupe/main").Subject} subject @param {any} answer @param {any} truth */
+export function answerOf({ task, classes }, answer, truth) {
+  if (task === "tag") return taggedWords(answer, truth);
+  return task === "translate" ? written(answer, truth) : verdict(answer, truth, classes);
+}
+
+/** @param {{prediction: string, cut?: boolean}} answer @param {string} [truth] */
+const written = ({ prediction, cut }, truth) =>
+  box(
+    "verdict",
+    element("strong", {}, prediction || "(nothing)"),
+    cut && element("span", { class: "wrong" }, "Stopped, as the model had not ended it."),
+    truth != null && element("span", { class: "soft" }, `Reference: ${truth}`),
+  );
+
 /**
  * The likeliest classes.
  * @param {{probabilities: Record<string, number>}} answer @param {string} truth
  * @param {string[] | null} classes
  */
-export function verdict({ probabilities }, truth, classes) {
+function verdict({ probabilities }, truth, classes) {
   const ranked = Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
   const likeliest = ranked
     .slice(0, 3)
@@ -33,7 +48,7 @@ export function verdict({ probabilities }, truth, classes) {
  * @param {{tokens: string[], prediction: string[]}} answer
  * @param {string[]} [truth] written in the same scheme as the prediction
  */
-export function taggedWords({ tokens, prediction }, truth = prediction) {
+function taggedWords({ tokens, prediction }, truth = prediction) {
   const label = (/** @type {string} */ tag) => tag.replace(/^[BIESLU][-_]|^[BI]$/, "") || "span";
   const continues = (/** @type {string[]} */ tags, /** @type {number} */ i) =>
     label(tags[i]) === label(tags[i - 1]) && !/^[BSU]([-_]|$)/.test(tags[i]);

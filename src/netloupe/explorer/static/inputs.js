@@ -1,12 +1,20 @@
 /** The bar above a view: the input, the model's answer to it, and the ways to choose another. */
 
-import { taggedWords, verdict } from "netloupe/answers";
+import { answerOf } from "netloupe/answers";
 import { box, element, failure, fill, note } from "netloupe/dom";
 import { busy } from "netloupe/live";
 import { canAnswer, NEEDS_PYTHON, offline, request } from "netloupe/request";
 import { get, go, link, NO_INPUT } from "netloupe/state";
 
 /** @typedef {import("netloupe/main").Subject} Subject */
+
+/** @type {Record<string, string>} */
+const VERBS = {
+  classify: "Classify it",
+  tag: "Tag it",
+  translate: "Translate it",
+  generate: "Read it",
+};
 
 /** The parameters that name the input in the address. @returns {import("netloupe/request").Params} */
 export function chosenInput() {
@@ -36,26 +44,25 @@ function offers({ offers, index }, input) {
 
 /** @param {Subject} subject @param {any} input */
 function sentenceBar(subject, input) {
-  const field = element("input", {
-    type: "text",
-    value: (input?.text ?? get("text"))?.replace(/\s+/g, " "),
-    "aria-label": "Your sentence",
-    disabled: offline,
-  });
+  const text = input?.text ?? get("text") ?? "";
+  const attributes = { "aria-label": "Your sentence", disabled: offline };
+  const field =
+    subject.task === "generate"
+      ? element("textarea", { ...attributes, rows: 2 }, text)
+      : element("input", { ...attributes, type: "text", value: text.replace(/[^\S\t]+/g, " ") });
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
     go({ ...NO_INPUT, text: field.value });
   };
-  const tags = subject.task === "tag";
-  const button = element("button", { disabled: offline }, tags ? "Tag it" : "Classify it");
+  const verb = subject.noun === "questions" ? "Answer it" : VERBS[subject.task ?? "classify"];
+  const button = element("button", { disabled: offline }, verb);
   return box(
     "card input",
     element("form", { class: "row", onsubmit }, field, button),
-    input?.answer &&
-      (tags
-        ? taggedWords(input.answer, input.truth)
-        : verdict(input.answer, input.truth, subject.classes)),
-    input?.generated && note("Generated from the commonest words: this page has no example."),
+    input?.answer && subject.task !== "generate" && answerOf(subject, input.answer, input.truth),
+    input?.generated &&
+      !!text &&
+      note("Generated from the commonest words: this page has no example."),
     offline && note(`Your own sentence ${NEEDS_PYTHON}`),
     offers(subject, input),
   );
@@ -112,7 +119,7 @@ function pictureBar(subject, input) {
           element("img", { src: input.image, alt: "The input", title: subject.preprocessing }),
         box(
           "",
-          input?.answer && verdict(input.answer, input.truth, subject.classes),
+          input?.answer && answerOf(subject, input.answer, input.truth),
           origin && note(origin),
         ),
       ),

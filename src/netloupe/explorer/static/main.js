@@ -61,7 +61,9 @@ async function contextOf(subject, ofInput) {
 function summary({ scores, headline, network, parameters, noun, trivial }) {
   const size = parameters ? `${count(parameters)} parameters` : "";
   if (!scores) return size;
-  const [ours, theirs] = [scores, scores.baseline].map((found) => found[headline].toFixed(3));
+  const [ours, theirs] = [scores, scores.baseline].map((found) =>
+    found[headline].toFixed(headline === "bleu" ? 1 : 3),
+  );
   const score = `${headline} ${ours} on ${count(scores.n)} validation ${noun}`;
   return `${network}, ${size} · ${score} · baseline ${theirs} (${trivial})`;
 }

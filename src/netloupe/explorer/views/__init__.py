@@ -14,6 +14,7 @@ from netloupe.explorer.sources import Lessons
 from netloupe.explorer.subjects import Params, Subject
 from netloupe.explorer.views import (
     classes,
+    language,
     learned,
     learning,
     lessons,
@@ -23,6 +24,7 @@ from netloupe.explorer.views import (
     training,
 )
 from netloupe.explorer.views.plans import Plan, Wanted, each_layer, once
+from netloupe.explorer.writers import TranslatorSubject, WriterSubject
 from netloupe.probe.changes import CHANGES
 from netloupe.probe.products import CONVOLUTIONS
 
@@ -52,14 +54,15 @@ REQUESTS = {
     **_by_name(sequences.pair, sequences.definitions),
     **_by_name(learning.gradients, learning.spectrum, learning.fading, learning.cliff),
 }
-RUN_REQUESTS = _by_name(
-    classes.reading,
-    training.curves,
-    training.mistakes,
-    training.peers,
-    learning.surface,
-    learning.descent,
-)
+REQUESTS_OF: dict[type[Subject], dict[str, Callable[..., dict[str, Any]]]] = {
+    Subject: REQUESTS,
+    RunSubject: {
+        **_by_name(classes.reading, language.responses, learning.surface, learning.descent),
+        **_by_name(training.curves, training.mistakes, training.peers),
+    },
+    TranslatorSubject: _by_name(language.attention, language.beam),
+    WriterSubject: _by_name(language.surprise, language.continuation),
+}
 
 
 def _has_maps(subject: Subject) -> bool:
@@ -67,7 +70,13 @@ def _has_maps(subject: Subject) -> bool:
     return convolves and subject.kind != "text" and bool(maps.convolution_layers(subject.usual))
 
 
+def _has_filters(subject: Subject) -> bool:
+    return _has_maps(subject) and not _translates(subject)
+
+
 def _teaches_pictures(subject: Subject) -> bool:
+    if _translates(subject):
+        return False
     return subject.kind == "image" or (subject.kind is None and _has_maps(subject))
 
 
@@ -82,8 +91,29 @@ def _classifies_texts(subject: Subject) -> bool:
     return subject.kind == "text" and subject.specimen({}).scores is not None
 
 
+def _convolves_texts(subject: Subject) -> bool:
+    return _classifies_texts(subject) and not _recurs(subject)
+
+
+def _translates(subject: Subject) -> bool:
+    return isinstance(subject, TranslatorSubject)
+
+
+def _attends(subject: Subject) -> bool:
+    settings = subject.job.settings if isinstance(subject, TranslatorSubject) else None
+    return settings is not None and (settings.attention or settings.copy)
+
+
+def _writes(subject: Subject) -> bool:
+    return isinstance(subject, WriterSubject)
+
+
+def _can_err(subject: Subject) -> bool:
+    return _is_run(subject) and not _writes(subject)
+
+
 def _embeds_pictures(subject: Subject) -> bool:
-    return subject.kind == "image" and not isinstance(subject, Lessons)
+    return subject.kind == "image" and not isinstance(subject, Lessons | TranslatorSubject)
 
 
 def _recurs(subject: Subject) -> bool:
@@ -91,6 +121,8 @@ def _recurs(subject: Subject) -> bool:
 
 
 def _has_pairs(subject: Subject) -> bool:
+    if _translates(subject):
+        return False
     if subject.kind == "text":
         return _recurs(subject) or not _classifies_texts(subject)
     return subject.beside is not None and _recurs(subject)
@@ -117,6 +149,7 @@ _MAPS, _CONVOLVED = each_layer("maps", maps.map_layers), each_layer("maps", maps
 _FILTERS = [each_layer(name, maps.convolution_layers, 0, False) for name in ("filters", "patches")]
 _CHANGES = [Wanted("invariance", {"change": change}, 1) for change in CHANGES]
 _EFFECTIVE = each_layer("effective", plans.landmarks)
+_BEAMS = [Wanted("beam"), *(Wanted("beam", {"width": width}, 2) for width in language.WIDTHS)]
 _FADING = [once("fading", radius=radius) for radius in learning.RADII]
 INSIDE, ANSWER, TRAINING = "Inside", "The answer", "Training"
 CONVOLUTIONAL, RECURRENT = "Convolution lessons", "Recurrence lessons"
@@ -125,10 +158,14 @@ CONVOLUTIONAL, RECURRENT = "Convolution lessons", "Recurrence lessons"
 VIEWS = {
     "compare": View("Runs compared", "Comparison", _has_peers, [once("peers")], False),
     "reading": View("Word by word", ANSWER, _classifies_texts, [Wanted("reading")]),
+    "attention": View("Attention", ANSWER, _attends, [Wanted("attention")]),
+    "beam": View("Beam search", ANSWER, _translates, _BEAMS),
+    "next": View("What comes next", ANSWER, _writes, [Wanted("surprise"), plans.continuations]),
+    "responses": View("Feature maps", INSIDE, _convolves_texts, [Wanted("responses")]),
     "maps": View("Feature maps", INSIDE, _has_maps, [_NETWORK, _MAPS]),
     "arithmetic": View("Arithmetic", INSIDE, _has_maps, [_NETWORK, _CONVOLVED, plans.units]),
     "filters": View(
-        "Filters", INSIDE, _has_maps, [_NETWORK, _CONVOLVED, once("gallery"), *_FILTERS]
+        "Filters", INSIDE, _has_filters, [_NETWORK, _CONVOLVED, once("gallery"), *_FILTERS]
     ),
     "gates": View("Gates and states", INSIDE, _recurs, [plans.layers, plans.gates]),
     "cell": View("The cell", INSIDE, _recurs, [plans.layers, plans.windows]),
@@ -137,7 +174,7 @@ VIEWS = {
     "invariance": View("Shift, scale, rotate", ANSWER, _classifies_pictures, _CHANGES),
     "pair": View("Two inputs", ANSWER, _has_pairs, [Wanted("pair")]),
     "curves": View("Curves", TRAINING, _is_run, [once("curves")], False),
-    "mistakes": View("Mistakes", TRAINING, _is_run, [once("mistakes")], False),
+    "mistakes": View("Mistakes", TRAINING, _can_err, [once("mistakes")], False),
     "transfer": View(
         "Transfer learning", TRAINING, _embeds_pictures, [once("transfer"), once("gallery")], False
     ),

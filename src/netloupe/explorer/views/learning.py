@@ -8,10 +8,9 @@ from typing import Any
 import torch
 
 from netloupe import probe
-from netloupe.data.examples import by_length
 from netloupe.errors import UserError
 from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.subjects import Params, Subject, spread, whole
+from netloupe.explorer.subjects import Params, Subject, among, spread, whole
 from netloupe.probe.running import first_tensor
 from netloupe.probe.surface import Slice
 from netloupe.probe.toys import RIVALS
@@ -26,12 +25,6 @@ PLANE = (0, 6), (-3, 3)  # of a run's slice: the recurrent gain, and the shift o
 TOY_PLANE = (3.6, 5.2), (-2.8, -1.3)
 SLICE_TOKENS, SLICE_COST = 160, 1.5e11  # in the batch; in multiply-adds over the whole grid
 MOST_STEPS = 20_000  # over all passes, for a gradient: each is a step of a Python loop
-
-
-def _among(params: Params, key: str, values: tuple[float, ...]) -> float:
-    if params.get(key) not in values:
-        raise UserError(f"The {key} must be one of {', '.join(map(str, values))}.")
-    return float(params[key])
 
 
 def gradients(subject: Subject, params: Params) -> dict[str, Any]:
@@ -49,11 +42,11 @@ def gradients(subject: Subject, params: Params) -> dict[str, Any]:
 
         def output(result: Any) -> torch.Tensor:
             if along.each_step:
-                return result[0, step, :, answer].mean()  # type: ignore[no-any-return]
+                return result[0, step, ..., answer].mean()  # type: ignore[no-any-return]
             return subject.read_scores(result, len(first_tensor(result)))[0, answer]  # type: ignore[index, arg-type]
 
     unit = whole(params, "unit", found.layer.output_size) if "unit" in params else None
-    options = {"step": step, "unit": unit, "gain": _among(params, "gain", GAINS)}
+    options = {"step": step, "unit": unit, "gain": among(params, "gain", GAINS)}
     norms = probe.through_time(along.model, along.inputs, found, output, **options)  # type: ignore[arg-type]
     return {"states": [{"name": name, "powers": norm.log10()} for name, norm in norms.items()]}
 
@@ -73,7 +66,7 @@ def spectrum(subject: Subject, params: Params) -> dict[str, Any]:
 
 def fading(subject: Subject, params: Params) -> dict[str, Any]:
     """The four new layers at one `radius`, and at each bias of the gate that keeps the state."""
-    radius = _among(params, "radius", RADII)
+    radius = among(params, "radius", RADII)
     curves = {
         title: [probe.fading(cell, radius, keep * ("Elman" not in title)).log10() for keep in KEEPS]
         for title, cell in RIVALS.items()
@@ -99,15 +92,16 @@ def _slice(subject: RunSubject) -> tuple[Slice, int, int]:
         raise UserError(subject.no_examples)
     job = subject.job
     data = Encoded(job, [subject.examples[i] for i in spread(len(subject.examples), 32)])
-    assert data.inputs.lengths is not None
-    order = torch.cat(list(by_length(data.inputs, torch.arange(len(data.inputs)), 32))).flip(0)
+    assert data.lengths is not None
+    order = data.lengths.argsort(descending=True, stable=True).flip(0)
     order = order[[bool(job.task.count(data.targets[i[None]])) for i in order]]
     if not len(order):
         raise UserError("These examples have no label that the run knows.")
-    chosen = order[: max(1, int((data.inputs.lengths[order].cumsum(0) <= SLICE_TOKENS).sum()))]
+    chosen = order[: max(1, int((data.lengths[order].cumsum(0) <= SLICE_TOKENS).sum()))]
     targets = data.targets[chosen]
-    surface = probe.loss_slice(job.model, data.inputs[chosen], lambda y: job.task.loss(y, targets))
-    return surface, len(chosen), int(data.inputs.lengths[chosen].sum())
+    arguments = job.task.arguments(data.inputs[chosen], targets)
+    surface = probe.loss_slice(job.model, arguments, lambda y: job.task.loss(y, targets))
+    return surface, len(chosen), int(data.lengths[chosen].sum())
 
 
 def surface(subject: RunSubject, params: Params) -> dict[str, Any]:
@@ -126,6 +120,6 @@ def descent(subject: RunSubject, params: Params) -> dict[str, Any]:
         a, b = (min(high, max(low, float(x))) for x, (low, high) in zip(start, PLANE, strict=True))
     except (TypeError, ValueError):
         raise UserError("A start is two numbers.") from None
-    rate, clip = _among(params, "rate", RATES), _among(params, "clip", (0, *CLIPS))
+    rate, clip = among(params, "rate", RATES), among(params, "clip", (0, *CLIPS))
     at = subject.once("slice", lambda: _slice(subject))[0]
     return probe.descend(at, (a, b), rate, clip, 40)._asdict()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.subjects import Specimen, Subject, spread
-from netloupe.explorer.views import classes, learning, maps, sequences
+from netloupe.explorer.views import classes, language, learning, maps, sequences
 from netloupe.probe.layers import Survey
 
 SAVED_UNITS = 3  # of each convolution, whose arithmetic a saved page holds
@@ -60,6 +60,18 @@ def likeliest(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
     yield Wanted("why")
     for target in classes.likeliest(specimen):
         yield Wanted("why", {"target": target}, 1)
+
+
+def continuations(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+    """At the run's own settings, and for the opening input at each temperature and a few seeds."""
+    assert isinstance(subject, RunSubject)
+    settings = subject.job.settings
+    temperature = settings.temperature or min(language.TEMPERATURES)
+    own = {"temperature": temperature, "top_p": settings.top_p, "seed": 0}
+    yield Wanted("continuation", own)
+    for change in [{"temperature": t} for t in language.TEMPERATURES] + [{"seed": 1}, {"seed": 2}]:
+        if specimen.opens:
+            yield Wanted("continuation", own | change, 1)
 
 
 def _each_pass(subject: Subject, specimen: Specimen) -> Iterator[tuple[dict[str, Any], Any]]:

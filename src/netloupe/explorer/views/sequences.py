@@ -99,8 +99,9 @@ def firing(subject: Subject, params: Params) -> dict[str, Any]:
         raise UserError(subject.no_examples)
     numbers = list(sample)
     found = probe.top_steps([_gate(one.gates, params) for one in sample.values()])
+    values = [subject.examples[number].input for number in numbers]
     shown = {
-        i: {"example": numbers[i], "tokens": subject.tokens(subject.examples[numbers[i]].input)}
+        i: {"example": numbers[i], "tokens": subject.tokens(values[i], params["layer"])}
         for i in found.sequences.unique().tolist()
     }
     return {**found._asdict(), "values": Coarse(found.values), "shown": shown, "of": len(sample)}
@@ -108,6 +109,9 @@ def firing(subject: Subject, params: Params) -> dict[str, Any]:
 
 def _contrasting(subject: Subject, first: Specimen) -> Any:
     """The most alike example with another class, or with another tag for a word of the first."""
+    if not subject.classes:  # the same text without its start shows how long that is remembered
+        text = subject.show(first.value)["text"]
+        return subject.decode(text[len(text) // 4 :])
     words, answer = first.value.words, (subject.answer(first) or {})["prediction"]
 
     def contrasts(other: Example) -> bool:

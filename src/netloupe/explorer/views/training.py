@@ -6,8 +6,9 @@ from typing import Any
 
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.subjects import Params
+from netloupe.tasks.task import Trial
 from netloupe.training.compare import standing
-from netloupe.training.scoring import Encoded, confusions, judged
+from netloupe.training.scoring import Encoded, attempts, confusions
 
 MOST_MISTAKES = 24
 
@@ -44,17 +45,21 @@ def mistakes(subject: RunSubject, params: Params) -> dict[str, Any]:
 
 def _judge(subject: RunSubject) -> tuple[list[list[Any]], list[dict[str, Any]]]:
     job, examples, task = subject.job, subject.examples, subject.job.task
-    predictions: list[Any] = [None] * len(examples)
-    wrong: list[dict[str, Any]] = []
-    for order, outputs, targets, answers in judged(job, Encoded(job, examples)):
-        for row, (i, answer) in enumerate(zip(order, answers, strict=True)):
-            truth, predictions[i] = examples[i].target, answer["prediction"]
-            if truth != predictions[i]:
-                own = tuple(tensor[row, None] for tensor in targets)
-                count = task.count(own)  # zero if training never saw the label
-                loss = count * float(task.loss(outputs[row, None], own)) if count else 0
-                pairs = task.pairs(truth, predictions[i])
-                wrong.append({"example": i, "loss": loss, "pairs": pairs, "answer": answer})
+    losses = [0.0] * len(examples)  # which stays if training never saw the label
+
+    def note_losses(trial: Trial) -> None:
+        for row, i in enumerate(trial.order):
+            own = tuple(tensor[row, None] for tensor in trial.targets)
+            if count := task.count(own):
+                losses[i] = count * float(task.loss(trial.outputs[row, None], own))
+
+    answers = attempts(Encoded(job, examples), note_losses)
+    predictions = [answer["prediction"] for answer in answers]
+    wrong: list[dict[str, Any]] = [
+        {"example": i, "loss": losses[i], "pairs": task.pairs(e.target, p), "answer": answers[i]}
+        for i, (e, p) in enumerate(zip(examples, predictions, strict=True))
+        if e.target != p
+    ]
     wrong.sort(key=lambda mistake: (-mistake["loss"], mistake["example"]))
     return confusions(job, examples, predictions), wrong
 

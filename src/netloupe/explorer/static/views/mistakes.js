@@ -1,6 +1,6 @@
 /** Which labels are taken for which, and the examples that the model gets most wrong. */
 
-import { taggedWords, verdict } from "netloupe/answers";
+import { answerOf } from "netloupe/answers";
 import { gateScale, legend, shaded } from "netloupe/colour";
 import { card, element, table } from "netloupe/dom";
 import { count, percent } from "netloupe/numbers";
@@ -17,6 +17,7 @@ export async function render({ subject, askModel }) {
   const [truth, predicted] = [get("truth"), get("predicted")];
   const pair = truth !== null && predicted !== null && !offline ? { truth, predicted } : null;
   const found = await askModel("mistakes", { ...pair });
+  if (!subject.classes) return [worst(subject, found, null)];
   /** @type {Confusion[]} */
   const confusions = found.confusions;
   const labels = [...new Set(confusions.flatMap((found) => [found[0], found[1]]))];
@@ -96,13 +97,15 @@ function worst(subject, found, pair) {
           element(
             "div",
             { class: "wrong" },
-            `${answer.prediction} (${percent(answer.probabilities[answer.prediction])})`,
+            answer.prediction,
+            answer.probabilities && ` (${percent(answer.probabilities[answer.prediction])})`,
           ),
           element("div", {}, `true: ${truth}`),
         ]
-      : subject.task === "tag"
-        ? [taggedWords(answer, truth)]
-        : [element("p", { class: "excerpt" }, input.text), verdict(answer, truth, subject.classes)];
+      : [
+          subject.task !== "tag" && element("p", { class: "excerpt" }, input.text),
+          answerOf(subject, answer, truth),
+        ];
     content.push(element("div", { class: "soft source", title: source }, source));
     return canAnswer("input", { subject: subject.index, example })
       ? link(

@@ -83,7 +83,7 @@ export async function render(context) {
       layer.steps > MOST_STEPS
         ? ` These are the ${first ? "last" : "first"} ${MOST_STEPS} of ${count(layer.steps)} steps.`
         : "";
-    const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares, and the input vectors are only sketched.${layer.each_step ? " The tags are each step's likeliest, before decoding." : ""}`;
+    const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares, and the input vectors are only sketched.${layer.each_step ? " The answers are each step's likeliest, before decoding." : ""}`;
     return [
       ...unrolled(
         design,

@@ -1,0 +1,142 @@
+"""Running text, to be modelled and carried on: text files, or a table's column of documents."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from netloupe.data import subwords, tables
+from netloupe.data.examples import Example, Kind, Ragged, Rows
+from netloupe.data.files import read_text, walk
+from netloupe.data.folders import suffix
+from netloupe.data.labelled import FILES, find_texts, input_column, text_table
+from netloupe.data.subwords import END, END_MARK, Subwords
+from netloupe.errors import UserError, listing, log
+from netloupe.settings import Settings
+
+STRETCH, CONTEXT = 1000, 500  # characters: of an example, and read before it to warm the state
+LONGEST = 100_000  # characters in a prompt
+SUFFIXES = tables.SUFFIXES | FILES
+_BEFORE_A_WORD = re.compile(r"(?s).*\S(?= \S)")
+
+
+class Stretch(NamedTuple):
+    text: str
+    before: str = ""
+
+
+def _documents(data: Path, input: str | None) -> Iterator[tuple[str, str, bool]]:
+    """Each one's text and source, and whether that source has lines to count."""
+    if data.suffix.lower() in tables.SUFFIXES - FILES:
+        table = text_table(data, input)
+        column = input_column(table, input)
+        yield from ((row.cells[column], table.where(row), False) for row in table.rows)
+        return
+    if input is not None:
+        raise UserError(f"{data} has no columns: leave out --input.")
+    paths = list(walk(data)) if data.is_dir() else [str(data)]
+    paths = [path for path in paths if suffix(path) in FILES] or paths
+    yield from ((read_text(Path(path)), path, True) for path in paths)
+
+
+def settle_columns(data: Path, input: str | None, target: str | None) -> tuple[str | None, None]:
+    if target is not None:
+        raise UserError("generate learns from the texts alone: leave out --target.")
+    if data.suffix.lower() not in tables.SUFFIXES - FILES:
+        return input, None
+    table = text_table(data, input)
+    return table.name(input_column(table, input)), None
+
+
+def read_prose(data: Path, input: str | None, target: None = None) -> list[Example]:
+    """The text in stretches, in order. Each of several documents ends with END_MARK."""
+    documents, examples = list(_documents(data, input)), []
+    if len(empty := [source for text, source, _ in documents if not text.strip()]) == len(
+        documents
+    ):
+        raise UserError(f"{data} holds no text.")
+    if empty:
+        log.warning(f"Left out, as they are empty: {listing(empty, 3, '; ')}")
+    size = max(20, min(STRETCH, sum(len(text) for text, *_ in documents) // 40))
+    for number, (text, source, has_lines) in enumerate(documents):
+        ending = END_MARK * (len(documents) > 1 or not has_lines)
+        text, start, line = _clean(text) + ending if text.strip() else "", 0, 1
+        while start < len(text):
+            stop = start + size
+            if stop < len(text) and (word := _BEFORE_A_WORD.match(text, start + size // 2, stop)):
+                stop = word.end()  # so that no subword is split
+            stretch = Stretch(text[start:stop], text[max(0, start - CONTEXT) : start])
+            where = f"{source}, line {line}" if has_lines else source
+            examples.append(Example(stretch, stretch.text, where, number))
+            start, line = stop, line + stretch.text.count("\n")
+    return examples
+
+
+def _clean(text: str) -> str:
+    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text)).replace(END_MARK, "")
+
+
+@dataclass(frozen=True)
+class Prose(Kind):
+    name: ClassVar[str] = "text"
+    noun: ClassVar[str] = "stretches of text"
+
+    vocabulary: str = ""
+    start: int = END  # the token read first: a line's end, if training had no documents to end
+
+    @cached_property
+    def subwords(self) -> Subwords:
+        return Subwords(self.vocabulary)
+
+    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
+        return list(find_texts(data, columns[0]))
+
+    def decode(self, input: Any) -> Stretch:
+        if isinstance(input, Stretch):
+            return input
+        if not isinstance(input, str):
+            raise UserError(f"This run takes a text, not {type(input).__name__}.")
+        if len(input) > LONGEST:
+            raise UserError(
+                f"The prompt that starts {input[:30]!r} has {len(input):,} characters, and the "
+                f"limit is {LONGEST:,}. Give only its end."
+            )
+        return Stretch(_clean(input))
+
+    def fingerprint(self, value: Stretch) -> bytes:
+        return END_MARK.join(value).encode(errors="replace")
+
+    def defaults(self, values: Sequence[Stretch], given: Mapping[str, Any]) -> dict[str, Any]:
+        if (model := given.get("model", "rnn")) != "rnn":
+            raise UserError(f"There is no model {model!r} for generating text. Use rnn.")
+        size = subwords.suitable_size(value.text for value in values)
+        return {"model": "rnn", **subwords.settings(given, "characters", size)}
+
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Prose:
+        texts = [example.input.text for example in examples]
+        fitted = replace(self, vocabulary=subwords.learn(texts, settings.vocabulary, exact=True))
+        if any(text.endswith(END_MARK) for text in texts):
+            return fitted
+        start = "\n" if any("\n" in text for text in texts) else " "
+        return replace(fitted, start=fitted.subwords.encode([start])[0][0])
+
+    def tokens(self, value: Stretch) -> tuple[list[int], list[int]]:
+        """Those that are read first, of which there is at least one, and those of the text."""
+        text, before = self.subwords.encode(value)
+        return [self.start, *before], text
+
+    def encode(self, values: Sequence[Stretch]) -> Rows:
+        return Ragged([before + text for before, text in map(self.tokens, values)], END)
+
+    def show(self, value: Stretch) -> dict[str, Any]:
+        words = [self.subwords.pieces[token] for part in self.tokens(value) for token in part]
+        text = (value.before + value.text).removesuffix(END_MARK)
+        return {"text": text, "words": words, "read": list(range(len(words)))}
+
+    def placeholder(self) -> str:
+        return ""

@@ -1,0 +1,138 @@
+"""Texts to translate, and passages with a question to answer, as subwords."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import regex
+from torch import nn
+
+from netloupe.data import subwords
+from netloupe.data.examples import Example, Kind, Ragged, Rows
+from netloupe.data.paired import LONGEST, find_sources
+from netloupe.data.subwords import END, END_MARK, Subwords
+from netloupe.errors import UserError
+from netloupe.nn.words import WordSteps
+from netloupe.settings import Settings
+
+PLAIN, ASKED_ABOUT, QUESTION = range(3)  # a token's role: the second is in the question too
+_LAST_SENTENCE = regex.compile(
+    r"(?s)(.*(?:[.!?]\s+|[\u3002\uff01\uff1f\n]\s*))(?=.*[^\s\p{P}])(.+)"
+)
+
+
+class Source(NamedTuple):
+    text: str
+    question: str = ""
+
+
+def plain(text: str) -> str:
+    """With accents composed, and any run of white space as one space."""
+    return " ".join(unicodedata.normalize("NFC", text).replace(END_MARK, "").split())
+
+
+@dataclass(frozen=True)
+class Sources(Kind):
+    """A question is read first, and then its passage, as one sequence."""
+
+    name: ClassVar[str] = "text"
+
+    asked: bool = False
+    vocabulary: str = ""
+
+    @property
+    def noun(self) -> str:
+        return "questions" if self.asked else "texts"
+
+    @cached_property
+    def subwords(self) -> Subwords:
+        return Subwords(self.vocabulary)
+
+    @classmethod
+    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sources:
+        return cls(asked=any(not isinstance(input, str) for input in inputs[:1]))
+
+    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
+        return find_sources(data, *columns)
+
+    def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
+        if not self.asked or len(arguments) == 1:
+            return list(arguments)
+        if len(arguments) % 2:
+            raise UserError("Give a passage and then its question, each in quotes.")
+        return list(zip(arguments[::2], arguments[1::2], strict=True))
+
+    def decode(self, input: Any) -> Source:
+        """A text; or a passage and a question, as a pair or as one text that ends with it."""
+        if self.asked and isinstance(input, str):
+            found = _LAST_SENTENCE.fullmatch(input.strip()[:LONGEST])
+            start = input.rfind("\t") + 1 or (input.rindex(found[2]) if found else 0)
+            input = input[:start], input[start:]
+        parts = input if self.asked and isinstance(input, list | tuple) else [input]
+        if len(parts) != 1 + self.asked or not all(isinstance(part, str) for part in parts):
+            wanted = "a passage and a question" if self.asked else "a text"
+            raise UserError(f"This run takes {wanted}, not {str(input)[:60]}.")
+        if (length := sum(map(len, parts))) > LONGEST:
+            raise UserError(
+                f"The text that starts {parts[0][:30]!r} has {length:,} characters, and the limit "
+                f"is {LONGEST:,}. Split it."
+            )
+        return Source(*map(plain, parts))
+
+    def fingerprint(self, value: Source) -> bytes:
+        return "\t".join(value).encode(errors="replace")
+
+    def defaults(self, values: Sequence[Source], given: Mapping[str, Any]) -> dict[str, Any]:
+        if (model := given.get("model", "rnn")) != "rnn":
+            raise UserError(f"There is no model {model!r} for translating texts. Use rnn.")
+        size = 64 if len(values) < 3000 else 128 if len(values) < 15_000 else 256
+        return {"model": "rnn", "size": size, "copy": self.asked and given.get("attention", True)}
+
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Sources:
+        """A decoder that copies must spell its answers as the source is spelled."""
+        texts = [part for example in examples for part in example.input]
+        texts += [plain(example.target) for example in examples] if settings.copy else []
+        return replace(self, vocabulary=subwords.learn(texts, settings.vocabulary, exact=False))
+
+    def _tokens(self, value: Source) -> list[tuple[int, int]]:
+        """Each token with its role."""
+        text, question = self.subwords.encode(value)
+        if not question:
+            return [(token, PLAIN) for token in text]
+        words = self._words
+        asked = {words[token] for token in question} - {""}
+        passage = [(token, ASKED_ABOUT if words[token] in asked else PLAIN) for token in text]
+        return [*((token, QUESTION) for token in question), *passage]
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return [regex.sub(r"\W", "", piece.casefold()) for piece in self.subwords.pieces]
+
+    def encode(self, values: Sequence[Source]) -> Rows:
+        if not self.asked:
+            return Ragged(self.subwords.encode(value.text for value in values), [END])
+        first = len(self.subwords)
+        rows = [[(token, first + role) for token, role in self._tokens(v)] for v in values]
+        return Ragged(rows, [END, first])
+
+    def steps(self, settings: Settings) -> nn.Module:
+        return WordSteps(len(self.subwords) + 3 * self.asked, settings.size)
+
+    def show(self, value: Source) -> dict[str, Any]:
+        tokens = self._tokens(value)
+        text = " ".join(filter(None, value))
+        return {
+            "text": text if self.decode(text) == value else "\t".join(value),
+            "words": [self.subwords.pieces[token] for token, _ in tokens],
+            "read": list(range(len(tokens))),
+            "question": sum(role == QUESTION for _, role in tokens),
+        }
+
+    def placeholder(self) -> str:
+        starts = [piece for piece in self.subwords.pieces if piece[0] == " " and len(piece) > 3]
+        return "".join(starts[:8] or self.subwords.pieces[-8:])

@@ -1,0 +1,84 @@
+/** The outputs that a beam search considered, as a tree. */
+
+import { panel } from "netloupe/controls";
+import { box, card, element, note, result, svg, table, tipped } from "netloupe/dom";
+import { live } from "netloupe/live";
+import { fixed, percent } from "netloupe/numbers";
+
+/** @typedef {{parent: number, token: number, text: string, log_probability: number}} Branch */
+/** @typedef {{tokens: number[], text: string, log_probability: number, merit: number, is_cut: boolean}} Hypothesis */
+
+const [PITCH, LINE, WORD] = [104, 36, 72];
+
+/** @param {import("netloupe/main").Context} context */
+export async function render({ ask, can }) {
+  const usual = await ask("beam");
+  const tree = live(async () => {
+    const found = width() === usual.width ? usual : await ask("beam", { width: width() });
+    const rows = found.hypotheses.map((/** @type {Hypothesis} */ one, /** @type {number} */ i) => [
+      [element(i ? "span" : "strong", {}, one.text || "(nothing)"), one.is_cut && " (stopped)"],
+      result("total", fixed(one.log_probability)),
+      result("each", fixed(one.merit, 3)),
+    ]);
+    return [
+      box("scroll", draw(found.steps, found.hypotheses[0].tokens, found.end)),
+      table(["Finished output", "Log-probability", "For each token"], rows, "measures"),
+      note("The best for each token wins, as the total alone would favour short outputs."),
+    ];
+  });
+  const controls = panel(tree.refresh);
+  const width = controls.choice("width", "Beam", {
+    values: usual.widths.filter(
+      (/** @type {number} */ width) => width === usual.width || can("beam", { width }),
+    ),
+    initial: usual.width,
+  });
+  await tree.refresh();
+  const lead =
+    "Each column holds the likeliest beginnings after one more token, best at the top, with that " +
+    "token's own probability. The marked path won. Where it runs below the top row, a beam of 1 " +
+    "could have lost it.";
+  return [card("Beam search", lead, controls.node, tree.node)];
+}
+
+/** @param {Branch[][]} steps @param {number[]} best its tokens @param {number} end */
+function draw(steps, best, end) {
+  const y = (/** @type {number} */ row) => LINE * (row + 0.5);
+  let winner = 0; // among the branches of the step before
+  const columns = steps.map((branches, step) => {
+    const wanted = step === best.length ? end : best[step];
+    const chosen = branches.findIndex(({ parent, token }) => parent === winner && token === wanted);
+    winner = chosen;
+    const x = step * PITCH + PITCH - WORD;
+    return branches.map(({ parent, token, text, log_probability }, row) => {
+      const own = Math.exp(log_probability - (step ? steps[step - 1][parent].log_probability : 0));
+      const [from, middle] = [x - PITCH + WORD, x - (PITCH - WORD) / 2];
+      const word = text.startsWith(" ") || token === end ? text.trim() : `-${text}`;
+      const kind = [row === chosen && "won", token === end && "ended"].filter(Boolean).join(" ");
+      return svg(
+        "g",
+        {
+          class: kind,
+          ...tipped(() => `${text}: ${percent(own)}\nlog-probability ${fixed(log_probability)}`),
+        },
+        svg("path", {
+          d: `M${from} ${y(parent)}C${middle} ${y(parent)} ${middle} ${y(row)} ${x} ${y(row)}`,
+        }),
+        svg("rect", { x, y: y(row) - 15, width: WORD, height: 30, rx: 5 }),
+        svg(
+          "text",
+          { x: x + WORD / 2, y: y(row) - 1 },
+          word.length > 10 ? `${word.slice(0, 9)}…` : word,
+        ),
+        svg("text", { x: x + WORD / 2, y: y(row) + 11, class: "share" }, percent(own)),
+      );
+    });
+  });
+  const height = LINE * Math.max(...steps.map((branches) => branches.length));
+  const size = { width: steps.length * PITCH + 2, height };
+  return svg(
+    "svg",
+    { class: "search", role: "img", "aria-label": "The search", ...size },
+    ...columns,
+  );
+}

@@ -1,0 +1,106 @@
+"""What comes next: a model of running text, which carries a prompt on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from netloupe.data.examples import Example, Ragged, Rows
+from netloupe.data.prose import Prose
+from netloupe.data.subwords import END
+from netloupe.nn import Cell
+from netloupe.nn.language import LanguageModel
+from netloupe.nn.sampling import write
+from netloupe.settings import Settings
+from netloupe.tasks.drafts import NEVER, Draft
+from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, recurrent_layer, starting_bias
+
+
+@dataclass(frozen=True)
+class Generate(Task):
+    """An attempt is the nats that an example's text costs the model."""
+
+    name: ClassVar[str] = "generate"
+    headline: ClassVar[str] = "nll"
+    trivial: ClassVar[str] = "each token's frequency alone"
+    decoding: ClassVar[tuple[str, ...]] = "temperature", "top_p", "length", "seed"
+    is_running: ClassVar[bool] = True
+
+    counts: list[int]  # of each token
+
+    def merit(self, scores: Mapping[str, float]) -> float:
+        return -scores["nll"]
+
+    @classmethod
+    def fit(
+        cls, examples: Sequence[Example], data: str, kind: Prose, settings: Settings
+    ) -> Generate:
+        tokens = np.concatenate(kind.subwords.encode(example.target for example in examples))
+        return cls(np.bincount(tokens, minlength=len(kind.subwords)).tolist())
+
+    @staticmethod
+    def defaults(
+        kind: Prose, examples: Sequence[Example], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        characters = max(1, sum(len(example.target) for example in examples))
+        size = 128 if characters < 100_000 else 256 if characters < 500_000 else 384
+        return {
+            "cell": "lstm", "size": size, "layers": 2, "embedding": 64, "forget_bias": 0.0,
+            "window": 64, "batch_size": max(2, min(32, characters // 4000)),
+            "epochs": max(2, min(30, 7_000_000 // characters)), "precision": "auto",
+            "dropout": 0.15, "learning_rate": 5e-3, "weight_decay": 0.05, "label_smoothing": 0.0,
+            "temperature": 0.8, "top_p": 0.95, "length": 500,
+        }  # fmt: skip
+
+    def network(self, kind: Prose, settings: Settings, cell: Cell | None) -> nn.Module:
+        assert cell is not None
+        rnn = recurrent_layer(cell, settings.embedding, replace(settings, direction="forward"))
+        model = LanguageModel(len(self.counts), rnn, settings.dropout, END)
+        model.dense.bias.data = starting_bias(self.counts, settings.label_smoothing)
+        return model
+
+    def encode(self, kind: Prose, examples: Sequence[Example]) -> Rows:
+        """At each step the next token, where that is one of the example's own."""
+        parts = (kind.tokens(example.input) for example in examples)
+        return Ragged([[IGNORED] * (len(a) - 1) + b + [IGNORED] for a, b in parts], IGNORED)
+
+    def attempt(self, trial: Trial) -> list[Prediction]:
+        wanted = trial.targets[0]
+        nats = functional.cross_entropy(
+            trial.outputs.flatten(0, 1), wanted.flatten(), reduction="none"
+        )
+        return [{"prediction": total} for total in nats.view_as(wanted).sum(1).tolist()]
+
+    def predict(self, trial: Trial) -> list[Prediction]:
+        model, settings, (prompts, lengths) = trial.model, trial.settings, trial.inputs
+        assert isinstance(model, LanguageModel)
+        bans = np.where(np.array(self.counts) > 0, 0, NEVER).astype(np.float32)
+        drafts = [
+            Draft(trial.kind.subwords, settings, bans, prompt[1:length].tolist(), place)
+            for prompt, length, place in zip(prompts, lengths, trial.order, strict=True)
+        ]
+        read = lengths - torch.tensor([len(draft.held) for draft in drafts])
+        write(model, prompts.to(trial.device), read.to(trial.device), drafts)
+        return [{"prediction": draft.text(), "seed": settings.seed} for draft in drafts]
+
+    def guess(self, kind: Prose, example: Example) -> float:
+        return float(self._surprises[kind.tokens(example.input)[1]].sum())
+
+    @cached_property
+    def _surprises(self) -> Any:
+        counts = np.array(self.counts) + 0.5
+        return -np.log(counts / counts.sum())
+
+    def score(self, truths: Sequence[str], predictions: Sequence[float]) -> dict[str, float]:
+        return {"nll": math.fsum(predictions) / sum(map(len, truths))}
+
+    def remarks(self, truths: Sequence[str]) -> dict[str, Any]:
+        return {"characters": sum(map(len, truths))}

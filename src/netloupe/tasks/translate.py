@@ -1,0 +1,192 @@
+"""A text for each example, of any length: a translation, an answer or a caption."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from netloupe.data import subwords
+from netloupe.data.examples import Batch, Example, Kind, Ragged, Rows, Translatable
+from netloupe.data.sources import Source, Sources, plain
+from netloupe.data.subwords import END, Subwords
+from netloupe.errors import UserError, log
+from netloupe.nn import Cell
+from netloupe.nn.beam import Branch, Hypothesis, beam_search
+from netloupe.nn.translator import Encoder, Translator
+from netloupe.settings import Settings
+from netloupe.tasks import overlap
+from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, recurrent_layer, starting_bias
+
+RECURRING = 5  # times, for the commonest target to be stored: a run copies no one example
+
+
+@dataclass(frozen=True)
+class Translate(Task):
+    name: ClassVar[str] = "translate"
+    decoding: ClassVar[tuple[str, ...]] = ("beam",)
+
+    vocabulary: str
+    counts: list[int]  # of each token in the targets
+    usual: int  # tokens: all but a hundredth of the targets are no longer
+    ratio: float  # a target's tokens for each of its source's characters
+    tokenisation: str  # for BLEU
+    is_short: bool  # whether most targets are too short for BLEU's runs of four words
+    commonest: str | None  # target, unless repeating the source is the better baseline
+
+    @cached_property
+    def subwords(self) -> Subwords:
+        return Subwords(self.vocabulary)
+
+    @property
+    def headline(self) -> str:
+        return "exact" if self.is_short else "bleu"
+
+    @property
+    def trivial(self) -> str:
+        names = {None: "repeating the source", "": "saying nothing"}
+        return names.get(self.commonest, "always the commonest target")
+
+    @classmethod
+    def fit(
+        cls, examples: Sequence[Example], data: str, kind: Kind, settings: Settings
+    ) -> Translate:
+        targets = [plain(example.target) for example in examples]
+        if isinstance(kind, Sources) and settings.copy:
+            vocabulary = kind.vocabulary
+        else:
+            vocabulary = subwords.learn(targets, settings.vocabulary, exact=False)
+        pieces = Subwords(vocabulary)
+        rows = pieces.encode(targets)
+        counts = np.bincount([t for row in rows for t in (*row, END)], minlength=len(pieces))
+        read = sum(len(e.input.text) for e in examples) if isinstance(kind, Sources) else 0
+        sample = slice(0, None, 1 + len(targets) // 300)
+        tokenisation = overlap.tokenisation_for(targets[sample])
+        commonest, times = Counter(targets).most_common(1)[0]
+        task = cls(
+            vocabulary,
+            counts.tolist(),
+            int(np.quantile([len(row) for row in rows], 0.99, method="lower")),
+            round(sum(map(len, rows)) / read, 4) if read else 0.0,
+            tokenisation,
+            statistics.median(overlap.lengths(targets[sample], tokenisation)) < 4,
+            commonest if times >= RECURRING else "",
+        )
+
+        def baseline(task: Translate) -> tuple[float, float]:
+            scores = task.score(targets[sample], [task.guess(kind, e) for e in examples[sample]])
+            return scores[task.headline], scores["chrf"]
+
+        return max(task, replace(task, commonest=None), key=baseline) if read else task
+
+    @staticmethod
+    def defaults(
+        kind: Kind, examples: Sequence[Example], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        count, targets = max(1, len(examples)), [example.target for example in examples]
+        texts = [e.input.text for e in examples if isinstance(e.input, Source)]
+        size = max(map(subwords.suitable_size, (targets, set(texts))))
+        batch_size = max(4, min(count // 16, 32 if count < 15_000 else 96))
+        chosen: dict[str, Any] = {
+            "cell": "lstm", "layers": 2, "direction": "both", "forget_bias": 0.0,
+            "attention": True, "beam": 5, **subwords.settings(given, "subwords", size),
+            "precision": "auto", "muon": True, "dropout": 0.3, "weight_decay": 0.08,
+            "learning_rate": 3e-3 if count >= 15_000 else 6e-3,
+            "batch_size": batch_size, "epochs": max(3, min(60, 400_000 // count)),
+        }  # fmt: skip
+        if isinstance(kind, Sources):
+            return chosen
+        if given.get("model", "cnn") != "cnn" or given.get("augment") == "auto":
+            raise UserError("Captions take the model cnn, and augmentations only by name.")
+        return chosen | {"augment": "none"}  # a caption may say where things are
+
+    def network(self, kind: Translatable, settings: Settings, cell: Cell | None) -> nn.Module:
+        assert cell is not None
+        steps: Any = kind.steps(settings)
+        writing = replace(settings, size=steps.width, layers=1, direction="forward")
+        size = max(1, steps.width // 2) if settings.direction == "both" else steps.width
+        reading = replace(writing, size=size, direction=settings.direction)
+        encoder, decoder = (
+            [recurrent_layer(cell, steps.width, own) for _ in range(settings.layers)]
+            for own in (reading, writing)
+        )
+        model = Translator(
+            Encoder(steps, encoder, settings.dropout),
+            decoder,
+            len(self.counts),
+            settings.dropout,
+            settings.attention,
+            settings.copy,
+        )
+        model.bias.data = starting_bias(self.counts, settings.label_smoothing)
+        return model
+
+    def encode(self, kind: Kind, examples: Sequence[Example]) -> Rows:
+        rows = self.subwords.encode(plain(example.target) for example in examples)
+        return Ragged([[*row, END] for row in rows], IGNORED)
+
+    def arguments(self, inputs: Batch, targets: Batch) -> Batch:
+        """The decoder is shown each right token after it has scored it."""
+        tokens, lengths = targets
+        said = nn.functional.pad(tokens[:, :-1], (1, 0), value=END).clamp(min=END)
+        return *inputs, said, lengths
+
+    def search(
+        self, trial: Trial, steps: list[list[Branch]] | None = None
+    ) -> list[list[Hypothesis]]:
+        model, settings = trial.model, trial.settings
+        assert isinstance(model, Translator)
+        limits = torch.tensor(list(map(self._limit, trial.values)), device=trial.device)
+        allowed = (torch.tensor(self.counts) > 0).to(trial.device) | settings.copy
+        with torch.no_grad():
+            memory = model.remember(*(tensor.to(trial.device) for tensor in trial.inputs))
+        return beam_search(model, memory, settings.beam, END, limits, allowed, steps)
+
+    def _limit(self, value: Any) -> int:
+        """Twice what is usual, or more for a long source. Nothing is translated as nothing."""
+        if not isinstance(value, Source):
+            return 2 * self.usual + 10
+        return (2 * max(self.usual, round(self.ratio * len(value.text))) + 10) * any(value)
+
+    def attempt(self, trial: Trial) -> list[Prediction]:
+        predictions = []
+        for value, found in zip(trial.values, self.search(trial), strict=True):
+            texts = [
+                {"text": self.subwords.decode(h.tokens), "log_probability": h.log_probability}
+                for h in found
+            ]
+            cut = {"cut": True} if found[0].is_cut and self._limit(value) else {}
+            predictions.append({"prediction": texts[0]["text"], "hypotheses": texts, **cut})
+        return predictions
+
+    def predict(self, trial: Trial) -> list[Prediction]:
+        predictions = self.attempt(trial)
+        for place, prediction in zip(trial.order, predictions, strict=True):
+            if "cut" in prediction:
+                log.warning(
+                    f"The output for input {place + 1} was stopped at twice the length that is "
+                    "usual for such an input, as the model had not ended it."
+                )
+        return predictions
+
+    def guess(self, kind: Kind, example: Example) -> str:
+        return str(example.input.text) if self.commonest is None else self.commonest
+
+    def tidy(self, truth: str) -> str:
+        return plain(truth)
+
+    def score(self, truths: Sequence[str], predictions: Sequence[str | None]) -> dict[str, float]:
+        truths, said = list(map(plain, truths)), [plain(text or "") for text in predictions]
+        pairs = zip(truths, said, predictions, strict=True)
+        right = sum(truth == text and given is not None for truth, text, given in pairs)
+        return {**overlap.scores(truths, said, self.tokenisation), "exact": right / len(truths)}
+
+    def remarks(self, truths: Sequence[str]) -> dict[str, Any]:
+        return {"signature": overlap.signature(self.tokenisation)}

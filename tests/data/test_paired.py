@@ -1,0 +1,135 @@
+import gzip
+import json
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import reversals, whereabouts, write_table
+
+from netloupe import UserError
+from netloupe.data import subwords
+from netloupe.data.paired import find_sources, read_paired, settle_columns
+from netloupe.data.sources import Sources, plain
+
+ROWS = reversals(60)
+STORIES = """1 Mary went to the hall.
+2 Where is Mary? \thall\t1
+3 Mary got the milk there.
+4 What is Mary carrying?\tmilk,apple\t3 1
+1 John left.
+2 Is John here?\tno
+"""
+
+
+def read(data, *columns):
+    return [
+        example[:2] for example in read_paired(data, *settle_columns(data, *columns or [None] * 2))
+    ]
+
+
+def aligned(folder, sources, targets):
+    (folder / "a.de").write_text("\r\n".join(sources), "utf-8-sig", newline="")
+    (folder / "a,b.en.gz").write_bytes(gzip.compress("\n".join(targets).encode() + b"\n\n"))
+    return folder / "a.de,a,b.en.gz"
+
+
+def test_aligned_files_packed_or_not(tmp_path, caplog):
+    rows = [("a\tb\u2028c", "d"), ("", ""), ("", "e"), *ROWS]
+    assert read(aligned(tmp_path, *zip(*rows, strict=True))) == [rows[0], *rows[2:]]
+    assert "one side is empty" in caplog.text
+    assert "a.de, line 3" in caplog.text
+
+
+def test_a_missing_line_is_named_with_where_the_files_part(tmp_path):
+    rng = random.Random(0)
+    lines = ["x" * rng.randint(5, 90) for _ in range(200)]
+    with pytest.raises(UserError, match=r"line 200 of \S+a.de has no partner.* near line 71\."):
+        read(aligned(tmp_path, lines, lines[:70] + lines[71:]))
+
+
+@pytest.mark.parametrize(
+    ("header", "order"),
+    [
+        (None, "ab"),
+        (("de", "en"), "ab"),
+        (("Target", "SOURCE"), "ba"),
+        (("translation", "Deutsch"), "ba"),
+        (("id", "question", "answer"), "iab"),
+        (("", "German", "English"), "iab"),
+    ],
+)
+def test_columns_are_inferred(tmp_path, header, order):
+    rows = [[{"a": a, "b": b, "i": i}[c] for c in order] for i, (a, b) in enumerate(ROWS)]
+    assert read(write_table(tmp_path / "a.csv", [header] * bool(header) + rows)) == ROWS
+
+
+def test_a_first_row_of_single_words_is_kept_among_others_like_it(tmp_path):
+    rows = [(f"word{i}", f"Wort{i}") for i in range(80)]
+    assert read(write_table(tmp_path / "a.csv", rows)) == rows
+
+
+def test_doubtful_columns_are_asked_for(tmp_path):
+    data = write_table(tmp_path / "a.csv", [("de", "en", "fr"), *((a, b, a) for a, b in ROWS)])
+    with pytest.raises(UserError, match=r"Which columns.*'de', 'en', 'fr'"):
+        read(data)
+    assert read(data, "EN", "de") == [(b, a) for a, b in ROWS]
+    with pytest.raises(UserError, match="named twice"):
+        read(data, "de", "de")
+
+
+def test_the_question_is_found_in_either_order(tmp_path):
+    rows = whereabouts(20)
+    lines = [json.dumps({"q": q, "a": a, "p": p}) for p, q, a in rows]
+    (data := tmp_path / "a.jsonl").write_text("\n".join(lines))
+    for columns in (("p", "a", "q"), ("q", None, "p")):
+        assert read(data, *columns) == [(row[:2], row[2]) for row in rows]
+    new = write_table(tmp_path / "new.csv", [("q", "p"), *((q, p) for p, q, _ in rows)])
+    assert find_sources(new, "p", "a", "q") == [row[:2] for row in rows]
+
+
+def test_stories_give_the_facts_so_far_and_never_the_supporting_ones(tmp_path):
+    (data := tmp_path / "qa.txt").write_text(STORIES)
+    found = read_paired(data, None, None)
+    assert [(*e.input, e.target, e.group) for e in found] == [
+        ("Mary went to the hall.", "Where is Mary?", "hall", 1),
+        (
+            "Mary went to the hall. Mary got the milk there.",
+            "What is Mary carrying?",
+            "milk,apple",
+            1,
+        ),
+        ("John left.", "Is John here?", "no", 2),
+    ]
+    data.write_text(STORIES.replace("3 Mary", "7 Mary"))
+    with pytest.raises(UserError, match="line 3 should start with 1 or 3"):
+        read(data)
+
+
+@pytest.mark.parametrize(
+    ("text", "passage", "question"),
+    [
+        ("It is 3.5 m. Dr. Li came. How long?", "It is 3.5 m. Dr. Li came.", "How long?"),
+        ("他在家。谁在家\uff1f", "他在家。", "谁在家\uff1f"),
+        ("no stop\twhy. and how", "no stop", "why. and how"),
+        ("Who?", "", "Who?"),
+        ("", "", ""),
+    ],
+)
+def test_one_text_ends_with_its_question(text, passage, question):
+    assert Sources(asked=True).decode(text) == (passage, question)
+
+
+VOCABULARIES = {
+    exact: subwords.Subwords(subwords.learn(["ab abc\n\n  中文", "b a"], 20, exact))
+    for exact in (False, True)
+}
+
+
+@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="▁")))
+def test_any_text_is_spelled_and_read_back(text):
+    for exact, words in VOCABULARIES.items():
+        wanted = text if exact else plain(text)
+        tokens = words.encode([wanted])[0]
+        assert words.decode(tokens) == wanted
+        assert not exact or sum(words.sizes[token] for token in tokens) == len(text)

@@ -1,0 +1,54 @@
+import json
+import random
+
+import pytest
+from samples import write_table
+
+import netloupe
+from netloupe.data.terms import read_terms, settle_columns
+
+TEXT = "Neural networks, and deep neural networks too, learn from real-time data."
+TERMS = ["neural networks", "Deep Neural Networks", "real-time data"]
+TAGS = "B I O O B I I O O O O B I O"
+
+
+def tags_of(data):
+    found = read_terms(data, *settle_columns(data, None, None))
+    return [" ".join(tag[0] for tag in example.target) for example in found]
+
+
+@pytest.mark.parametrize("cell", [*(s.join(TERMS) for s in ("; ", ",", "|", "\n")), repr(TERMS)])
+def test_every_occurrence_is_marked_longest_first(tmp_path, cell):
+    rows = [("id", "Keywords", "title", "abstract"), *[(i, cell, "On it", TEXT) for i in range(5)]]
+    assert tags_of(write_table(tmp_path / "a.csv", rows)) == [TAGS] * 5
+
+
+def test_json_lists_chinese_and_absent_terms(tmp_path, caplog):
+    rows = [
+        (TEXT, TERMS),
+        ("我们研究神经网络。", ["神经网络", "学习"]),
+        ("", []),
+        ("None here", []),
+    ]
+    data = tmp_path / "a.jsonl"
+    data.write_text("\n".join(json.dumps({"said": text, "about": terms}) for text, terms in rows))
+    assert tags_of(data) == [TAGS, "O O O O B I I I O", "O O"]
+    assert f"'学习' ({data}, line 2)" in caplog.text
+    assert f"empty: {data}, line 3" in caplog.text
+
+
+def test_phrases_come_ranked_from_a_table_of_terms(tmp_path):
+    rng, rows = random.Random(0), [("text", "keywords")]
+    for _ in range(200):
+        sure = rng.choice(["graph theory", "kernel methods", "fuzzy logic"])
+        likely = rng.choice(["sorting", "caching"])
+        text = f"We study {sure} and, if time allows, {likely}. {sure.title()} is hard."
+        rows.append((text, f"{sure}; {likely}" if rng.random() < 0.7 else sure))
+    data = write_table(tmp_path / "a.csv", rows)
+    run = netloupe.train("tag", data, out=tmp_path / "run", epochs=6, size=16, quiet=True)
+    text = "We study fuzzy logic and, if time allows, caching. Fuzzy Logic is hard."
+    phrases = run.predict([text])[0]["phrases"]
+    assert [phrase["text"].lower() for phrase in phrases[:2]] == ["fuzzy logic", "caching"]
+    assert 1 > phrases[0]["score"] > phrases[1]["score"] > 0.3
+    assert run.inputs_in(data) == [text for text, _ in rows[1:]]
+    assert run.inputs_in(write_table(tmp_path / "new.csv", [["text"], [text]])) == [text]

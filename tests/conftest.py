@@ -110,7 +110,7 @@ def sums_file(tmp_path_factory):
 @pytest.fixture(scope="session")
 def generate_run(sums_file):
     settings = {"size": 48, "layers": 1, "learning_rate": 0.02, "dropout": 0, "window": 32}
-    return trained("generate", sums_file, epochs=8, batch_size=8, length=40, **settings)
+    return trained("generate", sums_file, epochs=20, batch_size=8, length=40, **settings)
 
 
 @pytest.fixture(scope="session")

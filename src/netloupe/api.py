@@ -17,7 +17,7 @@ from netloupe.data.examples import decode_all
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.settings import parse
-from netloupe.tasks.jobs import Job, pair_for
+from netloupe.tasks.jobs import Columns, Job, pair_for
 from netloupe.training import compare as comparing
 from netloupe.training import folder
 from netloupe.training.budget import Clock
@@ -127,6 +127,12 @@ def _several(inputs: Any) -> Iterable[Any]:
     return inputs
 
 
+def _columns(input: str | int | Sequence[str] | None, target: str | int | None) -> Columns:
+    inputs = [] if input is None else [input] if isinstance(input, str | int) else list(input)
+    named = [inputs[0] if inputs else None, target, *inputs[1:]]
+    return tuple(None if column is None else str(column) for column in named)
+
+
 def train(
     task: str,
     data: AnyPath,
@@ -150,9 +156,7 @@ def train(
     started = time.perf_counter() if started is None else started
     from netloupe.training.train import train
 
-    inputs = [] if input is None else [input] if isinstance(input, str | int) else list(input)
-    named = [inputs[0] if inputs else None, target, *inputs[1:]]
-    columns = tuple(None if column is None else str(column) for column in named)
+    columns = _columns(input, target)
     valid_path, out_path = (None if path is None else Path(path) for path in (valid, out))
     options = {**settings, "cell": cell}
     return Run(
@@ -204,7 +208,9 @@ def compare(
     if data is None:
         cells = cells or (() if models else comparing.MEMORY_CELLS)
         settings = {**comparing.MEMORY_SETTINGS, **settings}
-    runs = comparing.variants(pair_for(task or "tag", Path(data or "")), cells, models, settings)
+    columns = _columns(options.get("input"), options.get("target"))
+    pair = pair_for(task or "tag", Path(data or ""), columns)
+    runs = comparing.variants(pair, cells, models, settings)
     path = folder.choose_folder(
         Path(out) if out else None, Path(data or "long-memory"), "-compared"
     )

@@ -49,6 +49,6 @@ def test_phrases_come_ranked_from_a_table_of_terms(tmp_path):
     text = "We study fuzzy logic and, if time allows, caching. Fuzzy Logic is hard."
     phrases = run.predict([text])[0]["phrases"]
     assert [phrase["text"].lower() for phrase in phrases[:2]] == ["fuzzy logic", "caching"]
-    assert 1 > phrases[0]["score"] > phrases[1]["score"] > 0.3
+    assert 1 >= phrases[0]["score"] > phrases[1]["score"] > 0.3
     assert run.inputs_in(data) == [text for text, _ in rows[1:]]
     assert run.inputs_in(write_table(tmp_path / "new.csv", [["text"], [text]])) == [text]

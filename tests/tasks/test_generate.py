@@ -40,7 +40,8 @@ def test_validation_is_the_end_of_the_text(generate_run):
     assert held[0] > 35
 
 
-def test_each_lane_carries_its_state_through_the_text(generate_run, sums_file):
+def test_each_lane_carries_its_state_through_the_text(generate_run, sums_file, monkeypatch):
+    monkeypatch.setattr("netloupe.training.feeds.COLD_STARTS", 0)
     job = generate_run.job
     feed = Streamed(job, Encoded(job, job.pair.read(sums_file, None, None)))
     windows = [pieces[0] for pieces in feed.epoch()]

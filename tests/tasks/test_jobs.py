@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 import torch
-from samples import write_shapes
+from samples import write_shapes, write_table
 
 import netloupe
 from netloupe.nn import cell, cells, linear, sigmoid, tanh
@@ -193,3 +193,13 @@ def test_each_reader_classifies_texts_of_any_length(settings, review_table, tmp_
         assert list(run.predict([text])[0]["probabilities"].values()) == pytest.approx(
             together, abs=1e-5
         )
+
+
+def test_a_table_of_paths_is_classified_like_class_folders(image_run, shapes, tmp_path):
+    shutil.copytree(shapes / "train", tmp_path / "pictures")
+    paths = sorted(tmp_path.glob("pictures/*/*"))
+    rows = [(f"pictures\\{path.parent.name}/{path.name}", path.parent.name) for path in paths]
+    data = write_table(tmp_path / "list.csv", [("file", "shape"), *rows])
+    run = netloupe.train("classify", data, out=tmp_path / "run", epochs=6, size=8, quiet=True)
+    assert run.scores == image_run.scores
+    assert run.inputs_in(data) == list(map(str, paths))

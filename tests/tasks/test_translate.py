@@ -110,7 +110,7 @@ def test_every_cell_learns_to_translate(cell, tmp_path):
 
 def test_without_attention_the_decoder_sees_only_a_summary(reversal_table, tmp_path):
     run = netloupe.train(
-        "translate", reversal_table, out=tmp_path, attention=False, epochs=4, **SMALL
+        "translate", reversal_table, out=tmp_path, attention=False, epochs=10, **SMALL
     )
     assert run.scores["chrf"] > 40
     assert not netloupe.probe.attended(

@@ -1,4 +1,4 @@
-"""Texts with one label each: a table, or class folders of text files."""
+"""Texts or pictures with one label each: a table, or class folders."""
 
 from __future__ import annotations
 
@@ -95,8 +95,6 @@ def read_labelled(data: Path, input: str | None, target: str | None) -> list[Exa
         files = read_class_folders(data, FILES, "text files")
         return [example._replace(input=_contents(example.input)) for example in files]
     text, label = _columns(table, input, target)
-    if all(suffix(cell) in pictures.SUFFIXES for cell in table.column(text)):
-        raise UserError(f"{table.path} lists pictures. Put them in one folder for each class.")
     if missing := [row for row in table.rows if not row.cells[label]]:
         more = f", nor have {len(missing) - 1} more" * (len(missing) > 1)
         raise UserError(f"{table.where(missing[0])} has no label{more}. Label or remove it.")
@@ -105,6 +103,19 @@ def read_labelled(data: Path, input: str | None, target: str | None) -> list[Exa
         log.warning(f"Kept, though their texts are empty: {listing(empty, 3, '; ')}")
     rows = zip(table.rows, labels, strict=True)
     return [Example(row.cells[text], name, table.where(row)) for row, name in rows]
+
+
+def input_cells(data: Path, input: str | None, *others: str | None) -> list[str]:
+    table = _table(data, input, *others)
+    return [] if table is None else table.column(input_column(table, input))
+
+
+def read_pictures(data: Path, input: str | None, target: str | None) -> list[Example]:
+    """Class folders, or a table of paths."""
+    if _table(data, input, target) is None:
+        return read_class_folders(data, pictures.SUFFIXES, "images")
+    found = read_labelled(data, input, target)
+    return [example._replace(input=tables.locate(data, example.input)) for example in found]
 
 
 def _one_spelling(labels: list[str]) -> list[str]:

@@ -96,11 +96,6 @@ def table_in(data: Path, *columns: str | None) -> Table | None:
     return read_table(data, [*filter(None, columns), *SOURCES, *TARGETS, *QUESTIONS])
 
 
-def first_row(data: Path) -> list[str]:
-    table = table_in(data)
-    return [] if table is None else table.rows[min(1, len(table.rows) - 1)].cells
-
-
 def _columns(table: Table, input: str | None, target: str | None, *asks: str | None) -> list[int]:
     """Those of the source, the target and any question. Without names, they run left to right."""
     if table.width < 2:
@@ -147,6 +142,11 @@ def settle_columns(data: Path, *columns: str | None) -> Columns:
     return tuple(table.name(column) for column in (source, target, *asks))
 
 
+def input_cells(data: Path, *columns: str | None) -> list[str]:
+    table = table_in(data, *columns)
+    return [] if table is None else table.column(_columns(table, *columns)[0])
+
+
 def _rows(table: Table, *columns: str | None) -> Iterator[Example]:
     source, target, *asks = _columns(table, *columns)
     for row in table.rows:
@@ -178,8 +178,7 @@ def read_paired(data: Path, *columns: str | None) -> list[Example]:
 
 def read_captions(data: Path, *columns: str | None) -> list[Example]:
     """The sources are files, named relative to the table."""
-    folder = data if data.is_dir() else data.parent
-    return [e._replace(input=tables.locate(folder, e.input)) for e in read_paired(data, *columns)]
+    return [e._replace(input=tables.locate(data, e.input)) for e in read_paired(data, *columns)]
 
 
 def find_sources(data: Path, *columns: str | None) -> list[Any]:

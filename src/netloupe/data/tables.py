@@ -7,7 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,9 +74,9 @@ class Table(NamedTuple):
         return f"{self.path}, {'line' if is_text else 'row'} {row.line}"
 
 
-def locate(folder: Path, cell: str) -> str:
-    """A file that a table in `folder` names, perhaps as Windows writes paths."""
-    return str(folder / cell.replace("\\", "/"))
+def locate(data: Path, cell: str) -> str:
+    """A file that a table, or the one in a folder, names: perhaps as Windows writes paths."""
+    return str((data if data.is_dir() else data.parent) / cell.replace("\\", "/"))
 
 
 def is_category(values: list[str]) -> bool:
@@ -164,17 +164,21 @@ def prefixed(lines: list[str]) -> list[Row] | None:
     return rows if is_labelled else None
 
 
-def _delimited(path: Path) -> Iterator[Row]:
+@lru_cache(maxsize=4)
+def _separator(sample: str) -> str:
     import clevercsv
 
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|")) if sample else None
+    return (dialect and dialect.delimiter) or "\t"
+
+
+def _delimited(path: Path) -> Iterator[Row]:
     lines = [line.replace("\0", "") for line in read_lines(path)]
     if rows := prefixed(lines):
         yield from rows
         return
     skipped = int(bool(re.fullmatch(r"sep=.", lines[0])))  # Excel's hint
-    sample = "\n".join(lines[skipped : skipped + 500])[:SNIFFED]
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|")) if sample else None
-    separator = (dialect and dialect.delimiter) or "\t"
+    separator = _separator("\n".join(lines[skipped : skipped + 500])[:SNIFFED])
 
     def parse(quoting: Any) -> Iterator[Row]:
         ended = (f"{line}\n" for line in lines[skipped:])

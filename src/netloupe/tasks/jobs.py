@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from netloupe.data import images, labelled, paired, pictures, prose, tables, terms
 from netloupe.data.examples import Batch, Example, Kind, Rows, by_length, longest
 from netloupe.data.files import walk
-from netloupe.data.folders import read_class_folders, suffix
+from netloupe.data.folders import suffix
 from netloupe.data.parts import choose_part, find_parts
 from netloupe.data.passages import Passages
 from netloupe.data.sources import Sources
@@ -51,14 +51,9 @@ class Pair(NamedTuple):
         return choose_part(data, self.suffixes, *wanted)
 
 
-def _read_image_folders(data: Path, input: str | None, target: str | None) -> list[Example]:
-    if input or target:
-        raise UserError("Class folders have no columns: leave out --input and --target.")
-    return read_class_folders(data, pictures.SUFFIXES, "images")
-
-
+_LISTS = tables.SUFFIXES - labelled.FILES  # of paths
 PAIRS = [
-    Pair(Classify, images.Images, _read_image_folders),
+    Pair(Classify, images.Images, labelled.read_pictures, _LISTS, labelled.settle_columns),
     Pair(Classify, Passages, labelled.read_labelled, tables.SUFFIXES, labelled.settle_columns),
     Pair(Tag, Text, terms.read_terms, terms.SUFFIXES, terms.settle_columns),
     Pair(Translate, Sources, paired.read_paired, tables.SUFFIXES, paired.settle_columns),
@@ -77,18 +72,21 @@ def find_pair(task: str, kind: str | None = None) -> Pair:
     )
 
 
-def pair_for(task: str, data: Path) -> Pair:
+def pair_for(task: str, data: Path, columns: Columns = (None, None)) -> Pair:
     """Only files' names decide what kind of data there is: those in a folder, or in a table."""
-    pair = find_pair(task)
-    if task == "classify" and data.exists():
-        names = list(islice(walk(data) if data.is_dir() else [str(data)], 1000))
-    elif task == "translate" and data.exists():
-        names = paired.first_row(pair.part(data, "train"))
-    else:
-        return pair
-    pictured = sum(suffix(name) in pictures.SUFFIXES for name in names)
-    is_pictured = 4 * pictured >= len(names) if task == "classify" else pictured
-    return find_pair(task, "image" if is_pictured else "text")
+
+    def pictured(names: Sequence[str]) -> float:
+        return sum(suffix(name) in pictures.SUFFIXES for name in names) / max(1, len(names))
+
+    if task not in ("classify", "translate") or not data.exists():
+        return find_pair(task)
+    texts, pictures_too = find_pair(task, "text"), find_pair(task, "image")
+    if task == "classify" and data.is_dir():
+        names = list(islice(walk(data), 1000))
+        if not names or pictured(names) >= 0.25:
+            return pictures_too
+    cells = labelled.input_cells if task == "classify" else paired.input_cells
+    return pictures_too if pictured(cells(texts.part(data, "train"), *columns)) > 0.9 else texts
 
 
 @dataclass(frozen=True)

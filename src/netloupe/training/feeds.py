@@ -17,6 +17,7 @@ from netloupe.tasks.task import IGNORED
 from netloupe.training.scoring import Encoded
 
 POOL = 8  # batches whose examples are sorted by length together
+COLD_STARTS = 0.02  # the share of windows that begin from no state, as a prompt does
 
 Pieces = list[tuple[Batch, Batch]]
 """One step's inputs and targets. A batch with a very long example is not all padded to it."""
@@ -63,7 +64,8 @@ class Streamed:
     def run(self, model: nn.Module, arguments: Batch) -> Tensor:
         assert isinstance(model, LanguageModel)
         outputs, state = model.continue_from(arguments[0], None, self.state)
-        self.state = tree_map(Tensor.detach, state)
+        kept = (torch.rand(self.lanes, 1) >= COLD_STARTS).to(outputs.device)
+        self.state = tree_map(lambda value: value.detach() * kept, state)
         return outputs
 
 

@@ -28,6 +28,7 @@ AVERAGED_SHARE = 0.1  # the weights that are validated and kept average about th
 AVERAGE_EVERY = 4  # steps
 VALIDATING = (0, 0.08), (5, 0.02)  # with minutes: at most these seconds plus this share of the time
 TIMED_SAMPLE = 64
+LEARNING = 0.92  # of the first loss
 
 
 class Loop:
@@ -57,7 +58,7 @@ class Loop:
         self.budget = Budget(clock, settings.epochs, self.steps_in_epoch)
         self.history = History()
         self.step = self.averaged_at = self.validated_at = 0
-        self.loss = 0.0  # smoothed, for the progress bar
+        self.loss = self.first_loss = 0.0  # `loss` is smoothed
         self.time_validating = self.time_stepping = 0.0
         self.best: tuple[Judgement, dict[str, Tensor]] | None = None
 
@@ -106,6 +107,7 @@ class Loop:
                 Step(epoch, loss, peak * rate(progress), norm, 0 < settings.clip < norm)
             )
             self.loss += (loss - self.loss) / min(self.step, 20)
+            self.first_loss = self.first_loss or loss
             step_time = (clock.elapsed() - began) * (self.step > 1)  # the first also compiles
             self.time_stepping += step_time
             done = (self.step - 1) / self.steps_in_epoch * len(self.train.inputs)
@@ -116,12 +118,15 @@ class Loop:
 
     def _backpropagate(self, pieces: Pieces) -> float:
         task, mean = self.job.task, 0.0
+        # An adversary can keep a network from ever starting to learn.
+        is_learning = self.loss < LEARNING * self.first_loss
+        push = self.job.settings.adversarial * is_learning
         counts = [task.count(targets) for _, targets in pieces]
         for (inputs, targets), count in zip(pieces, counts, strict=True):
             if count:
                 arguments = task.arguments(self.augment(inputs), targets)
                 loss_of = partial(self._loss, arguments, targets, count / sum(counts))
-                mean += backpropagate(self.model, loss_of, self.job.settings.adversarial)
+                mean += backpropagate(self.model, loss_of, push)
         return mean
 
     def _loss(self, arguments: Batch, targets: Batch, share: float) -> Tensor:

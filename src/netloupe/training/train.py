@@ -31,7 +31,7 @@ def train(
     quiet: bool,
     started: float,
 ) -> folder.Saved:
-    pair = pair_for(task, data)
+    pair = pair_for(task, data, columns)
     name, cell = (None, None) if options.get("cell") is None else find_cell(options["cell"])
     given = settings.parse({**options, "cell": name})
     clock, place = Clock(given.get("minutes", 0), started), _device(device)

@@ -31,5 +31,5 @@ def test_links_lead_to_files(page):
 
 
 def test_every_setting_is_documented():
-    text = (ROOT / "docs/training.md").read_text("utf-8")
+    text = "".join(page.read_text("utf-8") for page in PAGES)
     assert [name for name in FIELDS if f"`{name}`" not in text and name not in OWN_FLAGS] == []

@@ -47,8 +47,8 @@ function sentenceBar(subject, input) {
   const text = input?.text ?? get("text") ?? "";
   const attributes = { "aria-label": "Your sentence", disabled: offline };
   const field =
-    subject.task === "generate"
-      ? element("textarea", { ...attributes, rows: 2 }, text)
+    subject.task === "generate" || subject.noun === "questions"
+      ? element("textarea", { ...attributes, rows: 3 }, text)
       : element("input", { ...attributes, type: "text", value: text.replace(/[^\S\t]+/g, " ") });
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();

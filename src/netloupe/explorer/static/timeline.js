@@ -23,6 +23,7 @@ const STRETCH = 256; // pixels that are drawn together
 /** Pixels for each step, so that the longest token fits if there is room. @param {string[] | null} tokens @param {number} steps */
 export function pitchFor(tokens, steps) {
   if (!tokens) return clamp(Math.floor(880 / steps), 4, 48);
+  if (tokens.filter((token) => token.length < 2).length > 0.9 * steps) return 24;
   const longest = tokens.reduce((most, token) => Math.max(most, token.length), 0);
   return clamp(7.5 * longest + 8, 44, clamp(Math.floor(940 / steps), 62, 92));
 }

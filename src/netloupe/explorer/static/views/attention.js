@@ -103,16 +103,17 @@ export async function render({ ask, input }) {
 /** @param {string[]} source @param {Float32Array} weights @param {number} question its tokens */
 function shadedSource(source, weights, question) {
   const scale = gateScale();
-  const words = source.map((text, i) =>
+  const words = source.map((text, i) => [
+    i > 0 && i !== question && text.startsWith(" ") && " ",
     element(
       "span",
       { style: shaded(scale, weights[i]), ...tipped(() => percent(weights[i])) },
-      text,
+      text.trim(),
     ),
-  );
+  ]);
   return [
-    question > 0 && box("running", words.slice(0, question)),
-    box("running", words.slice(question)),
+    question > 0 && box("running", ...words.slice(0, question)),
+    box("running", ...words.slice(question)),
   ];
 }
 

@@ -53,7 +53,7 @@ function draw(steps, best, end) {
     return branches.map(({ parent, token, text, log_probability }, row) => {
       const own = Math.exp(log_probability - (step ? steps[step - 1][parent].log_probability : 0));
       const [from, middle] = [x - PITCH + WORD, x - (PITCH - WORD) / 2];
-      const word = text.startsWith(" ") || token === end ? text.trim() : `-${text}`;
+      const word = text.startsWith(" ") || token === end ? text.trim() || "␣" : `-${text}`;
       const kind = [row === chosen && "won", token === end && "ended"].filter(Boolean).join(" ");
       return svg(
         "g",

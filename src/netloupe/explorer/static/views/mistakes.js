@@ -121,8 +121,11 @@ function worst(subject, found, pair) {
   });
   return card(
     heading,
-    `${items.length} of the ${count(found.wrong)} with a mistake, highest loss first. A confident ` +
-      "mistake is often a wrong label. Choose one to look inside.",
+    `${items.length} of the ${count(found.wrong)} ` +
+      (subject.classes
+        ? "with a mistake, highest loss first. A confident mistake is often a wrong label."
+        : "that are not exactly their reference, starting with the references that it finds least likely.") +
+      " Choose one to look inside.",
     pair &&
       element(
         "p",

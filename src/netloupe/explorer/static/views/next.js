@@ -64,8 +64,9 @@ export async function render({ ask, can, subject, input }) {
   const carried = live(async () => {
     const params = { temperature: temperature(), top_p: topP(), seed: seed() };
     if (!can("continuation", params)) return [note(`Text with these settings ${NEEDS_PYTHON}`)];
+    const ending = input.text.length > 60 ? `…${input.text.slice(-60)}` : input.text;
     const { prediction } = await ask("continuation", params);
-    return [box("running", element("span", { class: "soft" }, input.text), prediction)];
+    return [box("running", element("span", { class: "soft" }, ending), prediction)];
   });
 
   const refresh = () => Promise.all([expected.refresh(), carried.refresh()]);

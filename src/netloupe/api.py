@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from torch import nn
 
 from netloupe.data.examples import decode_all
-from netloupe.errors import UserError
+from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell
 from netloupe.settings import parse
 from netloupe.tasks.jobs import Columns, Job, pair_for
@@ -88,6 +88,8 @@ class Run:
             for input, prediction in zip(chunk, job.predict(values, len(results)), strict=True):
                 shown = os.fspath(input) if isinstance(input, os.PathLike) else input
                 results.append({"input": shown, **prediction})
+        if cut := [number for number, result in enumerate(results, start=1) if "cut" in result]:
+            log.warning(f"Stopped, as the model had not ended them: outputs {listing(cut, 10)}")
         return results
 
     def evaluate(self, data: AnyPath, **settings: Any) -> dict[str, Any]:

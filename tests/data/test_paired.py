@@ -57,6 +57,8 @@ def test_a_missing_line_is_named_with_where_the_files_part(tmp_path):
         (("translation", "Deutsch"), "ba"),
         (("id", "question", "answer"), "iab"),
         (("", "German", "English"), "iab"),
+        (("Source text", "Target text"), "ab"),
+        (("德文", "英文"), "ab"),
     ],
 )
 def test_columns_are_inferred(tmp_path, header, order):
@@ -78,6 +80,40 @@ def test_doubtful_columns_are_asked_for(tmp_path):
         read(data, "de", "de")
 
 
+@pytest.mark.parametrize("header", ["text,translation,source", "article,summary,file"])
+def test_a_short_column_of_notes_is_not_taken_for_the_source(tmp_path, header):
+    data = write_table(tmp_path / "a.csv", [header.split(","), *((*row, "news") for row in ROWS)])
+    with pytest.raises(UserError, match="Which columns"):
+        read(data)
+
+
+def test_a_passage_by_any_name_and_numbers_as_answers(tmp_path):
+    rows = [(p, q, str(i)) for i, (p, q, _) in enumerate(whereabouts(20))]
+    data = write_table(tmp_path / "a.csv", [("text", "question", "answer"), *rows])
+    assert read(data) == [(row[:2], row[2]) for row in rows]
+    new = write_table(tmp_path / "new.csv", [("question", "story"), *((q, p) for p, q, _ in rows)])
+    assert find_sources(new, True, None, None) == [row[:2] for row in rows]
+
+
+def test_objects_and_lists_inside_records(tmp_path):
+    data, rows = tmp_path / "a.jsonl", whereabouts(5)
+    data.write_text("\n".join(json.dumps({"translation": {"de": a, "en": b}}) for a, b in ROWS))
+    assert read(data) == read(data, "de", "en") == ROWS
+    records = [
+        {"id": "x", "context": p, "question": q, "answers": {"text": [a], "answer_start": [3]}}
+        for p, q, a in rows
+    ]
+    data.write_text(json.dumps(records))
+    assert read(data) == [(row[:2], row[2]) for row in rows]
+
+
+def test_empty_last_lines_count_and_utf_8_stays_so(tmp_path):
+    (tmp_path / "a").write_text("hello\u200bworld\n" * 3, "utf-8")
+    (tmp_path / "b").write_text("x\n\n\n")
+    assert read(tmp_path / "a,b") == [("hello\u200bworld", text) for text in ("x", "", "")]
+    assert find_sources(tmp_path / "b", False, None, None) == ["x", "", ""]
+
+
 def test_the_question_is_found_in_either_order(tmp_path):
     rows = whereabouts(20)
     lines = [json.dumps({"q": q, "a": a, "p": p}) for p, q, a in rows]
@@ -85,7 +121,7 @@ def test_the_question_is_found_in_either_order(tmp_path):
     for columns in (("p", "a", "q"), ("q", None, "p")):
         assert read(data, *columns) == [(row[:2], row[2]) for row in rows]
     new = write_table(tmp_path / "new.csv", [("q", "p"), *((q, p) for p, q, _ in rows)])
-    assert find_sources(new, "p", "a", "q") == [row[:2] for row in rows]
+    assert find_sources(new, True, "p", "a", "q") == [row[:2] for row in rows]
 
 
 def test_stories_give_the_facts_so_far_and_never_the_supporting_ones(tmp_path):

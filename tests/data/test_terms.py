@@ -17,7 +17,10 @@ def tags_of(data):
     return [" ".join(tag[0] for tag in example.target) for example in found]
 
 
-@pytest.mark.parametrize("cell", [*(s.join(TERMS) for s in ("; ", ",", "|", "\n")), repr(TERMS)])
+@pytest.mark.parametrize(
+    "cell",
+    [*(s.join(TERMS) for s in ("; ", ",", "|", "\n")), repr(TERMS), repr(TERMS).replace(",", "")],
+)
 def test_every_occurrence_is_marked_longest_first(tmp_path, cell):
     rows = [("id", "Keywords", "title", "abstract"), *[(i, cell, "On it", TEXT) for i in range(5)]]
     assert tags_of(write_table(tmp_path / "a.csv", rows)) == [TAGS] * 5
@@ -35,6 +38,24 @@ def test_json_lists_chinese_and_absent_terms(tmp_path, caplog):
     assert tags_of(data) == [TAGS, "O O O O B I I I O", "O O"]
     assert f"'学习' ({data}, line 2)" in caplog.text
     assert f"empty: {data}, line 3" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "tags"),
+    [
+        ("มหาวิทยาลัย,NOUN\nไป,VERB\n\n" * 9, "N V"),
+        ("# text = Well, she lives in New York\nshe,PRON\nlives,VERB\n\n" * 30, "P V"),
+        ("text,keywords\n" + "the B-tree,B-tree\n" * 9, "O B"),
+    ],
+)
+def test_tagged_words_and_terms_are_told_apart(tmp_path, text, tags):
+    (data := tmp_path / "a.csv").write_text(text, "utf-8")
+    assert set(tags_of(data)) == {tags}
+
+
+def test_lists_of_words_and_tags(tmp_path):
+    (data := tmp_path / "a.jsonl").write_text('{"tokens": ["Li", "ran"], "tags": ["B-PER", "O"]}')
+    assert read_terms(data, None, None)[0][:2] == (["Li", "ran"], ["B-PER", "O"])
 
 
 def test_phrases_come_ranked_from_a_table_of_terms(tmp_path):

@@ -97,6 +97,16 @@ def test_every_cell_writes_whole_documents_like_a_tables(cell, tmp_path):
     assert sum(bool(re.fullmatch(r"第\d个[猫狗鱼]\d+。", text)) for text in texts) > 15
 
 
+def test_a_folder_gives_all_its_text_and_a_table_in_it_its_column(generate_run, tmp_path, caplog):
+    for name, content in (("a.py", b"x = 1\n"), ("README.md", b"one"), ("b.png", b"\x89PNG\0")):
+        (tmp_path / name).write_bytes(content)
+    assert generate_run.evaluate(tmp_path)["characters"] == 6 + 3 + 2
+    assert "not text" in caplog.text
+    (tmp_path / "table").mkdir()
+    write_table(tmp_path / "table/a.csv", [["lyrics"], *([line] for line in sums(9))])
+    assert generate_run.evaluate(tmp_path / "table")["characters"] == len("\n".join(sums(9))) + 1
+
+
 def test_too_little_text_is_explained(tmp_path):
     for text, message in [("", "holds no text"), ("ab", "too few")]:
         (tmp_path / "a.txt").write_text(text)

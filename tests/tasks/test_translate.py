@@ -136,7 +136,7 @@ def test_an_output_that_never_ends_is_flagged(translate_run, caplog):
     run = netloupe.load(translate_run.path)
     run.model.bias.data[1] = -100
     assert run.predict(["eins zwei"])[0]["cut"]
-    assert "input 1 was stopped" in caplog.text
+    assert "had not ended them: outputs 1" in caplog.text
 
 
 def test_only_decoding_settings_can_change(translate_run):

@@ -96,6 +96,8 @@ def check_new_file(path: Path) -> None:
 
 
 def predictions(run: Run, results: list[dict[str, Any]], as_json: bool, out: Path | None) -> None:
+    if results and "seed" in results[0] and not as_json:
+        print(f"To repeat this, add --set seed={results[0]['seed']}", file=sys.stderr)
     if out is not None:
         _write(run, results, out)
         return
@@ -103,10 +105,16 @@ def predictions(run: Run, results: list[dict[str, Any]], as_json: bool, out: Pat
         if as_json:
             print(json.dumps(result))
         elif run.job.task.is_running:
-            print("\t".join(map(printable, (result["input"] + result["prediction"]).split("\t"))))
+            print("\t".join(map(printable, _carried_on(result, results).split("\t"))))
         else:
             line = f"{_text(result['input'])}: {run.job.task.summary(result)}"
             print(printable(line).replace("\n", " "))
+
+
+def _carried_on(result: dict[str, Any], results: list[dict[str, Any]]) -> str:
+    """A rule parts texts of several lines."""
+    text = f"{result['input']}{result['prediction']}"
+    return text + "\n---" * ("\n" in text and result is not results[-1])
 
 
 def _text(value: Any) -> str:
@@ -123,9 +131,9 @@ def _write(run: Run, results: list[dict[str, Any]], out: Path) -> None:
         elif kind == ".jsonl":
             file.writelines(json.dumps(result) + "\n" for result in results)
         elif kind == ".txt":
-            prompts = [result["input"] if run.job.task.is_running else "" for result in results]
-            texts = zip(prompts, results, strict=True)
-            file.writelines(f"{prompt}{_text(result['prediction'])}\n" for prompt, result in texts)
+            for result in results:
+                text = _text(result["prediction"])
+                print(_carried_on(result, results) if "seed" in result else text, file=file)
         else:
             rows = [(r["input"], r["prediction"], run.job.task.summary(r)) for r in results]
             cells = ([_not_a_formula(_text(cell)) for cell in row] for row in rows)

@@ -41,7 +41,8 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path} cannot be unpacked: {error}.") from None
     encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
     # One word to a line looks like a mess to the library, so only the decoding may fail.
-    text = charset_normalizer.from_bytes(content, threshold=10, cp_isolation=encodings).best()
+    found = charset_normalizer.from_bytes(content, threshold=10, cp_isolation=encodings)
+    text = next((one for one in found if "utf_8" in one.could_be_from_charset), found.best())
     if text is None:
         raise UserError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if text.encoding == "cp1252" and not text.raw.isascii():
@@ -52,6 +53,12 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> list[str]:
     """Only CR and LF end a line: Unicode's other line breaks turn up inside real text."""
     return read_text(path).rstrip().split("\n")
+
+
+def every_line(path: Path) -> list[str]:
+    """With the empty ones at the end, for a file whose lines match another's."""
+    text = read_text(path)
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def halves(data: Path) -> list[Path]:

@@ -146,4 +146,4 @@ def find_texts(data: Path, input: str | None) -> list[str]:
         if not tables.prefixed(lines) and not all("\t" in line for line in lines):
             return [] if lines == [""] else lines
     table = text_table(data, input)
-    return table.column(0 if table.width == 1 else input_column(table, input))
+    return table.column(0 if table.width == 1 else input_column(table, table.inherited(input)))

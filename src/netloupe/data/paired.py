@@ -10,9 +10,9 @@ from typing import Any
 
 from netloupe.data import tables
 from netloupe.data.examples import Example
-from netloupe.data.files import entries, halves, read_lines
+from netloupe.data.files import entries, every_line, halves, read_lines
 from netloupe.data.folders import suffix
-from netloupe.data.tables import Table, read_table
+from netloupe.data.tables import Listed, Table, read_table
 from netloupe.errors import UserError, listing, log
 
 LONGEST = 100_000  # characters in a source or a target
@@ -20,6 +20,8 @@ Columns = tuple[str | None, ...]  # of the source, the target, and any question
 SOURCES = "source", "src", "input", "context", "passage", "story", "image", "path", "file"
 TARGETS = "target", "tgt", "trg", "output", "translation", "answer", "caption", "summary"
 QUESTIONS = "question", "query"
+_LANGUAGES = "english", "german", "french", "spanish", "chinese", "japanese"
+_PATH = re.compile(r"(?i).+\.(png|jpe?g|webp|gif|bmp|tiff?)")
 _STORY_LINE = re.compile(r"(\d+) ([^\t]*)(?:\t([^\t]*)(?:\t[\d ]*)?)?")
 
 
@@ -54,15 +56,18 @@ def _stories(path: Path) -> Iterator[Example]:
 
 
 def _aligned(source: Path, target: Path) -> Iterator[Example]:
-    sides = read_lines(source), read_lines(target)
-    if len(sides[0]) != len(sides[1]):
-        longer = source if len(sides[0]) > len(sides[1]) else target
+    sides = every_line(source), every_line(target)
+    filled = [
+        side[: max((n for n, x in enumerate(side, 1) if x.strip()), default=0)] for side in sides
+    ]
+    count, slip = max(map(len, filled)), _slip(*filled)
+    if slip or min(map(len, sides)) < count:  # empty last lines may be meant, or may hide a slip
         raise UserError(
-            f"{source} has {len(sides[0]):,} lines and {target} has {len(sides[1]):,}, so line "
-            f"{min(map(len, sides)) + 1} of {longer} has no partner.{_slip(*sides)} "
-            "Each line must translate the line of the same number."
+            f"{source} has {len(filled[0]):,} lines and {target} has {len(filled[1]):,}, so line "
+            f"{min(map(len, filled)) + 1} of {source if len(filled[0]) == count else target} has "
+            f"no partner.{slip} Each line must translate the line of the same number."
         )
-    for number, (text, answer) in enumerate(zip(*sides, strict=True), start=1):
+    for number, (text, answer) in enumerate(zip(*sides, strict=False), start=1):
         if text.strip() or answer.strip():
             yield Example(text, answer, f"{source}, line {number}")
 
@@ -72,6 +77,8 @@ def _slip(*sides: list[str]) -> str:
     import numpy as np
 
     short, long = (np.log1p([len(line) for line in side]) for side in sorted(sides, key=len))
+    if len(short) in (0, len(long)):
+        return ""
     short += long.mean() - short.mean()
     gains = (short - long[-len(short) :]) ** 2 - (short - long[: len(short)]) ** 2
     totals = np.concatenate([[0], gains.cumsum()])
@@ -93,7 +100,27 @@ def table_in(data: Path, *columns: str | None) -> Table | None:
         data = found[0]
     if is_babi(data):
         return None
-    return read_table(data, [*filter(None, columns), *SOURCES, *TARGETS, *QUESTIONS])
+    if data.suffix.lower() not in {*tables.SUFFIXES, ".gz", ""}:
+        raise UserError(f"{data} is not a table. Name two aligned files as {data},OTHER.")
+    return read_table(data, [*filter(None, columns), *SOURCES, *TARGETS, *QUESTIONS, *_LANGUAGES])
+
+
+def _named(table: Table, names: Sequence[str], taken: Sequence[int] = ()) -> list[int]:
+    """Such as `Answers`, `source_text` and `answers.text`."""
+    found = (re.sub(r"s?([\W_]text)?$", "", table.name(i).casefold()) for i in range(table.width))
+    return [i for i, name in enumerate(found) if name in names and i not in taken]
+
+
+def _inferred_inputs(table: Table, free: list[int]) -> list[int]:
+    """By their names, unless a longer text beside them leaves a doubt. A question has a passage."""
+    sizes = {i: sum(map(len, table.column(i))) for i in free}
+    if paths := [i for i in free if _PATH.fullmatch(max(table.column(i)[:20], key=len))]:
+        return paths
+    sources, asks = ([i for i in _named(table, n) if i in free] for n in (SOURCES, QUESTIONS))
+    longer = [i for i in free if sizes[i] > max((sizes[j] for j in sources + asks), default=0)]
+    if asks and not sources and len(longer) == 1:
+        return longer + asks
+    return [] if longer or len(sources) > 1 else sources + asks
 
 
 def _columns(table: Table, input: str | None, target: str | None, *asks: str | None) -> list[int]:
@@ -104,22 +131,18 @@ def _columns(table: Table, input: str | None, target: str | None, *asks: str | N
             "aligned files as A,B."
         )
     inputs = [table.find(name) for name in (input, *asks) if name is not None]
-    answers = [] if target is None else [table.find(target)]
-    free = [i for i in range(table.width) if i not in inputs + answers and not table.is_index(i)]
-
-    def named(names: Sequence[str]) -> list[int]:
-        return [i for i in free if table.name(i).casefold().removesuffix("s") in names]
-
-    answers = answers or named(TARGETS)
-    inputs = inputs or named(SOURCES) + named(QUESTIONS)
-    rest = [i for i in free if i not in inputs + answers]
-    if len(rest) == (not inputs) + (not answers):
-        inputs, answers = inputs or rest[:1], answers or rest[-1:]
-    is_doubtful = input is None and len(inputs) == 2 and len(named(QUESTIONS)) != 1
-    if len(inputs) not in (1, 2) or is_doubtful or len(answers) != 1:
+    answers = _named(table, TARGETS, inputs) if target is None else [table.find(target)]
+    free = [i for i in range(table.width) if i not in inputs + answers]
+    free = [i for i in free if table.width == 2 or not table.is_index(i)]
+    if not inputs and not answers and len(free) == 2:
+        inputs = _named(table, SOURCES + QUESTIONS)[:1] or free[:1]
+    inputs = inputs or (free if len(free) == 1 else _inferred_inputs(table, free))
+    answers = answers or [i for i in free if i not in inputs]
+    if not inputs or len(inputs) > 1 + bool(asks or _named(table, QUESTIONS)) or len(answers) != 1:
         raise UserError(
-            f"Which columns of {table.path} hold the sources and the targets? Name them with "
-            f"--input and --target, and a question's with a second --input. {table.choices()}"
+            f"Which columns of {table.path} hold the sources and the targets? Call them source and "
+            "target, or passage, question and answer, or train with --input and --target. "
+            + table.choices()
         )
     if len({*inputs, *answers}) <= len(inputs):
         raise UserError(f"A column of {table.path} is named twice in --input and --target.")
@@ -149,8 +172,11 @@ def input_cells(data: Path, *columns: str | None) -> list[str]:
 
 def _rows(table: Table, *columns: str | None) -> Iterator[Example]:
     source, target, *asks = _columns(table, *columns)
+    if any(isinstance(cell, Listed) and len(set(cell.items)) > 1 for cell in table.column(target)):
+        log.warning(f"Where {table.path} lists several targets, only the first is used.")
     for row in table.rows:
         text, answer = row.cells[source], row.cells[target]
+        answer = next(iter(answer.items), "") if isinstance(answer, Listed) else answer
         if asks:
             yield Example((text, row.cells[asks[0]]), answer, table.where(row), text or None)
         else:
@@ -181,20 +207,28 @@ def read_captions(data: Path, *columns: str | None) -> list[Example]:
     return [e._replace(input=tables.locate(data, e.input)) for e in read_paired(data, *columns)]
 
 
-def find_sources(data: Path, *columns: str | None) -> list[Any]:
+def find_sources(data: Path, asked: bool, *columns: str | None) -> list[Any]:
     """To translate: a table's sources, the questions of stories, or each line of a text file."""
     data, (input, _, *asks) = halves(data)[0], columns
     if data.is_file() and is_babi(data):
         return [example.input for example in _stories(data)]
     if data.is_file() and data.suffix.lower() not in tables.SUFFIXES - {".txt"}:
-        lines = read_lines(data)
+        lines = every_line(data)
         if input is None or asks or not all("\t" in line for line in lines if line):
-            return [] if lines == [""] else lines
+            return lines
     table = table_in(data, *columns)
     assert table is not None
     if table.width == 1:
         return table.column(0)
-    if input is None:
-        return [example.input for example in _rows(table, *columns)]
-    cells = [table.column(table.find(name)) for name in (input, *asks) if name]
-    return list(zip(*cells, strict=True)) if asks else cells[0]
+    found = [table.find(name) for name in map(table.inherited, (input, *asks)) if name]
+    if not found:
+        free = [i for i in range(table.width) if i not in _named(table, TARGETS)]
+        free = [i for i in free if not table.is_index(i)]
+        found = free if len(free) == 1 + asked else _inferred_inputs(table, free)
+        found = found or _columns(table, None, None)[:1]
+        found.sort(key=lambda i: i in _named(table, QUESTIONS))
+    if len(found) != 1 + asked:
+        wanted = "columns called passage and question" if asked else "a column called source"
+        raise UserError(f"This run needs {wanted} in {table.path}. {table.choices()}")
+    cells = list(map(table.column, found))
+    return list(zip(*cells, strict=True)) if asked else cells[0]

@@ -30,26 +30,46 @@ class Stretch(NamedTuple):
     before: str = ""
 
 
+def _files(data: Path) -> list[Path]:
+    """Without the runs that were saved among them."""
+    paths = list(map(Path, walk(data))) if data.is_dir() else [data]
+    runs = {path.parent for path in paths if path.name == "run.json"}
+    return [path for path in paths if path.parent not in runs]
+
+
+def _are_tables(paths: list[Path]) -> bool:
+    return bool(paths) and all(suffix(path.name) in tables.SUFFIXES - FILES for path in paths)
+
+
 def _documents(data: Path, input: str | None) -> Iterator[tuple[str, str, bool]]:
     """Each one's text and source, and whether that source has lines to count."""
-    if data.suffix.lower() in tables.SUFFIXES - FILES:
-        table = text_table(data, input)
-        column = input_column(table, input)
-        yield from ((row.cells[column], table.where(row), False) for row in table.rows)
-        return
-    if input is not None:
-        raise UserError(f"{data} has no columns: leave out --input.")
-    paths = list(walk(data)) if data.is_dir() else [str(data)]
-    paths = [path for path in paths if suffix(path) in FILES] or paths
-    yield from ((read_text(Path(path)), path, True) for path in paths)
+    others, are_tables = [], _are_tables(paths := _files(data))
+    for path in paths:
+        if are_tables:
+            table = text_table(path, input)
+            column = input_column(table, input if table.width > 1 else None)
+            yield from ((row.cells[column], table.where(row), False) for row in table.rows)
+        elif len(paths) > 1 and _is_binary(path):
+            others.append(path)
+        else:
+            yield read_text(path), str(path), True
+    if others:
+        log.warning(f"Left out, as they are not text: {listing(others)}")
+
+
+def _is_binary(path: Path) -> bool:
+    with path.open("rb") as file:
+        return suffix(path.name) not in {*FILES, ".gz"} and b"\0" in file.read(8000)
 
 
 def settle_columns(data: Path, input: str | None, target: str | None) -> tuple[str | None, None]:
     if target is not None:
         raise UserError("generate learns from the texts alone: leave out --target.")
-    if data.suffix.lower() not in tables.SUFFIXES - FILES:
-        return input, None
-    table = text_table(data, input)
+    if not _are_tables(paths := _files(data)):
+        if input is not None:
+            raise UserError(f"{data} has no columns: leave out --input.")
+        return None, None
+    table = text_table(paths[0], input)
     return table.name(input_column(table, input)), None
 
 

@@ -58,7 +58,7 @@ class Sources(Kind):
         return cls(asked=any(not isinstance(input, str) for input in inputs[:1]))
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return find_sources(data, *columns)
+        return find_sources(data, self.asked, *columns)
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
         if not self.asked or len(arguments) == 1:

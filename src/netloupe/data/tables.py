@@ -18,8 +18,14 @@ from netloupe.errors import UserError, listing, log
 SPREADSHEETS, RECORDS = {".xlsx", ".xls", ".ods"}, {".jsonl", ".ndjson", ".json"}
 SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".parquet", *SPREADSHEETS, *RECORDS}
 SNIFFED = 20_000  # characters
-_NAME = re.compile(r"[A-Za-z][\w-]{0,19}")
+_NAME = re.compile(r"[^\W\d_][\w-]{0,19}")
 _PREFIXED = re.compile(r"(?:(-?\d{1,3})|__label__(\S+))(?: (?!__label__)(.*))?")
+
+
+class Listed(str):
+    """A cell that holds a list, in a format that has them."""
+
+    items: list[str]
 
 
 class Row(NamedTuple):
@@ -50,14 +56,19 @@ class Table(NamedTuple):
         problem = f"{len(matches)} columns named" if matches else "no column"
         raise UserError(f"{self.path} has {problem} {wanted!r}. {self.choices()}")
 
+    def inherited(self, column: str | None) -> str | None:
+        """Training's column for this table. A number says nothing once there is a header."""
+        return None if column and column.isdecimal() and self.names else column
+
     def choices(self) -> str:
         if not self.names:
             return f"It has no header, and its columns are numbered from 1 to {self.width}."
         return f"Its columns are {listing([repr(self.name(i)) for i in range(self.width)], 20)}."
 
     def _matches(self, wanted: str) -> list[int]:
-        names = enumerate(self.names or ())
-        return [i for i, name in names if name.casefold() == wanted.strip().casefold()]
+        names, wanted = [name.casefold() for name in self.names or ()], wanted.strip().casefold()
+        exact = [i for i, name in enumerate(names) if name == wanted]
+        return exact or [i for i, name in enumerate(names) if name.endswith(f".{wanted}")]
 
     def column(self, index: int) -> list[str]:
         return [row.cells[index] for row in self.rows]
@@ -65,7 +76,9 @@ class Table(NamedTuple):
     def is_index(self, column: int) -> bool:
         """Whether it only numbers the rows."""
         cells = self.column(column)
-        counts = len(cells) > 2 and all(cell.isdecimal() for cell in cells)
+        if any(" " in cell for cell in cells):
+            return False
+        counts = not column and len(cells) > 2 and all(cell.isdecimal() for cell in cells)
         is_named = re.fullmatch(r"(.*[\W_])?(id|idx|index)", self.name(column).casefold())
         return bool(is_named) or (counts and all(int(a) + 1 == int(b) for a, b in pairwise(cells)))
 
@@ -76,7 +89,8 @@ class Table(NamedTuple):
 
 def locate(data: Path, cell: str) -> str:
     """A file that a table, or the one in a folder, names: perhaps as Windows writes paths."""
-    return str((data if data.is_dir() else data.parent) / cell.replace("\\", "/"))
+    folder = data if data.is_dir() else data.parent
+    return str(folder / (cell.replace("\\", "/") or "(no path given)"))
 
 
 def is_category(values: list[str]) -> bool:
@@ -90,7 +104,8 @@ def read_table(path: Path, headings: Iterable[str] = ()) -> Table:
     """A first row that holds one of `headings` is a header. Otherwise the rows below it decide."""
     suffix, names = path.suffix.lower(), None
     if suffix in (".parquet", *RECORDS):
-        records = list(_parquet(path) if suffix == ".parquet" else _json(path))
+        nested = _parquet(path) if suffix == ".parquet" else _json(path)
+        records = [(line, dict(_flat(record))) for line, record in nested]
         names = list(dict.fromkeys(key for _, record in records for key in record))
         rows = [Row(line, [_text(record.get(key)) for key in names]) for line, record in records]
         names = [name.strip() for name in names]
@@ -113,6 +128,7 @@ def _has_header(rows: list[Row], headings: set[str]) -> bool:
     if any(top and top in column for top, column in categories):
         return False
     is_named = any(cell.casefold() in headings for cell in first)
+    is_named |= all(re.sub(r"[\W_]\w+$", "", cell.casefold()) in headings for cell in first)
     return is_named or any(not top.isdecimal() for top, _ in categories)
 
 
@@ -120,7 +136,7 @@ def _looks_like_header(path: Path, rows: list[Row]) -> bool:
     """Whether the first row is all single words, such as `de` and `en`, as hardly any other is."""
     first = rows[0].cells[not rows[0].cells[0] :]  # pandas leaves its index unnamed
     names = [all(map(_NAME.fullmatch, row.cells[-len(first) :])) for row in rows[:1000]]
-    is_header = len(first) > 1 and names[0] and 50 * sum(names[1:]) < len(names) - 1
+    is_header = bool(first) and names[0] and 50 * sum(names[1:]) < len(names) - 1
     if is_header and not all(cell.islower() and len(cell) == 2 for cell in first):
         log.warning(f"Taken for the header of {path}: {listing(first)}")
     return is_header
@@ -210,7 +226,20 @@ def _delimited(path: Path) -> Iterator[Row]:
     )
 
 
+def _flat(record: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """An object inside a record gives columns such as `translation.de`."""
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from ((f"{key}.{inner}", item) for inner, item in value.items())
+        else:
+            yield key, value
+
+
 def _text(value: Any) -> str:
+    if isinstance(value, list):
+        cell = Listed(json.dumps(value, ensure_ascii=False, default=str))
+        cell.items = [str(item).strip() for item in value]
+        return cell
     if isinstance(value, float):  # as a spreadsheet keeps whole numbers, and pandas missing ones
         return "" if value != value else str(int(value) if value.is_integer() else value)
     return "" if value is None else str(value).strip()
@@ -246,6 +275,7 @@ def _json(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
                 f"{path}, line {place} is not JSON. Give one object on each line."
             ) from None
         for place, record in enumerate(found, start=1) if is_list else [(number, found)]:
+            record = {"text": record} if isinstance(record, str) else record
             if not isinstance(record, dict):
                 raise UserError(f"{path}: item {place} is not an object with named columns.")
             if record:

@@ -16,8 +16,8 @@ from torch import nn
 
 from netloupe.data.examples import Augmentation, Batch, Example, Kind, Ragged, Rows
 from netloupe.data.files import read_lines
-from netloupe.data.tagged import is_tagged, read_tagged
-from netloupe.data.terms import find_texts
+from netloupe.data.tagged import is_tagged
+from netloupe.data.terms import find_texts, read_terms
 from netloupe.data.tokens import Sentence, Span, caseless, tokenise
 from netloupe.errors import UserError
 from netloupe.nn.words import WordVectors
@@ -91,7 +91,7 @@ class Text(Kind):
         if (texts := find_texts(data, *columns)) is not None:
             return list(texts)
         if is_tagged(data):
-            return [example.input for example in read_tagged(data, *columns)]
+            return [example.input for example in read_terms(data, columns[0], columns[1])]
         lines = read_lines(data / "seq.in" if data.is_dir() else data)
         return [] if lines == [""] else lines
 

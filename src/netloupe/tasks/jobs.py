@@ -76,6 +76,7 @@ def pair_for(task: str, data: Path, columns: Columns = (None, None)) -> Pair:
     """Only files' names decide what kind of data there is: those in a folder, or in a table."""
 
     def pictured(names: Sequence[str]) -> float:
+        names = list(filter(None, names))
         return sum(suffix(name) in pictures.SUFFIXES for name in names) / max(1, len(names))
 
     if task not in ("classify", "translate") or not data.exists():

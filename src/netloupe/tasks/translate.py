@@ -17,7 +17,7 @@ from netloupe.data import subwords
 from netloupe.data.examples import Batch, Example, Kind, Ragged, Rows, Translatable
 from netloupe.data.sources import Source, Sources, plain
 from netloupe.data.subwords import END, Subwords
-from netloupe.errors import UserError, log
+from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.nn.beam import Branch, Hypothesis, beam_search
 from netloupe.nn.translator import Encoder, Translator
@@ -35,8 +35,8 @@ class Translate(Task):
 
     vocabulary: str
     counts: list[int]  # of each token in the targets
-    usual: int  # tokens: all but a hundredth of the targets are no longer
-    ratio: float  # a target's tokens for each of its source's characters
+    ratio: float  # an output may have these tokens for each character of its source,
+    slack: int  # and these more
     tokenisation: str  # for BLEU
     is_short: bool  # whether most targets are too short for BLEU's runs of four words
     commonest: str | None  # target, unless repeating the source is the better baseline
@@ -66,15 +66,16 @@ class Translate(Task):
         pieces = Subwords(vocabulary)
         rows = pieces.encode(targets)
         counts = np.bincount([t for row in rows for t in (*row, END)], minlength=len(pieces))
-        read = sum(len(e.input.text) for e in examples) if isinstance(kind, Sources) else 0
+        read, lengths = np.array([_size(e.input) for e in examples]), np.array(list(map(len, rows)))
+        ratio = round(1.5 * float(lengths.sum() / read.sum()), 4) if read.any() else 0.0
         sample = slice(0, None, 1 + len(targets) // 300)
         tokenisation = overlap.tokenisation_for(targets[sample])
         commonest, times = Counter(targets).most_common(1)[0]
         task = cls(
             vocabulary,
             counts.tolist(),
-            int(np.quantile([len(row) for row in rows], 0.99, method="lower")),
-            round(sum(map(len, rows)) / read, 4) if read else 0.0,
+            ratio,
+            10 + max(0, int(np.quantile(lengths - ratio * read, 0.999, method="lower"))),
             tokenisation,
             statistics.median(overlap.lengths(targets[sample], tokenisation)) < 4,
             commonest if times >= RECURRING else "",
@@ -84,7 +85,7 @@ class Translate(Task):
             scores = task.score(targets[sample], [task.guess(kind, e) for e in examples[sample]])
             return scores[task.headline], scores["chrf"]
 
-        return max(task, replace(task, commonest=None), key=baseline) if read else task
+        return max(task, replace(task, commonest=None), key=baseline) if read.any() else task
 
     @staticmethod
     def defaults(
@@ -150,12 +151,11 @@ class Translate(Task):
         return beam_search(model, memory, settings.beam, END, limits, allowed, steps)
 
     def _limit(self, value: Any) -> int:
-        """Twice what is usual, or more for a long source. Nothing is translated as nothing."""
-        if not isinstance(value, Source):
-            return 2 * self.usual + 10
-        return (2 * max(self.usual, round(self.ratio * len(value.text))) + 10) * any(value)
+        """Nothing is translated as nothing."""
+        is_empty = isinstance(value, Source) and not any(value)
+        return 0 if is_empty else round(self.ratio * _size(value)) + self.slack
 
-    def attempt(self, trial: Trial) -> list[Prediction]:
+    def predict(self, trial: Trial) -> list[Prediction]:
         predictions = []
         for value, found in zip(trial.values, self.search(trial), strict=True):
             texts = [
@@ -164,16 +164,6 @@ class Translate(Task):
             ]
             cut = {"cut": True} if found[0].is_cut and self._limit(value) else {}
             predictions.append({"prediction": texts[0]["text"], "hypotheses": texts, **cut})
-        return predictions
-
-    def predict(self, trial: Trial) -> list[Prediction]:
-        predictions = self.attempt(trial)
-        for place, prediction in zip(trial.order, predictions, strict=True):
-            if "cut" in prediction:
-                log.warning(
-                    f"The output for input {place + 1} was stopped at twice the length that is "
-                    "usual for such an input, as the model had not ended it."
-                )
         return predictions
 
     def guess(self, kind: Kind, example: Example) -> str:
@@ -190,3 +180,7 @@ class Translate(Task):
 
     def remarks(self, truths: Sequence[str]) -> dict[str, Any]:
         return {"signature": overlap.signature(self.tokenisation)}
+
+
+def _size(value: Any) -> int:
+    return len(value.text) if isinstance(value, Source) else 0

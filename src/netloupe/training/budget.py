@@ -44,8 +44,9 @@ class Clock:
             before = self.elapsed() + seconds
             needed = math.ceil((2 * before + self.wrap_up + LEAST_TRAINING) / 6) / 10
             raise UserError(
-                f"Starting up, reading and validating take about {before:.0f} s, which leaves no "
-                f"time to train within {self.minutes:g} minutes. "
+                f"Starting up, reading, validating and saving take about "
+                f"{before + self.wrap_up:.0f} s, which leaves no time to train within "
+                f"{self.minutes:.2g} minutes. "
                 f"Give it --minutes {needed:g} or more."
             )
 

@@ -77,7 +77,8 @@ def in_turn(
         try:
             done.append(train(name, {**options, **length}, time.perf_counter()))
         except UserError as error:
-            share = f" Each of the {len(runs)} runs gets {seconds:.0f} s." if length else ""
+            share = f" Each of the {len(runs)} runs gets {seconds:.0f} s, and needs that much."
+            share *= "--minutes" in str(error)
             raise UserError(f"{name}: {error}{share}") from None
         if done[-1].history["ending"] == "interrupted":
             break

@@ -151,7 +151,11 @@ class Loop:
         for _ in range(2):
             began = clock.elapsed()
             judge(sample)
-        return (clock.elapsed() - began) * len(examples) / len(sample.examples)
+        whole, part = (
+            len(data.examples) + (0 if data.lengths is None else int(data.lengths.sum()))
+            for data in (self.valid, sample)
+        )
+        return (clock.elapsed() - began) * whole / part
 
     def _can_spare_a_validation(self) -> bool:
         clock = self.budget.clock

@@ -91,6 +91,10 @@ def prepare(
     valid_part = pair.part(valid, "valid") if valid else pair.parts(data).get("valid")
     if valid_part and resolved(valid_part) == resolved(part):
         raise UserError(f"{part} cannot validate its own training. Leave out --valid.")
+    if list(pair.parts(data)) == ["train"]:
+        others = [path.name for path in data.glob(f"*{part.suffix}") if path != part]
+        if part.is_file() and others:
+            log.warning(f"{part} is taken as the training part, and not {listing(sorted(others))}.")
     if len(columns) > 2 + (pair.kind is Sources):
         raise UserError("Only a passage and a question, for translate, make two --input columns.")
     columns = pair.columns(part, *columns) if pair.columns else columns

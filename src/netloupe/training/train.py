@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from netloupe import settings
-from netloupe.errors import UserError, log
+from netloupe.errors import UserError, listing, log
 from netloupe.tasks.jobs import Columns, pair_for
 from netloupe.training import folder
 from netloupe.training.budget import Clock
@@ -42,9 +42,13 @@ def train(
             pair, data, valid, columns, given, cell, clock, display
         )
         size = sum(parameter.numel() for parameter in job.model.parameters())
+        read, answer, *more = origin.columns
         display.say(
             f"Training on {len(examples):,} {job.kind.noun} and validating on {len(held):,}: "
             f"{job.title}, {size:,} parameters."
+            + f" Reading {listing([repr(name) for name in (read, *more)])}" * bool(read)
+            + f" to predict {answer!r}" * bool(read and answer)
+            + "." * bool(read)
         )
         clock.plan_to_save(size)
         job.model.to(place)

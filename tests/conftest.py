@@ -1,3 +1,4 @@
+import itertools
 import os
 from pathlib import Path
 
@@ -5,6 +6,15 @@ import pytest
 import torch
 from hypothesis import settings
 from samples import WRITER, reversals, reviews, sums, whereabouts, write_shapes, write_table
+from signal_samples import (
+    tune,
+    weekly,
+    write_beeps,
+    write_midi,
+    write_tones,
+    write_unipen,
+    write_windows,
+)
 
 import netloupe
 from netloupe.demo import write_bookings
@@ -118,3 +128,80 @@ def real_data():
     if "NETLOUPE_DATA" not in os.environ:
         pytest.skip("set NETLOUPE_DATA to the folder of real data sets (see docs/figures.md)")
     return Path(os.environ["NETLOUPE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tones(tmp_path_factory):
+    return write_tones(tmp_path_factory.mktemp("sound") / "tones", 20)
+
+
+@pytest.fixture(scope="session")
+def tone_run(tones):
+    return trained("classify", tones, epochs=5, size=16)
+
+
+@pytest.fixture(scope="session")
+def beep_table(tmp_path_factory):
+    return write_beeps(tmp_path_factory.mktemp("sound"), 80)
+
+
+@pytest.fixture(scope="session")
+def speech_run(beep_table):
+    settings = {"size": 32, "layers": 1, "learning_rate": 0.01, "augment": "none", "dropout": 0}
+    return trained("transcribe", beep_table, epochs=12, **settings)
+
+
+@pytest.fixture(scope="session")
+def letter_file(tmp_path_factory):
+    return write_unipen(tmp_path_factory.mktemp("ink") / "letters.dat", "lvz" * 30)
+
+
+@pytest.fixture(scope="session")
+def letter_run(letter_file):
+    return trained("classify", letter_file, epochs=6, size=16, model="cnn")
+
+
+@pytest.fixture(scope="session")
+def word_file(tmp_path_factory):
+    words = ["".join(word) for n in (2, 3) for word in itertools.product("lvz", repeat=n)]
+    return write_unipen(tmp_path_factory.mktemp("ink") / "words.dat", words * 3)
+
+
+@pytest.fixture(scope="session")
+def word_run(word_file):
+    return trained("transcribe", word_file, epochs=8, size=32, layers=1, learning_rate=0.01)
+
+
+@pytest.fixture(scope="session")
+def windows(tmp_path_factory):
+    return write_windows(tmp_path_factory.mktemp("sensors") / "windows", 20)
+
+
+@pytest.fixture(scope="session")
+def sensor_run(windows):
+    return trained("classify", windows, epochs=10, size=16)
+
+
+@pytest.fixture(scope="session")
+def sales(tmp_path_factory):
+    rows = [("day", "sales", "heat"), *weekly(700)]
+    return write_table(tmp_path_factory.mktemp("series") / "sales.csv", rows)
+
+
+@pytest.fixture(scope="session")
+def forecast_run(sales):
+    return trained("forecast", sales, horizon=3, epochs=10, learning_rate=0.005)
+
+
+@pytest.fixture(scope="session")
+def tunes(tmp_path_factory):
+    (root := tmp_path_factory.mktemp("music") / "tunes").mkdir()
+    for i in range(30):
+        write_midi(root / f"{i}.MID", tune(60 + i % 2, 4 + i // 2))
+    return root
+
+
+@pytest.fixture(scope="session")
+def music_run(tunes):
+    settings = {"size": 32, "embedding": 32, "learning_rate": 0.01, "augment": "none", "dropout": 0}
+    return trained("generate", tunes, epochs=30, batch_size=4, length=8, **settings)

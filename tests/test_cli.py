@@ -54,6 +54,17 @@ def test_the_commands_of_runs_that_write(
     assert (code, "Only temperature" in err) == (2, True)
 
 
+def test_forecasts_and_music_go_to_files(command, forecast_run, sales, music_run, tmp_path):
+    assert command(f"predict {forecast_run.path} {sales} --out next.csv")[0] == 0
+    rows = list(csv.DictReader((tmp_path / "next.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["day"] for row in rows] == ["2021-12-01", "2021-12-02", "2021-12-03"]
+    assert float(rows[0]["heat lower"]) < float(rows[0]["heat"]) < float(rows[0]["heat upper"])
+    assert "seasonal" in command(f"evaluate {forecast_run.path} {sales}")[1]
+    assert command(f"predict {music_run.path} --out new.mid --set seed=1")[0] == 0
+    assert (tmp_path / "new.mid").read_bytes().startswith(b"MThd")
+    assert command(f"predict {forecast_run.path} {sales} --out next.mid")[0] == 2
+
+
 def test_the_main_job(command, shapes, tmp_path):
     code, out, err = command(f"train classify {shapes} --epochs 6 --set size=8 --out 'my run'")
     assert (code, "Training on 96 images" in err, "no better" in out) == (0, True, False)
@@ -73,7 +84,7 @@ def test_the_main_job(command, shapes, tmp_path):
 
 def test_a_run_that_learned_nothing_says_so(command, bookings):
     out = command(f"train tag {bookings} --epochs 1 --set learning_rate=0 --set size=32")[1]
-    assert "no better than the baseline" in out
+    assert "no better than a baseline" in out
 
 
 def test_a_cell_from_a_file(command, bookings, tmp_path):

@@ -84,7 +84,7 @@ class Run:
         for chunk in _chunks(_several(inputs)):
             values = list(decode_all(job.kind, chunk))
             if problems := [value for value in values if isinstance(value, UserError)]:
-                raise problems[0]
+                raise UserError(listing(problems, 10, "\n"))
             for input, prediction in zip(chunk, job.predict(values, len(results)), strict=True):
                 shown = os.fspath(input) if isinstance(input, os.PathLike) else input
                 results.append({"input": shown, **prediction})
@@ -95,7 +95,7 @@ class Run:
     def evaluate(self, data: AnyPath, **settings: Any) -> dict[str, Any]:
         """The scores on labelled data, or on its `test` part, with `n` and the `baseline`'s."""
         job = self.job.with_decoding(settings)
-        found = job.pair.read(job.pair.part(Path(data), "test"), *self._saved.origin.columns)
+        found = job.read(job.pair.part(Path(data), "test"), self._saved.origin.columns)
         return evaluate(job, _chunks(found), str(data))
 
     def inputs_in(self, data: AnyPath) -> list[Any]:

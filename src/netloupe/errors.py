@@ -1,7 +1,9 @@
 """Mistakes of the user's, and warnings to them."""
 
+import importlib
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 log = logging.getLogger("netloupe")
 """Warnings go here. Unless logging is set up otherwise, Python prints them to standard error."""
@@ -15,3 +17,11 @@ def listing(items: Sequence[object], most: int = 5, separator: str = ", ") -> st
     """The first few items, and how many more there are."""
     shown = [str(item) for item in items[:most]]
     return separator.join(shown + [f"and {len(items) - most} more"] * (len(items) > most))
+
+
+def extra(module: str, name: str) -> Any:
+    """A library that comes with the extra of that name."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise UserError(f"This needs {module}. Run: pip install 'netloupe[{name}]'") from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from netloupe.errors import UserError
 
-AUGMENTATIONS = ("crop", "flip", "scale", "rotate")
+AUGMENTATIONS = ("crop", "flip", "scale", "rotate", "mask", "warp", "transpose")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -55,12 +55,19 @@ class Settings:
         0.125, "how far a crop may move a picture, as a share of its side", 0, 0.5
     )
 
-    beam: int = _setting(5, "translations kept open at once; 1 is greedy", 1, 64)
+    stride: int = _setting(1, "frames of a signal, or rows of a series, in one step", 1, 8192)
+    beat: int = _setting(4, "steps of music in a beat", 1, 48)
+    horizon: int = _setting(1, "rows to forecast", 1, 100_000)
+    coverage: float = _setting(0.9, "share of the truth that an interval should hold", 0.1, 0.999)
+    lexicon: bool = _setting(True, "transcribe in favour of the words that training had")
+    beam: int = _setting(5, "outputs kept open at once; 1 is greedy", 1, 64)
     temperature: float = _setting(0.8, "lower makes generated text safer; 0 is greedy", 0, 100)
     top_p: float = _setting(0.95, "sample among the likeliest tokens with this total", 1e-6, 1)
-    length: int = _setting(500, "characters to generate, at most", 1, 10_000_000)
+    length: int = _setting(500, "characters, or steps of music, to generate", 1, 10_000_000)
 
-    window: int = _setting(64, "steps of running text that a gradient goes back through", 1, 8192)
+    window: int = _setting(
+        64, "rows that a forecast reads, or tokens that a gradient spans", 1, 100_000
+    )
     batch_size: int = _setting(32, "examples in one step", 2, 65536)
     learning_rate: float = _setting(3e-3, "the peak of the schedule", 0, 100)
     muon: bool = _setting(False, "train recurrent and dense matrices with Muon, not AdamW")

@@ -57,7 +57,7 @@ def test_a_folder_that_may_be_a_part_or_a_class_is_asked_about(tmp_path):
 def test_without_a_test_part_the_user_is_asked(tmp_path):
     lay_out(tmp_path, "train.txt dev.txt")
     with pytest.raises(UserError, match=r"no test part.*dev.txt or .*train.txt"):
-        choose_part(tmp_path, SUFFIXES, "test")
+        choose_part(tmp_path, find_parts(tmp_path, SUFFIXES), "test")
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 3)), min_size=1), st.integers(0, 9))

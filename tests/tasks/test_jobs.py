@@ -12,6 +12,8 @@ import netloupe
 from netloupe.nn import cell, cells, linear, sigmoid, tanh
 from netloupe.tasks.jobs import PAIRS
 
+LOSSES = "nll", "wer", "cer", "mse_scaled"
+
 
 @pytest.fixture(params=PAIRS, ids=lambda pair: f"{pair.task.name}-{pair.kind.name}")
 def job(request):
@@ -21,6 +23,13 @@ def job(request):
         "tag-text": ("tag_run", "bookings"),
         "translate-text": ("translate_run", "reversal_table"),
         "translate-image": ("caption_run", "caption_table"),
+        "classify-audio": ("tone_run", "tones"),
+        "classify-sensors": ("sensor_run", "windows"),
+        "classify-strokes": ("letter_run", "letter_file"),
+        "transcribe-audio": ("speech_run", "beep_table"),
+        "transcribe-strokes": ("word_run", "word_file"),
+        "forecast-series": ("forecast_run", "sales"),
+        "generate-music": ("music_run", "tunes"),
         "generate-text": ("generate_run", "sums_file"),
     }[f"{request.param.task.name}-{request.param.kind.name}"]
     return request.getfixturevalue(run), request.getfixturevalue(data)
@@ -28,15 +37,16 @@ def job(request):
 
 def predict(run, inputs):
     """Without chance."""
-    return run.predict(inputs, **{"temperature": 0, "seed": 0} if run.job.task.is_running else {})
+    sampled = run.job.task.name == "generate"
+    return run.predict(inputs, **{"temperature": 0, "seed": 0} if sampled else {})
 
 
 def test_it_learns(job):
     run, data = job
     scores, headline = run.evaluate(data), run.job.task.headline
     ours, trivial = scores[headline], scores["baseline"][headline]
-    if headline == "nll":
-        assert ours < 0.15 < 2 < trivial
+    if headline in LOSSES:
+        assert ours < 0.1 * trivial
     else:
         best = 100 if headline == "bleu" else 1
         assert trivial < 0.7 * best < 0.95 * best < ours
@@ -53,7 +63,7 @@ def test_a_saved_run_predicts_the_same_from_anywhere(job, tmp_path):
 def test_padding_and_batch_order_change_nothing(job):
     run, data = job
     inputs = run.inputs_in(data)[:30]
-    order = random.Random(0).sample(range(30), 30)
+    order = random.Random(0).sample(range(len(inputs)), len(inputs))
     alone = [predict(run, [input])[0]["prediction"] for input in inputs]
     shuffled = predict(run, [inputs[i] for i in order])
     assert [result["prediction"] for result in shuffled] == [alone[i] for i in order]
@@ -82,7 +92,7 @@ def test_a_seed_and_epochs_repeat_exactly_and_leave_the_global_generator_alone(j
 def test_the_kept_weights_are_the_best_epochs(job):
     run, _ = job
     headline = run.job.task.headline
-    sign = -1 if headline == "nll" else 1
+    sign = -1 if headline in LOSSES else 1
     best = max(run.history["epochs"], key=lambda e: (sign * e[headline], -e["valid_loss"]))
     assert (run.history["best_epoch"], run.scores[headline]) == (best["epoch"], best[headline])
 

@@ -57,9 +57,12 @@ Decoding = Annotated[
     Option(
         "--set",
         metavar="KEY=VALUE",
-        help="beam to translate; temperature, top_p, length and seed to generate.",
+        help="beam to translate or transcribe; lexicon to transcribe; "
+        "temperature, top_p, length and seed to generate.",
     ),
 ]
+Window = Annotated[int | None, Option(metavar="N", help="Rows that a forecast reads.")]
+Horizon = Annotated[int | None, Option(metavar="N", help="Rows that it predicts.")]
 Minutes = Annotated[float | None, Option(metavar="M", help="Time for the whole command.")]
 
 
@@ -87,7 +90,9 @@ def _checked(settings: list[str] | None, **flags: object) -> dict[str, Any]:
 def train(
     task: Annotated[
         str,
-        Argument(metavar="TASK", help="classify, tag, translate or generate."),
+        Argument(
+            metavar="TASK", help="classify, tag, transcribe, translate, generate or forecast."
+        ),
     ],
     data: Annotated[
         Path, Argument(metavar="DATA", help="Your files. A part named test is never opened.")
@@ -115,10 +120,15 @@ def train(
     epochs: Epochs = None,
     seed: Seed = None,
     device: Device = "cpu",
+    window: Window = None,
+    horizon: Horizon = None,
     settings: Pairs = None,
 ) -> None:
     """Train a network on your files."""
-    checked = _checked(settings, model=model, cell=cell, minutes=minutes, epochs=epochs, seed=seed)
+    checked = _checked(
+        settings, model=model, cell=cell, minutes=minutes, epochs=epochs, seed=seed, window=window,
+        horizon=horizon,
+    )  # fmt: skip
     run = netloupe.train(
         task, data, valid=valid, out=out, input=input, target=target, device=device,
         started=STARTED, **checked,
@@ -181,7 +191,7 @@ def evaluate(
 def predict(
     run: RunFolder,
     inputs: Annotated[
-        list[str] | None, Argument(metavar="[INPUT]...", help="Image files, texts or prompts.")
+        list[str] | None, Argument(metavar="[INPUT]...", help="Files, texts or prompts.")
     ] = None,
     data: Annotated[
         Path | None,
@@ -191,7 +201,7 @@ def predict(
     ] = None,
     as_json: Json = False,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write a .jsonl, .json, .csv or .txt file.")
+        Path | None, Option(metavar="FILE", help="Write a .jsonl, .json, .csv, .txt or .mid file.")
     ] = None,
     settings: Decoding = None,
 ) -> None:
@@ -201,8 +211,8 @@ def predict(
         output.check_new_file(out)
     loaded = netloupe.load(run)
     if not inputs and data is None:
-        if not loaded.job.task.is_running:
-            raise UserError("Give an image file or a text in quotes, or --from DATA.")
+        if loaded.job.task.name != "generate":
+            raise UserError("Give a file or a text in quotes, or --from DATA.")
         inputs = [""]
     given = loaded.job.kind.from_arguments(inputs or [])
     results = loaded.predict([*given, *(loaded.inputs_in(data) if data else [])], **checked)

@@ -44,14 +44,19 @@ def warn_on_stderr() -> None:
 
 def scores(run: Run, card: dict[str, Any], title: str) -> None:
     task, baseline = run.job.task, card["baseline"]
-    print(f"{title}\n{'':10}  model  baseline ({task.trivial})")
+    columns = {"model": card, "baseline": baseline}
+    columns |= {"seasonal": card["seasonal"]} if "seasonal" in card else {}
+    about = task.trivial + "; seasonal: repeating the last season" * ("seasonal" in card)
+    print(f"{title}\n{'':10} {' '.join(f'{name:>10}' for name in columns)}  (baseline: {about})")
     for name in baseline:
-        places = 2 if name in ("bleu", "chrf") else 4
-        print(f"{name:10} {card[name]:6.{places}f}  {baseline[name]:6.{places}f}")
-    for name in [name for name in card if name not in (*baseline, "n", "baseline")]:
-        print(f"{name:10} {card[name]}")
-    if task.merit(card) <= task.merit(baseline):
-        print("The model is no better than the baseline. Check the labels, or add data or time.")
+        form = (
+            ".2f" if name in ("bleu", "chrf") else ".4g" if name.endswith(("se", "ae")) else ".4f"
+        )
+        print(f"{name:10} {' '.join(f'{column[name]:10{form}}' for column in columns.values())}")
+    for name in [name for name in card if name not in (*baseline, *columns, "n")]:
+        print(f"{name:10} {card[name]:{'10.4f' * isinstance(card[name], float)}}")
+    if task.merit(card) <= max(map(task.merit, list(columns.values())[1:])):
+        print("The model is no better than a baseline. Check the data, or add data or time.")
 
 
 def validation_scores(run: Run) -> None:
@@ -75,7 +80,7 @@ def comparison(found: Comparison, as_json: bool) -> None:
         return
     width, noun = max(8, *(len(row["name"]) for row in rows)), found.runs[0].job.kind.noun
     print(f"Validation on {found.runs[0].scores['n']:,} {noun}")
-    speed = f"{noun}/s"
+    speed = f"{noun.split()[0]}/s"
     print(f"{'':{width}} {rows[0]['headline']:>8}  parameters {speed:>12}  epochs  seconds")
     line = "{score:8.4f} {parameters:11,} {speed:12,.0f} {epochs:7.1f} {seconds:8.1f}"
     for row in rows:
@@ -89,8 +94,8 @@ def comparison(found: Comparison, as_json: bool) -> None:
 
 
 def check_new_file(path: Path) -> None:
-    if path.suffix.lower() not in (".jsonl", ".json", ".csv", ".txt"):
-        raise UserError(f"{path} must end in .jsonl, .json, .csv or .txt.")
+    if path.suffix.lower() not in (".jsonl", ".json", ".csv", ".txt", ".mid", ".midi"):
+        raise UserError(f"{path} must end in .jsonl, .json, .csv, .txt or, for music, .mid.")
     if path.exists():
         raise UserError(f"{path} already exists. Choose another --out, or delete it first.")
 
@@ -107,8 +112,13 @@ def predictions(run: Run, results: list[dict[str, Any]], as_json: bool, out: Pat
         elif run.job.task.is_running:
             print("\t".join(map(printable, _carried_on(result, results).split("\t"))))
         else:
-            line = f"{_text(result['input'])}: {run.job.task.summary(result)}"
-            print(printable(line).replace("\n", " "))
+            shown = _text(result["input"]).replace("\n", " ")
+            summary = run.job.task.summary(result)
+            print(
+                printable(
+                    f"{shown}: {summary if 'lower' in result else summary.replace(chr(10), ' ')}"
+                )
+            )
 
 
 def _carried_on(result: dict[str, Any], results: list[dict[str, Any]]) -> str:
@@ -118,26 +128,54 @@ def _carried_on(result: dict[str, Any], results: list[dict[str, Any]]) -> str:
 
 
 def _text(value: Any) -> str:
-    return " ".join(value) if isinstance(value, list | tuple) else str(value)
+    return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def _write(run: Run, results: list[dict[str, Any]], out: Path) -> None:
     kind = out.suffix.lower()
     out.parent.mkdir(parents=True, exist_ok=True)
+    if kind in (".mid", ".midi"):
+        if not hasattr(run.job.kind, "to_midi") or len(results) != 1:
+            raise UserError("A .mid file takes one piece, from a run that was trained on music.")
+        out.write_bytes(run.job.kind.to_midi(results[0]))
+        return
     encoding = "utf-8-sig" if kind == ".csv" else "utf-8"  # Excel needs the mark
     with out.open("x", encoding=encoding, errors="backslashreplace", newline="") as file:
         if kind == ".json":
             json.dump(results, file)
         elif kind == ".jsonl":
             file.writelines(json.dumps(result) + "\n" for result in results)
+        elif kind == ".csv" and results and "lower" in results[0]:
+            cells = (
+                [_not_a_formula(c) if isinstance(c, str) else c for c in row]
+                for row in _forecasts(results)
+            )
+            csv.writer(file).writerows(cells)
         elif kind == ".txt":
             for result in results:
                 text = _text(result["prediction"])
-                print(_carried_on(result, results) if "seed" in result else text, file=file)
+                print(_carried_on(result, results) if run.job.task.is_running else text, file=file)
         else:
             rows = [(r["input"], r["prediction"], run.job.task.summary(r)) for r in results]
             cells = ([_not_a_formula(_text(cell)) for cell in row] for row in rows)
             csv.writer(file).writerows([["input", "prediction", "summary"], *cells])
+
+
+def _forecasts(results: list[dict[str, Any]]) -> list[list[Any]]:
+    """A header, and a row for each step, with the ends of the intervals in columns of their own."""
+    rows = [
+        row
+        | {
+            f"{name} {end}": result[end][step][name]
+            for name, value in row.items()
+            if isinstance(value, float)
+            for end in ("lower", "upper")
+        }
+        for result in results
+        for step, row in enumerate(result["prediction"])
+    ]
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    return [names, *([row.get(name, "") for name in names] for row in rows)]
 
 
 def _not_a_formula(text: str) -> str:

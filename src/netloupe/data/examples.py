@@ -54,16 +54,18 @@ class Stacked:
 
 
 class Ragged:
-    """Rows of whole numbers, of different lengths. A batch is the padded rows and their lengths.
+    """Rows of different lengths. A batch is the padded rows and their lengths.
 
-    Each step has the shape of `padding`.
+    Each step is like `padding`: an array, or else one or more whole numbers.
     """
 
-    def __init__(self, rows: Sequence[Sequence[Any]], padding: Any) -> None:
+    def __init__(self, rows: Sequence[Any], padding: Any) -> None:
         self.lengths = torch.tensor([len(row) for row in rows], dtype=torch.long)
         self.starts = self.lengths.cumsum(0) - self.lengths
-        steps = np.array(list(chain.from_iterable(rows)), np.int64).reshape(-1, *np.shape(padding))
-        self.flat = torch.from_numpy(np.concatenate([steps, [padding]]))
+        if not isinstance(padding, np.ndarray):
+            steps = np.array(list(chain.from_iterable(rows)), np.int64)
+            rows = [steps.reshape(-1, *np.shape(padding))]
+        self.flat = torch.from_numpy(np.concatenate([*rows, [padding]]))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -102,6 +104,10 @@ class Augmentation:
         """A training batch, changed at random."""
         return inputs
 
+    def follow(self, targets: Batch) -> Batch:
+        """The targets of the batch that was last changed."""
+        return targets
+
     def review(self, answers: Callable[[Batch], Tensor], inputs: Rows, targets: Rows) -> str | None:
         """Adapt to a partly trained model's `answers` on validation rows. Returns any news."""
         return None
@@ -120,6 +126,16 @@ class Kind(Protocol):
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Self:
         """Decide how to decode, from a quick look at the raw inputs."""
         return cls()
+
+    def select(self, found: list[Example]) -> list[Example]:
+        """The examples in what a reader found."""
+        return found
+
+    def split(
+        self, examples: Sequence[Example], share: float
+    ) -> tuple[list[int], list[int]] | None:
+        """Those to train on and those to validate on, unless they can be drawn at random."""
+        return None
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
         """The raw inputs in a file or folder, which need have no targets."""

@@ -37,6 +37,8 @@ def pretrained_side(name: str, own: float, count: int, given: Mapping[str, Any])
 def defaults(count: int, given: Mapping[str, Any]) -> dict[str, Any]:
     """For `count` training pictures."""
     model = given.get("model", "cnn")
+    if {"mask", "warp", "transpose"} & set(given.get("augment", "").split(",")):
+        raise UserError("For images, augment takes auto, none, crop, flip, scale and rotate.")
     chosen: dict[str, Any] = {
         "model": model,
         "precision": "float32" if model == "feedforward" else "auto",

@@ -17,12 +17,10 @@ import torch
 from PIL import ExifTags, Image
 from torch import nn
 
-from netloupe.data import image_networks, tables
+from netloupe.data import image_networks
 from netloupe.data.augment import ImageAugmentation
 from netloupe.data.examples import Example, Kind, Rows, Stacked
-from netloupe.data.files import walk
-from netloupe.data.folders import suffix
-from netloupe.data.labelled import find_texts
+from netloupe.data.labelled import find_files
 from netloupe.data.pictures import SUFFIXES, Pixels, data_url, is_deep, opened, upright, white_of
 from netloupe.errors import UserError
 from netloupe.nn.classics import CLASSICS, LENET_SIDE
@@ -86,12 +84,7 @@ class Images(Kind):
         return cls(channels, *size, white, mean, deviation, interpolation, side)
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[str]:
-        if data.is_file() and suffix(data.name) in tables.SUFFIXES:
-            return [tables.locate(data, cell) for cell in find_texts(data, columns[0])]
-        paths = [p for p in walk(data) if suffix(p) in SUFFIXES] if data.is_dir() else [str(data)]
-        if not paths:
-            raise UserError(f"{data} has no images in or below it.")
-        return paths
+        return find_files(data, SUFFIXES, self.noun, columns[0])
 
     def decode(self, input: Any) -> Pixels:
         size = self.width, self.height

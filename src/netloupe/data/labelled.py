@@ -1,4 +1,4 @@
-"""Texts or pictures with one label each: a table, or class folders."""
+"""Texts or files with one label each: a table, or class folders."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import re
 import statistics
 import unicodedata
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
-from netloupe.data import pictures, tables
+from netloupe.data import tables
 from netloupe.data.examples import Example
 from netloupe.data.files import entries, read_lines, walk
 from netloupe.data.folders import read_class_folders, suffix
@@ -110,12 +111,26 @@ def input_cells(data: Path, input: str | None, *others: str | None) -> list[str]
     return [] if table is None else table.column(input_column(table, input))
 
 
-def read_pictures(data: Path, input: str | None, target: str | None) -> list[Example]:
+def read_files(
+    suffixes: Collection[str], noun: str, data: Path, input: str | None, target: str | None
+) -> list[Example]:
     """Class folders, or a table of paths."""
     if _table(data, input, target) is None:
-        return read_class_folders(data, pictures.SUFFIXES, "images")
+        return read_class_folders(data, suffixes, noun)
     found = read_labelled(data, input, target)
     return [example._replace(input=tables.locate(data, example.input)) for example in found]
+
+
+def find_files(data: Path, suffixes: Collection[str], noun: str, input: str | None) -> list[str]:
+    """To predict for: one file, those in a folder, or those that a table lists."""
+    if data.is_file() and suffix(data.name) in tables.SUFFIXES:
+        return [tables.locate(data, cell) for cell in find_texts(data, input)]
+    paths = (
+        [path for path in walk(data) if suffix(path) in suffixes] if data.is_dir() else [str(data)]
+    )
+    if not paths:
+        raise UserError(f"{data} has no {noun} in or below it.")
+    return paths
 
 
 def _one_spelling(labels: list[str]) -> list[str]:

@@ -21,7 +21,9 @@ SOURCES = "source", "src", "input", "context", "passage", "story", "image", "pat
 TARGETS = "target", "tgt", "trg", "output", "translation", "answer", "caption", "summary"
 QUESTIONS = "question", "query"
 _LANGUAGES = "english", "german", "french", "spanish", "chinese", "japanese"
-_PATH = re.compile(r"(?i).+\.(png|jpe?g|webp|gif|bmp|tiff?)")
+TRANSCRIPTS = "text", "transcript", "transcription", "sentence", "label"
+SPEAKERS = "speaker", "speaker_id", "client_id", "writer"
+_PATH = re.compile(r"(?i).+\.(wav|flac|mp3|og[ga]|opus|aiff?|png|jpe?g|webp|gif|bmp|tiff?)")
 _STORY_LINE = re.compile(r"(\d+) ([^\t]*)(?:\t([^\t]*)(?:\t[\d ]*)?)?")
 
 
@@ -102,7 +104,9 @@ def table_in(data: Path, *columns: str | None) -> Table | None:
         return None
     if data.suffix.lower() not in {*tables.SUFFIXES, ".gz", ""}:
         raise UserError(f"{data} is not a table. Name two aligned files as {data},OTHER.")
-    return read_table(data, [*filter(None, columns), *SOURCES, *TARGETS, *QUESTIONS, *_LANGUAGES])
+    return read_table(
+        data, [*filter(None, columns), *SOURCES, *TARGETS, *QUESTIONS, *_LANGUAGES, "transcript"]
+    )
 
 
 def _named(table: Table, names: Sequence[str], taken: Sequence[int] = ()) -> list[int]:
@@ -111,10 +115,14 @@ def _named(table: Table, names: Sequence[str], taken: Sequence[int] = ()) -> lis
     return [i for i, name in enumerate(found) if name in names and i not in taken]
 
 
+def _paths(table: Table, free: list[int]) -> list[int]:
+    return [i for i in free if _PATH.fullmatch(max(table.column(i)[:20], key=len))]
+
+
 def _inferred_inputs(table: Table, free: list[int]) -> list[int]:
     """By their names, unless a longer text beside them leaves a doubt. A question has a passage."""
     sizes = {i: sum(map(len, table.column(i))) for i in free}
-    if paths := [i for i in free if _PATH.fullmatch(max(table.column(i)[:20], key=len))]:
+    if paths := _paths(table, free):
         return paths
     sources, asks = ([i for i in _named(table, n) if i in free] for n in (SOURCES, QUESTIONS))
     longer = [i for i in free if sizes[i] > max((sizes[j] for j in sources + asks), default=0)]
@@ -135,8 +143,10 @@ def _columns(table: Table, input: str | None, target: str | None, *asks: str | N
     free = [i for i in range(table.width) if i not in inputs + answers]
     free = [i for i in free if table.width == 2 or not table.is_index(i)]
     if not inputs and not answers and len(free) == 2:
-        inputs = _named(table, SOURCES + QUESTIONS)[:1] or free[:1]
+        inputs = (_paths(table, free) or _named(table, SOURCES + QUESTIONS) or free)[:1]
     inputs = inputs or (free if len(free) == 1 else _inferred_inputs(table, free))
+    if not answers and inputs and _PATH.fullmatch(table.rows[-1].cells[inputs[0]]):
+        answers = _named(table, TRANSCRIPTS, inputs)
     answers = answers or [i for i in free if i not in inputs]
     if not inputs or len(inputs) > 1 + bool(asks or _named(table, QUESTIONS)) or len(answers) != 1:
         raise UserError(
@@ -205,6 +215,16 @@ def read_paired(data: Path, *columns: str | None) -> list[Example]:
 def read_captions(data: Path, *columns: str | None) -> list[Example]:
     """The sources are files, named relative to the table."""
     return [e._replace(input=tables.locate(data, e.input)) for e in read_paired(data, *columns)]
+
+
+def read_transcripts(data: Path, *columns: str | None) -> list[Example]:
+    """Each one's group is its speaker: by a column so named, or else by its folder."""
+    if (table := table_in(data, *columns)) is None:
+        raise UserError(f"{data} is not a table. Give one of sound files and their texts.")
+    examples = read_captions(data, *columns)
+    named = [i for i in range(table.width) if table.name(i).casefold() in SPEAKERS]
+    groups = table.column(named[0]) if named else [str(Path(e.input).parent) for e in examples]
+    return [example._replace(group=g) for example, g in zip(examples, groups, strict=True)]
 
 
 def find_sources(data: Path, asked: bool, *columns: str | None) -> list[Any]:

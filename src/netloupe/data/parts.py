@@ -6,13 +6,13 @@ import os
 import random
 import re
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
 
 from netloupe.data.files import entries, halves
 from netloupe.errors import UserError, listing
 
-_PARTS = {
+PARTS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["valid", "val", "dev", "validation", "testa"], "valid"),
     **dict.fromkeys(["test", "testing", "testb"], "test"),
@@ -36,9 +36,9 @@ def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
         stem, suffix = os.path.splitext(name := entry.name.lower())
         if suffix in suffixes and not entry.is_dir():
             name = stem
-        elif not (entry.is_dir() or (suffixes and suffix[1:] in ("", *_PARTS))):
+        elif not (entry.is_dir() or (suffixes and suffix[1:] in ("", *PARTS))):
             continue
-        for word, part in _PARTS.items():
+        for word, part in PARTS.items():
             for found in re.finditer(word, name):
                 family = f"{name[: found.start()]}*{name[found.end() :]}"
                 families[family][part].append(Path(entry.path))
@@ -72,9 +72,8 @@ def _is_data_set(path: Path) -> bool:
     return True
 
 
-def choose_part(data: Path, suffixes: Collection[str], *wanted: str) -> Path:
+def choose_part(data: Path, parts: Mapping[str, Path], *wanted: str) -> Path:
     """The first of the wanted parts that `data` has, or `data` itself if it has no parts."""
-    parts = find_parts(data, suffixes)
     for part in wanted:
         if part in parts:
             return parts[part]
@@ -101,8 +100,13 @@ def hold_out(
     for i, (content, group) in enumerate(zip(contents, groups, strict=True)):
         members[content if group is None else group].append(i)
     by_stratum: dict[Hashable, list[list[int]]] = defaultdict(list)
+    is_mixed = any(
+        groups[own[0]] is not None and strata[i] != strata[own[0]]
+        for own in members.values()
+        for i in own
+    )
     for indices in members.values():
-        by_stratum[strata[indices[0]]].append(indices)
+        by_stratum[None if is_mixed else strata[indices[0]]].append(indices)
     held: set[int] = set()
     shuffle = random.Random(seed).shuffle
     for candidates in by_stratum.values():
@@ -114,10 +118,3 @@ def hold_out(
                 taken += len(indices)
     trained_on = {content for i, content in enumerate(contents) if i not in held}
     return sorted(i for i in held if contents[i] not in trained_on)
-
-
-def hold_out_end(contents: Sequence[Hashable], share: float) -> list[int]:
-    """The end of running text, without what is repeated from before it."""
-    start = len(contents) - max(1, round(share * len(contents)))
-    trained_on = set(contents[:start])
-    return [i for i in range(max(1, start), len(contents)) if contents[i] not in trained_on]

@@ -15,6 +15,7 @@ from netloupe.data.examples import Example, Kind, Ragged, Rows
 from netloupe.data.files import read_text, walk
 from netloupe.data.folders import suffix
 from netloupe.data.labelled import FILES, find_texts, input_column, text_table
+from netloupe.data.parts import FEWEST_GROUPS
 from netloupe.data.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Settings
@@ -112,6 +113,17 @@ class Prose(Kind):
     @cached_property
     def subwords(self) -> Subwords:
         return Subwords(self.vocabulary)
+
+    def split(
+        self, examples: Sequence[Example], share: float
+    ) -> tuple[list[int], list[int]] | None:
+        """Its end is held out, without what repeats the rest, unless it has many documents."""
+        if len({example.group for example in examples}) * share >= FEWEST_GROUPS:
+            return None
+        start = max(1, len(examples) - max(1, round(share * len(examples))))
+        known = {example.input for example in examples[:start]}
+        held = [i for i in range(start, len(examples)) if examples[i].input not in known]
+        return list(range(start)), held
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
         return list(find_texts(data, columns[0]))

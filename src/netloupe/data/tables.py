@@ -18,6 +18,8 @@ from netloupe.errors import UserError, listing, log
 SPREADSHEETS, RECORDS = {".xlsx", ".xls", ".ods"}, {".jsonl", ".ndjson", ".json"}
 SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".parquet", *SPREADSHEETS, *RECORDS}
 SNIFFED = 20_000  # characters
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."}
+NUMBER = re.compile(r"[-+$€£]?[\d.,]*\d([eE][-+]?\d+)?%?")
 _NAME = re.compile(r"[^\W\d_][\w-]{0,19}")
 _PREFIXED = re.compile(r"(?:(-?\d{1,3})|__label__(\S+))(?: (?!__label__)(.*))?")
 
@@ -90,7 +92,9 @@ class Table(NamedTuple):
 def locate(data: Path, cell: str) -> str:
     """A file that a table, or the one in a folder, names: perhaps as Windows writes paths."""
     folder = data if data.is_dir() else data.parent
-    return str(folder / (cell.replace("\\", "/") or "(no path given)"))
+    path = folder / (cell.replace("\\", "/") or "(no path given)")
+    in_clips = folder / "clips" / cell  # where Common Voice keeps them
+    return str(in_clips if cell and not path.exists() and in_clips.exists() else path)
 
 
 def is_category(values: list[str]) -> bool:
@@ -104,24 +108,39 @@ def read_table(path: Path, headings: Iterable[str] = ()) -> Table:
     """A first row that holds one of `headings` is a header. Otherwise the rows below it decide."""
     suffix, names = path.suffix.lower(), None
     if suffix in (".parquet", *RECORDS):
-        nested = _parquet(path) if suffix == ".parquet" else _json(path)
-        records = [(line, dict(_flat(record))) for line, record in nested]
-        names = list(dict.fromkeys(key for _, record in records for key in record))
-        rows = [Row(line, [_text(record.get(key)) for key in names]) for line, record in records]
-        names = [name.strip() for name in names]
-    else:
-        found = _spreadsheet(path) if suffix in SPREADSHEETS else _delimited(path)
-        wanted = {heading.strip().casefold() for heading in headings if not heading.isdecimal()}
-        rows = _body(path, [row for row in found if any(row.cells)], wanted)
-        if rows and (_has_header(rows, wanted) or _looks_like_header(path, rows)):
-            names, rows = rows[0].cells, rows[1:]
-    if not rows or not rows[0].cells:
-        raise UserError(f"{path} has no rows.")
-    return Table(path, names, rows)
+        return from_records(path, _parquet(path) if suffix == ".parquet" else _json(path))
+    found = _spreadsheet(path) if suffix in SPREADSHEETS else _delimited(path)
+    wanted = {heading.strip().casefold() for heading in headings if not heading.isdecimal()}
+    rows = _body(path, [row for row in found if any(row.cells)], wanted)
+    if rows and (_has_header(rows, wanted) or _looks_like_header(path, rows)):
+        names, rows = rows[0].cells, rows[1:]
+    return _filled(Table(path, names, rows))
+
+
+def from_records(path: Path, numbered: Iterable[tuple[int, dict[str, Any]]]) -> Table:
+    records = [(line, dict(_flat(record))) for line, record in numbered]
+    names = list(dict.fromkeys(key for _, record in records for key in record))
+    rows = [Row(line, [_text(record.get(key)) for key in names]) for line, record in records]
+    return _filled(Table(path, [str(name).strip() for name in names], rows))
+
+
+def _filled(table: Table) -> Table:
+    if not table.rows or not table.rows[0].cells:
+        raise UserError(f"{table.path} has no rows.")
+    return table
 
 
 def _has_header(rows: list[Row], headings: set[str]) -> bool:
     first, columns = rows[0].cells, zip(*(row.cells for row in rows[1:]), strict=True)
+    for top, *below in zip(*(row.cells for row in rows[:200]), strict=True):
+        numbers = [cell for cell in below if NUMBER.fullmatch(cell)]
+        is_name = any(map(str.isalpha, top)) and not NUMBER.fullmatch(top)
+        if (
+            is_name
+            and top.lower() not in MISSING
+            and 10 * len(numbers) > 9 * max(1, sum(map(bool, below)))
+        ):
+            return True
     if any(len(cell) > 60 for cell in first):
         return False
     categories = [(top, c) for top, c in zip(first, columns, strict=False) if is_category(list(c))]
@@ -176,7 +195,10 @@ def prefixed(lines: list[str]) -> list[Row] | None:
         n: _PREFIXED.fullmatch(line.strip()) for n, line in enumerate(lines, 1) if line.strip()
     }
     rows = [Row(n, [m[1] or m[2], (m[3] or "").strip()]) for n, m in matches.items() if m]
-    is_labelled = len(rows) == len(matches) and is_category([row.cells[0] for row in rows])
+    has_words = any(any(map(str.isalpha, row.cells[1])) for row in rows)
+    is_labelled = (
+        has_words and len(rows) == len(matches) and is_category([row.cells[0] for row in rows])
+    )
     return rows if is_labelled else None
 
 

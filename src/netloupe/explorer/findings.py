@@ -74,7 +74,7 @@ def _affordable(subject: Subject, most: int) -> int:
 
 
 def _dead_filters(subject: Subject) -> Iterator[Finding]:
-    if subject.kind == "text" or subject.recurrent_names:
+    if subject.kind not in ("image", None) or subject.recurrent_names:
         return
     picks = spread(len(subject.examples), _affordable(subject, 256))
     own = subject.specimen({}).inputs

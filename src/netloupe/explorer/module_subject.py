@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from netloupe.data.examples import Example
 from netloupe.data.files import walk
 from netloupe.data.folders import read_class_folders, suffix
-from netloupe.data.parts import choose_part
+from netloupe.data.parts import choose_part, find_parts
 from netloupe.data.pictures import SUFFIXES, Pixels, data_url
 from netloupe.errors import UserError, log
 from netloupe.explorer import preprocessing
@@ -123,7 +123,7 @@ class ModuleSubject(Subject):
     def examples(self) -> list[Example]:
         if self._data is None:
             return []
-        part = choose_part(self._data, (), "valid", "test")
+        part = choose_part(self._data, find_parts(self._data), "valid", "test")
         loose = [path for path in walk(part) if suffix(path) in SUFFIXES] if part.is_dir() else []
         if loose and all(Path(path).parent == part for path in loose):
             found = [Example(path, None, path) for path in loose]

@@ -82,7 +82,7 @@ class RunSubject(Subject):
         origin = self.run.origin
         try:
             part = self.job.pair.part(origin.data, "train")
-            found = self.job.pair.read(part, *origin.columns) if self.has_own_data else []
+            found = self.job.read(part, origin.columns) if self.has_own_data else []
         except (UserError, OSError):
             return []
         held = set(origin.held_out if resolved(part) == origin.part else ())
@@ -117,7 +117,7 @@ class RunSubject(Subject):
         return self._decoded(self._read(), self.part)
 
     def _read(self) -> list[Example]:
-        return self.job.pair.read(self.part, *self.run.origin.columns)
+        return self.job.read(self.part, self.run.origin.columns)
 
     def _decoded(self, found: list[Example], part: Path) -> list[Example]:
         examples, part = [], halves(part)[0]

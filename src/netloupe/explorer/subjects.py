@@ -93,7 +93,7 @@ class Subject:
 
     name: str
     model: nn.Module
-    kind: str | None = None  # "image" or "text", if it takes inputs from the page
+    kind: str | None = None  # of data, such as "image" or "text", if that is known
     classes: Sequence[str] | None = None
     against: Subject | None = None  # a second model to compare with
     beside: Any = None  # a second value to compare with
@@ -223,7 +223,7 @@ class Subject:
             return self.decode(str(params["text"])), {}
         if "upload" in params:
             if str(params["upload"]) not in self._uploads:
-                raise UserError("That picture is no longer here. Choose it again.")
+                raise UserError("That file is no longer here. Choose it again.")
             return self._uploads[str(params["upload"])], {}
         if "example" not in params:
             return self.opening()
@@ -231,9 +231,9 @@ class Subject:
         return value, {"example": params["example"], "truth": truth, "source": source}
 
     def upload(self, content: object) -> str:
-        """Keeps a picture that is given in base64, and returns its name."""
-        if self.kind != "image":
-            raise UserError("This model takes no pictures from the page.")
+        """Keeps a file that is given in base64, and returns its name."""
+        if self.kind not in ("image", "audio"):
+            raise UserError("This model takes no pictures or sounds from the page.")
         try:
             file = base64.b64decode(str(content), validate=True)
         except (binascii.Error, ValueError):

@@ -14,6 +14,7 @@ from netloupe.data.examples import Example, Ragged
 from netloupe.data.prose import Prose, Stretch
 from netloupe.data.subwords import END, END_MARK
 from netloupe.explorer.run_subject import RunSubject
+from netloupe.explorer.signal_subjects import ForecastSubject, MusicSubject, SignalSubject
 from netloupe.explorer.subjects import Specimen
 from netloupe.tasks.task import Trial
 from netloupe.tasks.translate import Translate
@@ -96,6 +97,8 @@ def _excerpt(stretch: Stretch) -> Stretch:
 
 
 def run_subject(run: Saved, *arguments: Any, **options: Any) -> RunSubject:
-    kinds = {"translate": TranslatorSubject, "generate": WriterSubject}
-    subject: RunSubject = kinds.get(run.job.task.name, RunSubject)(run, *arguments, **options)
-    return subject
+    by_task = {"translate": TranslatorSubject, "generate": WriterSubject}
+    by_kind = dict.fromkeys(("audio", "strokes", "sensors"), SignalSubject)
+    by_kind |= {"series": ForecastSubject, "music": MusicSubject}
+    made = by_kind.get(run.job.kind.name) or by_task.get(run.job.task.name, RunSubject)
+    return made(run, *arguments, **options)

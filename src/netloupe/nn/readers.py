@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from netloupe.nn.front_end import real_steps
 from netloupe.nn.recurrent import Recurrent
 
 KERNEL = 3
@@ -15,7 +16,7 @@ def pooled(states: Tensor, lengths: Tensor) -> Tensor:
 
     The last state alone would have to carry the first words' gradient all the way.
     """
-    real = (torch.arange(states.shape[1], device=states.device) < lengths[:, None])[..., None]
+    real = real_steps(states.shape[1], lengths)
     peaks = states.masked_fill(~real, -torch.inf).max(1).values.where(real.any(1), 0)
     return torch.cat([peaks, (states * real).sum(1) / lengths[:, None].clamp(min=1)], 1)
 
@@ -40,9 +41,11 @@ class ConvolutionalReader(nn.Module):
             for i in range(layers)
         )
 
-    def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
-        real = torch.arange(vectors.shape[1], device=vectors.device) < lengths[:, None, None]
-        maps = vectors.mT
+    def maps(self, vectors: Tensor, real: Tensor | float = 1) -> Tensor:
+        """(batch, time, filters)"""
         for convolution in self.convolutions:
-            maps = self.relu(convolution(maps * real))
-        return pooled(maps.mT, lengths)
+            vectors = self.relu(convolution((vectors * real).mT)).mT
+        return vectors
+
+    def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        return pooled(self.maps(vectors, real_steps(vectors.shape[1], lengths)), lengths)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from netloupe.data.examples import Classifiable, Example, Kind, Rows, Stacked
+from netloupe.data.signals import Signal
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.nn.dropout import Dropout
@@ -22,14 +23,17 @@ from netloupe.tasks.task import Prediction, Task, Trial, recurrent_layer
 
 
 class SequenceClassifier(nn.Module):
-    """Numbers and lengths in, (batch, classes) scores out."""
+    """Word numbers or frames, and lengths, in. (batch, classes) scores out."""
 
-    def __init__(
-        self, kind: Classifiable, classes: int, settings: Settings, cell: Cell | None
-    ) -> None:
+    def __init__(self, kind: Any, classes: int, settings: Settings, cell: Cell | None) -> None:
         super().__init__()
-        layers, width = kind.encoder(settings)
-        self.words = layers["words"]
+        self.words: nn.Module | None = None
+        self.front_end: nn.Module | None = None
+        if isinstance(kind, Signal):
+            self.front_end, width = kind.steps(settings), settings.size
+        else:
+            layers, width = kind.encoder(settings)
+            self.words = layers["words"]
         self.dropout = nn.Identity() if settings.one_hot else Dropout(settings.dropout)
         self.reader = (
             ConvolutionalReader(width, settings.size, settings.layers)
@@ -39,9 +43,12 @@ class SequenceClassifier(nn.Module):
         self.dropout_out = Dropout(settings.dropout)
         self.dense = nn.Linear(self.reader.width, classes)
 
-    def forward(self, numbers: Tensor, lengths: Tensor) -> Tensor:
-        features = self.reader(self.dropout(self.words(numbers, lengths)), lengths)
-        scores: Tensor = self.dense(self.dropout_out(features))
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        if self.words is not None:
+            x = self.words(x, lengths)
+        if self.front_end is not None:
+            x, lengths = self.front_end(x, lengths)
+        scores: Tensor = self.dense(self.dropout_out(self.reader(self.dropout(x), lengths)))
         return scores
 
 
@@ -81,7 +88,7 @@ class Classify(Task):
 
     def network(self, kind: Classifiable, settings: Settings, cell: Cell | None) -> nn.Module:
         """Its output is (batch, classes) scores, whose softmax is the probabilities."""
-        if kind.name == "text":
+        if kind.name != "image":
             return SequenceClassifier(kind, len(self.labels), settings, cell)
         layers, width = kind.encoder(settings)
         layers["flatten"], layers["dropout"] = nn.Flatten(), Dropout(settings.dropout)

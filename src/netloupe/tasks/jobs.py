@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import secrets
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,21 +14,41 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from netloupe.data import images, labelled, paired, pictures, prose, tables, terms
+from netloupe.data import (
+    ink,
+    labelled,
+    midi,
+    music,
+    paired,
+    pictures,
+    prose,
+    records,
+    tables,
+    terms,
+)
+from netloupe.data.audio import Audio
 from netloupe.data.examples import Batch, Example, Kind, Rows, by_length, longest
 from netloupe.data.files import walk
 from netloupe.data.folders import suffix
+from netloupe.data.images import Images
+from netloupe.data.music import Music
 from netloupe.data.parts import choose_part, find_parts
 from netloupe.data.passages import Passages
+from netloupe.data.sensors import Sensors, holds_series
+from netloupe.data.series import Series
 from netloupe.data.sources import Sources
+from netloupe.data.strokes import Characters, Strokes
 from netloupe.data.text import Text
 from netloupe.errors import UserError, listing
 from netloupe.nn import Cell
 from netloupe.settings import Settings, parse
 from netloupe.tasks.classify import Classify
+from netloupe.tasks.compose import Compose
+from netloupe.tasks.forecast import Forecast
 from netloupe.tasks.generate import Generate
 from netloupe.tasks.tag import Tag
 from netloupe.tasks.task import Prediction, Task, Trial, run
+from netloupe.tasks.transcribe import Transcribe
 from netloupe.tasks.translate import Translate
 
 MOST_ROWS = 128  # in one batch of predictions
@@ -43,22 +65,38 @@ class Pair(NamedTuple):
     suffixes: Collection[str] = ()  # of the files that can be a whole part
     columns: Callable[..., Columns] | None = None
     """Settles, on the training part, the columns that were not named."""
+    media: Collection[str] = ()  # the suffixes of its inputs' files
+    most_inputs: int = 1  # columns
 
     def parts(self, data: Path) -> dict[str, Path]:
-        return find_parts(data, self.suffixes)
+        return music.parts(data) if self.kind is Music else find_parts(data, self.suffixes)
 
     def part(self, data: Path, *wanted: str) -> Path:
-        return choose_part(data, self.suffixes, *wanted)
+        return choose_part(data, self.parts(data), *wanted)
 
 
-_LISTS = tables.SUFFIXES - labelled.FILES  # of paths
+def _classifying(kind: Any, media: Collection[str]) -> Pair:
+    read, lists = partial(labelled.read_files, media, kind.noun), tables.SUFFIXES - labelled.FILES
+    return Pair(Classify, kind, read, lists, labelled.settle_columns, media)
+
+
+_UNREAD = {".m4a", ".aac", ".wma", ".mp4", ".mov", ".avi", ".webm", ".heic", ".npy", ".pdf"}
+_TABLES, _PAIRED = tables.SUFFIXES, paired.settle_columns
+# A task's first pair takes whatever data suits no other.
 PAIRS = [
-    Pair(Classify, images.Images, labelled.read_pictures, _LISTS, labelled.settle_columns),
-    Pair(Classify, Passages, labelled.read_labelled, tables.SUFFIXES, labelled.settle_columns),
+    Pair(Classify, Passages, labelled.read_labelled, _TABLES, labelled.settle_columns),
+    _classifying(Images, pictures.SUFFIXES),
+    _classifying(Audio, Audio.suffixes),
+    _classifying(Sensors, _TABLES)._replace(media=()),
+    Pair(Classify, Characters, ink.read_characters, ink.SUFFIXES, None, ink.SUFFIXES),
     Pair(Tag, Text, terms.read_terms, terms.SUFFIXES, terms.settle_columns),
-    Pair(Translate, Sources, paired.read_paired, tables.SUFFIXES, paired.settle_columns),
-    Pair(Translate, images.Images, paired.read_captions, tables.SUFFIXES, paired.settle_columns),
+    Pair(Transcribe, Audio, paired.read_transcripts, _TABLES, _PAIRED, Audio.suffixes),
+    Pair(Transcribe, Strokes, ink.read_words, ink.SUFFIXES, None, ink.SUFFIXES),
+    Pair(Translate, Sources, paired.read_paired, _TABLES, _PAIRED, most_inputs=2),
+    Pair(Translate, Images, paired.read_captions, _TABLES, _PAIRED, pictures.SUFFIXES),
     Pair(Generate, prose.Prose, prose.read_prose, prose.SUFFIXES, prose.settle_columns),
+    Pair(Compose, Music, music.read_music, media=midi.SUFFIXES),
+    Pair(Forecast, Series, records.read_records, _TABLES, records.settle_columns, (), 10_000),
 ]
 
 
@@ -73,21 +111,32 @@ def find_pair(task: str, kind: str | None = None) -> Pair:
 
 
 def pair_for(task: str, data: Path, columns: Columns = (None, None)) -> Pair:
-    """Only files' names decide what kind of data there is: those in a folder, or in a table."""
+    """Files' names decide what kind of data there is: those in a folder, or in a table."""
+    usual, pairs = find_pair(task), [pair for pair in PAIRS if pair.task.name == task]
 
-    def pictured(names: Sequence[str]) -> float:
-        names = list(filter(None, names))
-        return sum(suffix(name) in pictures.SUFFIXES for name in names) / max(1, len(names))
+    def by_names(names: Sequence[str], least: float) -> Pair | None:
+        endings = Counter(map(suffix, filter(None, names)))
+        counts = [sum(endings[ending] for ending in pair.media) for pair in pairs]
+        is_enough = max(counts) >= max(1, least * endings.total())
+        return pairs[counts.index(max(counts))] if is_enough else None
 
-    if task not in ("classify", "translate") or not data.exists():
-        return find_pair(task)
-    texts, pictures_too = find_pair(task, "text"), find_pair(task, "image")
-    if task == "classify" and data.is_dir():
-        names = list(islice(walk(data), 1000))
-        if not names or pictured(names) >= 0.25:
-            return pictures_too
+    if len(pairs) == 1 or not data.exists():
+        return usual
+    names = list(islice(walk(data), 1000)) if data.is_dir() else [str(data)]
+    if task != "translate" and (pair := by_names(names, 0.25)):
+        return pair
+    part = usual.part(data, "train")
+    if task == "transcribe" and part.is_dir() and not any(suffix(n) in _TABLES for n in names):
+        raise UserError(f"{data} has no table of sound files and their texts, and no pen strokes.")
+    if task == "generate":
+        return find_pair(task, Music.name) if music.holds_rolls(part) else usual
+    if task == "classify" and holds_series(part):
+        return find_pair(task, Sensors.name)
     cells = labelled.input_cells if task == "classify" else paired.input_cells
-    return pictures_too if pictured(cells(texts.part(data, "train"), *columns)) > 0.9 else texts
+    names = cells(part, *columns)
+    if names and all(suffix(name) in _UNREAD for name in filter(None, names[:100])) and names[0]:
+        raise UserError(f"{part} lists files such as {names[0]}, which {task} cannot read.")
+    return by_names(names, 0.9) or usual
 
 
 @dataclass(frozen=True)
@@ -117,6 +166,9 @@ class Job:
             return f"{self.cell.name} network"
         names = {"cnn": "convolutional network", "feedforward": "feedforward network"}
         return names.get(self.settings.model, self.settings.model)
+
+    def read(self, part: Path, columns: Columns) -> list[Example]:
+        return self.kind.select(self.pair.read(part, *columns))
 
     def with_decoding(self, given: Mapping[str, Any]) -> Job:
         """With other settings for its predictions. Sampling has a new seed unless one is given."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
 
@@ -14,6 +14,7 @@ from netloupe.data.examples import Batch, Example, Rows
 from netloupe.nn import Cell, Recurrent, cells
 from netloupe.nn.losses import cross_entropy
 from netloupe.nn.replica import favour_keeping
+from netloupe.nn.translator import Encoder
 from netloupe.settings import Settings
 
 Prediction = dict[str, Any]
@@ -60,6 +61,7 @@ class Task(Protocol):
 
     name: ClassVar[str]
     decoding: ClassVar[tuple[str, ...]] = ()  # the settings that a trained run can still change
+    has_labels: ClassVar[bool] = True  # which label smoothing applies to
     is_running: ClassVar[bool] = False  # whether each example carries on from the one before
 
     @property
@@ -114,6 +116,10 @@ class Task(Protocol):
         """What is scored."""
         return self.predict(trial)
 
+    def calibrate(self, model: nn.Module, trials: Iterable[Trial]) -> bool:
+        """Adjust the trained model on the validation part. Whether that changed anything."""
+        return False
+
     def guess(self, kind: Any, example: Example) -> Any:
         """The baseline's attempt."""
 
@@ -162,3 +168,11 @@ def recurrent_layer(cell: Cell, inputs: int, settings: Settings, **sizes: int) -
     )
     favour_keeping(layer, settings.forget_bias)
     return layer
+
+
+def encoder_of(steps: Any, cell: Cell, settings: Settings) -> Encoder:
+    """Recurrent layers as wide as a kind's `steps`, over both directions together."""
+    size = max(1, steps.width // 2) if settings.direction == "both" else steps.width
+    own = replace(settings, size=size, layers=1)
+    layers = [recurrent_layer(cell, steps.width, own) for _ in range(settings.layers)]
+    return Encoder(steps, layers, settings.dropout)

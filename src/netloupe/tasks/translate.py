@@ -20,10 +20,18 @@ from netloupe.data.subwords import END, Subwords
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.nn.beam import Branch, Hypothesis, beam_search
-from netloupe.nn.translator import Encoder, Translator
+from netloupe.nn.translator import Translator
 from netloupe.settings import Settings
 from netloupe.tasks import overlap
-from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, recurrent_layer, starting_bias
+from netloupe.tasks.task import (
+    IGNORED,
+    Prediction,
+    Task,
+    Trial,
+    encoder_of,
+    recurrent_layer,
+    starting_bias,
+)
 
 RECURRING = 5  # times, for the commonest target to be stored: a run copies no one example
 
@@ -112,15 +120,9 @@ class Translate(Task):
         assert cell is not None
         steps: Any = kind.steps(settings)
         writing = replace(settings, size=steps.width, layers=1, direction="forward")
-        size = max(1, steps.width // 2) if settings.direction == "both" else steps.width
-        reading = replace(writing, size=size, direction=settings.direction)
-        encoder, decoder = (
-            [recurrent_layer(cell, steps.width, own) for _ in range(settings.layers)]
-            for own in (reading, writing)
-        )
         model = Translator(
-            Encoder(steps, encoder, settings.dropout),
-            decoder,
+            encoder_of(steps, cell, settings),
+            [recurrent_layer(cell, steps.width, writing) for _ in range(settings.layers)],
             len(self.counts),
             settings.dropout,
             settings.attention,

@@ -84,7 +84,8 @@ class Loop:
                 raise UserError(f"{problem} {cure}")
             log.warning(f"{problem} Keeping the best weights before that. {cure}")
         self.job.model.load_state_dict(self.best[1])
-        return self.best[0]
+        is_changed = self.job.task.calibrate(self.job.model, self.valid.trials())
+        return judge(self.valid) if is_changed else self.best[0]
 
     def _epoch(self) -> bool:
         """Whether it ran to its end with budget to spare."""
@@ -124,7 +125,8 @@ class Loop:
         counts = [task.count(targets) for _, targets in pieces]
         for (inputs, targets), count in zip(pieces, counts, strict=True):
             if count:
-                arguments = task.arguments(self.augment(inputs), targets)
+                inputs, targets = self.augment(inputs), self.augment.follow(targets)
+                arguments = task.arguments(inputs, targets)
                 loss_of = partial(self._loss, arguments, targets, count / sum(counts))
                 mean += backpropagate(self.model, loss_of, push)
         return mean

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from netloupe.data.examples import Example, Kind, decode_all, located
 from netloupe.data.files import resolved, run_script
-from netloupe.data.parts import FEWEST_GROUPS, hold_out, hold_out_end
-from netloupe.data.sources import Sources
+from netloupe.data.parts import hold_out
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell, cells
 from netloupe.nn.pretrained import Source, timm_source
@@ -25,7 +24,7 @@ MOST_VALID_STEPS = (
     5000  # the same for running text, in characters. Its end is often what matters most
 )
 MOST_UNREADABLE = 3, 0.05  # training stops past both this count and this share
-SHARED = "epochs", "seed", "learning_rate", "weight_decay", "label_smoothing", "clip"
+SHARED = "epochs", "seed", "learning_rate", "weight_decay", "clip"
 
 
 @dataclass(frozen=True)
@@ -95,12 +94,15 @@ def prepare(
         others = [path.name for path in data.glob(f"*{part.suffix}") if path != part]
         if part.is_file() and others:
             log.warning(f"{part} is taken as the training part, and not {listing(sorted(others))}.")
-    if len(columns) > 2 + (pair.kind is Sources):
-        raise UserError("Only a passage and a question, for translate, make two --input columns.")
+    if len(columns) > 1 + pair.most_inputs:
+        raise UserError(
+            f"This job takes at most {pair.most_inputs} --input, not {len(columns) - 1}."
+        )
     columns = pair.columns(part, *columns) if pair.columns else columns
     found = pair.read(part, *columns)
     found_valid = pair.read(valid_part, *columns) if valid_part else []
     kind = pair.kind.survey([example.input for example in found], given)
+    found, found_valid = kind.select(found), found_valid and kind.select(found_valid)
     choose_settings(pair, kind, [], given, not valid_part)  # a wrong one fails before the wait
     name = pretrained_name(given.get("model", ""))
     source = None if name is None else timm_source(name)
@@ -113,8 +115,7 @@ def prepare(
             _decode(kind, found_valid, valid_part, clock, display),
         )
     else:
-        held = _draw_validation(pair, kind, examples, {**given, **share})
-        train = [example for i, example in examples.items() if i not in held]
+        train, held = _split(pair, kind, examples, {**given, **share})
     chosen = choose_settings(pair, kind, train, given, not valid_part) | share
     settings = Settings(**chosen)
     kind = kind.fit(train, settings)
@@ -181,24 +182,27 @@ def _share(pair: Pair, examples: Sequence[Example]) -> float:
     return 0.2 if len(examples) < 500 else min(0.1, round(MOST_VALID / len(examples), 4))
 
 
-def _draw_validation(
+def _split(
     pair: Pair, kind: Kind, examples: dict[int, Example], given: Mapping[str, Any]
-) -> dict[int, Example]:
-    numbers, listed = list(examples), list(examples.values())
-    contents = [kind.fingerprint(example.input) for example in listed]
-    groups, share = [example.group for example in listed], given["valid_share"]
-    if pair.task.is_running and len(set(groups)) * share < FEWEST_GROUPS:
-        held = hold_out_end(contents, share)
-    else:
-        strata = [pair.task.stratum(example) for example in listed]
-        held = hold_out(contents, groups, strata, share, given.get("seed", Settings.seed))
-    return {numbers[i]: listed[i] for i in held}
+) -> tuple[list[Example], dict[int, Example]]:
+    numbers, listed, share = list(examples), list(examples.values()), given["valid_share"]
+    if (split := kind.split(listed, share)) is None:
+        held = hold_out(
+            [kind.fingerprint(example.input) for example in listed],
+            [example.group for example in listed],
+            [pair.task.stratum(example) for example in listed],
+            share,
+            given.get("seed", Settings.seed),
+        )
+        split = sorted(set(range(len(listed))) - set(held)), held
+    return [listed[i] for i in split[0]], {numbers[i]: listed[i] for i in split[1]}
 
 
 def choose_settings(
     pair: Pair, kind: Kind, train: Sequence[Example], given: Mapping[str, Any], drawn: bool
 ) -> dict[str, Any]:
     chosen = {name: getattr(Settings, name) for name in SHARED + ("valid_share",) * drawn}
+    chosen |= {"label_smoothing": Settings.label_smoothing} if pair.task.has_labels else {}
     chosen |= kind.defaults([example.input for example in train], given)
     chosen |= pair.task.defaults(kind, train, given)
     job = f"{pair.task.name} on {kind.noun}"

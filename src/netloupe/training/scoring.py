@@ -86,7 +86,9 @@ def evaluate(job: Job, chunks: Iterable[Sequence[Example]], data: str) -> dict[s
     if len(problems) == len(truths):
         raise UserError(f"Nothing in {data} can be read: {listing(problems, 3, ' ')}")
     for problem in problems:
-        log.warning(f"Counted as an error: {problem}")
+        log.warning(
+            f"{'Left out' if job.task.name == 'generate' else 'Counted as an error'}: {problem}"
+        )
     return _scorecard(job.task, truths, predictions, guesses)
 
 

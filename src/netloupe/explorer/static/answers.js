@@ -6,7 +6,7 @@ import { percent } from "netloupe/numbers";
 /** @param {import("netloupe/main").Subject} subject @param {any} answer @param {any} truth */
 export function answerOf({ task, classes }, answer, truth) {
   if (task === "tag") return taggedWords(answer, truth);
-  return task === "translate" ? written(answer, truth) : verdict(answer, truth, classes);
+  return answer.probabilities ? verdict(answer, truth, classes) : written(answer, truth);
 }
 
 /** @param {{prediction: string, cut?: boolean}} answer @param {string} [truth] */

@@ -2,6 +2,7 @@
 
 import { answerOf } from "netloupe/answers";
 import { box, element, failure, fill, note } from "netloupe/dom";
+import { inkPicture, pad } from "netloupe/ink";
 import { busy } from "netloupe/live";
 import { canAnswer, NEEDS_PYTHON, offline, request } from "netloupe/request";
 import { get, go, link, NO_INPUT } from "netloupe/state";
@@ -16,6 +17,9 @@ const VERBS = {
   generate: "Read it",
 };
 
+/** What the page can take, and its files' types. @type {Record<string, string[]>} */
+const FILES = { image: ["picture", "image/*"], audio: ["sound", "audio/*"], strokes: ["writing"] };
+
 /** The parameters that name the input in the address. @returns {import("netloupe/request").Params} */
 export function chosenInput() {
   const key = Object.keys(NO_INPUT).find((key) => get(key) !== null);
@@ -26,16 +30,18 @@ export function chosenInput() {
 /** @param {Subject} subject @param {any} input */
 export function inputBar(subject, input) {
   if (subject.kind === "text") return sentenceBar(subject, input);
-  return (subject.kind === "image" || !!input?.image) && pictureBar(subject, input);
+  return (!!subject.kind || !!input?.image) && fileBar(subject, input);
 }
 
 /** @param {Subject} subject @param {any} input */
 function offers({ offers, index }, input) {
   const links = offers
     .filter(({ params }) => canAnswer("input", { subject: index, ...params }))
-    .map(({ params, image, text }, i) => {
+    .map(({ params, image, text, strokes }, i) => {
       const current = Object.entries(params).every(([key, value]) => input?.[key] === value);
-      const picture = image && element("img", { src: image, alt: `Example ${i + 1}` });
+      const picture = strokes
+        ? inkPicture(strokes)
+        : image && element("img", { src: image, alt: `Example ${i + 1}` });
       const options = { class: image ? "" : "pill", title: text, current };
       return link({ ...NO_INPUT, ...params }, options, picture || text);
     });
@@ -78,7 +84,8 @@ const inBase64 = (file) =>
   });
 
 /** @param {Subject} subject @param {any} input */
-function pictureBar(subject, input) {
+function fileBar(subject, input) {
+  const [noun, accept] = FILES[subject.kind ?? "image"] ?? [];
   const problem = box("problem");
   /** @param {File} file */
   async function upload(file) {
@@ -87,10 +94,10 @@ function pictureBar(subject, input) {
   }
   /** @param {FileList | null | undefined} files */
   function send(files) {
-    if (!files?.length || offline || !subject.kind) return;
+    if (!files?.length || offline || !subject.kind || !accept) return;
     busy(upload(files[0]).catch((error) => fill(problem, failure(error))));
   }
-  const chooser = element("input", { type: "file", accept: "image/*" });
+  const chooser = element("input", { type: "file", accept });
   chooser.addEventListener("change", () => send(chooser.files));
   document.ondragover = (event) => event.preventDefault();
   document.onpaste = (event) => send(event.clipboardData?.files);
@@ -98,32 +105,37 @@ function pictureBar(subject, input) {
     event.preventDefault();
     send(event.dataTransfer?.files);
   };
-  const origin = input?.generated ? "A generated pattern: this page has no example" : input?.source;
+  const origin = input?.generated
+    ? "A generated pattern: this page has no example"
+    : (input?.source ?? input?.text);
   const own = offline
-    ? note(`Your own picture ${NEEDS_PYTHON}`)
+    ? note(`Your own ${noun} ${NEEDS_PYTHON}`)
     : !subject.kind
       ? note("To use your own picture, give the model a preprocess function.")
-      : element(
-          "label",
-          { class: "button", title: "Or drop or paste one" },
-          "Use your own",
-          chooser,
-        );
+      : subject.kind === "strokes"
+        ? pad((strokes) => go({ ...NO_INPUT, text: JSON.stringify(strokes) }))
+        : element(
+            "label",
+            { class: "button", title: "Or drop or paste one" },
+            "Use your own",
+            chooser,
+          );
   return box(
     "card input",
     box(
       "row spread",
       box(
         "row chosen",
-        input &&
+        input?.strokes && inkPicture(input.strokes),
+        input?.image &&
           element("img", { src: input.image, alt: "The input", title: subject.preprocessing }),
         box(
           "",
-          input?.answer && answerOf(subject, input.answer, input.truth),
+          input?.answer?.prediction != null && answerOf(subject, input.answer, input.truth),
           origin && note(origin),
         ),
       ),
-      box("row", offers(subject, input), own),
+      box("row", offers(subject, input), noun && own),
     ),
     problem,
   );

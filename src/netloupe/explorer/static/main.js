@@ -18,11 +18,11 @@ import { get, go, link, onChange } from "netloupe/state";
  * @property {string} name
  * @property {View[]} views
  * @property {number} parameters
- * @property {"image" | "text" | null} kind
+ * @property {string | null} kind of data, such as "image" or "text"
  * @property {string[] | null} classes
  * @property {string} noun
  * @property {number} examples
- * @property {{params: Record<string, number>, image?: string, text?: string}[]} offers
+ * @property {{params: Record<string, number>, image?: string, text?: string, strokes?: number[][][]}[]} offers
  * @property {string} [preprocessing]
  * @property {string[]} recurrent the names of its recurrent layers
  * @property {Record<string, unknown>} [settings]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from netloupe.explorer.run_subject import RunSubject
+from netloupe.explorer.signal_subjects import SignalSubject
 from netloupe.explorer.sources import Lessons
 from netloupe.explorer.subjects import Params, Subject
 from netloupe.explorer.views import (
@@ -21,6 +22,7 @@ from netloupe.explorer.views import (
     maps,
     plans,
     sequences,
+    signals,
     training,
 )
 from netloupe.explorer.views.plans import Plan, Wanted, each_layer, once
@@ -61,13 +63,18 @@ REQUESTS_OF: dict[type[Subject], dict[str, Callable[..., dict[str, Any]]]] = {
         **_by_name(training.curves, training.mistakes, training.peers),
     },
     TranslatorSubject: _by_name(language.attention, language.beam),
+    SignalSubject: _by_name(signals.signal),
     WriterSubject: _by_name(language.surprise, language.continuation),
 }
 
 
 def _has_maps(subject: Subject) -> bool:
     convolves = any(isinstance(module, CONVOLUTIONS) for module in subject.model.modules())
-    return convolves and subject.kind != "text" and bool(maps.convolution_layers(subject.usual))
+    return (
+        convolves
+        and subject.kind in ("image", None)
+        and bool(maps.convolution_layers(subject.usual))
+    )
 
 
 def _has_filters(subject: Subject) -> bool:
@@ -109,7 +116,11 @@ def _writes(subject: Subject) -> bool:
 
 
 def _can_err(subject: Subject) -> bool:
-    return _is_run(subject) and not _writes(subject)
+    return isinstance(subject, RunSubject) and subject.job.task.name not in ("generate", "forecast")
+
+
+def _is_signal(subject: Subject) -> bool:
+    return isinstance(subject, SignalSubject)
 
 
 def _embeds_pictures(subject: Subject) -> bool:
@@ -158,6 +169,9 @@ CONVOLUTIONAL, RECURRENT = "Convolution lessons", "Recurrence lessons"
 VIEWS = {
     "compare": View("Runs compared", "Comparison", _has_peers, [once("peers")], False),
     "reading": View("Word by word", ANSWER, _classifies_texts, [Wanted("reading")]),
+    "signal": View(
+        "Along the signal", ANSWER, _is_signal, [plans.signals, plans.layers, plans.gates]
+    ),
     "attention": View("Attention", ANSWER, _attends, [Wanted("attention")]),
     "beam": View("Beam search", ANSWER, _translates, _BEAMS),
     "next": View("What comes next", ANSWER, _writes, [Wanted("surprise"), plans.continuations]),

@@ -92,16 +92,16 @@ def _slice(subject: RunSubject) -> tuple[Slice, int, int]:
         raise UserError(subject.no_examples)
     job = subject.job
     data = Encoded(job, [subject.examples[i] for i in spread(len(subject.examples), 32)])
-    assert data.lengths is not None
-    order = data.lengths.argsort(descending=True, stable=True).flip(0)
+    lengths = torch.full((len(data.inputs),), 10) if data.lengths is None else data.lengths
+    order = lengths.argsort(descending=True, stable=True).flip(0)
     order = order[[bool(job.task.count(data.targets[i[None]])) for i in order]]
     if not len(order):
         raise UserError("These examples have no label that the run knows.")
-    chosen = order[: max(1, int((data.lengths[order].cumsum(0) <= SLICE_TOKENS).sum()))]
+    chosen = order[: max(1, int((lengths[order].cumsum(0) <= SLICE_TOKENS).sum()))]
     targets = data.targets[chosen]
     arguments = job.task.arguments(data.inputs[chosen], targets)
     surface = probe.loss_slice(job.model, arguments, lambda y: job.task.loss(y, targets))
-    return surface, len(chosen), int(data.lengths[chosen].sum())
+    return surface, len(chosen), int(lengths[chosen].sum())
 
 
 def surface(subject: RunSubject, params: Params) -> dict[str, Any]:

@@ -74,6 +74,12 @@ def continuations(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
             yield Wanted("continuation", own | change, 1)
 
 
+def signals(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+    yield Wanted("signal")
+    columns = specimen.seen[""].output.shape[2] if subject.kind == "series" else 0
+    yield from (Wanted("signal", {"column": column}, 1) for column in range(1, min(columns, 30)))
+
+
 def _each_pass(subject: Subject, specimen: Specimen) -> Iterator[tuple[dict[str, Any], Any]]:
     for name in subject.recurrent_names:
         along = subject.along({"layer": name}, specimen)
@@ -90,7 +96,7 @@ def gates(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
     for params, along in _each_pass(subject, specimen):
         for gate in along.found.gates:
             yield Wanted("gate", {**params, "gate": gate}, 1)
-            if subject.examples:
+            if subject.examples and subject.kind == "text":
                 yield Wanted("firing", {**params, "gate": gate}, 2, of_input=False)
 
 

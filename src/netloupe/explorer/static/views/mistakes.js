@@ -3,6 +3,7 @@
 import { answerOf } from "netloupe/answers";
 import { gateScale, legend, shaded } from "netloupe/colour";
 import { card, element, table } from "netloupe/dom";
+import { inkPicture } from "netloupe/ink";
 import { count, percent } from "netloupe/numbers";
 import { canAnswer, offline } from "netloupe/request";
 import { get, link, NO_INPUT } from "netloupe/state";
@@ -103,7 +104,9 @@ function worst(subject, found, pair) {
           element("div", {}, `true: ${truth}`),
         ]
       : [
-          subject.task !== "tag" && element("p", { class: "excerpt" }, input.text),
+          input.strokes
+            ? inkPicture(input.strokes)
+            : subject.task !== "tag" && element("p", { class: "excerpt" }, input.text),
           answerOf(subject, answer, truth),
         ];
     content.push(element("div", { class: "soft source", title: source }, source));
@@ -132,6 +135,6 @@ function worst(subject, found, pair) {
         {},
         link({ truth: null, predicted: null }, { class: "pill" }, "Show all mistakes"),
       ),
-    element("div", { class: subject.kind === "text" ? "list" : "gallery" }, items),
+    element("div", { class: subject.kind === "image" ? "gallery" : "list" }, items),
   );
 }

@@ -1,0 +1,225 @@
+"""Music as a kind of data: what each of a piano's keys does at each step."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+
+from netloupe.data import midi
+from netloupe.data.examples import Augmentation, Batch, Example, Kind, Ragged, Rows
+from netloupe.data.files import read_text, walk
+from netloupe.data.folders import suffix
+from netloupe.data.midi import HELD, KEYS, LOWEST, OFF, STRUCK, Roll
+from netloupe.data.parts import PARTS, find_parts
+from netloupe.errors import UserError, extra, listing, log
+from netloupe.settings import Settings
+
+# Steps to a beat, each with the share of notes that must start on one. A few triplets may not.
+GRIDS, USUAL_GRID = {1: 0.995, 2: 0.995, 4: 0.9, 6: 0.95, 12: 0.95}, 4
+WIDEST_SHIFT, MOVED = 6, 0.6  # semitones; the share of pieces, as the usual keys matter too
+
+
+class Piece(NamedTuple):
+    roll: Roll
+    tempo: int
+    name: str
+
+
+def _parsed(file: Path) -> Any:
+    try:
+        return json.loads(read_text(file))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file} is not JSON: {error}.") from None
+
+
+def _files(data: Path) -> list[str]:
+    found = list(walk(data)) if data.is_dir() else [str(data)]
+    rolls = [p for p in found if suffix(p) == ".json" and os.path.basename(p) != "run.json"]
+    return [path for path in found if suffix(path) in midi.SUFFIXES] or rolls
+
+
+def holds_rolls(data: Path) -> bool:
+    """Whether its first JSON file starts with lists in lists, or has such a part."""
+    if not (files := _files(data)):
+        return False
+    with open(files[0], "rb") as file:
+        start = file.read(4000).replace(b"\0", b"")
+    return bool(re.search(rb'(?i)(^[^[{]*|"(train|val|dev|test)\w*"\s*:\s*)\[\s*\[', start))
+
+
+def parts(data: Path) -> dict[str, Path]:
+    """The keys of a JSON file are parts too, with paths such as `rolls.json/train`."""
+    if data.parent.is_file():
+        return {}
+    if data.is_file() and holds_rolls(data) and isinstance(found := _parsed(data), dict):
+        if others := [
+            k for k, v in found.items() if k.lower() not in PARTS and isinstance(v, list)
+        ]:
+            log.warning(
+                f"Left out of {data}, as they are not train, valid or test: {listing(others)}"
+            )
+        return {PARTS[key.lower()]: data / key for key in found if key.lower() in PARTS}
+    return find_parts(data, {".json"})
+
+
+def _rolls(data: Path) -> list[Example]:
+    """A list of pieces, or one piece."""
+    pieces = _parsed(data.parent if data.parent.is_file() else data)
+    pieces = pieces.get(data.name) if isinstance(pieces, dict) else pieces
+    if not isinstance(pieces, list) or not all(isinstance(piece, list) for piece in pieces):
+        raise UserError(f"{data} must be a list of pieces, of steps, of pitches.")
+    if isinstance(next((piece[0] for piece in pieces if piece), None), int | float):
+        pieces = [pieces]
+    found = [Example(piece, None, f"{data}, piece {n}") for n, piece in enumerate(pieces, start=1)]
+    if empty := [example.source for example in found if not example.input]:
+        log.warning(f"Left out, as they are empty: {listing(empty, 3, '; ')}")
+    return [example for example in found if example.input]
+
+
+def read_music(data: Path, *columns: str | None) -> list[Example]:
+    if any(columns):
+        raise UserError("Music has no columns: leave out --input and --target.")
+    examples = _rolls(data) if data.parent.is_file() else []
+    for path in _files(data):
+        examples += _rolls(Path(path)) if suffix(path) == ".json" else [Example(path, None, path)]
+    if not examples:
+        raise UserError(f"{data} has no MIDI files or piano rolls.")
+    return examples
+
+
+@dataclass(frozen=True)
+class Music(Kind):
+    name: ClassVar[str] = "music"
+    noun: ClassVar[str] = "pieces"
+
+    states: int = 2  # of a key. MIDI has a third, as it tells a held note from a repeated one
+    beat: int = 2  # steps
+    tempo: int = midi.USUAL_TEMPO
+
+    @classmethod
+    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Music:
+        """The coarsest grid on which nearly all notes start."""
+        if not any(isinstance(input, str) for input in inputs):
+            return cls(beat=given.get("beat", cls.beat))
+        extra("mido", "music")
+        scores = []
+        for path in inputs[:: 1 + len(inputs) // 60]:
+            with suppress(UserError):
+                scores.append(midi.read_midi(path))
+        starts = np.concatenate([[0], *(score.notes[:, 1] for score in scores)])
+        fitting = (
+            n for n in GRIDS if np.mean(abs(starts - (starts * n).round() / n) < 0.02) > GRIDS[n]
+        )
+        tempo = statistics.median_low([score.tempo for score in scores] or [cls.tempo])
+        return cls(3, given.get("beat", next(fitting, USUAL_GRID)), tempo)
+
+    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
+        return [example.input for example in read_music(data)]
+
+    def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
+        found = (self.find_inputs(Path(a)) if suffix(a) == ".json" else [a] for a in arguments)
+        return [input for inputs in found for input in inputs]
+
+    def decode(self, input: Any) -> Piece:
+        """A MIDI file, or a list of steps that are lists of pitches. Nothing starts a new piece."""
+        if isinstance(input, str | os.PathLike) and input:
+            score = midi.read_midi(input)
+            roll = midi.to_roll(score, self.beat, input).clip(max=self.states - 1)
+            return Piece(roll, score.tempo, os.path.basename(input))
+        try:
+            steps = np.repeat(np.arange(len(input)), list(map(len, input)))
+            pitches = np.array([pitch for step in input for pitch in step], float)
+            if not np.isin(pitches, range(128)).all() or len(input) > midi.LONGEST:
+                raise ValueError
+        except (TypeError, ValueError):
+            raise UserError(
+                f"A piece is a MIDI file, or up to {midi.LONGEST:,} steps that are lists of "
+                "pitches from 0 to 127."
+            ) from None
+        if len(pitches) and pitches.max() <= 1:
+            raise UserError("A step lists the pitches that sound, not a 0 or 1 for each key.")
+        roll = np.zeros((len(input), KEYS), np.int8)
+        roll[steps, midi.keys_of(pitches, "a piece")] = HELD
+        if self.states > STRUCK:
+            roll[np.diff(roll, axis=0, prepend=OFF) > 0] = STRUCK
+        return Piece(roll, self.tempo, "A piece" if len(roll) else "A new piece")
+
+    def fingerprint(self, value: Piece) -> bytes:
+        return np.packbits(value.roll).tobytes()
+
+    def defaults(self, values: Sequence[Piece], given: Mapping[str, Any]) -> dict[str, Any]:
+        if given.get("model", "rnn") != "rnn" or given.get("augment", "auto") not in (
+            "auto",
+            "none",
+            "transpose",
+        ):
+            raise UserError("Music takes the model rnn, and augment=transpose or none.")
+        if midi.TICKS % self.beat:
+            raise UserError(f"beat must divide {midi.TICKS}, as 4, 6 and 12 do.")
+        return {"model": "rnn", "beat": self.beat, "augment": "transpose"}
+
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Music:
+        return self
+
+    def encode(self, values: Sequence[Piece]) -> Rows:
+        """Each starts with a step of silence."""
+        silence = np.zeros(KEYS, np.int8)
+        return Ragged([np.vstack([silence, value.roll]) for value in values], silence)
+
+    def augmentation(self, settings: Settings) -> Augmentation:
+        return Augmentation() if settings.augment == "none" else Transposition()
+
+    def written(self, roll: Roll) -> dict[str, Any]:
+        """As a prediction: the pitches that sound at each step, and those that are struck."""
+        masks = {"prediction": roll != OFF} | (
+            {"struck": roll == STRUCK} if self.states > 2 else {}
+        )
+        return {
+            name: [(np.flatnonzero(step) + LOWEST).tolist() for step in mask]
+            for name, mask in masks.items()
+        }
+
+    def whole(self, prompt: Piece, prediction: Mapping[str, Any]) -> Piece:
+        """A prompt with its continuation."""
+        roll = np.zeros((len(prediction["prediction"]), KEYS), np.int8)
+        for name, state in (("prediction", HELD), ("struck", STRUCK)):
+            for step, pitches in enumerate(prediction.get(name, ())):
+                roll[step, np.array(pitches, int) - LOWEST] = state
+        return prompt._replace(roll=np.vstack([prompt.roll, roll]))
+
+    def to_midi(self, result: Mapping[str, Any]) -> bytes:
+        """One of `predict`'s results as a MIDI file: its input, and then what was added."""
+        piece = self.whole(self.decode(result["input"]), result)
+        return midi.to_midi(piece.roll, self.beat, piece.tempo)
+
+    def show(self, value: Piece) -> dict[str, Any]:
+        return {"text": f"{value.name} ({len(value.roll):,} steps)"}
+
+    def placeholder(self) -> list[Any]:
+        return []
+
+
+class Transposition(Augmentation):
+    """Pieces move by a few semitones, as far as the keys allow."""
+
+    def __call__(self, inputs: Batch) -> Batch:
+        rolls, lengths = inputs
+        is_used = (rolls > 0).any(1).int()
+        down, up = is_used.argmax(1), is_used.flip(1).argmax(1)  # the keys left on each side
+        shifts = torch.randint(-WIDEST_SHIFT, WIDEST_SHIFT + 1, down.shape).clamp(-down, up)
+        shifts *= torch.rand(len(shifts)) < MOVED
+        self.keys = (torch.arange(KEYS) - shifts[:, None, None]) % KEYS
+        return self.follow((rolls, lengths))
+
+    def follow(self, targets: Batch) -> Batch:
+        return targets[0].gather(2, self.keys.expand_as(targets[0])), targets[1]

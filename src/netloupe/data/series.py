@@ -1,0 +1,249 @@
+"""Series to forecast, as a kind of data: each example is a moment, with the rows before it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from netloupe.data.calendar import calendar, written
+from netloupe.data.examples import Batch, Example, Kind, Rows
+from netloupe.data.numbers import Column
+from netloupe.data.records import Record, records, table_of
+from netloupe.data.sensors import from_array
+from netloupe.errors import UserError, listing, log
+from netloupe.settings import Settings
+
+CYCLES = 1, 7, 365.2425  # days
+FEWEST_CYCLES = 3  # in the training data, for the network to be told where in one it is
+_SEASONS = {"B": 5, "24h": 7, "D": 7, "168h": 52, "1MS": 12, "1ME": 12, "3MS": 4, "3ME": 4}
+
+
+class Moment(NamedTuple):
+    record: Record
+    now: int  # the first row that is not known
+
+    def before(self, count: int) -> Column:
+        return self.record.filled[self.now - count : self.now]
+
+    def after(self, count: int) -> Column:
+        return self.record.values[self.now : self.now + count]
+
+    def dates(self, count: int) -> Any:
+        """Of the rows to come, or None."""
+        when, step = self.record.dates, self.record.step
+        return step and calendar(when[self.now - 1 :], step, count + 1)[1:]
+
+    def __repr__(self) -> str:
+        return f"Moment({self.now}, {self.after(1).tolist()})"
+
+
+class Ending(str):
+    """The end of a series in a file, under the name of where it is."""
+
+    moment: Moment
+
+
+class Gathered:
+    """Rows that are made for each batch, as windows overlap too much to be stored."""
+
+    lengths = None
+
+    def __init__(self, moments: Sequence[Moment], *fields: Callable[[Moment], Any]) -> None:
+        self.moments, self.fields = moments, fields
+
+    def __len__(self) -> int:
+        return len(self.moments)
+
+    def __getitem__(self, indices: Tensor) -> Batch:
+        moments = [self.moments[i] for i in indices.tolist()]
+        arrays = (np.array(list(map(make, moments)), np.float32) for make in self.fields)
+        return tuple(map(torch.from_numpy, arrays))
+
+
+@lru_cache(maxsize=64)
+def _days(record: Record) -> Column | None:
+    """Of each row, since 1970."""
+    return None if record.dates is None else record.dates.as_unit("us").asi8 / 86_400e6
+
+
+def _season(record: Record) -> int:
+    """A day, week or year by the dates, or else the lag at which the changes repeat best."""
+    if (days := _days(record)) is not None:
+        in_a_day = 1 / float(np.median(np.diff(days)))
+        return _SEASONS.get(record.step or "", round(in_a_day) if 1.5 < in_a_day < 1500 else 1)
+    changes = np.diff(record.filled[: min(20_000, len(record.filled) * 3 // 4)], axis=0)
+    if len(changes) < 16:
+        return 1
+    changes = (changes - changes.mean(0)) / (changes.std(0) + 1e-12)
+    lags = range(2, min(400, len(changes) // 4))
+    alike = [(changes[lag:] * changes[:-lag]).sum() / changes.size for lag in lags]
+    peaks = [i for i in range(1, len(alike) - 1) if alike[i - 1] < alike[i] >= alike[i + 1]]
+    best = max((alike[i] for i in peaks), default=0)
+    return next((lags[i] for i in peaks if alike[i] > max(0.2, 0.9 * best)), 1)
+
+
+@dataclass(frozen=True)
+class Series(Kind):
+    name: ClassVar[str] = "series"
+    noun: ClassVar[str] = "windows"
+
+    names: list[str] = field(default_factory=list)
+    targets: int = 1
+    window: int = 1
+    horizon: int = 1
+    season: int = 1  # rows
+    step: str | None = None
+    mean: list[float] = field(default_factory=list)
+    deviation: list[float] = field(default_factory=list)
+    cycles: list[float] = field(default_factory=list)
+
+    @classmethod
+    def survey(cls, inputs: Sequence[Record], given: Mapping[str, Any]) -> Series:
+        if not inputs:
+            return cls()
+        record = max(inputs, key=lambda record: len(record.values))
+        season, horizon = _season(record), given.get("horizon", 1)
+        usual = max(2 * horizon, 4 * season if season < 50 else season, 16)
+        window = given.get("window", max(1, min(usual, len(record.values) // 4)))
+        season = season if season <= window else 1
+        return cls(record.names, record.targets, window, horizon, season, record.step)
+
+    def select(self, found: list[Example]) -> list[Example]:
+        """Every window. A series's first rows are only context."""
+        examples = []
+        for record, _, source, _ in found:
+            self._check_step(record)
+            is_known = ~np.isnan(record.values[:, : self.targets]).all(1)
+            known = np.concatenate([[0], is_known.cumsum()])
+            places = range(self.window, len(record.values) - self.horizon + 1)
+            names = written(record.dates) if record.step else None
+            examples += [
+                Example(Moment(record, now), Moment(record, now), f"{source}, {name}")
+                for now in places
+                if known[now + self.horizon] > known[now]
+                for name in [names[now] if names else f"row {now + 1}"]
+            ]
+            if not places and len(found) > 1:
+                log.warning(f"Left out, as it is shorter than a window and a horizon: {source}")
+        if not examples:
+            raise UserError(
+                f"{found[0].source} has {len(found[0].input.values):,} rows, and a window of "
+                f"{self.window} and a horizon of {self.horizon} need {self.window + self.horizon}."
+            )
+        return examples
+
+    def _check_step(self, record: Record) -> None:
+        if self.cycles and not record.step:
+            raise UserError(f"{record.source} has no dates, and this run was trained with them.")
+        is_daily = {self.step, record.step} <= {"B", "D", "24h"}  # a short series may miss weekends
+        if self.step and record.step and record.step != self.step and not is_daily:
+            raise UserError(
+                f"{record.source} has a row every {record.step}, and this run was trained on one "
+                f"every {self.step}."
+            )
+
+    def split(self, examples: Sequence[Example], share: float) -> tuple[list[int], list[int]]:
+        """The end of each series is held out, and no training window's target reaches into it."""
+        by_record: dict[Record, list[int]] = defaultdict(list)
+        for i, example in enumerate(examples):
+            by_record[example.input.record].append(i)
+        train, held = [], []
+        for own in by_record.values():
+            start = examples[own[-max(1, round(share * len(own)))]].input.now
+            train += [i for i in own if examples[i].input.now + self.horizon <= start]
+            held += [i for i in own if examples[i].input.now >= start]
+        if not train:
+            raise UserError(
+                f"{examples[0].input.record.source} is too short to train and validate with a "
+                f"window of {self.window} and a horizon of {self.horizon}. Lower them, or add rows."
+            )
+        return train, held
+
+    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
+        if not data.exists():
+            raise UserError(f"{data} does not exist. Check the path.")
+        endings = []
+        found = records(table_of(data, *self.names), self.names)
+        long = [record for record in found if len(record.values) >= self.window] or found
+        if short := [record.source for record in found if record not in long]:
+            log.warning(f"Too short to forecast from: {listing(short, 5, '; ')}")
+        for record in long:
+            endings.append(Ending(record.source))
+            endings[-1].moment = Moment(record, len(record.values))
+        return endings
+
+    def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
+        return [input for name in arguments for input in self.find_inputs(Path(name))]
+
+    def decode(self, input: Any) -> Moment:
+        """A table, or rows of numbers, whose last `window` are read."""
+        if isinstance(input, Moment):
+            return input
+        if isinstance(input, str | os.PathLike) and not isinstance(input, Ending):
+            input, *others = self.find_inputs(Path(input))
+            if others:
+                raise UserError(f"{input} is one of several series. Use run.inputs_in(path).")
+        record = input.moment.record if isinstance(input, Ending) else from_array(input, self.names)
+        self._check_step(record)
+        if len(record.values) < self.window:
+            raise UserError(
+                f"{record.source} has {len(record.values)} rows, and this run reads {self.window}."
+            )
+        return Moment(
+            replace(record, step=record.step and (self.step or record.step)), len(record.values)
+        )
+
+    def fingerprint(self, value: Moment) -> bytes:
+        days = _days(value.record)
+        when = b"" if days is None else days[value.now - 1].tobytes()
+        return hashlib.sha256(value.before(self.window).tobytes() + when).digest()
+
+    def defaults(self, values: Sequence[Moment], given: Mapping[str, Any]) -> dict[str, Any]:
+        return {"window": self.window, "horizon": self.horizon}
+
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Series:
+        ends = {example.input.record: example.input.now + self.horizon for example in examples}
+        rows = np.concatenate([record.values[:end] for record, end in ends.items()])
+        mean, deviation = np.nanmean(rows, 0), np.nanstd(rows, 0)
+        deviation[deviation <= 1e-12 * np.abs(mean)] = 1
+        record, end = max(ends.items(), key=lambda item: item[1])
+        span = 0 if (days := _days(record)) is None else days[end - 1] - days[0]
+        cycles = [cycle for cycle in CYCLES if 3 * span / end < cycle <= span / FEWEST_CYCLES]
+        return replace(self, mean=mean.tolist(), deviation=deviation.tolist(), cycles=cycles)
+
+    def scaled(self, rows: Column) -> Column:
+        count = rows.shape[-1]
+        return (rows - self.mean[:count]) / self.deviation[:count]
+
+    def encode(self, values: Sequence[Moment]) -> Rows:
+        """Scaling comes before float32, which could not hold small changes of a large number."""
+        turns = 2 * np.pi / np.array(self.cycles)
+
+        def phases(moment: Moment) -> Any:
+            days = _days(moment.record)
+            return (0 if days is None else days[moment.now - 1]) * turns % (2 * np.pi)
+
+        return Gathered(values, lambda moment: self.scaled(moment.before(self.window)), phases)
+
+    def show(self, value: Moment) -> dict[str, Any]:
+        when = value.record.dates
+        last = f"row {value.now}" if when is None else written(when[: value.now][-2:])[-1]
+        return {"text": " ".join([*value.record.key.values(), f"up to {last}"])}
+
+    def placeholder(self) -> Moment:
+        import pandas as pd
+
+        turns = np.outer(np.arange(self.window), np.ones(len(self.names))) / max(6, self.season)
+        values = self.mean + np.sin(2 * np.pi * turns) * self.deviation
+        when = self.step and pd.date_range("2001-01-01", periods=self.window, freq=self.step)
+        return Moment(Record("Generated", self.names, values, values, when, self.step), self.window)

@@ -1,0 +1,112 @@
+"""Handwriting as a kind of data: the pen's way, in steps of equal length."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from netloupe.data import ink
+from netloupe.data.examples import Augmentation, Batch
+from netloupe.data.ink import Ink, Stroke, find_ink
+from netloupe.data.signals import Framed, Signal, jitter, resampled, stretched
+from netloupe.errors import UserError
+from netloupe.settings import Settings
+
+STEP = 0.25  # of the writing's height, which is the standard deviation of y
+FLATTEST = 0.02  # height, as a share of the same in x: a dash has none of its own
+MOST_STEPS = 100_000
+FEATURES = "across", "up", "height", "pen lifted"
+
+
+@dataclass(frozen=True)
+class Strokes(Signal):
+    """Neither the size of the writing nor the speed of the pen matters."""
+
+    name: ClassVar[str] = "strokes"
+    noun: ClassVar[str] = "pieces of writing"
+    suffixes: ClassVar[Collection[str]] = ink.SUFFIXES
+    augmentations: ClassVar[tuple[str, ...]] = ("warp",)
+    level: ClassVar[int] = 0  # of the segments in a file
+
+    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
+        return [example.input for example in find_ink(data, self.level)]
+
+    def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
+        return [input for name in arguments for input in self.find_inputs(Path(name))]
+
+    def _strokes(self, input: Any) -> list[Stroke]:
+        if isinstance(input, Ink):
+            return input.strokes
+        if isinstance(input, str | os.PathLike):
+            if len(found := self.find_inputs(Path(input))) != 1:
+                raise UserError(f"{input} holds {len(found)} samples. Use run.inputs_in(path).")
+            return self._strokes(found[0])
+        try:
+            return [np.array(stroke, float)[:, :2] * (1, -1) for stroke in input if len(stroke)]
+        except (TypeError, ValueError, IndexError):
+            raise UserError("Give a file, or a list of strokes that are lists of (x, y).") from None
+
+    def decode(self, input: Any) -> Framed:
+        """A file, or strokes as a screen gives them, with y downward."""
+        name = input if isinstance(input, str | os.PathLike) else "The writing"
+        strokes = [stroke for stroke in self._strokes(input) if len(stroke)]
+        if not strokes or not np.isfinite(points := np.concatenate(strokes)).all():
+            raise UserError(f"{name} has no strokes, or a point that is not a number.")
+        lifted = np.concatenate([np.arange(len(stroke)) == 0 for stroke in strokes])[1:]
+        along = np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()])
+
+        def way(count: int) -> tuple[Stroke, Any]:
+            places = np.linspace(0, along[-1], count)
+            return np.stack([np.interp(places, along, axis) for axis in points.T], 1), places
+
+        even = way(max(200, len(points)))[0]
+        height = max(even[:, 1].std(), FLATTEST * even[:, 0].std()) or 1.0
+        if (steps := max(1, round(along[-1] / height / STEP))) > MOST_STEPS:
+            raise UserError(f"{name} is longer than about {MOST_STEPS // 30:,} letters. Split it.")
+        path, places = way(steps + 1)
+        in_air = np.interp(places, along, np.concatenate([[0], (np.diff(along) * lifted).cumsum()]))
+        path = (path - even.mean(0)) / height
+        columns = np.diff(path, axis=0) / STEP, path[1:, 1], np.diff(in_air) / height / STEP
+        shown = [(stroke - even.mean(0)) / height for stroke in strokes]
+        return Framed(np.column_stack(columns).astype(np.float32), (shown, path[1:]))
+
+    def augmentation(self, settings: Settings) -> Augmentation:
+        return Scrawl() if "warp" in self.chosen(settings) else Augmentation()
+
+    def show(self, value: Framed) -> dict[str, Any]:
+        strokes = [(stroke * (1, -1)).round(2).tolist() for stroke in value.original[0]]
+        return {"text": "", "strokes": strokes}
+
+    def placeholder(self) -> list[Any]:
+        """A row of loops."""
+        turn = np.linspace(0, 5 * np.pi, 80)
+        return [np.column_stack([0.4 * turn + np.sin(turn), np.cos(turn)])]
+
+
+@dataclass(frozen=True)
+class Characters(Strokes):
+    level: ClassVar[int] = -1
+
+
+class Scrawl(Augmentation):
+    """As another hand would write it: wider or narrower, slanted, and a little unsteady."""
+
+    def __call__(self, inputs: Batch) -> Batch:
+        frames, lengths = stretched(inputs, 0.25)
+        (across, up, height, lifted), (rows, steps, _) = frames.unbind(2), frames.shape
+
+        def drift(every: int, deviation: float) -> torch.Tensor:
+            places = (torch.arange(steps) / every).expand(rows, -1)
+            return resampled(deviation * torch.randn(rows, steps // every + 2, 1), places)[..., 0]
+
+        across = across * (jitter(rows, 0.35) + drift(20, 0.2)).exp() + jitter(rows, 0.45) * up
+        angle = torch.atan2(up, across) + jitter(rows, 0.12) + drift(6, 0.12)
+        pace = frames[..., :2].norm(dim=2)
+        height = height * (jitter(rows, 0.2) + drift(30, 0.12)).exp() + drift(40, 0.25)
+        return torch.stack([pace * angle.cos(), pace * angle.sin(), height, lifted], 2), lengths

@@ -1,0 +1,159 @@
+"""A text in the order of its signal, and shorter than it: speech or handwriting, by CTC."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from netloupe.data.examples import Batch, Example, Ragged, Rows
+from netloupe.data.signals import Signal
+from netloupe.data.sources import plain
+from netloupe.errors import UserError, listing, log
+from netloupe.nn import Cell
+from netloupe.nn.front_end import STRIDES, real_steps
+from netloupe.nn.translator import Encoder
+from netloupe.settings import Settings
+from netloupe.tasks.ctc import BLANK, Lexicon, search
+from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, encoder_of
+
+STEPS_TO_SPARE = 1.6  # steps for each character, which all but a few examples must have
+
+
+class Transcriber(nn.Module):
+    """Frames and lengths in; (batch, steps, 1 + alphabet) log-probabilities out.
+
+    Padding is surely blank, so that it changes no text's probability.
+    """
+
+    def __init__(self, encoder: Encoder, characters: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.dense = nn.Linear(encoder.norm.normalized_shape[0], 1 + characters)
+
+    def forward(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        states, steps = self.encoder(frames, lengths)
+        scores: Tensor = self.dense(states).float().log_softmax(-1)
+        blank = -1e4 * (torch.arange(scores.shape[2], device=scores.device) != BLANK)
+        return scores.where(real_steps(scores.shape[1], steps), blank)
+
+
+def _needed(text: str) -> int:
+    """Steps: a doubled letter has a blank between."""
+    return len(text) + sum(a == b for a, b in pairwise(text))
+
+
+@dataclass(frozen=True)
+class Transcribe(Task):
+    name: ClassVar[str] = "transcribe"
+    has_labels: ClassVar[bool] = False
+    trivial: ClassVar[str] = "saying nothing"
+    decoding: ClassVar[tuple[str, ...]] = "beam", "lexicon"
+
+    alphabet: list[str]
+    stride: int
+    words: list[str]  # those that training had more than once
+    novelty: float  # the share of its words that training had only once
+    is_spaced: bool  # whether most texts have several words
+
+    @property
+    def headline(self) -> str:
+        return "wer" if self.is_spaced else "cer"
+
+    def merit(self, scores: Mapping[str, float]) -> float:
+        return -scores[self.headline]
+
+    @classmethod
+    def fit(
+        cls, examples: Sequence[Example], data: str, kind: Signal, settings: Settings
+    ) -> Transcribe:
+        texts = [plain(example.target) for example in examples]
+        counts = Counter(word for text in texts for word in text.split())
+        words = sorted(word for word, count in counts.items() if count > 1)
+        novelty = (1 + len(counts) - len(words)) / (1 + counts.total())
+        is_spaced = statistics.median(len(text.split()) for text in texts) > 1
+        task = cls(sorted(set("".join(texts))), settings.stride, words, novelty, is_spaced)
+        if long := [example.source for example in examples if not task._fits(example)]:
+            if 2 * len(long) > len(examples):
+                raise UserError(
+                    f"Most texts in {data} are too long for their signals. Lower stride."
+                )
+            log.warning(
+                f"Not trained on, as the text is too long for its signal: {listing(long, 5, '; ')}"
+            )
+        return task
+
+    def _fits(self, example: Example) -> bool:
+        return _needed(plain(example.target)) <= -(-len(example.input.frames) // self.stride)
+
+    @staticmethod
+    def defaults(
+        kind: Signal, examples: Sequence[Example], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        if given.get("model", "rnn") != "rnn":
+            raise UserError("Transcribing takes the model rnn, which starts with convolutions.")
+        room = sorted(len(e.input.frames) / max(1, _needed(e.target)) for e in examples) or [1]
+        least, frames = room[len(room) // 50], sum(len(e.input.frames) for e in examples)
+        return {
+            "size": 192 if frames > 100_000 else 96, "layers": 3, "dropout": 0.2,
+            "stride": max(s for s in STRIDES if s == 1 or (s <= 8 and least >= STEPS_TO_SPARE * s)),
+            "augment": ",".join(kind.augmentations), "beam": 16, "lexicon": True, "clip": 1.0,
+            "batch_size": max(4, min(32, len(examples) // 64)),
+            "epochs": max(5, min(100, 20_000_000 // max(1, frames))),
+        }  # fmt: skip
+
+    def network(self, kind: Signal, settings: Settings, cell: Cell | None) -> nn.Module:
+        assert cell is not None
+        return Transcriber(encoder_of(kind.steps(settings), cell, settings), len(self.alphabet))
+
+    def encode(self, kind: Signal, examples: Sequence[Example]) -> Rows:
+        """A text that cannot be learned is one IGNORED. A character never seen is left out."""
+        numbers = {character: i for i, character in enumerate(self.alphabet, start=BLANK + 1)}
+        rows = [
+            [numbers[c] for c in plain(e.target) if c in numbers] if self._fits(e) else [IGNORED]
+            for e in examples
+        ]
+        return Ragged(rows, BLANK)
+
+    def loss(self, outputs: Tensor, targets: Batch, smoothing: float = 0) -> Tensor:
+        (characters, lengths), kept = targets, targets[0][:, 0] != IGNORED
+        steps = torch.full_like(lengths, outputs.shape[1])
+        losses = functional.ctc_loss(
+            outputs.transpose(0, 1), characters.clamp(min=0), steps, lengths * kept, BLANK, "none"
+        , True)  # fmt: skip
+        # A text that no longer fits its shortened signal would have to be written on the padding.
+        return (losses * (kept & (losses < 1e4))).sum() / self.count(targets)
+
+    def count(self, targets: Batch) -> int:
+        return int((targets[1].clamp(min=1) * (targets[0][:, 0] != IGNORED)).sum())
+
+    @cached_property
+    def _lexicon(self) -> Lexicon:
+        return Lexicon(self.words, self.novelty)
+
+    def predict(self, trial: Trial) -> list[Prediction]:
+        lexicon = self._lexicon if trial.settings.lexicon else Lexicon((), 1)
+        return [
+            {"prediction": plain(search(shares, self.alphabet, lexicon, trial.settings.beam))}
+            for shares in trial.outputs.exp().numpy()
+        ]
+
+    def guess(self, kind: Signal, example: Example) -> str:
+        return ""
+
+    def tidy(self, truth: str) -> str:
+        return plain(truth)
+
+    def score(self, truths: Sequence[str], predictions: Sequence[str | None]) -> dict[str, float]:
+        import jiwer
+
+        texts = list(map(plain, truths)), [text or "" for text in predictions]
+        return {"wer": float(jiwer.wer(*texts)), "cer": float(jiwer.cer(*texts))}

@@ -12,20 +12,22 @@ from netloupe.nn.dropout import Dropout
 from netloupe.nn.readers import ConvolutionalReader
 from netloupe.nn.recurrent import Recurrent
 
-FLATTEST = 0.1  # a window's spread, in standard deviations of the whole series
+FLATTEST = 1e-4  # a window's spread, in standard deviations of the whole series
 
 
 class Forecaster(nn.Module):
     """Scaled (batch, window, columns) and the (batch, cycles) phases of its last row in.
 
     Out come (batch, horizon, targets, 3): the forecast, and the two ends of its interval. Each
-    window is measured from its own level, so the network sees shapes and never a new height. With
+    window is measured from its own level, so the network sees shapes and never a new height. Its
+    unit is its column's usual spread, unless it varies far more than that. With
     all the columns as `targets` each is read alone, by the same weights; otherwise the first is
     forecast from all.
     """
 
     widening: Tensor
     from_last: Tensor
+    usual: Tensor
 
     def __init__(
         self,
@@ -36,12 +38,14 @@ class Forecaster(nn.Module):
         width: int,
         cycles: int,
         from_last: Sequence[bool],
+        spreads: Sequence[float],
         dropout: float,
     ) -> None:
         super().__init__()
         window, columns, self.horizon = shape
         self.targets, self.patch = targets, patch
         self.register_buffer("from_last", torch.tensor(from_last)[:, None], persistent=False)
+        self.register_buffer("usual", torch.tensor(spreads)[:, None] + FLATTEST, persistent=False)
         self.patches = nn.Linear(patch * (columns // targets), width)
         self.columns = nn.Parameter(torch.zeros(targets, 1, width))
         self.context = nn.Linear(2 * cycles + 1, width)
@@ -59,14 +63,16 @@ class Forecaster(nn.Module):
     def forward(self, rows: Tensor, phases: Tensor) -> Tensor:
         x = rows.mT  # (batch, columns, window)
         level = x[..., -1:].where(self.from_last, x.mean(2, keepdim=True))
-        scale = (x.var(2, correction=0, keepdim=True) + FLATTEST**2).sqrt()
+        own = (x.var(2, correction=0, keepdim=True) + (self.usual / 10) ** 2).sqrt()
+        scale = self.usual.maximum(own / 2)
+        unrest = (own / self.usual).log()[:, : self.targets]
         x = (x - level) / scale
         level, scale = level[:, : self.targets], scale[:, : self.targets]
         patches = functional.pad(x, (-x.shape[2] % self.patch, 0)).unfold(2, self.patch, self.patch)
         if self.targets < x.shape[1]:
             patches = patches.transpose(1, 2).flatten(2)[:, None]
         phases = phases[:, None].expand(-1, self.targets, -1)
-        context = self.context(torch.cat([phases.sin(), phases.cos(), scale.log()], 2))
+        context = self.context(torch.cat([phases.sin(), phases.cos(), unrest], 2))
         steps = (self.patches(patches) + self.columns + context[:, :, None]).relu().flatten(0, 1)
         if isinstance(self.reader, Recurrent):
             features = self.reader(steps)[0][:, -1]
@@ -76,8 +82,10 @@ class Forecaster(nn.Module):
         change = self.dense(self.dropout(features)) + x[:, : self.targets] @ self.direct.T
         middle = level + scale * change
         # The interval learns from the forecast's errors, and does not disturb it.
-        widths = self.spread(torch.cat([features.detach(), scale.log()], 2))
-        below, above = (self.widening * scale * functional.softplus(widths)).chunk(2, 2)
+        widths = self.spread(torch.cat([features.detach(), unrest], 2))
+        below, above = (self.widening * own[:, : self.targets] * functional.softplus(widths)).chunk(
+            2, 2
+        )
         return torch.stack([middle, middle.detach() - below, middle.detach() + above], 3).transpose(
             1, 2
         )

@@ -33,6 +33,7 @@ class Forecast(Task):
     name: ClassVar[str] = "forecast"
     headline: ClassVar[str] = "mse_scaled"
     has_labels: ClassVar[bool] = False
+    calibrates: ClassVar[bool] = True
     trivial: ClassVar[str] = "repeating the last row"
 
     deviation: list[float]  # of each target
@@ -42,6 +43,7 @@ class Forecast(Task):
     from_last: list[
         bool
     ]  # for each column, whether its last row is a better start than the window's mean
+    spreads: list[float]  # for each column, its usual standard deviation within a window, scaled
 
     def merit(self, scores: Mapping[str, float]) -> float:
         return -scores["mse_scaled"]
@@ -57,8 +59,10 @@ class Forecast(Task):
             )
             for rows in (1, kind.window)
         )
-        deviation = kind.deviation[: kind.targets]
-        return cls(deviation, kind.horizon, kind.season, settings.coverage, (last < mean).tolist())
+        both = (np.vstack([m.before(kind.window), m.after(kind.horizon)]) for m in moments)
+        spreads = np.mean([np.nanstd(kind.scaled(rows), 0) for rows in both], 0).tolist()
+        deviation, from_last = kind.deviation[: kind.targets], (last < mean).tolist()
+        return cls(deviation, kind.horizon, kind.season, settings.coverage, from_last, spreads)
 
     @staticmethod
     def defaults(
@@ -84,7 +88,7 @@ class Forecast(Task):
             if cell is None
             else recurrent_layer(cell, size, replace(settings, direction="forward")),
             (kind.window, len(kind.names), kind.horizon), len(self.deviation), settings.stride,
-            size, len(kind.cycles), self.from_last, settings.dropout,
+            size, len(kind.cycles), self.from_last, self.spreads, settings.dropout,
         )  # fmt: skip
 
     def _truth(self, moment: Moment) -> Column:
@@ -107,7 +111,7 @@ class Forecast(Task):
     def count(self, targets: Batch) -> int:
         return int((~targets[0].isnan()).sum())
 
-    def calibrate(self, model: nn.Module, trials: Iterable[Trial]) -> bool:
+    def calibrate(self, model: nn.Module, trials: Iterable[Trial]) -> None:
         """Scales the intervals so that they hold their share of the validation part."""
         needed = []
         for trial in trials:
@@ -119,7 +123,6 @@ class Forecast(Task):
             needed.append(factors[~factors.isnan()].numpy())
         factor = np.quantile(np.concatenate(needed), self.coverage, method="higher")
         model.get_buffer("widening").mul_(1.0001 * float(factor))
-        return True
 
     def _rows(self, trial: Trial) -> Column:
         mean = np.array(trial.kind.mean[: len(self.deviation)])

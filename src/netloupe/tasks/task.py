@@ -62,6 +62,7 @@ class Task(Protocol):
     name: ClassVar[str]
     decoding: ClassVar[tuple[str, ...]] = ()  # the settings that a trained run can still change
     has_labels: ClassVar[bool] = True  # which label smoothing applies to
+    calibrates: ClassVar[bool] = False
     is_running: ClassVar[bool] = False  # whether each example carries on from the one before
 
     @property
@@ -116,9 +117,9 @@ class Task(Protocol):
         """What is scored."""
         return self.predict(trial)
 
-    def calibrate(self, model: nn.Module, trials: Iterable[Trial]) -> bool:
-        """Adjust the trained model on the validation part. Whether that changed anything."""
-        return False
+    def calibrate(self, model: nn.Module, trials: Iterable[Trial]) -> None:
+        """Adjust the trained model on the validation part."""
+        return None
 
     def guess(self, kind: Any, example: Example) -> Any:
         """The baseline's attempt."""

@@ -53,8 +53,9 @@ class Loop:
         self.augment = job.kind.augmentation(settings)
         self.feed = (Streamed if job.task.is_running else Shuffled)(job, train)
         self.steps_in_epoch = self.feed.steps
+        self.last_passes = 4 if job.task.calibrates else 1.3  # over the validation part
         self.validation_time = self._time_validation(clock) if clock.minutes else 0.0
-        clock.require(1.3 * self.validation_time)
+        clock.require(self.last_passes * self.validation_time)
         self.budget = Budget(clock, settings.epochs, self.steps_in_epoch)
         self.history = History()
         self.step = self.averaged_at = self.validated_at = 0
@@ -84,8 +85,10 @@ class Loop:
                 raise UserError(f"{problem} {cure}")
             log.warning(f"{problem} Keeping the best weights before that. {cure}")
         self.job.model.load_state_dict(self.best[1])
-        is_changed = self.job.task.calibrate(self.job.model, self.valid.trials())
-        return judge(self.valid) if is_changed else self.best[0]
+        if not self.job.task.calibrates:
+            return self.best[0]
+        self.job.task.calibrate(self.job.model, self.valid.trials())
+        return judge(self.valid)
 
     def _epoch(self) -> bool:
         """Whether it ran to its end with budget to spare."""
@@ -113,7 +116,7 @@ class Loop:
             self.time_stepping += step_time
             done = (self.step - 1) / self.steps_in_epoch * len(self.train.inputs)
             self.history.speed = done and done / self.time_stepping
-            self.budget.reserve = 1.3 * self.validation_time + 1.5 * step_time
+            self.budget.reserve = self.last_passes * self.validation_time + 1.5 * step_time
             self.display.show(progress, self._describe)
         return self.budget.progress(self.step) < 1
 

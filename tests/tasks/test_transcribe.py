@@ -27,6 +27,11 @@ def test_a_wide_search_finds_the_text_whose_paths_weigh_most(seed):
         assert search(shares, "ab ", Lexicon(words, novelty), 300) == best
 
 
+def test_a_closed_vocabulary_overrules_a_sure_network_and_an_open_one_does_not():
+    shares = np.array([[0, 1, 0, 0], [0, 0, 1 - 1e-4, 1e-4]])
+    assert [search(shares, "abc", Lexicon(["ac"], n), 8) for n in (0.001, 0.1)] == ["ac", "ab"]
+
+
 def test_the_loss_of_a_padded_batch_is_torchs_of_each_alone(speech_run, beep_table):
     job = speech_run.job
     found = job.read(beep_table, (None, None))[:6]

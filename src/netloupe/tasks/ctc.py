@@ -11,24 +11,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 BLANK = 0
-FAINTEST = 2e-4  # the probability of a character that is still tried
+FAINTEST = 1e-3  # the probability of a character that is still tried
 HOPELESS = 1e-7  # a text's share of the best one's probability
+CLOSED = 0.01  # the novelty under which a vocabulary is closed
 
 
 class Lexicon:
-    """A word that is not among the `words` has its probability multiplied by `novelty`."""
+    """A word that is not among the `words` has its probability multiplied by `novelty`.
+
+    A closed vocabulary knows better than a network, which is too sure of a new hand or voice. So
+    then the network's probabilities are softened, and a new word pays for each further character.
+    """
 
     def __init__(self, words: Collection[str], novelty: float) -> None:
         self.novelty = novelty
-        self.starts = {f"{word} "[:end] for word in words for end in range(len(word) + 2)} | {
-            "",
-            " ",
-        }
+        self.temperature, self.further = (2, novelty**0.25) if novelty < CLOSED else (1, 1)
+        self.starts = {f"{word} "[:end] for word in words for end in range(len(word) + 2)}
+        self.starts |= {"", " "}
 
     def odds(self, text: str, character: str) -> float:
-        """The factor is paid once, at the character by which a word becomes a new one."""
+        """`novelty` is paid at the character by which a word becomes a new one."""
         start = text[text.rfind(" ") + 1 :]
-        return self.novelty if start in self.starts and start + character not in self.starts else 1
+        if start + character in self.starts:
+            return 1
+        return self.novelty if start in self.starts else self.further
 
 
 def search(shares: NDArray[Any], alphabet: Sequence[str], lexicon: Lexicon, width: int) -> str:
@@ -37,7 +43,7 @@ def search(shares: NDArray[Any], alphabet: Sequence[str], lexicon: Lexicon, widt
     Each text has two: that of the paths to it that end in a blank, and that of the others.
     """
     texts = {"": [1.0, 0.0]}
-    for row in shares:
+    for row in shares ** (1 / lexicon.temperature):
         heard = np.flatnonzero(row[1:] > FAINTEST).tolist()
         tried = heapq.nlargest(width, [(float(row[1 + i]), alphabet[i]) for i in heard])
         if not tried:

@@ -119,7 +119,7 @@ class Task(Protocol):
 
     def calibrate(self, model: nn.Module, trials: Iterable[Trial]) -> None:
         """Adjust the trained model on the validation part."""
-        return None
+        return
 
     def guess(self, kind: Any, example: Example) -> Any:
         """The baseline's attempt."""

@@ -25,7 +25,8 @@ class Lexicon:
 
     def __init__(self, words: Collection[str], novelty: float) -> None:
         self.novelty = novelty
-        self.temperature, self.further = (2, novelty**0.25) if novelty < CLOSED else (1, 1)
+        self.temperature = 2 if novelty < CLOSED else 1
+        self.further: float = novelty**0.25 if novelty < CLOSED else 1
         self.starts = {f"{word} "[:end] for word in words for end in range(len(word) + 2)}
         self.starts |= {"", " "}
 

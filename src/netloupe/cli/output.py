@@ -54,7 +54,9 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
         )
         print(f"{name:10} {' '.join(f'{column[name]:10{form}}' for column in columns.values())}")
     for name in [name for name in card if name not in (*baseline, *columns, "n")]:
-        print(f"{name:10} {card[name]:{'10.4f' * isinstance(card[name], float)}}")
+        print(
+            f"{name.replace('_', ' '):10} {card[name]:>10{'.4f' * isinstance(card[name], float)}}"
+        )
     if task.merit(card) <= max(map(task.merit, list(columns.values())[1:])):
         print("The model is no better than a baseline. Check the data, or add data or time.")
 

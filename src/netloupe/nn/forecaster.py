@@ -20,9 +20,9 @@ class Forecaster(nn.Module):
 
     Out come (batch, horizon, targets, 3): the forecast, and the two ends of its interval. Each
     window is measured from its own level, so the network sees shapes and never a new height. Its
-    unit is its column's usual spread, unless it varies far more than that. With
-    all the columns as `targets` each is read alone, by the same weights; otherwise the first is
-    forecast from all.
+    unit is twice its column's usual spread, unless it varies far more than that. With all the
+    columns as `targets` each is read alone, by the same weights; otherwise the first is forecast
+    from all.
     """
 
     widening: Tensor
@@ -48,7 +48,7 @@ class Forecaster(nn.Module):
         self.register_buffer("usual", torch.tensor(spreads)[:, None] + FLATTEST, persistent=False)
         self.patches = nn.Linear(patch * (columns // targets), width)
         self.columns = nn.Parameter(torch.zeros(targets, 1, width))
-        self.context = nn.Linear(2 * cycles + 1, width)
+        self.context = nn.Parameter(torch.randn(2 * cycles, width) * 0.25)
         self.reader, self.dropout = reader, Dropout(dropout)
         steps = -(-window // patch)
         features = reader.output_size if isinstance(reader, Recurrent) else steps * width
@@ -64,16 +64,15 @@ class Forecaster(nn.Module):
         x = rows.mT  # (batch, columns, window)
         level = x[..., -1:].where(self.from_last, x.mean(2, keepdim=True))
         own = (x.var(2, correction=0, keepdim=True) + (self.usual / 10) ** 2).sqrt()
-        scale = self.usual.maximum(own / 2)
+        scale = (2 * self.usual).maximum(own / 2)
         unrest = (own / self.usual).log()[:, : self.targets]
         x = (x - level) / scale
         level, scale = level[:, : self.targets], scale[:, : self.targets]
         patches = functional.pad(x, (-x.shape[2] % self.patch, 0)).unfold(2, self.patch, self.patch)
         if self.targets < x.shape[1]:
             patches = patches.transpose(1, 2).flatten(2)[:, None]
-        phases = phases[:, None].expand(-1, self.targets, -1)
-        context = self.context(torch.cat([phases.sin(), phases.cos(), unrest], 2))
-        steps = (self.patches(patches) + self.columns + context[:, :, None]).relu().flatten(0, 1)
+        context = torch.cat([phases.sin(), phases.cos()], 1) @ self.context
+        steps = (self.patches(patches) + self.columns + context[:, None, None]).relu().flatten(0, 1)
         if isinstance(self.reader, Recurrent):
             features = self.reader(steps)[0][:, -1]
         else:

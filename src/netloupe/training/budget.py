@@ -10,6 +10,7 @@ from netloupe.errors import UserError
 
 WARM_UP = 0.05
 WRAP_UP = 1.0  # seconds kept for saving a small run and for Python to exit
+SLOW_TO_EXIT = {"torchvision": 1.0, "pandas": 0.4}  # seconds more, once they are loaded
 SAVING_RATE = 25e6  # parameters a second
 LEAST_TRAINING = 1.0  # seconds
 MOST_EPOCHS = 1000  # with minutes: a small data set has nothing more to teach after these
@@ -29,8 +30,8 @@ class Clock:
         self.wrap_up = WRAP_UP
 
     def plan_to_save(self, parameters: int) -> None:
-        # torchvision loads torch's compiler, which doubles the time that Python takes to exit.
-        self.wrap_up = WRAP_UP * (1 + ("torchvision" in sys.modules)) + parameters / SAVING_RATE
+        exiting = sum(seconds for name, seconds in SLOW_TO_EXIT.items() if name in sys.modules)
+        self.wrap_up = WRAP_UP + exiting + parameters / SAVING_RATE
 
     def elapsed(self) -> float:
         return time.perf_counter() - self.started

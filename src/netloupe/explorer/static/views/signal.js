@@ -61,7 +61,7 @@ export async function render(context) {
       rows.push(stepRow(found, `${layer.cell}: ${gate()}`, values, scale));
     }
     const axis = timeline(found.frames, pitch, rows);
-    axis.node.classList.add("medium");
+    axis.node.classList.add("medium", "signal");
     return [companion(found, input, axis, pitch), axis.node];
   });
   const controls = panel(body.refresh);

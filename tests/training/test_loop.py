@@ -92,6 +92,7 @@ def ticks(monkeypatch):
     """A clock on which each reading takes 20 ms, so that no test depends on the machine's speed."""
     readings = (0.02 * i for i in itertools.count())
     monkeypatch.setattr(budget.Clock, "elapsed", lambda _: next(readings))
+    monkeypatch.setattr(budget, "SLOW_TO_EXIT", {})  # nor on what other tests have imported
     return readings
 
 

@@ -123,6 +123,13 @@ def test_thousands_are_told_by_the_numbers_around_them(tmp_path, mark):
     assert read(tmp_path, [*rows, ("Total", 9)], ("date", "y"))[0].values[:, 0].tolist() == values
 
 
+def test_a_price_index_is_data_and_a_recurring_id_names_series(tmp_path):
+    rows = [(shop, day, a, b) for day, a, b in ROWS for shop in (7, 9)]
+    found = read(tmp_path, rows, ("store_id", "date", "price index", "heat"))
+    assert [record.key for record in found] == [{"store_id": "7"}, {"store_id": "9"}]
+    assert found[0].names == ["price index", "heat"]
+
+
 def test_several_series_in_one_file(tmp_path):
     rows = [(shop, day, a + shop) for day, a, _ in ROWS for shop in (7, 9)]
     found = read(tmp_path, rows, ("shop", "date", "sales"))

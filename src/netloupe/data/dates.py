@@ -107,7 +107,9 @@ def _numbered(table: Table, column: int, name: str) -> Times | None:
     steps = np.diff(counts)
     is_ordered, is_whole = (steps >= 0).all() or (steps <= 0).all(), (counts % 1 == 0).all()
     if not _NAMES.fullmatch(name) or not (is_ordered or (is_whole and name != "t")):
-        return Times([column]) if table.is_index(column) else None
+        # A "price index" is a measurement, and a "store_id" that recurs names a series.
+        names_rows = is_whole and len(set(cells)) in (1, len(cells))
+        return Times([column]) if names_rows and table.is_index(column) else None
     digits = len(cells[0]) if all(map(str.isdecimal, cells)) else 0
     could_be_dates = digits >= 8 or name.startswith(("date", "year", "month", "period"))
     for dates in _readings(cells) if digits and could_be_dates else ():

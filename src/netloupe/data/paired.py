@@ -16,7 +16,6 @@ from netloupe.data.tables import Listed, Table, read_table
 from netloupe.errors import UserError, listing, log
 
 LONGEST = 100_000  # characters in a source or a target
-Columns = tuple[str | None, ...]  # of the source, the target, and any question
 SOURCES = "source", "src", "input", "context", "passage", "story", "image", "path", "file"
 TARGETS = "target", "tgt", "trg", "output", "translation", "answer", "caption", "summary"
 QUESTIONS = "question", "query"
@@ -159,7 +158,7 @@ def _columns(table: Table, input: str | None, target: str | None, *asks: str | N
     return [inputs[0], *answers, *inputs[1:]]
 
 
-def settle_columns(data: Path, *columns: str | None) -> Columns:
+def settle_columns(data: Path, *columns: str | None) -> tuple[str | None, ...]:
     """Of two inputs, the question is the one so named, or else the shorter."""
     if (table := table_in(data, *columns)) is None:
         if any(columns):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,11 @@ class Record:
     date_name: str = "date"
     targets: int = 0  # how many of the columns, from the first, are to be forecast
     key: dict[str, str] = field(default_factory=dict)  # which of its table's series it is
+
+    @cached_property
+    def days(self) -> Column | None:
+        """Of each row, since 1970."""
+        return None if self.dates is None else self.dates.as_unit("us").asi8 / 86_400e6
 
 
 def table_of(data: Path, *columns: str | None) -> Table:

@@ -94,7 +94,6 @@ def from_array(input: Any, names: list[str]) -> Record:
                 raise UserError("The rows hold several series. Give each as an input of its own.")
             return first
         values = np.array(input, float).reshape(len(input), len(names))
-        values[-1]
     except UserError:
         raise
     except (TypeError, ValueError, LookupError):

@@ -7,7 +7,6 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -70,15 +69,9 @@ class Gathered:
         return tuple(map(torch.from_numpy, arrays))
 
 
-@lru_cache(maxsize=64)
-def _days(record: Record) -> Column | None:
-    """Of each row, since 1970."""
-    return None if record.dates is None else record.dates.as_unit("us").asi8 / 86_400e6
-
-
 def _season(record: Record) -> int:
     """A day, week or year by the dates, or else the lag at which the changes repeat best."""
-    if (days := _days(record)) is not None:
+    if (days := record.days) is not None:
         in_a_day = 1 / float(np.median(np.diff(days)))
         return _SEASONS.get(record.step or "", round(in_a_day) if 1.5 < in_a_day < 1500 else 1)
     changes = np.diff(record.filled[: min(20_000, len(record.filled) * 3 // 4)], axis=0)
@@ -204,7 +197,7 @@ class Series(Kind):
         )
 
     def fingerprint(self, value: Moment) -> bytes:
-        days = _days(value.record)
+        days = value.record.days
         when = b"" if days is None else days[value.now - 1].tobytes()
         return hashlib.sha256(value.before(self.window).tobytes() + when).digest()
 
@@ -217,7 +210,7 @@ class Series(Kind):
         mean, deviation = np.nanmean(rows, 0), np.nanstd(rows, 0)
         deviation[deviation <= 1e-12 * np.abs(mean)] = 1
         record, end = max(ends.items(), key=lambda item: item[1])
-        span = 0 if (days := _days(record)) is None else days[end - 1] - days[0]
+        span = 0 if (days := record.days) is None else days[end - 1] - days[0]
         cycles = [cycle for cycle in CYCLES if 3 * span / end < cycle <= span / FEWEST_CYCLES]
         return replace(self, mean=mean.tolist(), deviation=deviation.tolist(), cycles=cycles)
 
@@ -230,7 +223,7 @@ class Series(Kind):
         turns = 2 * np.pi / np.array(self.cycles)
 
         def phases(moment: Moment) -> Any:
-            days = _days(moment.record)
+            days = moment.record.days
             return (0 if days is None else days[moment.now - 1]) * turns % (2 * np.pi)
 
         return Gathered(values, lambda moment: self.scaled(moment.before(self.window)), phases)

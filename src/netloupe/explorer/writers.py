@@ -68,7 +68,7 @@ class WriterSubject(RunSubject):
         ]
 
     def answer(self, specimen: Specimen) -> dict[str, Any]:
-        return self.continuation(specimen.value)
+        return {}  # the view asks for the continuation that it shows
 
     def continuation(self, value: Stretch, **changes: Any) -> dict[str, Any]:
         settings = replace(self.job.settings, **{"length": EXCERPT, "seed": 0, **changes})

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from netloupe.nn.attention import Attention, Pointer
 from netloupe.nn.dropout import Dropout
+from netloupe.nn.front_end import real_steps
 from netloupe.nn.readers import pooled
 from netloupe.nn.recurrent import Recurrent, State
 
@@ -79,10 +80,8 @@ class Translator(nn.Module):
 
     def remember(self, *inputs: Tensor) -> Memory:
         source, lengths = self.encoder(*inputs)
-        steps = torch.arange(source.shape[1], device=source.device)
-        real = steps < lengths[:, None].clamp(min=1)  # attention needs somewhere to look
-        memory = {"lengths": lengths, "real": real}
-        memory["summary"] = self.summary(pooled(source, lengths))
+        real = real_steps(source.shape[1], lengths.clamp(min=1))  # attention must look somewhere
+        memory = {"real": real[..., 0], "summary": self.summary(pooled(source, lengths))}
         attention: Any
         for i, attention in enumerate(self.attention):
             memory[f"keys{i}"], memory[f"values{i}"] = attention.remember(source)

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from netloupe.nn.front_end import real_steps
+
 
 class WordVectors(nn.Module):
     """(batch, time, features) numbers to (batch, time, `width`) vectors, zero on padding.
@@ -29,9 +31,7 @@ class WordVectors(nn.Module):
             bags = functional.embedding_bag(numbers.flatten(0, 1), self.table, mode="sum")
             vectors = bags.unflatten(0, numbers.shape[:2])
         steps = numbers.shape[1]
-        vectors = (
-            vectors * (torch.arange(steps, device=lengths.device) < lengths[:, None])[..., None]
-        )
+        vectors = vectors * real_steps(steps, lengths)
         if not self.context:
             return vectors
         padded = functional.pad(vectors, (0, 0, self.context, self.context))

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from media_samples import write_captures, write_slides
 from samples import WRITER, reversals, reviews, sums, whereabouts, write_shapes, write_table
 from signal_samples import (
     tune,
@@ -18,6 +19,8 @@ from signal_samples import (
 
 import netloupe
 from netloupe.demo import write_bookings
+from netloupe.tasks.jobs import PAIRS
+from netloupe.training.folder import FORMAT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -27,6 +30,11 @@ settings.load_profile("seeded")
 def seeded():
     """A test draws the same numbers whichever process runs it, and after whichever other."""
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    os.environ["NETLOUPE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")
@@ -69,6 +77,47 @@ def review_table(tmp_path_factory):
 def text_run(review_table, tmp_path_factory):
     out, settings = tmp_path_factory.mktemp("runs") / "reviews", {"size": 16, "dropout": 0.1}
     return netloupe.train("classify", review_table, out=out, epochs=15, quiet=True, **settings)
+
+
+JOBS = {
+    "classify-image": ("image_run", "shapes"),
+    "classify-text": ("text_run", "review_table"),
+    "classify-audio": ("tone_run", "tones"),
+    "classify-video": ("clip_run", "slides"),
+    "classify-sensors": ("sensor_run", "windows"),
+    "classify-strokes": ("letter_run", "letter_file"),
+    "tag-text": ("tag_run", "bookings"),
+    "translate-text": ("translate_run", "reversal_table"),
+    "translate-image": ("caption_run", "caption_table"),
+    "translate-video": ("story_run", "slide_table"),
+    "transcribe-audio": ("speech_run", "beep_table"),
+    "transcribe-strokes": ("word_run", "word_file"),
+    "forecast-series": ("forecast_run", "sales"),
+    "generate-music": ("music_run", "tunes"),
+    "generate-text": ("generate_run", "sums_file"),
+    "play-go": ("go_run", "captures"),
+}
+
+
+@pytest.fixture(params=[f"{pair.task.name}-{pair.kind.name}" for pair in PAIRS])
+def pair_name(request):
+    return request.param
+
+
+@pytest.fixture
+def job(request, pair_name):
+    """A trained run and its data, for every pair of task and kind."""
+    return tuple(map(request.getfixturevalue, JOBS[pair_name]))
+
+
+@pytest.fixture
+def job_data(request, pair_name):
+    return request.getfixturevalue(JOBS[pair_name][1])
+
+
+@pytest.fixture
+def stored_run(pair_name):
+    return netloupe.load(Path(__file__).parent / "runs" / f"format-{FORMAT}" / pair_name)
 
 
 def trained(task, data, **settings):
@@ -205,3 +254,34 @@ def tunes(tmp_path_factory):
 def music_run(tunes):
     settings = {"size": 32, "embedding": 32, "learning_rate": 0.01, "augment": "none", "dropout": 0}
     return trained("generate", tunes, epochs=30, batch_size=4, length=8, **settings)
+
+
+@pytest.fixture(scope="session")
+def slides(tmp_path_factory):
+    return write_slides(tmp_path_factory.mktemp("video") / "slides", 16)
+
+
+@pytest.fixture(scope="session")
+def clip_run(slides):
+    return trained("classify", slides, epochs=6, size=32, frames=6)
+
+
+@pytest.fixture(scope="session")
+def slide_table(slides):
+    rows = [(p.relative_to(slides.parent), f"{p.parent.name}ward") for p in slides.glob("*/*")]
+    return write_table(slides.parent / "said.csv", [("clip", "caption"), *sorted(rows)])
+
+
+@pytest.fixture(scope="session")
+def story_run(slide_table):
+    return trained("translate", slide_table, epochs=10, size=32, frames=6, learning_rate=0.005)
+
+
+@pytest.fixture(scope="session")
+def captures(tmp_path_factory):
+    return write_captures(tmp_path_factory.mktemp("go") / "captures", 100)
+
+
+@pytest.fixture(scope="session")
+def go_run(captures):
+    return trained("play", captures, epochs=8, size=16, layers=1, batch_size=8, learning_rate=0.004)

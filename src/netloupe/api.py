@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 AnyPath = str | os.PathLike[str]
 _NOT_SETTINGS = "valid", "input", "target", "device", "quiet"
-CHUNK = 2048  # inputs decoded at a time, which bounds the memory of a large prediction
+CHUNK = 16  # batches that are decoded at a time, which bounds the memory of a large prediction
 
 
 class Run:
@@ -81,7 +81,7 @@ class Run:
         generate.
         """
         job, results = self.job.with_decoding(settings), list[dict[str, Any]]()
-        for chunk in _chunks(_several(inputs)):
+        for chunk in _chunks(job, _several(inputs)):
             values = list(decode_all(job.kind, chunk))
             if problems := [value for value in values if isinstance(value, UserError)]:
                 raise UserError(listing(problems, 10, "\n"))
@@ -96,12 +96,18 @@ class Run:
         """The scores on labelled data, or on its `test` part, with `n` and the `baseline`'s."""
         job = self.job.with_decoding(settings)
         found = job.read(job.pair.part(Path(data), "test"), self._saved.origin.columns)
-        return evaluate(job, _chunks(found), str(data))
+        return evaluate(job, _chunks(job, found), str(data))
 
     def inputs_in(self, data: AnyPath) -> list[Any]:
         """The raw inputs that a file or folder holds, labelled or not, for `predict`."""
         part = self.job.pair.part(Path(data), "test")
         return self.job.kind.find_inputs(part, *self._saved.origin.columns)
+
+    def export(self, path: AnyPath) -> list[Path]:
+        """Write the network as ONNX, checked in onnxruntime. A translator makes two files."""
+        from netloupe.training.export import export
+
+        return export(self.job, self.settings, Path(path))
 
     def explore(self, input: Any = None, **options: Any) -> Explorer:
         """The explorer's page for this run, with the options of `netloupe.explore`."""
@@ -112,9 +118,9 @@ class Run:
         return self.explore().findings()
 
 
-def _chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
+def _chunks(job: Job, items: Iterable[Any]) -> Iterator[list[Any]]:
     remaining = iter(items)
-    while chunk := list(islice(remaining, CHUNK)):
+    while chunk := list(islice(remaining, CHUNK * job.kind.most_rows)):
         yield chunk
 
 
@@ -145,6 +151,7 @@ def train(
     target: str | int | None = None,
     cell: str | Cell | None = None,
     device: str = "cpu",
+    resume: bool = False,
     quiet: bool = False,
     started: float | None = None,
     **settings: Any,
@@ -153,17 +160,16 @@ def train(
 
     `minutes` or `epochs` bounds the run, and any other setting of `netloupe train --help` is a
     keyword too. `input` and `target` choose columns. The minutes count from this call, or from
-    `started`, a reading of `time.perf_counter()`.
+    `started`, a reading of `time.perf_counter()`. `resume` goes on from the last checkpoint.
     """
     started = time.perf_counter() if started is None else started
-    from netloupe.training.train import train
+    from netloupe.training.train import Command, train
 
     columns = _columns(input, target)
     valid_path, out_path = (None if path is None else Path(path) for path in (valid, out))
     options = {**settings, "cell": cell}
-    return Run(
-        train(task, Path(data), valid_path, out_path, columns, options, device, quiet, started)
-    )
+    command = Command(task, Path(data), valid_path, out_path, columns, options, resume, started)
+    return Run(train(command, device, quiet))
 
 
 def load(path: AnyPath) -> Run:

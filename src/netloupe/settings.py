@@ -32,7 +32,7 @@ class Settings:
     seed: int = _setting(0, "seeds the split, the weights and the batches", 0, 2**32 - 1)
 
     size: int = _setting(32, "hidden units, or filters in the first convolution", 1, 4096)
-    layers: int = _setting(1, "stacked recurrent, 1-D convolutional or dense layers", 1, 16)
+    layers: int = _setting(1, "stacked recurrent, 1-D or dense layers, or Go's blocks", 1, 16)
     direction: str = _choice("which way a sequence is read", "both", "forward")
     forget_bias: float = _setting(
         0.0, "starts a forget or update gate this far toward keeping the state", 0, 20
@@ -46,6 +46,7 @@ class Settings:
     spelling: bool = _setting(True, "also embed each word's shape, start and end")
     context: int = _setting(0, "neighbours on each side that come with each word", 0, 16)
     image_size: int = _setting(64, "pictures are resized to about this many pixels a side", 4, 1024)
+    frames: int = _setting(16, "frames that are taken from each clip", 1, 1024)
     pooling: str = _choice(
         "how the default CNN halves its maps", "max", "average", "stride", "none"
     )

@@ -12,6 +12,7 @@ from netloupe.nn import cells
 from netloupe.nn.sampling import draw
 from netloupe.training.feeds import Streamed
 from netloupe.training.scoring import Encoded
+from netloupe.training.team import Team
 
 SMALL = {"size": 48, "layers": 1, "learning_rate": 0.02, "dropout": 0, "quiet": True}
 SMALL |= {"window": 32, "batch_size": 8}
@@ -43,7 +44,7 @@ def test_validation_is_the_end_of_the_text(generate_run):
 def test_each_lane_carries_its_state_through_the_text(generate_run, sums_file, monkeypatch):
     monkeypatch.setattr("netloupe.training.feeds.COLD_STARTS", 0)
     job = generate_run.job
-    feed = Streamed(job, Encoded(job, job.pair.read(sums_file, None, None)))
+    feed = Streamed(job, Encoded(job, job.pair.read(sums_file, None, None)), Team())
     windows = [pieces[0] for pieces in feed.epoch()]
     inputs, targets = (torch.cat([w[side][0] for w in windows], 1) for side in (0, 1))
     assert inputs[:, 1:].equal(targets[:, :-1])

@@ -10,29 +10,8 @@ from samples import write_shapes, write_table
 
 import netloupe
 from netloupe.nn import cell, cells, linear, sigmoid, tanh
-from netloupe.tasks.jobs import PAIRS
 
 LOSSES = "nll", "wer", "cer", "mse_scaled"
-
-
-@pytest.fixture(params=PAIRS, ids=lambda pair: f"{pair.task.name}-{pair.kind.name}")
-def job(request):
-    run, data = {
-        "classify-image": ("image_run", "shapes"),
-        "classify-text": ("text_run", "review_table"),
-        "tag-text": ("tag_run", "bookings"),
-        "translate-text": ("translate_run", "reversal_table"),
-        "translate-image": ("caption_run", "caption_table"),
-        "classify-audio": ("tone_run", "tones"),
-        "classify-sensors": ("sensor_run", "windows"),
-        "classify-strokes": ("letter_run", "letter_file"),
-        "transcribe-audio": ("speech_run", "beep_table"),
-        "transcribe-strokes": ("word_run", "word_file"),
-        "forecast-series": ("forecast_run", "sales"),
-        "generate-music": ("music_run", "tunes"),
-        "generate-text": ("generate_run", "sums_file"),
-    }[f"{request.param.task.name}-{request.param.kind.name}"]
-    return request.getfixturevalue(run), request.getfixturevalue(data)
 
 
 def predict(run, inputs):
@@ -93,7 +72,9 @@ def test_the_kept_weights_are_the_best_epochs(job):
     run, _ = job
     headline = run.job.task.headline
     sign = -1 if headline in LOSSES else 1
-    best = max(run.history["epochs"], key=lambda e: (sign * e[headline], -e["valid_loss"]))
+    best = max(
+        run.history["epochs"], key=lambda e: (sign * e[headline], -e["valid_loss"], e["epoch"])
+    )
     assert (run.history["best_epoch"], run.scores[headline]) == (best["epoch"], best[headline])
 
 

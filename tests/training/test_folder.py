@@ -45,6 +45,13 @@ def test_a_file_cut_short_gets_a_message(copied, pattern):
         netloupe.load(copied)
 
 
+def test_one_changed_byte_of_the_weights_is_noticed(copied):
+    file = next(copied.glob("*.safetensors"))
+    file.write_bytes(file.read_bytes()[:-1] + b"\1")
+    with pytest.raises(UserError, match=r"damaged.*has changed"):
+        netloupe.load(copied)
+
+
 def test_nothing_is_overwritten(copied, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="already exists"):
         choose_folder(copied, Path("data"))
@@ -52,4 +59,5 @@ def test_nothing_is_overwritten(copied, tmp_path, monkeypatch):
         choose_folder(copied / "run.json" / "below", Path("data"))
     monkeypatch.chdir(tmp_path)
     Path("runs/atis").mkdir(parents=True)
+    Path("runs/atis/notes.txt").touch()
     assert choose_folder(None, Path("atis/train")) == Path("runs/atis-2")

@@ -1,6 +1,7 @@
 import copy
 import itertools
 import shutil
+import signal
 
 import pytest
 import torch
@@ -110,21 +111,25 @@ def test_too_few_minutes_fail_and_say_how_many(ticks, shapes, tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["interrupted", "diverged"])
-def test_a_run_that_is_cut_short_keeps_its_best_weights(monkeypatch, bookings, tmp_path, ending):
+def test_a_run_that_is_cut_short_keeps_its_best_weights(
+    monkeypatch, bookings, tmp_path, caplog, ending
+):
     real = Loop._backpropagate
 
     def failing(self, indices):
         if self.step < 100:
             return real(self, indices)
         if ending == "interrupted":
-            raise KeyboardInterrupt
-        self.model.dense.weight.data.fill_(torch.nan)
+            signal.raise_signal(signal.SIGINT)
+        else:
+            self.model.dense.weight.data.fill_(torch.nan)
         return real(self, indices)
 
     monkeypatch.setattr(Loop, "_backpropagate", failing)
     netloupe.train("tag", bookings, out=tmp_path, epochs=20, size=32, quiet=True)
     run = netloupe.load(tmp_path)
     assert run.history["ending"] == ending
+    assert ("The loss became nan at step 101" in caplog.text) == (ending == "diverged")
     assert run.evaluate(bookings)["f1"] > 0.7
 
 

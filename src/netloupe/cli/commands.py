@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -91,7 +93,7 @@ def train(
     task: Annotated[
         str,
         Argument(
-            metavar="TASK", help="classify, tag, transcribe, translate, generate or forecast."
+            metavar="TASK", help="classify, tag, transcribe, translate, generate, forecast or play."
         ),
     ],
     data: Annotated[
@@ -119,6 +121,9 @@ def train(
     minutes: Minutes = None,
     epochs: Epochs = None,
     seed: Seed = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from the last checkpoint of the same command.")
+    ] = False,
     device: Device = "cpu",
     window: Window = None,
     horizon: Horizon = None,
@@ -131,9 +136,10 @@ def train(
     )  # fmt: skip
     run = netloupe.train(
         task, data, valid=valid, out=out, input=input, target=target, device=device,
-        started=STARTED, **checked,
+        resume=resume, started=STARTED, **checked,
     )  # fmt: skip
-    output.training_result(run, data)
+    if os.environ.get("RANK", "0") == "0":  # of torchrun's processes, the first speaks
+        output.training_result(run, data)
 
 
 @app.command()
@@ -191,7 +197,7 @@ def evaluate(
 def predict(
     run: RunFolder,
     inputs: Annotated[
-        list[str] | None, Argument(metavar="[INPUT]...", help="Files, texts or prompts.")
+        list[str] | None, Argument(metavar="[INPUT]...", help="Files, texts, prompts or Go moves.")
     ] = None,
     data: Annotated[
         Path | None,
@@ -258,6 +264,25 @@ def explore(
     """See inside a run or any other model, in the browser."""
     page = netloupe.explore(source, input, data=data, against=against, beside=beside)
     _show(page.view(view, alone), html, port, no_browser)
+
+
+@app.command()
+def export(
+    run: RunFolder, file: Annotated[Path, Argument(metavar="FILE.onnx", help="A new file.")]
+) -> None:
+    """Write a run as ONNX, to use it without PyTorch."""
+    for path in netloupe.load(run).export(file):
+        print(output.printable(f"Wrote {path}, which agrees with the run in onnxruntime."))
+
+
+@app.command()
+def gtp(run: RunFolder) -> None:
+    """Play Go with a run, as an engine for any program that speaks GTP."""
+    from netloupe.gtp import Engine
+
+    lines = (line.decode(errors="replace") for line in sys.stdin.buffer)
+    for reply in Engine(netloupe.load(run)).replies(lines):
+        print(reply, end="", flush=True)
 
 
 @app.command()

@@ -57,6 +57,7 @@ class Audio(Signal):
     name: ClassVar[str] = "audio"
     noun: ClassVar[str] = "clips"
     suffixes: ClassVar[Collection[str]] = SUFFIXES
+    is_cached: ClassVar[bool] = True
     augmentations: ClassVar[tuple[str, ...]] = "mask", "warp"
 
     rate: int = HIGHEST_RATE
@@ -106,6 +107,12 @@ class Audio(Signal):
         )  # fmt: skip
         power = (spectra.real.square() + spectra.imag.square()).T @ self._bands
         return Framed((power / power.max().clamp(min=1e-20) + FLOOR).log().numpy(), input)
+
+    def to_cache(self, value: Framed) -> tuple[Frames]:
+        return (value.frames,)
+
+    def from_cache(self, path: str, array: Frames, *rest: Any) -> Framed:
+        return Framed(array, path)
 
     def is_slow(self, inputs: Sequence[Any]) -> bool:
         files = [i for i in inputs[:20] if isinstance(i, str) and os.path.isfile(i)]

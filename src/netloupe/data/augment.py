@@ -20,27 +20,26 @@ class ImageAugmentation(Augmentation):
 
     def __init__(self, names: Collection[str], shift: float) -> None:
         self.shift = shift
-        self.undecided = "auto" in names
-        self.names = {"crop"} if self.undecided else set(names)
+        self.decided = None if "auto" in names else "flip" in names  # whether it flips
+        self.names = {"crop"} if "auto" in names else set(names)
 
     def __call__(self, inputs: Batch) -> Batch:
         (pictures,) = inputs
-        if self.names & {"crop", "flip"}:
-            pictures = shift_and_flip(
-                pictures, self.shift * ("crop" in self.names), "flip" in self.names
-            )
+        if "crop" in self.names or self.decided:
+            shift = self.shift * ("crop" in self.names)
+            pictures = shift_and_flip(pictures, shift, bool(self.decided))
         if self.names & {"scale", "rotate"}:
             pictures = scale_and_rotate(pictures, "scale" in self.names, "rotate" in self.names)
         return (pictures,)
 
     def review(self, answers: Callable[[Batch], Tensor], inputs: Rows, targets: Rows) -> str | None:
-        if not self.undecided:
+        if self.decided is not None:
             return None
         labels = targets[torch.arange(len(targets))][0]
         classes = answers(inputs[torch.arange(1)]).shape[-1]
         counts = labels[labels >= 0].bincount(minlength=classes)  # below 0: an unseen label
         if counts.min() < _FEWEST_TESTED:
-            self.undecided = False
+            self.decided = False
             return None
         each = max(_FEWEST_TESTED, _TESTED // len(counts))
         order = torch.randperm(len(labels))
@@ -48,10 +47,8 @@ class ImageAugmentation(Augmentation):
         batches = [inputs[indices][0] for indices in chosen.split(128)]
         plain = torch.cat([answers((batch,)) for batch in batches]).argmax(-1)
         mirrored = torch.cat([answers((batch.flip(-1),)) for batch in batches]).argmax(-1)
-        safe = mirroring_is_safe(labels[chosen], plain, mirrored)
-        self.undecided = safe is None
-        if safe:
-            self.names.add("flip")
+        self.decided = mirroring_is_safe(labels[chosen], plain, mirrored)
+        if self.decided:
             return "Mirrored pictures keep their labels, so training now flips them too."
         return None
 

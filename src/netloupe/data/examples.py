@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -10,13 +11,16 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from netloupe.data.mapped import release
 from netloupe.errors import UserError
 from netloupe.settings import Settings
 
 Batch = tuple[Tensor, ...]
 MOST_TOKENS = 8192  # in one pass through a network, padding included
+DECODED_AHEAD = 256
 MOST_PADDING, SHORT = 4, 64  # a row is padded to at most this many times its length, plus this
 
 
@@ -53,19 +57,42 @@ class Stacked:
         return (self.tensor.index_select(0, indices),)
 
 
+class Gathered:
+    """Rows of one shape that are made for each batch, by a function for each tensor.
+
+    With `channels_last`, what lies as (..., height, width, channels) has torch's order of axes.
+    """
+
+    lengths = None
+
+    def __init__(
+        self, values: Sequence[Any], *fields: Callable[[Any], Any], channels_last: bool = False
+    ) -> None:
+        self.values, self.fields, self.channels_last = values, fields, channels_last
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, indices: Tensor) -> Batch:
+        values = [self.values[i] for i in indices.tolist()]
+        batch = [torch.from_numpy(np.array(list(map(make, values)))) for make in self.fields]
+        release()
+        if self.channels_last:
+            return tuple(tensor.movedim(-1, -3) for tensor in batch)
+        return tuple(tensor.float() for tensor in batch)
+
+
 class Ragged:
     """Rows of different lengths. A batch is the padded rows and their lengths.
 
-    Each step is like `padding`: an array, or else one or more whole numbers.
+    Each step is like `padding`: one or more whole numbers.
     """
 
     def __init__(self, rows: Sequence[Any], padding: Any) -> None:
         self.lengths = torch.tensor([len(row) for row in rows], dtype=torch.long)
         self.starts = self.lengths.cumsum(0) - self.lengths
-        if not isinstance(padding, np.ndarray):
-            steps = np.array(list(chain.from_iterable(rows)), np.int64)
-            rows = [steps.reshape(-1, *np.shape(padding))]
-        self.flat = torch.from_numpy(np.concatenate([*rows, [padding]]))
+        steps = np.array(list(chain.from_iterable(rows)), np.int64).reshape(-1, *np.shape(padding))
+        self.flat = torch.from_numpy(np.concatenate([steps, [padding]]))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -75,6 +102,29 @@ class Ragged:
         steps = torch.arange(max(1, int(lengths.max())))
         where = torch.where(steps < lengths[:, None], self.starts[indices, None] + steps, -1)
         return self.flat[where], lengths
+
+
+class Padded:
+    """As `Ragged`, for arrays that stay where they are until a batch needs them."""
+
+    def __init__(self, rows: Sequence[NDArray[Any]], padding: NDArray[Any]) -> None:
+        self.rows, self.padding = rows, padding
+        self.lengths = torch.tensor([len(row) for row in rows], dtype=torch.long)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, indices: Tensor) -> Batch:
+        lengths = self.lengths[indices]
+        batch = np.tile(self.padding, (len(indices), max(1, int(lengths.max())), 1))
+        for own, i in zip(batch, indices.tolist(), strict=True):
+            own[: len(self.rows[i])] = self.rows[i]
+        release()
+        return torch.from_numpy(batch), lengths
+
+
+def evenly(items: Sequence[Any], most: int) -> Sequence[Any]:
+    return items[:: math.ceil(len(items) / most) or 1]
 
 
 def longest(*fields: Rows | None) -> Tensor | None:
@@ -100,6 +150,8 @@ def by_length(lengths: Tensor | None, indices: Tensor, most: int) -> Iterator[Te
 class Augmentation:
     """This one changes nothing."""
 
+    decided: bool | None = None  # by `review`, once and for all
+
     def __call__(self, inputs: Batch) -> Batch:
         """A training batch, changed at random."""
         return inputs
@@ -117,10 +169,17 @@ class Kind(Protocol):
     """A kind of data. It is a dataclass of plain values, which the run stores."""
 
     name: ClassVar[str]
+    tensors: ClassVar[tuple[str, ...]] = "tokens", "lengths"  # the names of those in a batch
+    is_cached: ClassVar[bool] = False  # whether each input is a file, whose value can be kept
 
     @property
     def noun(self) -> str:
         """What to call its examples."""
+
+    @property
+    def most_rows(self) -> int:
+        """In one batch of predictions."""
+        return 128
 
     @classmethod
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Self:
@@ -150,6 +209,13 @@ class Kind(Protocol):
     def is_slow(self, inputs: Sequence[Any]) -> bool:
         """Whether decoding these inputs gains from threads."""
         return False
+
+    def to_cache(self, value: Any) -> tuple[Any, ...]:
+        """A value's one large array, and then any plain values."""
+        return (value,)
+
+    def from_cache(self, path: str, array: NDArray[Any], *rest: Any) -> Any:
+        return array
 
     def fingerprint(self, value: Any) -> bytes:
         """Equal for values that a model cannot tell apart."""
@@ -200,6 +266,7 @@ def decode_all(kind: Kind, inputs: Sequence[Any]) -> Iterator[Any]:
         return
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:
-        yield from pool.map(attempt, inputs)
+        for start in range(0, len(inputs), DECODED_AHEAD):
+            yield from pool.map(attempt, inputs[start : start + DECODED_AHEAD])
     finally:
         pool.shutdown(cancel_futures=True)

@@ -18,6 +18,13 @@ FEW = 2000  # pictures
 MOST_ENLARGEMENT = 4  # of small pictures for a pretrained network: more costs time and adds nothing
 
 
+def shrunk(height: float, width: float, given: Mapping[str, Any]) -> tuple[int, int]:
+    """The same shape with `image_size` squared pixels. By default nothing is enlarged."""
+    scale = given.get("image_size", Settings.image_size) / math.sqrt(height * width)
+    scale = scale if "image_size" in given else min(1, scale)
+    return max(1, round(height * scale)), max(1, round(width * scale))
+
+
 def pretrained_side(name: str, own: float, count: int, given: Mapping[str, Any]) -> int:
     """The side of the square that a pretrained network gets, for `count` pictures of side `own`.
 

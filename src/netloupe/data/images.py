@@ -13,13 +13,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 from PIL import ExifTags, Image
 from torch import nn
 
 from netloupe.data import image_networks
 from netloupe.data.augment import ImageAugmentation
-from netloupe.data.examples import Example, Kind, Rows, Stacked
+from netloupe.data.examples import Example, Gathered, Kind, Rows, evenly
 from netloupe.data.labelled import find_files
 from netloupe.data.pictures import SUFFIXES, Pixels, data_url, is_deep, opened, upright, white_of
 from netloupe.errors import UserError
@@ -29,12 +28,15 @@ from netloupe.nn.pretrained import timm_config
 from netloupe.settings import Settings, pretrained_name
 
 _SURVEYED = 200
+_PASS_PIXELS = 2**22  # in one batch of predictions
 
 
 @dataclass(frozen=True)
 class Images(Kind):
     name: ClassVar[str] = "image"
     noun: ClassVar[str] = "images"
+    tensors: ClassVar[tuple[str, ...]] = ("pixels",)
+    is_cached: ClassVar[bool] = True
 
     channels: int
     height: int
@@ -49,7 +51,7 @@ class Images(Kind):
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Images:
         """The typical shape, shrunk to `image_size` squared, and colour if any picture has it."""
         sizes, colour, whites = [], False, []
-        for input in _sample(inputs, _SURVEYED):
+        for input in evenly(inputs, _SURVEYED):
             with suppress(UserError), opened(input) as image:
                 turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
                 turned &= image.format != "TIFF"  # whose size Pillow has turned already
@@ -64,9 +66,7 @@ class Images(Kind):
             if given.get("image_size", LENET_SIDE) != LENET_SIDE:
                 raise UserError(f"lenet5 takes only pictures of {LENET_SIDE} pixels.")
             return cls(3 if colour else 1, LENET_SIDE, LENET_SIDE, white)
-        scale = given.get("image_size", Settings.image_size) / math.sqrt(height * width)
-        scale = scale if "image_size" in given else min(1, scale)
-        down, across = (max(1, round(side * scale)) for side in (height, width))
+        down, across = image_networks.shrunk(height, width, given)
         return cls(3 if colour or model in CLASSICS else 1, down, across, white)
 
     @classmethod
@@ -83,6 +83,10 @@ class Images(Kind):
         channels, interpolation = config["input_size"][0], config["interpolation"]
         return cls(channels, *size, white, mean, deviation, interpolation, side)
 
+    @property
+    def most_rows(self) -> int:
+        return max(1, min(128, _PASS_PIXELS // (self.side**2 or self.height * self.width)))
+
     def find_inputs(self, data: Path, *columns: str | None) -> list[str]:
         return find_files(data, SUFFIXES, self.noun, columns[0])
 
@@ -95,7 +99,7 @@ class Images(Kind):
 
     def is_slow(self, inputs: Sequence[Any]) -> bool:
         """Small files spend their time in Python, where threads only get in each other's way."""
-        files = [i for i in _sample(inputs, 20) if isinstance(i, str) and os.path.isfile(i)]
+        files = [i for i in evenly(inputs, 20) if isinstance(i, str) and os.path.isfile(i)]
         return len(files) > 1 and statistics.mean(map(os.path.getsize, files)) > 8_000
 
     def fingerprint(self, value: Pixels) -> bytes:
@@ -108,11 +112,11 @@ class Images(Kind):
     def fit(self, examples: Sequence[Example], settings: Settings) -> Images:
         if self.side:  # a pretrained network expects its own statistics
             return self
-        sample = np.stack([example.input for example in _sample(examples, 1000)])
+        sample = np.stack([example.input for example in evenly(examples, 1000)])
         return replace(self, mean=[float(sample.mean())], deviation=[max(1.0, float(sample.std()))])
 
     def encode(self, values: Sequence[Pixels]) -> Rows:
-        return _ChannelsLast(torch.from_numpy(np.stack(values)))
+        return Gathered(values, lambda pixels: pixels, channels_last=True)
 
     def augmentation(self, settings: Settings) -> ImageAugmentation:
         return ImageAugmentation(settings.augment.split(","), settings.shift)
@@ -122,9 +126,9 @@ class Images(Kind):
         return {"standardise": Standardise(self.mean, self.deviation), **layers}, width
 
     def steps(self, settings: Settings) -> nn.Module:
-        """The cells of the last feature maps, row by row."""
+        """The cells of the last feature maps, row by row, or a pretrained network's one vector."""
         layers, features = self.encoder(settings)
-        return MapSteps(layers, features)
+        return MapSteps(layers, features, settings.size if self.side else None)
 
     def show(self, value: Pixels) -> dict[str, Any]:
         return {"image": data_url(value)}
@@ -136,14 +140,3 @@ class Images(Kind):
         return Image.fromarray(
             (np.stack([ring | bar, ring, ring | bar], -1) * 255).astype(np.uint8)
         )
-
-
-class _ChannelsLast(Stacked):
-    """Batches are (batch, channels, height, width), with channels last in memory."""
-
-    def __getitem__(self, indices: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return (super().__getitem__(indices)[0].permute(0, 3, 1, 2),)
-
-
-def _sample(items: Sequence[Any], most: int) -> Sequence[Any]:
-    return items[:: math.ceil(len(items) / most) or 1]

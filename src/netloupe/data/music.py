@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from netloupe.data import midi
-from netloupe.data.examples import Augmentation, Batch, Example, Kind, Ragged, Rows
+from netloupe.data.examples import Augmentation, Batch, Example, Kind, Padded, Rows
 from netloupe.data.files import read_text, walk
 from netloupe.data.folders import suffix
 from netloupe.data.midi import HELD, KEYS, LOWEST, OFF, STRUCK, Roll
@@ -100,6 +100,7 @@ def read_music(data: Path, *columns: str | None) -> list[Example]:
 @dataclass(frozen=True)
 class Music(Kind):
     name: ClassVar[str] = "music"
+    tensors: ClassVar[tuple[str, ...]] = "keys", "lengths"
     noun: ClassVar[str] = "pieces"
 
     states: int = 2  # of a key. MIDI has a third, as it tells a held note from a repeated one
@@ -174,7 +175,7 @@ class Music(Kind):
     def encode(self, values: Sequence[Piece]) -> Rows:
         """Each starts with a step of silence."""
         silence = np.zeros(KEYS, np.int8)
-        return Ragged([np.vstack([silence, value.roll]) for value in values], silence)
+        return Padded([np.vstack([silence, value.roll]) for value in values], silence)
 
     def augmentation(self, settings: Settings) -> Augmentation:
         return Augmentation() if settings.augment == "none" else Transposition()

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from netloupe.data import tables
+from netloupe.data import audio, clips, pictures, tables
 from netloupe.data.examples import Example
 from netloupe.data.files import entries, every_line, halves, read_lines
 from netloupe.data.folders import suffix
@@ -22,7 +22,7 @@ QUESTIONS = "question", "query"
 _LANGUAGES = "english", "german", "french", "spanish", "chinese", "japanese"
 TRANSCRIPTS = "text", "transcript", "transcription", "sentence", "label"
 SPEAKERS = "speaker", "speaker_id", "client_id", "writer"
-_PATH = re.compile(r"(?i).+\.(wav|flac|mp3|og[ga]|opus|aiff?|png|jpe?g|webp|gif|bmp|tiff?)")
+_MEDIA = audio.SUFFIXES | clips.SUFFIXES | pictures.SUFFIXES
 _STORY_LINE = re.compile(r"(\d+) ([^\t]*)(?:\t([^\t]*)(?:\t[\d ]*)?)?")
 
 
@@ -115,7 +115,7 @@ def _named(table: Table, names: Sequence[str], taken: Sequence[int] = ()) -> lis
 
 
 def _paths(table: Table, free: list[int]) -> list[int]:
-    return [i for i in free if _PATH.fullmatch(max(table.column(i)[:20], key=len))]
+    return [i for i in free if suffix(max(table.column(i)[:20], key=len)) in _MEDIA]
 
 
 def _inferred_inputs(table: Table, free: list[int]) -> list[int]:
@@ -144,7 +144,7 @@ def _columns(table: Table, input: str | None, target: str | None, *asks: str | N
     if not inputs and not answers and len(free) == 2:
         inputs = (_paths(table, free) or _named(table, SOURCES + QUESTIONS) or free)[:1]
     inputs = inputs or (free if len(free) == 1 else _inferred_inputs(table, free))
-    if not answers and inputs and _PATH.fullmatch(table.rows[-1].cells[inputs[0]]):
+    if not answers and inputs and suffix(table.rows[-1].cells[inputs[0]]) in _MEDIA:
         answers = _named(table, TRANSCRIPTS, inputs)
     answers = answers or [i for i in free if i not in inputs]
     if not inputs or len(inputs) > 1 + bool(asks or _named(table, QUESTIONS)) or len(answers) != 1:

@@ -5,17 +5,15 @@ from __future__ import annotations
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from netloupe.data.calendar import calendar, written
-from netloupe.data.examples import Batch, Example, Kind, Rows
+from netloupe.data.examples import Example, Gathered, Kind, Rows
 from netloupe.data.numbers import Column
 from netloupe.data.records import Record, records, table_of
 from netloupe.data.sensors import from_array
@@ -43,30 +41,13 @@ class Moment(NamedTuple):
         return step and calendar(when[self.now - 1 :], step, count + 1)[1:]
 
     def __repr__(self) -> str:
-        return f"Moment({self.now}, {self.after(1).tolist()})"
+        return f"Moment({self.now})"
 
 
 class Ending(str):
     """The end of a series in a file, under the name of where it is."""
 
     moment: Moment
-
-
-class Gathered:
-    """Rows that are made for each batch, as windows overlap too much to be stored."""
-
-    lengths = None
-
-    def __init__(self, moments: Sequence[Moment], *fields: Callable[[Moment], Any]) -> None:
-        self.moments, self.fields = moments, fields
-
-    def __len__(self) -> int:
-        return len(self.moments)
-
-    def __getitem__(self, indices: Tensor) -> Batch:
-        moments = [self.moments[i] for i in indices.tolist()]
-        arrays = (np.array(list(map(make, moments)), np.float32) for make in self.fields)
-        return tuple(map(torch.from_numpy, arrays))
 
 
 def _season(record: Record) -> int:
@@ -89,6 +70,7 @@ def _season(record: Record) -> int:
 class Series(Kind):
     name: ClassVar[str] = "series"
     noun: ClassVar[str] = "windows"
+    tensors: ClassVar[tuple[str, ...]] = "rows", "phases"
 
     names: list[str] = field(default_factory=list)
     targets: int = 1
@@ -199,7 +181,8 @@ class Series(Kind):
     def fingerprint(self, value: Moment) -> bytes:
         days = value.record.days
         when = b"" if days is None else days[value.now - 1].tobytes()
-        return hashlib.sha256(value.before(self.window).tobytes() + when).digest()
+        rows = value.before(self.window).tobytes() + value.after(self.horizon).tobytes()
+        return hashlib.sha256(rows + when).digest()
 
     def defaults(self, values: Sequence[Moment], given: Mapping[str, Any]) -> dict[str, Any]:
         return {"window": self.window, "horizon": self.horizon}

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from netloupe.data.examples import Batch, Example, Kind, Ragged, Rows
+from netloupe.data.examples import Batch, Example, Kind, Padded, Rows
 from netloupe.data.labelled import find_files
 from netloupe.errors import UserError
 from netloupe.nn.front_end import STRIDES, FrontEnd
@@ -33,6 +33,7 @@ class Framed(NamedTuple):
 
 @dataclass(frozen=True)
 class Signal(Kind):
+    tensors: ClassVar[tuple[str, ...]] = "frames", "lengths"
     suffixes: ClassVar[Collection[str]]
     augmentations: ClassVar[tuple[str, ...]] = ()  # the first is what `auto` means
 
@@ -73,7 +74,7 @@ class Signal(Kind):
         return replace(self, mean=mean.tolist(), deviation=deviation.tolist())
 
     def encode(self, values: Sequence[Framed]) -> Rows:
-        return Ragged([value.frames for value in values], np.array(self.mean, np.float32))
+        return Padded([value.frames for value in values], np.array(self.mean, np.float32))
 
     def chosen(self, settings: Settings) -> Collection[str]:
         return self.augmentations[:1] if settings.augment == "auto" else settings.augment.split(",")

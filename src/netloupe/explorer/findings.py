@@ -74,7 +74,7 @@ def _affordable(subject: Subject, most: int) -> int:
 
 
 def _dead_filters(subject: Subject) -> Iterator[Finding]:
-    if subject.kind not in ("image", None) or subject.recurrent_names:
+    if subject.kind not in ("image", "go", None) or subject.recurrent_names:
         return
     picks = spread(len(subject.examples), _affordable(subject, 256))
     own = subject.specimen({}).inputs
@@ -101,7 +101,11 @@ def _dead_filters(subject: Subject) -> Iterator[Finding]:
             f"{int(mask.sum())} of the {len(mask)} {noun} of {name} {how}."
             + f" Many are dead in {more} too." * bool(more),
             "Lower the learning rate or the weight decay, or make the layer smaller.",
-            {"view": "filters", "layer": name, "channel": int(mask.int().argmax())}
+            {
+                "view": "maps" if subject.kind == "go" else "filters",
+                "layer": name,
+                "channel": int(mask.int().argmax()),
+            }
             if has_maps
             else {},
         )
@@ -248,13 +252,14 @@ def _doubts(subject: RunSubject, examples: list[Example]) -> dict[int, tuple[flo
 
 def _repeats(subject: RunSubject) -> Iterator[Finding]:
     repeated, noun = subject.run.origin.repeated, subject.job.kind.noun
+    held = len(subject.run.origin.held_out)
     if repeated:
-        is_shown = subject.examples and subject.has_own_data
+        is_shown = subject.has_own_data and len(subject.examples) == held
         names = listing([subject.examples[i].source for i in repeated], 3, "; ") if is_shown else ""
         yield Finding(
             "repeats",
             "Training examples in the validation part",
-            f"{len(repeated):,} of the {subject.run.scores['n']:,} validation {noun} are in the "
+            f"{len(repeated):,} of the {held:,} validation {noun} are in the "
             f"training data too{': ' * bool(names)}{names}.",
             "They flatter the score. Remove them from one of the two parts.",
             {"view": "", "example": repeated[0]} if is_shown else {},

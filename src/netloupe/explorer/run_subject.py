@@ -15,7 +15,7 @@ from netloupe.errors import UserError, log
 from netloupe.explorer.subjects import Specimen, Subject, spread
 from netloupe.tasks.tag import Tag
 from netloupe.training.folder import Saved
-from netloupe.training.prepare import digest
+from netloupe.training.prepare import digest, fingerprints
 
 
 class RunSubject(Subject):
@@ -137,7 +137,8 @@ class RunSubject(Subject):
             held = self._decoded([found[i] for i in self.run.origin.held_out], self.part)
         except (UserError, OSError, IndexError):
             return None
-        return held if digest(self.job.kind, held) == self.run.origin.digest else None
+        is_same = digest(fingerprints(self.job.kind, held), held) == self.run.origin.digest
+        return held if is_same else None
 
     def describe(self) -> dict[str, Any]:
         job = self.job

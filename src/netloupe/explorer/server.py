@@ -21,7 +21,7 @@ from netloupe.errors import UserError
 from netloupe.explorer.wire import pack
 
 HOST, PORT = "127.0.0.1", 8765
-MOST_BYTES = 64 * 2**20  # in one request
+MOST_BYTES = 256 * 2**20  # in one request
 Answer = Callable[[str, Mapping[str, Any]], dict[str, Any]]
 
 

@@ -29,6 +29,7 @@ Result = TypeVar("Result")
 OFFERED = 10  # examples to pick from
 KEPT_UPLOADS, KEPT_SPECIMENS = 16, 2
 SAMPLE, SAMPLE_COST = (60, 500), 4e11  # examples that a view of the data takes; in multiply-adds
+DECODING_COST = 10**9  # of a clip, as the multiply-adds that take as long
 SAMPLE_VALUES = 30e6  # of gates and states over those examples
 
 
@@ -163,6 +164,8 @@ class Subject:
 
     def tokens(self, value: Any, layer: str = "") -> list[str] | None:
         """What the model, or that layer of it, reads at each step, for people."""
+        if self.kind == "video":
+            return [f" {moment}" for moment in self.show(value)["moments"]]  # each starts a word
         shown = self.show(value) if self.kind == "text" else None
         return shown and [shown["words"][i] for i in shown["read"]]  # type: ignore[return-value]
 
@@ -211,6 +214,8 @@ class Subject:
 
     def preview(self, value: Any) -> dict[str, Any]:
         """As `show`, but small."""
+        if self.kind in ("video", "go"):
+            return {key: self.show(value)[key] for key in ("image", "text")}
         if self.kind != "image":
             return {"text": self.show(value)["text"][:200]}
         pixels = self.pixels(self.batch([value])[0][0])
@@ -232,8 +237,8 @@ class Subject:
 
     def upload(self, content: object) -> str:
         """Keeps a file that is given in base64, and returns its name."""
-        if self.kind not in ("image", "audio"):
-            raise UserError("This model takes no pictures or sounds from the page.")
+        if self.kind not in ("image", "audio", "video", "go"):
+            raise UserError("This model takes no files from the page.")
         try:
             file = base64.b64decode(str(content), validate=True)
         except (binascii.Error, ValueError):
@@ -266,7 +271,9 @@ class Subject:
     @cached_property
     def cost(self) -> int:
         """The multiply-adds for one example."""
-        return self.usual.multiply_adds if self.kind == "image" else 0
+        if self.kind not in ("image", "video", "go"):
+            return 0
+        return self.usual.multiply_adds + DECODING_COST * (self.kind == "video")
 
     @cached_property
     def sample(self) -> list[int]:

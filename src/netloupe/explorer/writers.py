@@ -13,6 +13,7 @@ from torch import Tensor
 from netloupe.data.examples import Example, Ragged
 from netloupe.data.prose import Prose, Stretch
 from netloupe.data.subwords import END, END_MARK
+from netloupe.explorer.board_subject import BoardSubject
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.signal_subjects import ForecastSubject, MusicSubject, SignalSubject
 from netloupe.explorer.subjects import Specimen
@@ -98,7 +99,8 @@ def _excerpt(stretch: Stretch) -> Stretch:
 
 def run_subject(run: Saved, *arguments: Any, **options: Any) -> RunSubject:
     by_task = {"translate": TranslatorSubject, "generate": WriterSubject}
+    by_kind: dict[str, type[RunSubject]]
     by_kind = dict.fromkeys(("audio", "strokes", "sensors"), SignalSubject)
-    by_kind |= {"series": ForecastSubject, "music": MusicSubject}
+    by_kind |= {"series": ForecastSubject, "music": MusicSubject, "go": BoardSubject}
     made = by_kind.get(run.job.kind.name) or by_task.get(run.job.task.name, RunSubject)
     return made(run, *arguments, **options)

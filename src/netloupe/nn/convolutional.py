@@ -28,17 +28,24 @@ class Standardise(nn.Module):
 
 
 class MapSteps(nn.Module):
-    """Pictures in; out come the cells of the layers' last maps, row by row, and their number."""
+    """Pictures in; out come the cells of the layers' last maps, row by row, and their number.
 
-    def __init__(self, layers: dict[str, nn.Module], features: int) -> None:
+    Layers that pool their maps to one vector give one step, which is mapped to `width`.
+    """
+
+    def __init__(self, layers: dict[str, nn.Module], features: int, width: int | None) -> None:
         super().__init__()
         self.maps = nn.Sequential(OrderedDict(layers))
-        self.width = [m for m in self.maps if isinstance(m, nn.Conv2d)][-1].out_channels
-        self.places = nn.Parameter(torch.randn(features // self.width, self.width) * 0.3)
+        self.width = width or [m for m in self.maps if isinstance(m, nn.Conv2d)][-1].out_channels
+        self.dense = nn.Linear(features, width) if width else None
+        cells = 1 if width else features // self.width
+        self.places = nn.Parameter(torch.randn(cells, self.width) * 0.3)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        lengths = torch.full((len(pixels),), len(self.places), device=pixels.device)
-        return self.maps(pixels).flatten(2).mT + self.places, lengths
+        lengths = torch.full(pixels.shape[:1], len(self.places), device=pixels.device)
+        maps = self.maps(pixels)
+        cells = maps.flatten(2).mT if self.dense is None else self.dense(maps)[:, None]
+        return cells + self.places, lengths
 
 
 def convolutions(

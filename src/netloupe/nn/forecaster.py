@@ -77,7 +77,7 @@ class Forecaster(nn.Module):
             features = self.reader(steps)[0][:, -1]
         else:
             features = self.reader.maps(steps).flatten(1)
-        features = features.view(len(rows), self.targets, -1)
+        features = features.view(rows.shape[0], self.targets, -1)
         change = self.dense(self.dropout(features)) + x[:, : self.targets] @ self.direct.T
         middle = level + scale * change
         # The interval learns from the forecast's errors, and does not disturb it.

@@ -1,7 +1,7 @@
 """A wide LSTM in bfloat16 through oneDNN, which trains it about twice as fast as float32 can."""
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from netloupe.nn import cells, paths
 from netloupe.nn.recurrent import Recurrent
@@ -24,19 +24,12 @@ def _execute(wiring: Wiring, call: Call) -> Result:
     if not is_dense or call.directions > 1 or call.watch != ("h",) or len(call.states) != 2:
         return paths.execute(wiring, call)
     width = wiring.state_widths["h"]
-
-    def matrix(gate: str, position: int, columns: int) -> Tensor:
-        parameter, row, column = wiring.matrices[gate, position]
-        return call.parameters[parameter][row : row + width, column : column + columns]
-
-    def bias(gate: str) -> Tensor:
-        (piece,) = wiring.vectors[gate]
-        return call.parameters[piece.parameter][piece.row : piece.row + width]
-
-    biases = torch.cat([bias(gate) for gate in "ifgo"]).bfloat16()
+    linears = {value.name: value for value in wiring.cell.graph if value.op == "linear"}
+    gates = [linears[name] for name in "ifgo"]
+    biases = torch.cat([wiring.vector(call.parameters, gate) for gate in gates]).bfloat16()
     weights = [
-        torch.cat([matrix(gate, position, columns).bfloat16() for gate in "ifgo"])
-        for position, columns in ((1, call.x.shape[-1]), (0, width))
+        torch.cat([wiring.matrix(call.parameters, gate, position).bfloat16() for gate in gates])
+        for position in (1, 0)
     ]
     zeros = call.x.new_zeros(1, call.layout.batch, width)
     states = [(zeros if state is None else state).bfloat16() for state in call.states]

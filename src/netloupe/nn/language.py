@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor, nn
 
 from netloupe.nn.dropout import Dropout
@@ -11,7 +12,8 @@ from netloupe.nn.recurrent import Recurrent, State
 class LanguageModel(nn.Module):
     """(batch, time) tokens and lengths in, (batch, time, tokens) scores of each next one out.
 
-    The state is forgotten at each `end` token, so that documents are independent.
+    The state is forgotten at each `end` token, so that documents are independent. In an exported
+    graph that is left to the caller.
     """
 
     def __init__(self, tokens: int, rnn: Recurrent, dropout: float, end: int) -> None:
@@ -23,7 +25,8 @@ class LanguageModel(nn.Module):
         self, tokens: Tensor, lengths: Tensor | None, state: State | None
     ) -> tuple[Tensor, State]:
         ends = tokens == self.end
-        reset = ends if (ends[:, 1:] if state is None else ends).any() else None
+        inside = ends[:, 1:] if state is None else ends
+        reset = ends if not torch.compiler.is_exporting() and inside.any() else None
         outputs, state = self.rnn(self.words(tokens), state, lengths, reset=reset)
         return self.dense(self.dropout(outputs)), state
 

@@ -4,6 +4,7 @@ It runs on any device and type, under any transform, and is the reference for th
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -55,41 +56,44 @@ def run_loop(wiring: Wiring, call: Call, tap: Tap | None = None) -> Result:
     )
 
 
+class Hoisted(NamedTuple):
+    """All of a cell that does not depend on its state."""
+
+    ready: dict[Value, Tensor]  # for every step
+    fixed: dict[Value, Tensor]  # the same at each
+    matrices: dict[Value, list[tuple[Value, Tensor]]]  # what each linear has yet to add, and from
+
+
+def hoist(wiring: Wiring, parameters: Sequence[Tensor], x: Tensor, reset: Tensor | None) -> Hoisted:
+    ready, fixed, matrices = found = Hoisted({}, {}, {})
+    for value in wiring.cell.graph:
+        if value.op == "constant":
+            fixed[value] = x.new_full((1, 1), value.number or 0.0)
+        elif value.op == "input":
+            ready[value] = x
+        elif value.op == "reset" and reset is not None:
+            ready[value] = reset.to(x.dtype)
+        elif value.op in ("weight", "linear"):
+            total, matrices[value] = wiring.vector(parameters, value)[None], []
+            for position, arg in enumerate(value.args):
+                matrix = wiring.matrix(parameters, value, position)
+                if arg.op == "input":
+                    total = total + functional.linear(x, matrix)
+                else:
+                    matrices[value].append((arg, matrix))
+            (ready if total.dim() == 3 else fixed)[value] = total
+    return found
+
+
 class Step:
-    """Evaluates one step. What does not depend on the state is computed once, for all steps."""
+    """Evaluates one step."""
 
     def __init__(
         self, wiring: Wiring, parameters: Sequence[Tensor], x: Tensor, reset: Tensor | None
     ) -> None:
         self.cell = wiring.cell
-        self.ready: dict[Value, Sequence[Tensor]] = {}  # by step
-        self.fixed: dict[Value, Tensor] = {}
-        self.matrices: dict[Value, list[tuple[Value, Tensor]]] = {}
-        for value in self.cell.graph:
-            width = wiring.widths[value]
-            if value.op == "constant":
-                self.fixed[value] = x.new_full((1, 1), value.number or 0.0)
-            elif value.op == "input":
-                self.ready[value] = x.unbind()
-            elif value.op == "reset" and reset is not None:
-                self.ready[value] = reset.to(x.dtype).unbind()
-            elif value.op in ("weight", "linear"):
-                total = x.new_zeros(1, width)
-                for piece in wiring.vectors.get(value.name, ()):
-                    total = total + parameters[piece.parameter][piece.row : piece.row + width]
-                self.matrices[value] = []
-                for position, arg in enumerate(value.args):
-                    parameter, row, column = wiring.matrices[value.name, position]
-                    columns = slice(column, column + wiring.widths[arg])
-                    matrix = parameters[parameter][row : row + width, columns]
-                    if arg.op == "input":
-                        total = total + functional.linear(x, matrix)
-                    else:
-                        self.matrices[value].append((arg, matrix))
-                if total.dim() == 3:
-                    self.ready[value] = total.unbind()
-                else:
-                    self.fixed[value] = total
+        ready, self.fixed, self.matrices = hoist(wiring, parameters, x, reset)
+        self.ready = {value: steps.unbind() for value, steps in ready.items()}
 
     def __call__(self, t: int, states: dict[str, Tensor]) -> dict[str, Tensor]:
         known = self.evaluate(t, states)

@@ -93,7 +93,7 @@ class Translator(nn.Module):
         self, memory: Memory, said: Tensor, lengths: Tensor | None, states: Sequence[State | None]
     ) -> tuple[Tensor, list[State]]:
         """`said` is (rows, time), where each source has as many rows, one after another."""
-        shape, by_source = (*said.shape, -1), (len(memory["real"]), -1, self.width)
+        shape, by_source = (*said.shape, -1), (memory["real"].shape[0], -1, self.width)
         x = self.dropout(self.said(said) * self.width**0.5)
         x, after = x.view(by_source) + memory["summary"][:, None], []
         for i, (layer, state) in enumerate(zip(self.decoder, states, strict=True)):

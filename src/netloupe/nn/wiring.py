@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
+
+from torch import Tensor
 
 from netloupe.nn.definition import Cell
 from netloupe.nn.equations import CellError, Size, Value
@@ -76,6 +78,18 @@ class Wiring:
         """The same in every process, as torch.compile caches on disk by it."""
         parts = self.cell.to_tree(), self.widths.sizes, self.shapes, self.matrices, self.vectors
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+    def matrix(self, parameters: Sequence[Tensor], linear: Value, position: int) -> Tensor:
+        """A linear's weights on one of its inputs."""
+        parameter, row, column = self.matrices[linear.name, position]
+        rows, columns = self.widths[linear], self.widths[linear.args[position]]
+        return parameters[parameter][row : row + rows, column : column + columns]
+
+    def vector(self, parameters: Sequence[Tensor], value: Value) -> Tensor:
+        """A weight, or a linear's bias."""
+        width, pieces = self.widths[value], self.vectors.get(value.name, ())
+        parts = (parameters[piece.parameter][piece.row : piece.row + width] for piece in pieces)
+        return sum(parts, parameters[0].new_zeros(width))
 
     def for_call(self, call: Call) -> Wiring:
         """The variant that takes the call's dropout mask and reset, if it has them."""

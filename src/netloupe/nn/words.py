@@ -27,6 +27,8 @@ class WordVectors(nn.Module):
     def forward(self, numbers: Tensor, lengths: Tensor) -> Tensor:
         if self.table is None:
             vectors = functional.one_hot(numbers[..., 0], self.entries).float()
+        elif torch.compiler.is_exporting():  # ONNX would get a loop over the bags
+            vectors = functional.embedding(numbers, self.table).sum(2)
         else:
             bags = functional.embedding_bag(numbers.flatten(0, 1), self.table, mode="sum")
             vectors = bags.unflatten(0, numbers.shape[:2])

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from netloupe.data.examples import Classifiable, Example, Kind, Rows, Stacked
-from netloupe.data.signals import Signal
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.nn.dropout import Dropout
@@ -23,13 +22,13 @@ from netloupe.tasks.task import Prediction, Task, Trial, recurrent_layer
 
 
 class SequenceClassifier(nn.Module):
-    """Word numbers or frames, and lengths, in. (batch, classes) scores out."""
+    """Word numbers or frames with their lengths, or clips, in. (batch, classes) scores out."""
 
     def __init__(self, kind: Any, classes: int, settings: Settings, cell: Cell | None) -> None:
         super().__init__()
         self.words: nn.Module | None = None
         self.front_end: nn.Module | None = None
-        if isinstance(kind, Signal):
+        if hasattr(kind, "steps"):
             self.front_end, width = kind.steps(settings), settings.size
         else:
             layers, width = kind.encoder(settings)
@@ -43,12 +42,15 @@ class SequenceClassifier(nn.Module):
         self.dropout_out = Dropout(settings.dropout)
         self.dense = nn.Linear(self.reader.width, classes)
 
-    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        if self.words is not None:
-            x = self.words(x, lengths)
+    def forward(self, x: Tensor, *given: Tensor) -> Tensor:
         if self.front_end is not None:
-            x, lengths = self.front_end(x, lengths)
-        scores: Tensor = self.dense(self.dropout_out(self.reader(self.dropout(x), lengths)))
+            x, lengths = self.front_end(x, *given)
+        elif self.words is not None:
+            x, lengths = self.words(x, *given), given[0]
+        return self.scores(x, lengths)
+
+    def scores(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        scores: Tensor = self.dense(self.dropout_out(self.reader(self.dropout(vectors), lengths)))
         return scores
 
 

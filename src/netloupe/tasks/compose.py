@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netloupe.data.examples import Batch, Example, Ragged, Rows
+from netloupe.data.examples import Batch, Example, Padded, Rows
 from netloupe.data.midi import HELD, KEYS, OFF, STRUCK
 from netloupe.data.music import Music
 from netloupe.nn import Cell, Recurrent
@@ -131,7 +131,7 @@ class Compose(Task):
 
     def encode(self, kind: Music, examples: Sequence[Example]) -> Rows:
         unknown = np.full(KEYS, IGNORED, np.int8)
-        return Ragged([np.vstack([example.input.roll, unknown]) for example in examples], unknown)
+        return Padded([np.vstack([example.input.roll, unknown]) for example in examples], unknown)
 
     def _nats(self, outputs: Tensor, states: Tensor) -> Tensor:
         """For each row. With so few states, this is quicker than torch's cross-entropy."""

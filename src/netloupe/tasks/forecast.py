@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netloupe.data.calendar import written
-from netloupe.data.examples import Batch, Example, Rows
+from netloupe.data.examples import Batch, Example, Gathered, Rows
 from netloupe.data.numbers import Column
-from netloupe.data.series import Gathered, Moment, Series
+from netloupe.data.series import Moment, Series
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.nn.forecaster import Forecaster

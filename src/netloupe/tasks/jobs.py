@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from netloupe.data import (
+    clips,
     ink,
     labelled,
     midi,
@@ -30,6 +31,8 @@ from netloupe.data.audio import Audio
 from netloupe.data.examples import Batch, Example, Kind, Rows, by_length, longest
 from netloupe.data.files import walk
 from netloupe.data.folders import suffix
+from netloupe.data.go import games
+from netloupe.data.go.positions import Positions
 from netloupe.data.images import Images
 from netloupe.data.music import Music
 from netloupe.data.parts import choose_part, find_parts
@@ -39,6 +42,7 @@ from netloupe.data.series import Series
 from netloupe.data.sources import Sources
 from netloupe.data.strokes import Characters, Strokes
 from netloupe.data.text import Text
+from netloupe.data.video import Video, are_animated
 from netloupe.errors import UserError, listing
 from netloupe.nn import Cell
 from netloupe.settings import Settings, parse
@@ -46,13 +50,11 @@ from netloupe.tasks.classify import Classify
 from netloupe.tasks.compose import Compose
 from netloupe.tasks.forecast import Forecast
 from netloupe.tasks.generate import Generate
+from netloupe.tasks.play import Play
 from netloupe.tasks.tag import Tag
 from netloupe.tasks.task import Prediction, Task, Trial, run
 from netloupe.tasks.transcribe import Transcribe
 from netloupe.tasks.translate import Translate
-
-MOST_ROWS = 128  # in one batch of predictions
-
 
 Columns = tuple[str | None, ...]
 """Of the input, the target, and any question."""
@@ -80,13 +82,14 @@ def _classifying(kind: Any, media: Collection[str]) -> Pair:
     return Pair(Classify, kind, read, lists, labelled.settle_columns, media)
 
 
-_UNREAD = {".m4a", ".aac", ".wma", ".mp4", ".mov", ".avi", ".webm", ".heic", ".npy", ".pdf"}
+_UNREAD = {".m4a", ".aac", ".wma", ".wmv", ".flv", ".heic", ".npy", ".pdf"}
 _TABLES, _PAIRED = tables.SUFFIXES, paired.settle_columns
 # A task's first pair takes whatever data suits no other.
 PAIRS = [
     Pair(Classify, Passages, labelled.read_labelled, _TABLES, labelled.settle_columns),
     _classifying(Images, pictures.SUFFIXES),
     _classifying(Audio, Audio.suffixes),
+    _classifying(Video, clips.SUFFIXES),
     _classifying(Sensors, _TABLES)._replace(media=()),
     Pair(Classify, Characters, ink.read_characters, ink.SUFFIXES, None, ink.SUFFIXES),
     Pair(Tag, Text, terms.read_terms, terms.SUFFIXES, terms.settle_columns),
@@ -94,9 +97,11 @@ PAIRS = [
     Pair(Transcribe, Strokes, ink.read_words, ink.SUFFIXES, None, ink.SUFFIXES),
     Pair(Translate, Sources, paired.read_paired, _TABLES, _PAIRED, most_inputs=2),
     Pair(Translate, Images, paired.read_captions, _TABLES, _PAIRED, pictures.SUFFIXES),
+    Pair(Translate, Video, paired.read_captions, _TABLES, _PAIRED, clips.SUFFIXES),
     Pair(Generate, prose.Prose, prose.read_prose, prose.SUFFIXES, prose.settle_columns),
     Pair(Compose, Music, music.read_music, media=midi.SUFFIXES),
     Pair(Forecast, Series, records.read_records, _TABLES, records.settle_columns, (), 10_000),
+    Pair(Play, Positions, games.read_games, games.SUFFIXES),
 ]
 
 
@@ -114,11 +119,16 @@ def pair_for(task: str, data: Path, columns: Columns = (None, None)) -> Pair:
     """Files' names decide what kind of data there is: those in a folder, or in a table."""
     usual, pairs = find_pair(task), [pair for pair in PAIRS if pair.task.name == task]
 
-    def by_names(names: Sequence[str], least: float) -> Pair | None:
+    def by_names(names: Sequence[str], least: float, table: Path | None = None) -> Pair | None:
         endings = Counter(map(suffix, filter(None, names)))
         counts = [sum(endings[ending] for ending in pair.media) for pair in pairs]
-        is_enough = max(counts) >= max(1, least * endings.total())
-        return pairs[counts.index(max(counts))] if is_enough else None
+        if max(counts) < max(1, least * endings.total()):
+            return None
+        best = [pair for pair, count in zip(pairs, counts, strict=True) if count == max(counts)]
+        gifs = [name for name in names[:1000] if suffix(name) == ".gif" and len(best) > 1]
+        return best[
+            -1 if are_animated([tables.locate(table, n) if table else n for n in gifs]) else 0
+        ]
 
     if len(pairs) == 1 or not data.exists():
         return usual
@@ -136,7 +146,7 @@ def pair_for(task: str, data: Path, columns: Columns = (None, None)) -> Pair:
     names = cells(part, *columns)
     if names and all(suffix(name) in _UNREAD for name in filter(None, names[:100])) and names[0]:
         raise UserError(f"{part} lists files such as {names[0]}, which {task} cannot read.")
-    return by_names(names, 0.9) or usual
+    return by_names(names, 0.9, part) or usual
 
 
 @dataclass(frozen=True)
@@ -167,6 +177,11 @@ class Job:
         names = {"cnn": "convolutional network", "feedforward": "feedforward network"}
         return names.get(self.settings.model, self.settings.model)
 
+    @property
+    def backbone(self) -> str:
+        """The name of the pretrained or classic network within the model."""
+        return next(str(n) for n, _ in self.model.named_modules() if n.split(".")[-1] == "backbone")
+
     def read(self, part: Path, columns: Columns) -> list[Example]:
         return self.kind.select(self.pair.read(part, *columns))
 
@@ -190,7 +205,8 @@ class Job:
         self, values: Sequence[Any], inputs: Rows, targets: Rows | None = None, first: int = 0
     ) -> Iterator[Trial]:
         """The values in batches of similar length. They are numbered from `first`."""
-        for indices in by_length(longest(inputs, targets), torch.arange(len(inputs)), MOST_ROWS):
+        lengths, most = longest(inputs, targets), self.kind.most_rows
+        for indices in by_length(lengths, torch.arange(len(inputs)), most):
             given, wanted = inputs[indices], () if targets is None else targets[indices]
             yield Trial(
                 self.model, self.kind, self.settings, (first + indices).tolist(),

@@ -17,11 +17,12 @@ from netloupe.data import subwords
 from netloupe.data.examples import Batch, Example, Kind, Ragged, Rows, Translatable
 from netloupe.data.sources import Source, Sources, plain
 from netloupe.data.subwords import END, Subwords
+from netloupe.data.video import Video
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.nn.beam import Branch, Hypothesis, beam_search
 from netloupe.nn.translator import Translator
-from netloupe.settings import Settings
+from netloupe.settings import Settings, pretrained_name
 from netloupe.tasks import overlap
 from netloupe.tasks.task import (
     IGNORED,
@@ -112,9 +113,16 @@ class Translate(Task):
         }  # fmt: skip
         if isinstance(kind, Sources):
             return chosen
-        if given.get("model", "cnn") != "cnn" or given.get("augment") == "auto":
-            raise UserError("Captions take the model cnn, and augmentations only by name.")
-        return chosen | {"augment": "none"}  # a caption may say where things are
+        model, is_frozen = given.get("model", "cnn"), given.get("freeze", True)
+        if (model != "cnn" and not pretrained_name(model)) or given.get("augment") == "auto":
+            raise UserError("Captions take cnn or timm:NAME, and augmentations only by name.")
+        unchanged = {"augment": "none"}  # a caption may say where things are
+        if isinstance(kind, Video):  # each clip is many pictures
+            chosen = {k: v for k, v in chosen.items() if k not in ("batch_size", "epochs")}
+            chosen |= {"layers": 1, "dropout": 0.1, "learning_rate": 2e-3}
+        if model == "cnn":
+            return chosen | unchanged
+        return chosen | {"size": 128, "freeze": True} | ({} if is_frozen else unchanged)
 
     def network(self, kind: Translatable, settings: Settings, cell: Cell | None) -> nn.Module:
         assert cell is not None

@@ -5,14 +5,22 @@ from __future__ import annotations
 import math
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from netloupe.errors import UserError
 
 WARM_UP = 0.05
 WRAP_UP = 1.0  # seconds kept for saving a small run and for Python to exit
-SLOW_TO_EXIT = {"torchvision": 1.0, "pandas": 0.4}  # seconds more, once they are loaded
+SLOW_TO_EXIT = {
+    "torchvision": 1.0,
+    "pandas": 0.4,
+    "numba": 0.4,
+}  # seconds more, once loaded
 SAVING_RATE = 25e6  # parameters a second
 LEAST_TRAINING = 1.0  # seconds
+CHECKPOINTS = 1.0, 60.0  # seconds between them, at first and in the end
+SAVING_SHARE = 0.015
 MOST_EPOCHS = 1000  # with minutes: a small data set has nothing more to teach after these
 
 
@@ -59,10 +67,30 @@ class Budget:
         self.clock, self.began = clock, clock.elapsed()
         self.steps = (MOST_EPOCHS if clock.minutes else epochs) * steps_in_epoch
         self.reserve = 0.0  # seconds that the last step and validation will take
+        self.next_checkpoint = CHECKPOINTS[0]  # in seconds spent
+
+    def spent(self) -> float:
+        return self.clock.elapsed() - self.began
+
+    def carry_on(self, seconds: float) -> None:
+        """So much of the training was done by an earlier command."""
+        self.clock.started -= seconds
+        self.next_checkpoint += seconds
+
+    def is_checkpoint_due(self) -> bool:
+        return self.spent() >= self.next_checkpoint and self.left() > 2 * self.clock.wrap_up
+
+    @contextmanager
+    def checkpointing(self) -> Iterator[None]:
+        """Checkpoints grow rarer with the run, and take a small share of its time."""
+        began = self.spent()
+        yield
+        now, (least, most) = self.spent(), CHECKPOINTS
+        self.next_checkpoint = now + max(least, min(most, now / 2), (now - began) / SAVING_SHARE)
 
     def left(self) -> float:
         return self.clock.left() - self.reserve
 
     def progress(self, step: int) -> float:
-        spent, left = self.clock.elapsed() - self.began, self.left()
+        spent, left = self.spent(), self.left()
         return max(step / self.steps, spent / (spent + left) if left > 0 else 1.0)

@@ -10,14 +10,15 @@ import dataclasses
 import hashlib
 import json
 import os
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 
 from netloupe.data.files import halves, joined
@@ -25,11 +26,14 @@ from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.settings import Settings
 from netloupe.tasks.jobs import Job, find_pair
+from netloupe.training.history import Checkpoint
 from netloupe.training.prepare import Origin
 
 FORMAT = 1
 _LIBRARIES = "netloupe", "torch", "llvmlite", "pillow", "sentencepiece", "timm", "torchvision"
 _PATHS = "data", "part"  # of an origin. Each is one path, or those of two aligned files
+_PENDING = ".run.json.partial"
+_OURS = re.compile(r"(weights|source|checkpoint)-[0-9a-f]{12}\.safetensors|\..+\.partial")
 
 
 class Saved(NamedTuple):
@@ -41,18 +45,37 @@ class Saved(NamedTuple):
     confusions: list[list[Any]]
     origin: Origin
     source: dict[str, Tensor] | None  # a fine-tuned backbone's weights before training
+    given: dict[str, Any]  # the settings that the user chose
+    checkpoint: Checkpoint | None  # of an unfinished run. It is read only to resume
+
+
+def usual_folders(data: Path, ending: str = "") -> list[Path]:
+    """Those under runs/ that are named after the data, and last of all the next free one."""
+    full = halves(data)[0].resolve()
+    is_part = full.name.lower().partition(".")[0] in ("train", "seq", "input")
+    name = (full.parent.name if is_part else full.stem) + ending
+    paths = [Path("runs", name)]
+    while not is_free(paths[-1]):
+        paths.append(Path("runs", f"{name}-{len(paths) + 1}"))
+    return paths
+
+
+def is_free(folder: Path) -> bool:
+    """Whether it holds nothing but what a run leaves that is killed while it is first saved."""
+    if not folder.is_dir():
+        return not folder.exists()
+    names = [path.name for path in folder.iterdir()]
+    return not names or (_PENDING in names and all(map(_OURS.fullmatch, names)))
 
 
 def choose_folder(out: Path | None, data: Path, ending: str = "") -> Path:
     """A folder in which nothing will be overwritten, checked before any time is spent."""
     if out is None:
-        full = halves(data)[0].resolve()
-        is_part = full.name.lower().partition(".")[0] in ("train", "seq", "input")
-        name = full.parent.name if is_part else full.stem
-        names = (Path("runs", name + ending + (f"-{n}" if n > 1 else "")) for n in count(1))
-        out = next(path for path in names if not path.exists())
-    elif out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"{out} already exists. Choose another --out, or delete it first.")
+        out = usual_folders(data, ending)[-1]
+    elif not is_free(out):
+        raise UserError(
+            f"{out} already exists. Choose another --out, delete it first, or add --resume."
+        )
     above = next(path for path in (out, *out.absolute().parents) if path.exists())
     if not above.is_dir() or not os.access(above, os.W_OK):
         raise UserError(
@@ -61,44 +84,83 @@ def choose_folder(out: Path | None, data: Path, ending: str = "") -> Path:
     return out
 
 
-def save(run: Saved) -> None:
-    job, folder, origin = run.job, run.path, run.origin
+def save(run: Saved, weights: Mapping[str, Tensor] | None = None) -> None:
+    """`weights` stand in for the model's own. If it fails, the folder stays as it was."""
+    folder = run.path
     folder.mkdir(parents=True, exist_ok=True)
-    record = {
+    kept = {path.name for path in folder.iterdir()}
+    try:
+        (folder / _PENDING).touch()
+        record = _record(run, {**run.job.model.state_dict(), **(weights or {})})
+        lines = (f"{json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in record.items())
+        _write(folder / "run.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        kept = {record[key] for key in ("weights", "source", "checkpoint")}
+    except OSError:
+        _remove_others(folder, kept)
+        raise
+    _remove_others(folder, kept)
+
+
+def _remove_others(folder: Path, kept: Collection[str]) -> None:
+    for path in folder.iterdir():
+        if path.name not in kept and _OURS.fullmatch(path.name):
+            with suppress(OSError):  # Windows will not remove a file that a reader has open
+                path.unlink()
+
+
+def _record(run: Saved, weights: dict[str, Tensor]) -> dict[str, Any]:
+    """What run.json holds. The tensors that it names are written on the way."""
+    job, folder, origin, checkpoint = run.job, run.path, run.origin, run.checkpoint
+    return {
         "format": FORMAT,
         "task": job.task.name,
         "kind": job.kind.name,
-        "weights": _write_tensors(folder, "weights", job.model.state_dict()),
+        "weights": _write_tensors(folder, "weights", weights),
         "source": run.source and _write_tensors(folder, "source", run.source),
+        "checkpoint": checkpoint and _write_tensors(folder, "checkpoint", *checkpoint[::-1]),
         "versions": {name: version(name) for name in _LIBRARIES},
         "scores": run.scores,
         "settings": run.settings,
+        "given": run.given,
         "history": run.history,
         "confusions": run.confusions,
         "cell": job.cell and job.cell.to_tree(),
-        "input": _fields(job.kind),
-        "target": _fields(job.task),
-        "origin": _fields(origin)
+        "input": fields_of(job.kind),
+        "target": fields_of(job.task),
+        "origin": fields_of(origin)
         | {key: [_relative(p, folder) for p in halves(getattr(origin, key))] for key in _PATHS},
     }
-    lines = (
-        f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in record.items()
-    )
-    _write(folder / "run.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
-def _write_tensors(folder: Path, stem: str, tensors: dict[str, Tensor]) -> str:
-    content = safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()})
-    name = f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}.safetensors"
-    _write(folder / name, content)
+def _write_tensors(
+    folder: Path, stem: str, tensors: dict[str, Tensor], facts: dict[str, Any] | None = None
+) -> str:
+    copies = {k: v.cpu().clone(memory_format=torch.contiguous_format) for k, v in tensors.items()}
+    content = safetensors.torch.save(copies, facts and {"facts": json.dumps(facts)})
+    name = f"{stem}-{_checksum(content)}.safetensors"
+    if not (folder / name).exists():
+        _write(folder / name, content)
     return name
 
 
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
 def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
-    return safetensors.torch.load_file(folder / Path(name).name)
+    content = (folder / Path(name).name).read_bytes()
+    if not name.endswith(f"-{_checksum(content)}.safetensors"):
+        raise ValueError(f"{name} has changed since it was written")
+    return safetensors.torch.load(content)
 
 
-def _fields(instance: Any) -> dict[str, Any]:
+def _read_checkpoint(folder: Path, name: str) -> Checkpoint:
+    tensors = _read_tensors(folder, name)
+    with safetensors.safe_open(folder / Path(name).name, "pt") as file:
+        return Checkpoint(json.loads(file.metadata()["facts"]), tensors)
+
+
+def fields_of(instance: Any) -> dict[str, Any]:
     return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
 
 
@@ -117,7 +179,7 @@ def _write(path: Path, content: bytes) -> None:
     partial.replace(path)
 
 
-def load(folder: Path) -> Saved:
+def load(folder: Path, resuming: bool = False) -> Saved:
     file = folder / "run.json"
     if not file.is_file():
         problem = "has no run.json" if folder.exists() else "does not exist"
@@ -129,17 +191,17 @@ def load(folder: Path) -> Saved:
                 f"{file} has format {record['format']}, and this netloupe reads up to {FORMAT}. "
                 "Upgrade netloupe."
             )
-        return _open(folder, record)
+        return _open(folder, record, resuming)
     except UserError:
         raise
-    except (LookupError, TypeError, ValueError, RuntimeError, OSError, SafetensorError) as error:
+    except Exception as error:  # what is built from a wrong value may raise anything
         raise UserError(
             f"The run in {folder} is damaged ({type(error).__name__}: {error}). Restore it from a "
             "copy, or train again."
         ) from None
 
 
-def _open(folder: Path, record: dict[str, Any]) -> Saved:
+def _open(folder: Path, record: dict[str, Any], resuming: bool) -> Saved:
     pair = find_pair(record["task"], record["kind"])
     cell = record["cell"] and Cell.from_tree(record["cell"])
     task, kind = pair.task(**record["target"]), pair.kind(**record["input"])
@@ -151,4 +213,6 @@ def _open(folder: Path, record: dict[str, Any]) -> Saved:
     paths = {key: joined((folder / path).resolve() for path in stored[key]) for key in _PATHS}
     origin = Origin(**stored | paths | {"columns": tuple(stored["columns"])})
     facts = (record[key] for key in ("settings", "history", "scores", "confusions"))
-    return Saved(folder, job, *facts, origin, source)  # type: ignore[call-arg]
+    state = record["checkpoint"] if resuming else None
+    checkpoint = state and _read_checkpoint(folder, state)
+    return Saved(folder, job, *facts, origin, source, record["given"], checkpoint)  # type: ignore[call-arg]

@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
 MOST_POINTS = 400
+
+
+class Checkpoint(NamedTuple):
+    """A loop's whole state. Each tensor's name starts with its group and a slash."""
+
+    facts: dict[str, Any]
+    tensors: dict[str, Tensor]
+
+    def group(self, name: str) -> dict[str, Tensor]:
+        start = f"{name}/"
+        return {k.removeprefix(start): t for k, t in self.tensors.items() if k.startswith(start)}
 
 
 class Step(NamedTuple):
@@ -28,11 +42,28 @@ def _merge(steps: list[Step]) -> Step:
 class History:
     epochs: list[dict[str, float]] = field(default_factory=list)  # one for each validation
     best_epoch: float = 0
-    ending: str = "finished"  # or "interrupted" or "diverged"
+    ending: str = "finished"  # or "interrupted", "diverged" or, in a checkpoint, "unfinished"
     points: list[Step] = field(default_factory=list)
     pending: list[Step] = field(default_factory=list)
     stretch: int = 1  # steps in a point
     speed: float = 0  # training examples a second, without the first step and the validations
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any]) -> History:
+        points, pending = ([Step(*step) for step in fields[key]] for key in ("points", "pending"))
+        return replace(cls(**fields), points=points, pending=pending)
+
+    def diagnose(self, step: int, loss: float, norm: float, learning_rate: float) -> str:
+        """What stopped being finite, and what led up to it."""
+        what = f"gradient became {norm}" if math.isfinite(loss) else f"loss became {loss}"
+        said = f"The {what} at step {step}, at a learning rate of {learning_rate:.3g}."
+        if not (steps := self.points + self.pending):
+            return said
+        first, last = steps[0], steps[-1]
+        return (
+            f"{said} Since the start, the loss had gone from {first.loss:.3g} to {last.loss:.3g}, "
+            f"and the gradient's norm from {first.gradient_norm:.3g} to {last.gradient_norm:.3g}."
+        )
 
     def add(self, step: Step) -> None:
         self.pending.append(step)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import copy
 import math
 import random
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from netloupe.data.examples import Batch
+from netloupe.data.examples import Batch, Example, evenly
 from netloupe.errors import UserError, log
 from netloupe.nn.halved import halve_lstms
 from netloupe.settings import pretrained_name
@@ -19,27 +22,47 @@ from netloupe.training.adversary import backpropagate
 from netloupe.training.allocator import keeping_memory
 from netloupe.training.budget import Budget, Clock, rate
 from netloupe.training.feeds import Pieces, Shuffled, Streamed
-from netloupe.training.history import History, Step
+from netloupe.training.history import Checkpoint, History, Step
+from netloupe.training.interrupts import deferred
 from netloupe.training.optimiser import Optimiser
 from netloupe.training.progress import Display
-from netloupe.training.scoring import Encoded, Judgement, judge
+from netloupe.training.scoring import Encoded, Judgement, judge, tally, verdict
+from netloupe.training.team import Team
 
 AVERAGED_SHARE = 0.1  # the weights that are validated and kept average about this much of the run
 AVERAGE_EVERY = 4  # steps
 VALIDATING = (0, 0.08), (5, 0.02)  # with minutes: at most these seconds plus this share of the time
 TIMED_SAMPLE = 64
 LEARNING = 0.92  # of the first loss
+_COUNTERS = (
+    "step", "averaged_at", "validated_at", "loss", "first_loss", "time_validating", "time_stepping",
+)  # fmt: skip
 
 
 class Loop:
     """Trains `job.model`, and leaves it with the weights of the best epoch.
 
-    Each epoch seeds itself, so between epochs this object's fields are the run's whole state.
+    Each epoch and each step seeds itself, so `state` is all that a run needs to go on exactly.
+    Whatever depends on the time is decided by the team's leader, which is also given to `keep`.
     """
 
-    def __init__(self, job: Job, train: Encoded, valid: Encoded, clock: Clock, display: Display):
-        self.job, self.train, self.valid, self.display = job, train, valid, display
+    def __init__(
+        self,
+        job: Job,
+        train: Encoded,
+        valid: Sequence[Example],
+        clock: Clock,
+        display: Display,
+        team: Team = Team(),  # noqa: B008 - it is frozen
+        keep: Callable[[Loop, Checkpoint], None] | None = None,
+    ) -> None:
+        self.job, self.train, self.display, self.team, self.keep = job, train, display, team, keep
+        self.valid = Encoded(job, valid)
+        self.own_valid = (
+            self.valid if team.size == 1 else Encoded(job, valid[team.rank :: team.size])
+        )
         settings = job.settings
+        team.copy_leader(job.model)
         self.model = copy.deepcopy(job.model).train()  # job.model follows it as a running average
         self.device = next(self.model.parameters()).device
         for module in self.model.modules() if pretrained_name(settings.model) else ():
@@ -51,7 +74,7 @@ class Loop:
             halve_lstms(self.model)
         self.optimiser = Optimiser(self.model, settings, self.dtype)
         self.augment = job.kind.augmentation(settings)
-        self.feed = (Streamed if job.task.is_running else Shuffled)(job, train)
+        self.feed = (Streamed if job.task.is_running else Shuffled)(job, train, team)
         self.steps_in_epoch = self.feed.steps
         self.last_passes = 4 if job.task.calibrates else 1.3  # over the validation part
         self.validation_time = self._time_validation(clock) if clock.minutes else 0.0
@@ -62,63 +85,120 @@ class Loop:
         self.loss = self.first_loss = 0.0  # `loss` is smoothed
         self.time_validating = self.time_stepping = 0.0
         self.best: tuple[Judgement, dict[str, Tensor]] | None = None
+        self.left_off: Checkpoint | None = None  # where Ctrl-C stopped it
+        self.failure = "The loss on the validation part is not a number."
+
+    @property
+    def epoch(self) -> float:
+        return round(self.step / self.steps_in_epoch, 3)
 
     @keeping_memory()
     def run(self) -> Judgement:
-        try:
-            while self._epoch():
-                if self._can_spare_a_validation():
+        with deferred() if self.keep else nullcontext(threading.Event()) as stop:
+            while self._epoch(stop):
+                if self.team.agree(self._can_spare_a_validation()):
                     self._validate()
-                if self.budget.progress(self.step) < 0.5:
-                    self._review_augmentation()
-        except KeyboardInterrupt:
-            if not self.step:
-                raise
-            self.history.ending = "interrupted"
-            log.warning("Interrupted. Keeping the best weights so far.")
+                self._review_augmentation()
         if self.history.ending != "diverged" and self.step > self.validated_at:
             self._validate()
         if self.history.ending == "diverged" or self.best is None:
-            problem = f"The loss or its gradient stopped being finite at step {self.step + 1}."
             cure = "Try a lower learning_rate, or a lower clip."
             if self.best is None:
-                raise UserError(f"{problem} {cure}")
-            log.warning(f"{problem} Keeping the best weights before that. {cure}")
+                raise UserError(f"{self.failure} {cure}")
+            log.warning(f"{self.failure} Keeping the best weights before that. {cure}")
         self.job.model.load_state_dict(self.best[1])
         if not self.job.task.calibrates:
             return self.best[0]
         self.job.task.calibrate(self.job.model, self.valid.trials())
-        return judge(self.valid)
+        return self._judge()
 
-    def _epoch(self) -> bool:
+    def _seed(self, *names: object) -> None:
+        seed = random.Random(" ".join(map(str, (self.job.settings.seed, *names)))).getrandbits(32)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.default_generators[self.device.index].manual_seed(seed)
+
+    def _epoch(self, stop: threading.Event) -> bool:
         """Whether it ran to its end with budget to spare."""
-        settings, clock = self.job.settings, self.budget.clock
-        torch.manual_seed(random.Random(f"{settings.seed} {self.step}").getrandbits(32))
-        for pieces in self.feed.epoch():
-            progress, began = self.budget.progress(self.step), clock.elapsed()
+        skipped = self.step % self.steps_in_epoch
+        self._seed(self.step - skipped)
+        for pieces in self.feed.epoch(skipped):
+            progress, stops, is_due = self.team.agree(
+                (self.budget.progress(self.step), stop.is_set(), self.budget.is_checkpoint_due())
+            )
             if progress >= 1 and self.step:
                 return False
-            loss = self._backpropagate(pieces)
-            norm = self.optimiser.step(rate(progress))
-            if not math.isfinite(loss + norm):
+            if stops and self.step:
+                self.left_off, self.history.ending = copy.deepcopy(self.state()), "interrupted"
+                log.warning("Interrupted. Keeping the best weights so far; --resume goes on.")
+                return False
+            if is_due and self.keep and self.step:
+                with self.budget.checkpointing():
+                    state = self.state()
+                    if self.team.leads:
+                        self.keep(self, state)
+            if not self._step(pieces, progress):
                 self.history.ending = "diverged"
                 return False
-            self.step += 1
-            if self.step % AVERAGE_EVERY == 0:
-                self._average()
-            peak, epoch = settings.learning_rate, self.step / self.steps_in_epoch
-            self.history.add(
-                Step(epoch, loss, peak * rate(progress), norm, 0 < settings.clip < norm)
-            )
-            self.loss += (loss - self.loss) / min(self.step, 20)
-            self.first_loss = self.first_loss or loss
-            step_time = (clock.elapsed() - began) * (self.step > 1)  # the first also compiles
-            self.time_stepping += step_time
-            done = (self.step - 1) / self.steps_in_epoch * len(self.train.inputs)
-            self.history.speed = done and done / self.time_stepping
-            self.budget.reserve = self.last_passes * self.validation_time + 1.5 * step_time
             self.display.show(progress, self._describe)
-        return self.budget.progress(self.step) < 1
+        return self.team.agree(self.budget.progress(self.step)) < 1
+
+    def _step(self, pieces: Pieces, progress: float) -> bool:
+        """Whether its numbers were finite."""
+        settings, clock = self.job.settings, self.budget.clock
+        began, learning_rate = clock.elapsed(), settings.learning_rate * rate(progress)
+        self._seed(self.step, self.team.rank)
+        loss = self._backpropagate(pieces)
+        norm = self.optimiser.step(rate(progress))
+        if not math.isfinite(loss + norm):
+            self.failure = self.history.diagnose(self.step + 1, loss, norm, learning_rate)
+            return False
+        self.step += 1
+        if self.step % AVERAGE_EVERY == 0:
+            self._average()
+        epoch = self.step / self.steps_in_epoch
+        self.history.add(Step(epoch, loss, learning_rate, norm, 0 < settings.clip < norm))
+        self.loss += (loss - self.loss) / min(self.step, 20)
+        self.first_loss = self.first_loss or loss
+        step_time = (clock.elapsed() - began) * (self.step > 1)  # the first also compiles
+        self.time_stepping += step_time
+        done = (self.step - 1) / self.steps_in_epoch * len(self.train.inputs)
+        self.history.speed = done and done / self.time_stepping
+        self.budget.reserve = self.last_passes * self.validation_time + 1.5 * step_time
+        return True
+
+    def _tensors(self) -> dict[str, Mapping[str, Tensor]]:
+        return {
+            "latest": self.model.state_dict(),
+            "average": self.job.model.state_dict(),
+            "optimiser": self.optimiser.state,
+        }
+
+    def state(self) -> Checkpoint:
+        """Between two steps. Every process of the team must ask."""
+        carried = {str(i): tensor for i, tensor in enumerate(self.feed.carried())}
+        groups = self._tensors() | {"best": self.best[1] if self.best else {}, "carried": carried}
+        facts = {name: getattr(self, name) for name in _COUNTERS}
+        facts |= {"history": vars(self.history), "augment": self.augment.decided}
+        tensors = {f"{g}/{name}": t for g, group in groups.items() for name, t in group.items()}
+        return Checkpoint(facts | {"seconds": self.budget.spent()}, tensors)
+
+    @torch.no_grad()
+    def restore(self, checkpoint: Checkpoint) -> None:
+        facts = checkpoint.facts
+        if best := checkpoint.group("best"):
+            self.job.model.load_state_dict(best)
+            self.best = self._judge(), best
+        for name, group in self._tensors().items():
+            stored = checkpoint.group(name)
+            for key, tensor in group.items():
+                tensor.copy_(stored[key])
+        carried = checkpoint.group("carried")
+        self.feed.carry([carried[str(i)].to(self.device) for i in range(len(carried))])
+        for name in _COUNTERS:
+            setattr(self, name, facts[name])
+        self.history, self.augment.decided = History.restored(facts["history"]), facts["augment"]
+        self.budget.carry_on(facts["seconds"])
 
     def _backpropagate(self, pieces: Pieces) -> float:
         task, mean = self.job.task, 0.0
@@ -132,7 +212,7 @@ class Loop:
                 arguments = task.arguments(inputs, targets)
                 loss_of = partial(self._loss, arguments, targets, count / sum(counts))
                 mean += backpropagate(self.model, loss_of, push)
-        return mean
+        return self.team.pool(self.model, mean, sum(counts))
 
     def _loss(self, arguments: Batch, targets: Batch, share: float) -> Tensor:
         arguments, targets = (tuple(t.to(self.device) for t in b) for b in (arguments, targets))
@@ -151,8 +231,7 @@ class Loop:
 
     def _time_validation(self, clock: Clock) -> float:
         """The seconds that a validation will take, from a sample. Its first try also compiles."""
-        examples = self.valid.examples
-        sample = Encoded(self.job, examples[:: math.ceil(len(examples) / TIMED_SAMPLE)])
+        sample = Encoded(self.job, evenly(self.valid.examples, TIMED_SAMPLE))
         for _ in range(2):
             began = clock.elapsed()
             judge(sample)
@@ -160,44 +239,51 @@ class Loop:
             len(data.examples) + (0 if data.lengths is None else int(data.lengths.sum()))
             for data in (self.valid, sample)
         )
-        return (clock.elapsed() - began) * whole / part
+        return (clock.elapsed() - began) * whole / part / self.team.size
 
     def _can_spare_a_validation(self) -> bool:
         clock = self.budget.clock
         affordable = all(self.time_validating <= a + b * clock.elapsed() for a, b in VALIDATING)
         return not clock.minutes or (affordable and self.budget.left() > 2 * self.validation_time)
 
+    def _judge(self) -> Judgement:
+        return verdict(self.valid, self.team.gather(tally(self.own_valid)))
+
+    def entry(self, result: Judgement) -> dict[str, float]:
+        """A validation as the history has it."""
+        seconds = round(self.budget.clock.elapsed(), 2)
+        return {"epoch": self.epoch, "seconds": seconds, "valid_loss": result.loss, **result.scores}
+
     def _validate(self) -> None:
         clock = self.budget.clock
         began = clock.elapsed()
         self._average()
-        result = judge(self.valid)
+        result = self._judge()
         self.validation_time, self.validated_at = clock.elapsed() - began, self.step
         self.time_validating += self.validation_time
-        if not math.isfinite(result.loss):
+        if not result.is_finite:
             return
-        epoch = round(self.step / self.steps_in_epoch, 3)
-        self.history.epochs.append(
-            {"epoch": epoch, "seconds": round(began, 2), "valid_loss": result.loss, **result.scores}
-        )
+        self.history.epochs.append(self.entry(result))
 
         def merit(judgement: Judgement) -> tuple[float, float]:
             return self.job.task.merit(judgement.scores), -judgement.loss
 
         if self.best is None or merit(result) >= merit(self.best[0]):
             self.best = result, copy.deepcopy(self.job.model.state_dict())
-            self.history.best_epoch = epoch
+            self.history.best_epoch = self.epoch
 
     def _review_augmentation(self) -> None:
-        if self.budget.left() > 4 * self.validation_time:
+        budget = self.budget
+        is_early = budget.progress(self.step) < 0.5 and budget.left() > 4 * self.validation_time
+        if is_early and self.team.leads:
             news = self.augment.review(self.job.run, self.valid.inputs, self.valid.targets)
             if news:
                 self.display.say(news)
+        self.augment.decided = self.team.agree(self.augment.decided)
 
     def _describe(self) -> str:
         progress, headline = self.budget.progress(self.step), self.job.task.headline
-        spent = self.budget.clock.elapsed() - self.budget.began
-        minutes, seconds = divmod(round(spent * (1 - progress) / progress), 60)
+        minutes, seconds = divmod(round(self.budget.spent() * (1 - progress) / progress), 60)
         best = f"  best {headline} {self.best[0].scores[headline]:.3f}" if self.best else ""
         epoch = math.ceil(self.step / self.steps_in_epoch)
         return f"epoch {epoch}  loss {self.loss:.3f}{best}  {minutes}:{seconds:02} left"

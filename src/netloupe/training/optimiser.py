@@ -39,8 +39,9 @@ class Optimiser:
             if p.dim() == 2 and min(p.shape) >= NARROWEST
         }
         for name, p in self.parameters.items():
+            is_pretrained = pretrained_name(settings.model) and "backbone." in name
             self.state[f"{name}.mean"] = torch.zeros_like(p)
-            if (p.dim() <= 2 and p not in matrices) or pretrained_name(settings.model):
+            if (p.dim() <= 2 and p not in matrices) or is_pretrained:
                 self.state[f"{name}.square"] = torch.zeros_like(p)
                 self.state[f"{name}.steps"] = p.new_zeros(())
 

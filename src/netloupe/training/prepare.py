@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from netloupe.data.examples import Example, Kind, decode_all, located
+from netloupe.data.cache import decoded
+from netloupe.data.examples import Example, Kind, located
 from netloupe.data.files import resolved, run_script
+from netloupe.data.mapped import release
 from netloupe.data.parts import hold_out
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell, cells
@@ -20,9 +22,7 @@ from netloupe.training.budget import Clock
 from netloupe.training.progress import Display
 
 MOST_VALID = 3000  # examples held out by default: more would cost training time and tell no more
-MOST_VALID_STEPS = (
-    5000  # the same for running text, in characters. Its end is often what matters most
-)
+MOST_VALID_STEPS = 5000  # the same in characters of running text, whose end may matter most
 MOST_UNREADABLE = 3, 0.05  # training stops past both this count and this share
 SHARED = "epochs", "seed", "learning_rate", "weight_decay", "clip"
 
@@ -35,7 +35,8 @@ class Origin:
     part: Path
     columns: Columns
     held_out: list[int]  # among the examples that are read from `part`
-    digest: str
+    digest: str  # of the validation examples
+    trained: str  # the digest of all that the training part held
     repeated: list[int]  # which of the validation examples are training examples too
 
 
@@ -48,9 +49,18 @@ class Prepared(NamedTuple):
     source: Source | None  # of a pretrained network
 
 
-def digest(kind: Kind, examples: Sequence[Example]) -> str:
-    contents = (kind.fingerprint(e.input) + ascii(e.target).encode() for e in examples)
-    return hashlib.sha256(b"\0".join(contents)).hexdigest()
+def fingerprints(kind: Kind, examples: Iterable[Example]) -> Iterator[bytes]:
+    for example in examples:
+        yield kind.fingerprint(example.input)
+        release()
+
+
+def digest(contents: Iterable[bytes], examples: Iterable[Example]) -> str:
+    """Of some examples, given their fingerprints."""
+    summed = hashlib.sha256()
+    for content, example in zip(contents, examples, strict=True):
+        summed.update(content + ascii(example.target).encode() + b"\0")
+    return summed.hexdigest()
 
 
 def find_cell(cell: str | Cell) -> tuple[str, Cell | None]:
@@ -107,15 +117,13 @@ def prepare(
     name = pretrained_name(given.get("model", ""))
     source = None if name is None else timm_source(name)
     examples = _decode(kind, found, part, clock, display)
-    usual = _share(pair, list(examples.values()))
-    share = {} if valid_part else {"valid_share": given.get("valid_share", usual)}
+    train, contents = list(examples.values()), list(fingerprints(kind, examples.values()))
+    trained = digest(contents, train)
+    share = {} if valid_part else {"valid_share": given.get("valid_share", _share(pair, train))}
     if valid_part:
-        train, held = (
-            list(examples.values()),
-            _decode(kind, found_valid, valid_part, clock, display),
-        )
+        held = _decode(kind, found_valid, valid_part, clock, display)
     else:
-        train, held = _split(pair, kind, examples, {**given, **share})
+        train, held = _split(pair, kind, examples, contents, {**given, **share})
     chosen = choose_settings(pair, kind, train, given, not valid_part) | share
     settings = Settings(**chosen)
     kind = kind.fit(train, settings)
@@ -128,8 +136,9 @@ def prepare(
     if cell is None and "cell" in chosen:
         cell = task.cell(settings.cell)
     validation = list(held.values())
-    trained_on = {kind.fingerprint(example.input) for example in train} if valid_part else ()
-    repeated = [i for i, e in enumerate(validation) if kind.fingerprint(e.input) in trained_on]
+    held_contents = list(fingerprints(kind, validation))
+    shared = set(held_contents).intersection(contents if valid_part else ())
+    repeated = [i for i, content in enumerate(held_contents) if content in shared]
     if repeated:
         log.warning(
             f"{len(repeated):,} of the {len(held):,} validation {kind.noun} are in the training "
@@ -140,12 +149,13 @@ def prepare(
         resolved(valid_part or part),
         columns,
         list(held),
-        digest(kind, validation),
+        digest(held_contents, validation),
+        trained,
         repeated,
     )
     job = Job.build(task, kind, settings, cell)
     if source is not None:
-        job.model.get_submodule("backbone").load_state_dict(source.backbone)
+        job.model.get_submodule(job.backbone).load_state_dict(source.backbone)
     return Prepared(job, chosen, train, validation, origin, source)
 
 
@@ -154,16 +164,20 @@ def _decode(
 ) -> dict[int, Example]:
     """The readable examples, by their place among those found."""
     examples, problems, began = {}, [], clock.elapsed()
-    for i, value in enumerate(decode_all(kind, [example.input for example in found])):
-        if isinstance(value, UserError):
-            problems.append(located(found[i], value))
-        else:
-            examples[i] = Example(value, *found[i][1:])
-        if i % 64 == 63:
+
+    def tick(done: int, total: int) -> None:
+        if done % 16 == 0:
             spent = clock.elapsed() - began
             if spent > 0.5:
-                clock.require(spent / i * (len(found) - i))
-            display.show(i / len(found), lambda: f"reading {len(found):,} {kind.noun}")
+                clock.require(spent / done * (total - done))
+            display.show(done / total, lambda: f"reading {total:,} {kind.noun}")
+
+    values = decoded(kind, [example.input for example in found], part, tick)
+    for i, (example, value) in enumerate(zip(found, values, strict=True)):
+        if isinstance(value, UserError):
+            problems.append(located(example, value))
+        else:
+            examples[i] = example if value is example.input else Example(value, *example[1:])
     count, share = MOST_UNREADABLE
     if not examples or len(problems) > max(count, share * len(found)):
         named = listing(problems, 10, "\n  ")
@@ -183,12 +197,16 @@ def _share(pair: Pair, examples: Sequence[Example]) -> float:
 
 
 def _split(
-    pair: Pair, kind: Kind, examples: dict[int, Example], given: Mapping[str, Any]
+    pair: Pair,
+    kind: Kind,
+    examples: dict[int, Example],
+    contents: list[bytes],
+    given: Mapping[str, Any],
 ) -> tuple[list[Example], dict[int, Example]]:
     numbers, listed, share = list(examples), list(examples.values()), given["valid_share"]
     if (split := kind.split(listed, share)) is None:
         held = hold_out(
-            [kind.fingerprint(example.input) for example in listed],
+            contents,
             [example.group for example in listed],
             [pair.task.stratum(example) for example in listed],
             share,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -23,13 +24,23 @@ class Encoded:
         self.lengths = longest(self.inputs, self.targets)
 
     def trials(self) -> Iterator[Trial]:
-        return self.job.trials(self.values, self.inputs, self.targets)
+        return self.job.trials(self.values, self.inputs, self.targets) if self.values else iter(())
 
 
 class Judgement(NamedTuple):
     loss: float
     predictions: list[Any]
     scores: dict[str, float]
+
+    @property
+    def is_finite(self) -> bool:
+        return all(map(math.isfinite, [self.loss, *self.scores.values()]))
+
+
+class Tally(NamedTuple):
+    loss: float  # summed over its terms
+    terms: int
+    predictions: list[Any]
 
 
 def attempts(data: Encoded, each: Callable[[Trial], None] = lambda _: None) -> list[Prediction]:
@@ -41,7 +52,7 @@ def attempts(data: Encoded, each: Callable[[Trial], None] = lambda _: None) -> l
     return [found[i] for i in sorted(found)]
 
 
-def judge(data: Encoded) -> Judgement:
+def tally(data: Encoded) -> Tally:
     task, total, terms = data.job.task, 0.0, 0
 
     def add_loss(trial: Trial) -> None:
@@ -52,8 +63,26 @@ def judge(data: Encoded) -> Judgement:
             terms += count
 
     predictions = [attempt["prediction"] for attempt in attempts(data, add_loss)]
-    scores = task.score([example.target for example in data.examples], predictions)
-    return Judgement(total / max(terms, 1), predictions, scores)
+    return Tally(total, terms, predictions)
+
+
+def verdict(data: Encoded, parts: Sequence[Tally]) -> Judgement:
+    """From the tallies of the examples, dealt out in turn to as many parts."""
+    predictions: list[Any] = [None] * len(data.examples)
+    for first, part in enumerate(parts):
+        predictions[first :: len(parts)] = part.predictions
+    scores = data.job.task.score([example.target for example in data.examples], predictions)
+    loss = sum(part.loss for part in parts) / max(1, sum(part.terms for part in parts))
+    return Judgement(loss, predictions, scores)
+
+
+def judge(data: Encoded) -> Judgement:
+    return verdict(data, [tally(data)])
+
+
+def warn_of_unseen(task: Task, truths: Sequence[Any]) -> None:
+    if unseen := task.unseen(truths):
+        log.warning(f"Labels that training never saw count as errors: {listing(unseen)}")
 
 
 def scorecard(job: Job, examples: Sequence[Example], predictions: Sequence[Any]) -> dict[str, Any]:
@@ -63,8 +92,6 @@ def scorecard(job: Job, examples: Sequence[Example], predictions: Sequence[Any])
 
 
 def _scorecard(task: Task, truths: list[Any], *answers: Sequence[Any]) -> dict[str, Any]:
-    if unseen := task.unseen(truths):
-        log.warning(f"Labels that training never saw count as errors: {listing(unseen)}")
     scores, baseline = (task.score(truths, given) for given in answers)
     return {**scores, "n": len(truths), **task.remarks(truths), "baseline": baseline}
 
@@ -89,6 +116,7 @@ def evaluate(job: Job, chunks: Iterable[Sequence[Example]], data: str) -> dict[s
         log.warning(
             f"{'Left out' if job.task.name == 'generate' else 'Counted as an error'}: {problem}"
         )
+    warn_of_unseen(job.task, truths)
     return _scorecard(job.task, truths, predictions, guesses)
 
 

@@ -4,78 +4,93 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from netloupe import settings
-from netloupe.errors import UserError, listing, log
+from netloupe.errors import UserError, listing
 from netloupe.tasks.jobs import Columns, pair_for
-from netloupe.training import folder
+from netloupe.training import checkpoints, folder
 from netloupe.training.budget import Clock
 from netloupe.training.loop import Loop
-from netloupe.training.prepare import find_cell, prepare
+from netloupe.training.prepare import Prepared, find_cell, prepare
 from netloupe.training.progress import Display
-from netloupe.training.scoring import Encoded, confusions, scorecard
-from netloupe.training.transfer import head_loop, warm_head
+from netloupe.training.scoring import Encoded, warn_of_unseen
+from netloupe.training.team import Team, assemble
+from netloupe.training.transfer import frozen_head, warm_head
 
 
-def train(
-    task: str,
-    data: Path,
-    valid: Path | None,
-    out: Path | None,
-    columns: Columns,
-    options: Mapping[str, Any],
-    device: str,
-    quiet: bool,
-    started: float,
-) -> folder.Saved:
+class Command(NamedTuple):
+    task: str
+    data: Path
+    valid: Path | None
+    out: Path | None
+    columns: Columns
+    options: Mapping[str, Any]
+    resume: bool
+    started: float
+
+
+def train(command: Command, device: str, quiet: bool) -> folder.Saved:
+    with assemble(device) as (team, place), Display(quiet or not team.leads) as display:
+        devices = [place] * (place.type == "cuda")
+        with torch.random.fork_rng(devices), torch.enable_grad():
+            return _train(command, team, place, display)
+
+
+def _train(command: Command, team: Team, place: torch.device, display: Display) -> folder.Saved:
+    task, data, valid, out, columns, options, resume, started = command
     pair = pair_for(task, data, columns)
     name, cell = (None, None) if options.get("cell") is None else find_cell(options["cell"])
     given = settings.parse({**options, "cell": name})
-    clock, place = Clock(given.get("minutes", 0), started), _device(device)
-    path = folder.choose_folder(out, data)
-    with Display(quiet) as display, torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.manual_seed(given.get("seed", settings.Settings.seed))
-        job, chosen, examples, held, origin, source = prepare(
-            pair, data, valid, columns, given, cell, clock, display
-        )
-        size = sum(parameter.numel() for parameter in job.model.parameters())
-        read, answer, *more = origin.columns
-        display.say(
-            f"Training on {len(examples):,} {job.kind.noun} and validating on {len(held):,}: "
-            f"{job.title}, {size:,} parameters."
-            + f" Reading {listing([repr(name) for name in (read, *more)])}" * bool(read)
-            + f" to predict {answer!r}" * bool(read and answer)
-            + "." * bool(read)
-        )
-        clock.plan_to_save(size)
-        job.model.to(place)
-        before = None if source is None or job.settings.freeze else source.backbone
-        if source and job.settings.freeze:
-            loop = head_loop(job, source, examples, held, clock, display)
-        else:
-            if source:
-                warm_head(job, source, examples, clock, display)
-            loop = Loop(job, Encoded(job, examples), Encoded(job, held), clock, display)
-        best = loop.run()
-    job.model.cpu()
-    scores = scorecard(job, held, best.predictions)
-    if path.exists() and any(path.iterdir()):  # another run took the folder in the meantime
-        path = folder.choose_folder(None, data)
-        log.warning(f"The run's folder was filled while it trained, so it is saved in {path}.")
-    mixed_up = confusions(job, held, best.predictions)
-    run = folder.Saved(path, job, chosen, loop.history.to_json(), scores, mixed_up, origin, before)
-    folder.save(run)
-    return run
+    found = team.agree(checkpoints.earlier_run(out, data)) if resume else None
+    earlier = None if found is None else folder.load(found, resuming=True)
+    if earlier:
+        checkpoints.check_command(earlier, task, given, cell)
+        given, cell = earlier.given, earlier.job.cell
+        columns = columns if any(columns) else earlier.origin.columns
+    elif resume:
+        display.say("There is no checkpoint to resume from, so training starts at the beginning.")
+    path = team.agree(found or (folder.choose_folder(out, data) if team.leads else Path()))
+    clock = Clock(given.get("minutes", 0), started)
+    torch.manual_seed(given.get("seed", settings.Settings.seed))
+    prepared = prepare(pair, data, valid, columns, given, cell, clock, display)
+    job, _, examples, held, origin, source = prepared
+    if len(set(team.gather((origin.trained, origin.digest)))) > 1:
+        raise UserError(f"{data} does not hold the same examples on every machine.")
+    if earlier:
+        checkpoints.check_data(earlier, prepared)
+        if earlier.checkpoint is None:
+            display.say(f"{path} has already finished.")
+            return earlier
+    size = sum(parameter.numel() for parameter in job.model.parameters())
+    display.say(_opening(prepared, size, team))
+    clock.plan_to_save(size)
+    job.model.to(place)
+    if source and job.settings.freeze:
+        job, examples, held = frozen_head(job, source, examples, held, clock, display)
+    elif source and not earlier:
+        warm_head(job, source, examples, clock, display)
+    keeper = checkpoints.Keeper(path, prepared, given, owns=bool(earlier))
+    loop = Loop(job, Encoded(job, examples), held, clock, display, team, keeper.keep)
+    if earlier and earlier.checkpoint:
+        loop.restore(earlier.checkpoint)
+        display.say(f"Resuming {path} at epoch {loop.epoch:g}.")
+    best = loop.run()
+    prepared.job.model.cpu()
+    warn_of_unseen(job.task, [example.target for example in held])
+    run = keeper.describe(loop, best, loop.left_off)
+    return run._replace(path=team.agree(keeper.save(run).path if team.leads else path))
 
 
-def _device(name: str) -> torch.device:
-    try:
-        return torch.empty(1, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).partition("\n")[0].partition(". ")[0]
-        raise UserError(
-            f"The device {name!r} cannot be used: {reason}. Try --device cpu."
-        ) from None
+def _opening(prepared: Prepared, size: int, team: Team) -> str:
+    job, (read, answer, *more) = prepared.job, prepared.origin.columns
+    return (
+        f"Training on {len(prepared.train):,} {job.kind.noun} and validating on "
+        f"{len(prepared.valid):,}: {job.title}, {size:,} parameters"
+        + f", in {team.size} processes" * (team.size > 1)
+        + f". Reading {listing([repr(name) for name in (read, *more)])}" * bool(read)
+        + f" to predict {answer!r}" * bool(read and answer)
+        + "."
+    )

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netloupe.data.examples import Augmentation, Example, Kind, Rows, Stacked
+from netloupe.data.examples import Example, Gathered, Kind, Rows, evenly
 from netloupe.nn.pretrained import Source
 from netloupe.settings import Settings
 from netloupe.tasks.jobs import Job
+from netloupe.tasks.task import run
 from netloupe.training.budget import Clock
 from netloupe.training.loop import Loop
 from netloupe.training.progress import Display
@@ -25,25 +26,22 @@ WARMING_EPOCHS, LEAST_WARMING_STEPS = 10, 60
 BATCH = 16
 
 
-class _Features:
-    """Stands in for the kind of data, once a frozen network has turned each example to a vector."""
+class _Features(Kind):
+    """Stands in for the kind of data, once a frozen network has turned each picture to a vector."""
 
     def encode(self, values: Sequence[Tensor]) -> Rows:
-        return Stacked(torch.stack(list(values)))
-
-    def augmentation(self, settings: Settings) -> Augmentation:
-        return Augmentation()
+        return Gathered(values, Tensor.numpy)
 
 
-def head_loop(
+def frozen_head(
     job: Job,
     source: Source,
     train: Sequence[Example],
     valid: Sequence[Example],
     clock: Clock,
     display: Display,
-) -> Loop:
-    """The loop that trains the head alone. The backbone sees each example once."""
+) -> tuple[Job, list[Example], list[Example]]:
+    """The job and the examples that train the head alone. The backbone sees each example once."""
     examples = [*train, *valid]
 
     def keep_going(done: int, each: float) -> bool:
@@ -52,7 +50,7 @@ def head_loop(
 
     features = _features(job, examples, clock, display, keep_going)
     _start_head(job, source, features[: len(train)])
-    return _loop(job, features[: len(train)], features[len(train) :], clock, display)
+    return _head(job), features[: len(train)], features[len(train) :]
 
 
 def warm_head(
@@ -68,7 +66,8 @@ def warm_head(
         job.settings, epochs=epochs, batch_size=2 * BATCH, learning_rate=Settings.learning_rate
     )
     with Display(quiet=True) as silent:
-        _loop(replace(job, settings=settings), features, features, Clock(0), silent).run()
+        head = _head(replace(job, settings=settings))
+        Loop(head, Encoded(head, features), evenly(features, 200), Clock(0), silent).run()
 
 
 @torch.no_grad()
@@ -77,9 +76,11 @@ def _start_head(job: Job, source: Source, features: Sequence[Example]) -> None:
 
     The source's classifier knows which features matter better than a few pictures can show.
     """
+    if job.backbone != "backbone" or source.classifier is None:  # more lies between them
+        return
     dense, vectors = job.model.get_submodule("dense"), torch.stack([e.input for e in features])
     assert isinstance(dense, nn.Linear)
-    if source.classifier is None or source.classifier.in_features != dense.in_features:
+    if source.classifier.in_features != dense.in_features:
         return
     labels = job.task.encode(job.kind, features)[torch.arange(len(features))][0]
     members = functional.one_hot(labels, dense.out_features).T.float()
@@ -89,19 +90,22 @@ def _start_head(job: Job, source: Source, features: Sequence[Example]) -> None:
     dense.bias.copy_(-weight @ vectors.mean(0))
 
 
-def _loop(
-    job: Job, train: list[Example], valid: list[Example], clock: Clock, display: Display
-) -> Loop:
-    settings = replace(job.settings, precision="float32")
-    head = replace(job, kind=cast(Kind, _Features()), settings=settings, model=_split(job)[1])
-    return Loop(head, Encoded(head, train), Encoded(head, valid), clock, display)
+def _body(model: nn.Module, backbone: str) -> tuple[nn.Sequential, list[str]]:
+    """The layers among which the backbone lies, and the names of those up to it."""
+    layers = model.get_submodule(backbone.rpartition(".")[0])
+    assert isinstance(layers, nn.Sequential)
+    names = list(layers._modules)
+    return layers, names[: names.index("backbone") + 1]
 
 
-def _split(job: Job) -> tuple[nn.Module, nn.Module]:
-    """The layers up to the backbone, and those after it. Both share the model's parameters."""
-    assert isinstance(job.model, nn.Sequential)
-    end = list(job.model._modules).index("backbone") + 1
-    return job.model[:end], job.model[end:]
+def _head(job: Job) -> Job:
+    """Its model takes the backbone's outputs, and shares its parameters with the whole."""
+    model = copy.deepcopy(job.model, {id(p): p for p in job.model.parameters()})
+    layers, names = _body(model, job.backbone)
+    for name in names:
+        layers.set_submodule(name, nn.Identity())
+    kind = _Features()  # type: ignore[abstract]
+    return replace(job, kind=kind, settings=replace(job.settings, precision="float32"), model=model)
 
 
 def _features(
@@ -112,11 +116,13 @@ def _features(
     keep_going: Callable[[int, float], bool],
 ) -> list[Example]:
     """`keep_going` is told how many are done, and the seconds that each takes at best."""
-    body, each = replace(job, model=_split(job)[0]), math.inf
+    layers, names = _body(job.model, job.backbone)
+    body, each, size = layers[: len(names)], math.inf, min(BATCH, job.kind.most_rows)
     done: list[Example] = []
-    for start in range(0, len(examples), BATCH):
-        began, batch = clock.elapsed(), examples[start : start + BATCH]
-        vectors = body.run(job.batch([example.input for example in batch]))
+    for start in range(0, len(examples), size):
+        began, batch = clock.elapsed(), examples[start : start + size]
+        (pixels,) = job.batch([example.input for example in batch])
+        vectors = run(body, (pixels.flatten(0, -4),)).view(*pixels.shape[:-3], -1)  # clips too
         done += [e._replace(input=vector) for e, vector in zip(batch, vectors, strict=True)]
         each = min(each, (clock.elapsed() - began) / len(batch))
         display.show(len(done) / len(examples), lambda: "running the pretrained network")

@@ -39,7 +39,7 @@ function verdict({ probabilities }, truth, classes) {
   return box(
     "verdict",
     likeliest,
-    truth != null && element("span", judged, `True class: ${truth}`),
+    truth != null && element("span", judged, `${classes ? "True class" : "Played"}: ${truth}`),
   );
 }
 

@@ -18,7 +18,15 @@ const VERBS = {
 };
 
 /** What the page can take, and its files' types. @type {Record<string, string[]>} */
-const FILES = { image: ["picture", "image/*"], audio: ["sound", "audio/*"], strokes: ["writing"] };
+const FILES = {
+  image: ["picture", "image/*"],
+  audio: ["sound", "audio/*"],
+  video: ["clip", "video/*,image/gif"],
+  go: ["game", ".sgf"],
+  strokes: ["writing"],
+};
+
+const LARGEST_UPLOAD = 190; // MB, which base64 brings to what server.py takes
 
 /** The parameters that name the input in the address. @returns {import("netloupe/request").Params} */
 export function chosenInput() {
@@ -89,6 +97,9 @@ function fileBar(subject, input) {
   const problem = box("problem");
   /** @param {File} file */
   async function upload(file) {
+    if (file.size > LARGEST_UPLOAD * 2 ** 20) {
+      throw new Error(`${file.name} has over ${LARGEST_UPLOAD} MB. Name it with --input instead.`);
+    }
     const named = await request("upload", { subject: subject.index, file: await inBase64(file) });
     go({ ...NO_INPUT, ...named });
   }
@@ -105,9 +116,10 @@ function fileBar(subject, input) {
     event.preventDefault();
     send(event.dataTransfer?.files);
   };
-  const origin = input?.generated
-    ? "A generated pattern: this page has no example"
-    : (input?.source ?? input?.text);
+  const origin =
+    input?.generated && !input.stones
+      ? "A generated pattern: this page has no example"
+      : (input?.source ?? input?.text);
   const own = offline
     ? note(`Your own ${noun} ${NEEDS_PYTHON}`)
     : !subject.kind

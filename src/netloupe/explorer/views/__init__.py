@@ -9,12 +9,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from netloupe.explorer.board_subject import BoardSubject
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.signal_subjects import SignalSubject
 from netloupe.explorer.sources import Lessons
 from netloupe.explorer.subjects import Params, Subject
 from netloupe.explorer.views import (
+    board,
     classes,
+    film,
     language,
     learned,
     learning,
@@ -61,8 +64,10 @@ REQUESTS_OF: dict[type[Subject], dict[str, Callable[..., dict[str, Any]]]] = {
     RunSubject: {
         **_by_name(classes.reading, language.responses, learning.surface, learning.descent),
         **_by_name(training.curves, training.mistakes, training.peers),
+        **_by_name(film.film, film.frame_maps),
     },
     TranslatorSubject: _by_name(language.attention, language.beam),
+    BoardSubject: _by_name(board.planes),
     SignalSubject: _by_name(signals.signal),
     WriterSubject: _by_name(language.surprise, language.continuation),
 }
@@ -72,13 +77,13 @@ def _has_maps(subject: Subject) -> bool:
     convolves = any(isinstance(module, CONVOLUTIONS) for module in subject.model.modules())
     return (
         convolves
-        and subject.kind in ("image", None)
+        and subject.kind in ("image", "go", None)
         and bool(maps.convolution_layers(subject.usual))
     )
 
 
 def _has_filters(subject: Subject) -> bool:
-    return _has_maps(subject) and not _translates(subject)
+    return _has_maps(subject) and not _translates(subject) and not _plays(subject)
 
 
 def _teaches_pictures(subject: Subject) -> bool:
@@ -88,6 +93,8 @@ def _teaches_pictures(subject: Subject) -> bool:
 
 
 def _classifies_pictures(subject: Subject) -> bool:
+    if _plays(subject):
+        return False
     specimen = subject.specimen({})
     shown = "image" in subject.show(specimen.value) and len(specimen.inputs) == 1
     shown = shown and specimen.x.dim() == 4
@@ -121,6 +128,14 @@ def _can_err(subject: Subject) -> bool:
 
 def _is_signal(subject: Subject) -> bool:
     return isinstance(subject, SignalSubject)
+
+
+def _watches(subject: Subject) -> bool:
+    return subject.kind == "video"
+
+
+def _plays(subject: Subject) -> bool:
+    return isinstance(subject, BoardSubject)
 
 
 def _embeds_pictures(subject: Subject) -> bool:
@@ -172,6 +187,13 @@ VIEWS = {
     "signal": View(
         "Along the signal", ANSWER, _is_signal, [plans.signals, plans.layers, plans.gates]
     ),
+    "film": View(
+        "Frame by frame",
+        ANSWER,
+        _watches,
+        [Wanted("film"), plans.frame_maps, plans.layers, plans.gates],
+    ),
+    "board": View("The board", ANSWER, _plays, [Wanted("planes")]),
     "attention": View("Attention", ANSWER, _attends, [Wanted("attention")]),
     "beam": View("Beam search", ANSWER, _translates, _BEAMS),
     "next": View("What comes next", ANSWER, _writes, [Wanted("surprise"), plans.continuations]),

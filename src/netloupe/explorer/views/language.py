@@ -32,7 +32,7 @@ def attention(subject: TranslatorSubject, params: Params) -> dict[str, Any]:
     maps = specimen.seen.get("encoder.steps.maps")
     return {
         "source": subject.tokens(specimen.value),
-        "grid": maps and list(maps.output.shape[2:]),
+        "grid": maps and (list(maps.output.shape[2:]) or [1, 1]),
         "output": list(map(subject.label, said)),
         "probabilities": shares[range(len(said)), said].tolist(),
         "layers": [{"name": name, "weights": weights[0]} for name, weights in found.items()],

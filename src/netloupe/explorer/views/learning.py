@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 from netloupe import probe
 from netloupe.errors import UserError
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.subjects import Params, Subject, among, spread, whole
+from netloupe.nn.convolutional import MapSteps
+from netloupe.nn.frames import FrameSteps
 from netloupe.probe.running import first_tensor
 from netloupe.probe.surface import Slice
 from netloupe.probe.toys import RIVALS
@@ -86,6 +90,24 @@ def cliff(subject: Subject, params: Params) -> dict[str, Any]:
     return subject.once("cliff", lambda: _grid(probe.one_unit_loss, TOY_PLANE, 161))
 
 
+class _Constant(nn.Module):
+    def __init__(self, outputs: Any) -> None:
+        super().__init__()
+        self.outputs = outputs
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return self.outputs
+
+
+@torch.no_grad()
+def _with_pictures_seen(model: nn.Module, pixels: Tensor) -> nn.Module:
+    """The convolutions give the same at every point of a slice, so they run once."""
+    for module in model.modules():
+        if isinstance(module, FrameSteps | MapSteps):
+            return copy.deepcopy(model, {id(module): _Constant(module(pixels))})
+    return model
+
+
 def _slice(subject: RunSubject) -> tuple[Slice, int, int]:
     """On a few of the examples, with how many they are and their words."""
     if not subject.examples:
@@ -100,7 +122,8 @@ def _slice(subject: RunSubject) -> tuple[Slice, int, int]:
     chosen = order[: max(1, int((lengths[order].cumsum(0) <= SLICE_TOKENS).sum()))]
     targets = data.targets[chosen]
     arguments = job.task.arguments(data.inputs[chosen], targets)
-    surface = probe.loss_slice(job.model, arguments, lambda y: job.task.loss(y, targets))
+    model = _with_pictures_seen(job.model, arguments[0])
+    surface = probe.loss_slice(model, arguments, lambda y: job.task.loss(y, targets))
     return surface, len(chosen), int(lengths[chosen].sum())
 
 

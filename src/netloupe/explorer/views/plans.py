@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.subjects import Specimen, Subject, spread
-from netloupe.explorer.views import classes, language, learning, maps, sequences
+from netloupe.explorer.views import classes, film, language, learning, maps, sequences
 from netloupe.probe.layers import Survey
 
 SAVED_UNITS = 3  # of each convolution, whose arithmetic a saved page holds
@@ -78,6 +78,10 @@ def signals(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
     yield Wanted("signal")
     columns = specimen.seen[""].output.shape[2] if subject.kind == "series" else 0
     yield from (Wanted("signal", {"column": column}, 1) for column in range(1, min(columns, 30)))
+
+
+def frame_maps(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+    yield from (Wanted("frame_maps", {"layer": name}, 1) for name in film.frame_layers(specimen))
 
 
 def _each_pass(subject: Subject, specimen: Specimen) -> Iterator[tuple[dict[str, Any], Any]]:

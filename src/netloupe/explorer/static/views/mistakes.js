@@ -127,7 +127,9 @@ function worst(subject, found, pair) {
     `${items.length} of the ${count(found.wrong)} ` +
       (subject.classes
         ? "with a mistake, highest loss first. A confident mistake is often a wrong label."
-        : "that are not exactly their reference, starting with the references that it finds least likely.") +
+        : subject.task === "play"
+          ? "where it would have played elsewhere, starting with the moves that it finds least likely."
+          : "that are not exactly their reference, starting with the references that it finds least likely.") +
       " Choose one to look inside.",
     pair &&
       element(
@@ -135,6 +137,6 @@ function worst(subject, found, pair) {
         {},
         link({ truth: null, predicted: null }, { class: "pill" }, "Show all mistakes"),
       ),
-    element("div", { class: subject.kind === "image" ? "gallery" : "list" }, items),
+    element("div", { class: found.worst[0].input.image ? "gallery" : "list" }, items),
   );
 }

@@ -1,0 +1,132 @@
+"""Decoded pictures, sounds and clips that are too many for memory, in one file that is mapped.
+
+The file only grows, and an index beside it says what lies where. An entry belongs to a path with
+its size and times, so a file that changes is decoded again, and no other is.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from netloupe.data.examples import Kind, decode_all
+from netloupe.data.mapped import open_map
+from netloupe.errors import UserError
+
+IN_MEMORY = 2**29  # bytes
+JUDGED_AFTER = 64  # inputs, whose size stands for that of all
+VERSION = 1  # of what the kinds' `decode` gives
+KEPT_DAYS = 30  # since a cache was last used
+ALIGNMENT = 64
+
+Entry = tuple[int, str, list[int], list[Any]]
+"""Where an array starts, its type, its shape, and the rest of its value."""
+Tick = Callable[[int, int], None]
+"""Told how many inputs have been decoded, and how many have to be."""
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("NETLOUPE_CACHE") or user_cache_path("netloupe"))
+
+
+def decoded(kind: Kind, inputs: Sequence[Any], part: Path, tick: Tick) -> list[Any]:
+    """Each input's value, or the `UserError` that says why it has none."""
+    values, size = [], 0
+    for value in decode_all(kind, inputs):
+        values.append(value)
+        tick(len(values), len(inputs))
+        if kind.is_cached and not isinstance(value, UserError):
+            size += kind.to_cache(value)[0].nbytes
+            if size * len(inputs) > IN_MEMORY * max(len(values), min(JUDGED_AFTER, len(inputs))):
+                break
+    else:
+        return values
+    values.clear()
+    try:
+        return _through_cache(kind, inputs, part, tick)
+    except OSError as error:
+        raise UserError(
+            f"The decoded {kind.noun} are too many for memory, and the cache in {cache_folder()} "
+            f"cannot be written: {error.strerror}. Make room, or set NETLOUPE_CACHE to a folder."
+        ) from None
+
+
+def _through_cache(kind: Kind, paths: Sequence[str], part: Path, tick: Tick) -> list[Any]:
+    from filelock import FileLock
+
+    (folder := cache_folder()).mkdir(0o700, parents=True, exist_ok=True)
+    name = hashlib.sha256(os.fsencode(f"{VERSION} {kind} {part.resolve()}")).hexdigest()[:24]
+    file, keys = folder / f"{name}.decoded", list(map(_key, paths))
+    with FileLock(file.with_suffix(".lock")):  # of several processes, the first does the work
+        index, problems = _read_index(file, keys), {}
+        missing = [i for i, key in enumerate(keys) if key not in index]
+        with file.open("ab") as store:
+            os.utime(file)
+            try:
+                values = decode_all(kind, [paths[i] for i in missing])
+                for done, (i, value) in enumerate(zip(missing, values, strict=True), start=1):
+                    if isinstance(value, UserError):
+                        problems[i] = value
+                    else:
+                        array, *rest = kind.to_cache(value)
+                        store.write(bytes(-store.tell() % ALIGNMENT))
+                        start = store.tell()
+                        store.write(array.tobytes())
+                        index[keys[i]] = start, array.dtype.str, list(array.shape), rest
+                    tick(done, len(missing))
+            finally:  # what is done is kept, though the time ran out
+                if missing:
+                    store.flush()
+                    os.fsync(store.fileno())
+                    file.with_suffix(".partial").write_text(json.dumps(index))
+                    file.with_suffix(".partial").replace(file.with_suffix(".json"))
+        memory = open_map(file) if index else None
+    _remove_unused(folder)
+
+    def value_of(i: int) -> Any:
+        start, dtype, shape, rest = index[keys[i]]
+        return kind.from_cache(paths[i], np.ndarray(shape, dtype, memory, start), *rest)
+
+    return [problems[i] if i in problems else value_of(i) for i in range(len(paths))]
+
+
+def _key(path: str) -> str:
+    """The time of the last change of any kind, as a copy can keep the time of modification."""
+    facts: tuple[int, ...] = ()
+    with suppress(OSError, ValueError):  # decoding will name the file
+        found = os.stat(path)
+        facts = found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return hashlib.sha256(os.fsencode(f"{os.path.abspath(path)} {facts}")).hexdigest()[:24]
+
+
+def _read_index(file: Path, keys: Sequence[str]) -> dict[str, Entry]:
+    """The entries that still hold. A cache that is damaged or mostly stale starts again."""
+    with suppress(OSError, ValueError, TypeError):
+        stored, length = json.loads(file.with_suffix(".json").read_bytes()), file.stat().st_size
+        index = {key: stored[key] for key in keys if key in stored}
+        spans = [(e[0], np.dtype(e[1]).itemsize * math.prod(e[2])) for e in index.values()]
+        used = sum(size + ALIGNMENT for _, size in spans)
+        if 2 * used > length and all(start + size <= length for start, size in spans):
+            return index
+    for stale in (file.with_suffix(".json"), file):
+        stale.unlink(missing_ok=True)
+    return {}
+
+
+def _remove_unused(folder: Path) -> None:
+    for file in folder.glob("?" * 24 + ".decoded"):
+        with suppress(OSError):
+            if file.stat().st_mtime < time.time() - KEPT_DAYS * 86400:
+                for ending in (".json", ".lock", ".decoded"):
+                    file.with_suffix(ending).unlink(missing_ok=True)

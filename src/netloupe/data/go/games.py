@@ -1,0 +1,223 @@
+"""A game as a list of events, and the two ways to write one: SGF, and moves as GTP spells them."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netloupe.data.examples import Example
+from netloupe.data.files import walk
+from netloupe.data.folders import suffix
+from netloupe.errors import UserError, extra, listing, log
+
+EMPTY, BLACK, WHITE = range(3)
+PASS = -1
+SUFFIXES = frozenset({".sgf"})
+SIZES = range(5, 20)
+LONGEST = 5000  # events in a game
+COLUMNS = "ABCDEFGHJKLMNOPQRST"
+MOVES = {"B": BLACK, "W": WHITE}
+SETUPS = {"AE": EMPTY, "AB": BLACK, "AW": WHITE}
+# In GBK, Big5 and Shift JIS a name can end in the byte of a backslash, which escapes nothing.
+_FALSE_ESCAPE = re.compile(rb"(?<=[\x81-\xfe])\\(?=\]\s*(?:[;()]|[A-Z]{2}\[|[BW]\[))")
+
+Event = tuple[int, int, int]
+"""A colour, a point counted by rows from the top left, and whether it is a move or a set-up."""
+Events = NDArray[np.int16]
+
+
+@dataclass(frozen=True, eq=False)
+class Game:
+    size: int
+    events: Events
+    source: str = "The game"
+    next: int = EMPTY  # the colour to move at its end, where the record says so
+
+    @classmethod
+    def of(cls, size: int, events: Iterable[Event], *rest: Any) -> Game:
+        game = cls(size, np.array(list(events), np.int16).reshape(-1, 3), *rest)
+        if len(game.events) > LONGEST:
+            raise UserError(f"{game.source} has more than {LONGEST:,} moves.")
+        return game
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.events.tobytes()).digest()[:12]
+
+    def mover(self, count: int) -> int:
+        """The colour to move after so many events. White starts a handicap game."""
+        if count < len(self.events):
+            return int(self.events[count, 0])
+        if self.next or not count:
+            return self.next or BLACK
+        colours, _, is_move = self.events.T
+        if is_move.any():
+            return BLACK + WHITE - int(colours[is_move > 0][-1])
+        return BLACK if WHITE in colours else WHITE
+
+    def fault(self) -> tuple[int, str]:
+        """How many events are legal, and what is wrong with the next one, if there is one."""
+        from netloupe.data.go import planes, rules
+
+        count, fault = planes.first_fault(self.events, self.size)
+        if not fault:
+            return count, ""
+        number, point = self.events[: count + 1, 2].sum(), self.events[count, 1]
+        return count, f"move {number}, {vertices(self.size)[point]}, {rules.FAULTS[fault]}"
+
+    def checked(self) -> Game:
+        if problem := self.fault()[1]:
+            raise UserError(f"{self.source}: {problem}.")
+        return self
+
+
+@cache
+def vertices(size: int) -> list[str]:
+    """Each point's name, and last of all that of PASS."""
+    return [f"{x}{size - row}" for row in range(size) for x in COLUMNS[:size]] + ["pass"]
+
+
+@cache
+def _points(size: int) -> dict[str, int]:
+    return {name.upper(): i for i, name in enumerate(vertices(size))} | {"PASS": PASS}
+
+
+def point_of(vertex: str, size: int) -> int:
+    if vertex.upper() not in _points(size):
+        raise UserError(
+            f"{vertex[:40]!r} is not a point of a {size}×{size} board, such as D4, nor pass."
+        )
+    return _points(size)[vertex.upper()]
+
+
+def from_moves(text: str, size: int) -> Game:
+    """Such as `Q16 D4 pass`. `W:D4` plays out of turn, and `AB:D4` sets a stone up."""
+    events: list[Event] = []
+    turn, has_white = BLACK, False
+    for word in re.findall(r"[^\s,;]+", text)[: LONGEST + 1]:
+        prefix, _, vertex = word.upper().rpartition(":")
+        point = point_of(vertex if prefix in ("", *MOVES, *SETUPS) else word, size)
+        if prefix in SETUPS:
+            events.append((SETUPS[prefix], point, False))
+            has_white |= prefix == "AW"
+            turn = turn if any(event[2] for event in events) else BLACK if has_white else WHITE
+        else:
+            events.append((MOVES.get(prefix, turn), point, True))
+            turn = BLACK + WHITE - events[-1][0]
+    return Game.of(size, events).checked()
+
+
+def to_moves(game: Game, count: int) -> str:
+    """The first events, as `from_moves` reads them."""
+    words, turn = [], BLACK
+    for colour, point, is_move in game.events[:count].tolist():
+        names = MOVES if is_move else SETUPS
+        prefix = next(f"{name}:" for name in names if names[name] == colour)
+        words.append(prefix * (not is_move or colour != turn) + vertices(game.size)[point])
+        turn = BLACK + WHITE - colour if is_move else EMPTY
+    return " ".join(words)
+
+
+@cache
+def _coordinates(size: int) -> dict[bytes, int]:
+    places = {bytes([97 + i % size, 97 + i // size]): i for i in range(size * size)}
+    return places | {b"": PASS, b"tt": PASS}
+
+
+def from_sgf(content: bytes, name: str) -> Iterator[Game | UserError]:
+    """The main line of each game in a file, or why it cannot be read. Names are never decoded."""
+    grammar = extra("sgfmill.sgf_grammar", "go")
+    try:
+        trees = grammar.parse_sgf_collection(_FALSE_ESCAPE.sub(b"", content))
+    except ValueError as error:
+        yield UserError(f"{name} is damaged, or not SGF: {error}.")
+        return
+    for number, tree in enumerate(trees, start=1):
+        source = f"{name}, game {number}" if len(trees) > 1 else name
+        try:
+            yield _game(list(grammar.main_sequence_iter(tree)), source)
+        except UserError as error:
+            yield error
+
+
+def _game(nodes: list[dict[str, list[bytes]]], source: str) -> Game:
+    kind, written = (nodes[0].get(k, [b""])[0].strip().decode("latin-1") for k in ("GM", "SZ"))
+    if kind not in ("", "1"):
+        raise UserError(f"{source} records a game other than Go.")
+    sides = {side.strip() for side in (written or "19").split(":")}
+    if len(sides) > 1 or not sides <= set(map(str, SIZES)):
+        raise UserError(
+            f"{source} has a board of size {written[:20]}. Square ones of {SIZES[0]} to "
+            f"{SIZES[-1]} can be read."
+        )
+    size, events, to_move = int(sides.pop()), list[Event](), EMPTY
+    points = _coordinates(size)
+    try:
+        for node in nodes:
+            for key in () if node.keys() <= MOVES.keys() else SETUPS:
+                for value in node.get(key, ()):
+                    ends = [points[end.strip().lower()] for end in value.split(b":")]
+                    events += [(SETUPS[key], point, False) for point in _rectangle(ends, size)]
+            for key, colour in MOVES.items():
+                if key in node:
+                    events.append((colour, points[node[key][0].strip().lower()], True))
+                    to_move = EMPTY
+            if "PL" in node:
+                to_move = MOVES.get(node["PL"][0].decode("latin-1").upper(), EMPTY)
+            if len(events) > LONGEST:
+                break
+    except KeyError as error:
+        number, point = 1 + sum(e[2] for e in events), error.args[0][:20].decode("latin-1")
+        raise UserError(f"{source}: at move {number}, [{point}] is off the board.") from None
+    return Game.of(size, events, source, to_move)
+
+
+def _rectangle(ends: list[int], size: int) -> list[int]:
+    if PASS in ends:
+        return []
+    rows, columns = zip(*(divmod(end, size) for end in ends), strict=True)
+    across = range(min(columns), max(columns) + 1)
+    return [row * size + x for row in range(min(rows), max(rows) + 1) for x in across]
+
+
+def in_file(path: str) -> list[Game | UserError]:
+    try:
+        return list(from_sgf(Path(path).read_bytes(), path))
+    except OSError as error:
+        return [UserError(f"{path} cannot be opened: {error.strerror}.")]
+
+
+def sgf_files(data: Path) -> list[str]:
+    paths = [p for p in walk(data) if suffix(p) in SUFFIXES] if data.is_dir() else [str(data)]
+    if not paths:
+        raise UserError(f"{data} has no .sgf files in or below it.")
+    return paths
+
+
+def read_games(data: Path, *columns: str | None) -> list[Example]:
+    """An example for each game. One with an illegal move is kept up to that move."""
+    if any(columns):
+        raise UserError("Games have no columns: leave out --input and --target.")
+    examples, problems = [], []
+    for game in (game for path in sgf_files(data) for game in in_file(path)):
+        if isinstance(game, UserError):
+            problems.append(game)
+            continue
+        count, problem = game.fault()
+        if problem:
+            log.warning(f"Kept only up to an illegal move: {game.source}: {problem}.")
+            game = Game(game.size, game.events[:count], game.source)
+        examples.append(Example(game, None, game.source))
+    if not examples:
+        raise UserError(f"No game in {data} can be read: {listing(problems, 3, ' ')}")
+    for unread in problems:
+        log.warning(f"Left out: {unread}")
+    return examples

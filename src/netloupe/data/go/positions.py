@@ -1,0 +1,165 @@
+"""Go positions as a kind of data. Their planes are made for each batch, and never stored."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from netloupe.data.examples import Example, Gathered, Kind, Rows
+from netloupe.data.folders import suffix
+from netloupe.data.go import games
+from netloupe.data.go.games import BLACK, PASS, WHITE, Game, vertices
+from netloupe.data.pictures import data_url
+from netloupe.errors import UserError, listing, log
+from netloupe.settings import Settings
+
+FEATURES = {
+    "Stone colour": ("mover", "opponent", "empty"),
+    "Ones": ("",),
+    **dict.fromkeys(
+        ("Turns since", "Liberties", "Capture size", "Self-atari size", "Liberties after move"),
+        (*"1234567", "8 or more"),
+    ),
+    **dict.fromkeys(("Ladder capture", "Ladder escape", "Sensibleness", "Zeros"), ("",)),
+}
+PLANES = [(feature, value) for feature, values in FEATURES.items() for value in values]
+SENSIBLE = PLANES.index(("Sensibleness", ""))
+LAST_MOVES = [PLANES.index(("Turns since", age)) for age in "12"]
+
+
+class Position(NamedTuple):
+    game: Game
+    played: int  # events
+
+    @property
+    def mover(self) -> int:
+        return self.game.mover(self.played)
+
+    @property
+    def last(self) -> int | None:
+        """The point of the last move, if that is what happened last."""
+        _, point, is_move = self.game.events[self.played - 1] if self.played else (0, 0, 0)
+        return int(point) if is_move else None
+
+    def planes(self) -> NDArray[np.uint8]:
+        """(rows, columns, 48)"""
+        from netloupe.data.go.planes import fill
+
+        size = self.game.size
+        planes = np.zeros((size * size, len(PLANES)), np.uint8)
+        fill(self.game.events[: self.played], size, self.mover, planes)
+        return planes.reshape(size, size, -1)
+
+    def stones(self) -> NDArray[np.uint8]:
+        """(rows, columns) colours."""
+        planes, mover = self.planes(), self.mover
+        return planes[..., 0] * mover + planes[..., 1] * (BLACK + WHITE - mover)
+
+
+def at_end(game: Game) -> Position:
+    return Position(game, len(game.events))
+
+
+@dataclass(frozen=True)
+class Positions(Kind):
+    name: ClassVar[str] = "go"
+    noun: ClassVar[str] = "positions"
+    tensors: ClassVar[tuple[str, ...]] = ("planes",)
+
+    size: int = 19
+
+    @classmethod
+    def survey(cls, inputs: Sequence[Game], given: Mapping[str, Any]) -> Positions:
+        """The size of board that most games have."""
+        return cls(Counter(game.size for game in inputs).most_common(1)[0][0]) if inputs else cls()
+
+    def select(self, found: list[Example]) -> list[Example]:
+        """The position before each move that is not a pass. Copies of a game are one group."""
+        examples, names = [], vertices(self.size)
+        if others := [f"{e.source} ({e.input.size})" for e in found if e.input.size != self.size]:
+            log.warning(f"Left out, as their boards are not of size {self.size}: {listing(others)}")
+        for game, _, source, _ in found:
+            if game.size == self.size:
+                examples += [
+                    Example(Position(game, i), names[point], source, game.digest)
+                    for i, (_, point, is_move) in enumerate(game.events.tolist())
+                    if is_move and point != PASS
+                ]
+        if not examples:
+            raise UserError(f"No game there has a move on a board of size {self.size}.")
+        return examples
+
+    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
+        return list(games.sgf_files(data))
+
+    def decode(self, input: Any) -> Position:
+        """The end of an SGF file or text, or of moves such as `Q16 D4`."""
+        if isinstance(input, Position):
+            return input
+        if not isinstance(input, str | bytes | os.PathLike):
+            raise UserError(f"This run takes an SGF file or moves, not {type(input).__name__}.")
+        if isinstance(input, str) and input.lstrip().startswith("("):
+            input = input.encode(errors="replace")
+        if isinstance(input, bytes):
+            game, *others = games.from_sgf(input, "The game")
+        elif isinstance(input, os.PathLike) or suffix(input) in games.SUFFIXES:
+            game, *others = games.in_file(os.fspath(input))
+        else:
+            game, others = games.from_moves(input, self.size), []
+        if isinstance(game, UserError):
+            raise game
+        if others:
+            raise UserError(f"{game.source} is one of several in its file. Give one game.")
+        if game.size != self.size:
+            raise UserError(
+                f"{game.source} has a board of size {game.size}, and this run plays on {self.size}."
+            )
+        return at_end(game.checked())
+
+    def fingerprint(self, value: Position) -> bytes:
+        """By its game, as different games share their openings without being copies."""
+        return value.game.digest + value.played.to_bytes(2)
+
+    def defaults(self, values: Sequence[Position], given: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
+
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Positions:
+        return self
+
+    def encode(self, values: Sequence[Position]) -> Rows:
+        return Gathered(values, Position.planes, channels_last=True)
+
+    def show(self, value: Position) -> dict[str, Any]:
+        stones, number = value.stones(), int(value.game.events[: value.played, 2].sum()) + 1
+        return {
+            "text": f"{'Black' if value.mover == BLACK else 'White'} to play move {number}",
+            "image": data_url(_picture(stones)),
+            "stones": stones.flatten().tolist(),
+            "mover": value.mover,
+            "last": value.last,
+            "moves": games.to_moves(value.game, value.played),
+        }
+
+    def placeholder(self) -> str:
+        return ""
+
+
+def _picture(stones: NDArray[np.uint8], side: int = 12) -> NDArray[np.uint8]:
+    whole, half = len(stones) * side, side // 2
+    image = Image.new("RGB", (whole, whole), "#dcb877")
+    pen = ImageDraw.Draw(image)
+    for at in range(half, whole, side):
+        pen.line((half, at, whole - half, at), "#9a7c45")
+        pen.line((at, half, at, whole - half), "#9a7c45")
+    for row, column in np.argwhere(stones).tolist():
+        colour = "#16181c" if stones[row, column] == BLACK else "#fbfbf8"
+        pen.circle((column * side + half, row * side + half), half - 1, colour)
+    return np.asarray(image)

@@ -1,0 +1,29 @@
+"""Files mapped into memory, whose pages are handed back so that they never pile up."""
+
+from __future__ import annotations
+
+import mmap
+import time
+import weakref
+from pathlib import Path
+
+OFTENEST, COST_SHARE = 0.02, 0.02  # seconds between releases; their share of the time
+_maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_next_release = 0.0
+
+
+def open_map(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if hasattr(mmap, "MADV_DONTNEED"):  # Windows has no such advice
+        _maps.add(memory)
+    return memory
+
+
+def release() -> None:
+    """To be called after reading. The system keeps the pages for as long as it has room."""
+    global _next_release
+    if _maps and (began := time.perf_counter()) > _next_release:
+        for memory in _maps:
+            memory.madvise(mmap.MADV_DONTNEED)
+        _next_release = began + max(OFTENEST, (time.perf_counter() - began) / COST_SHARE)

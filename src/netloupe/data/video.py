@@ -1,0 +1,186 @@
+"""Video as a kind of data: each clip is decoded once, to a few small frames."""
+
+from __future__ import annotations
+
+import hashlib
+import statistics
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import nn
+
+from netloupe.data import clips, image_networks
+from netloupe.data.augment import scale_and_rotate, shift_and_flip
+from netloupe.data.examples import Augmentation, Batch, Example, Gathered, Kind, Rows, evenly
+from netloupe.data.labelled import find_files
+from netloupe.data.pictures import data_url, opened
+from netloupe.errors import UserError, extra
+from netloupe.nn.convolutional import Standardise
+from netloupe.nn.frames import FrameSteps, Motion
+from netloupe.nn.pretrained import timm_config
+from netloupe.settings import Settings, pretrained_name
+
+AUGMENTATIONS = "crop", "warp", "flip", "scale", "rotate"
+PRETRAINED_SIDE = 160  # at most, by default, as each clip is many pictures
+LEAST_KEPT = 0.6  # of a clip's length, by `warp`
+PASS_PIXELS = 2**21  # in one batch of predictions
+
+
+class Clip(NamedTuple):
+    frames: NDArray[np.uint8]  # (time, height, width, 3)
+    seconds: float
+
+
+def are_animated(paths: Sequence[str]) -> bool:
+    """Whether most of some GIF files are clips, and not pictures."""
+    moving = []
+    for path in evenly(paths, 9):
+        with suppress(UserError), opened(path) as image:
+            moving.append(getattr(image, "is_animated", False))
+    return 2 * sum(moving) > len(moving)
+
+
+@dataclass(frozen=True)
+class Video(Kind):
+    name: ClassVar[str] = "video"
+    noun: ClassVar[str] = "clips"
+    tensors: ClassVar[tuple[str, ...]] = ("clips",)
+    is_cached: ClassVar[bool] = True
+
+    frames: int
+    height: int
+    width: int
+    mean: list[float] = field(default_factory=lambda: [0.0])  # for all channels, or for each
+    deviation: list[float] = field(default_factory=lambda: [1.0])
+    side: int = 0  # of the square that a pretrained network gets
+
+    @classmethod
+    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Video:
+        """The typical shape, shrunk to `image_size` squared."""
+        extra("av", "video")
+        sizes = []
+        for input in evenly(inputs, 15):
+            with suppress(UserError):
+                sizes.append(clips.upright_size(input))
+        height, width = (statistics.median(side) for side in zip(*sizes or [(1, 1)], strict=True))
+        frames = given.get("frames", Settings.frames)
+        if not (name := pretrained_name(given.get("model", ""))):
+            return cls(frames, *image_networks.shrunk(height, width, given))
+        own, config = round(min(height, width)), timm_config(name)
+        side = image_networks.pretrained_side(name, own / 2, image_networks.FEW, given)
+        if "image_size" not in given and not config["fixed_input_size"]:
+            side = min(side, PRETRAINED_SIDE)
+        mean, deviation = ([255 * value for value in config[key]] for key in ("mean", "std"))
+        return cls(frames, min(own, side), min(own, side), mean, deviation, side)
+
+    @property
+    def most_rows(self) -> int:
+        pixels = self.frames * (self.side**2 or self.height * self.width)
+        return max(1, min(128, PASS_PIXELS // pixels))
+
+    def find_inputs(self, data: Path, *columns: str | None) -> list[str]:
+        return find_files(data, clips.SUFFIXES, self.noun, columns[0])
+
+    def decode(self, input: Any) -> Clip:
+        return Clip(*clips.sample(input, self.frames, self.height, self.width))
+
+    def is_slow(self, inputs: Sequence[Any]) -> bool:
+        return len(inputs) > 1
+
+    def to_cache(self, value: Clip) -> Clip:
+        return value
+
+    def from_cache(self, path: str, array: NDArray[Any], *rest: Any) -> Clip:
+        return Clip(array, *rest)
+
+    def fingerprint(self, value: Clip) -> bytes:
+        return hashlib.sha256(value.frames.data).digest()
+
+    def defaults(self, values: Sequence[Clip], given: Mapping[str, Any]) -> dict[str, Any]:
+        model, count = given.get("model", "cnn"), max(1, len(values))
+        if not set(given.get("augment", "auto").split(",")) <= {"auto", "none", *AUGMENTATIONS}:
+            raise UserError(f"For clips, augment takes auto, none, {', '.join(AUGMENTATIONS)}.")
+        chosen = {
+            "model": model, "frames": self.frames,
+            "image_size": self.side or round((self.height * self.width) ** 0.5),
+            "cell": "lstm", "layers": 1, "direction": "both", "forget_bias": 0.0, "size": 128,
+            "dropout": 0.2, "precision": "auto", "muon": True, "learning_rate": 2e-3,
+            "batch_size": max(4, min(16, count // 32)), "epochs": max(2, min(40, 20_000 // count)),
+        }  # fmt: skip
+        augmented = {"augment": "auto", "shift": 1 / 8}
+        if model == "cnn":
+            return chosen | augmented
+        if not pretrained_name(model):
+            raise UserError(f"There is no model {model!r} for clips. Use cnn or timm:NAME.")
+        return chosen | {"freeze": True} | ({} if given.get("freeze", True) else augmented)
+
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Video:
+        if self.side:  # a pretrained network expects its own statistics
+            return self
+        sample = np.stack([e.input.frames[self.frames // 2] for e in evenly(examples, 200)])
+        return replace(self, mean=[float(sample.mean())], deviation=[max(1.0, float(sample.std()))])
+
+    def encode(self, values: Sequence[Clip]) -> Rows:
+        return Gathered(values, lambda clip: clip.frames, channels_last=True)
+
+    def augmentation(self, settings: Settings) -> ClipAugmentation:
+        names = AUGMENTATIONS[:2] if settings.augment == "auto" else settings.augment.split(",")
+        return ClipAugmentation(names, settings.shift)
+
+    def steps(self, settings: Settings) -> nn.Module:
+        """A step for each frame."""
+        channels = 3 if self.side else Motion.channels
+        filters = replace(settings, size=max(4, settings.size // 8), pooling="stride")
+        layers, features = image_networks.network((channels, self.height, self.width), filters)
+        standardise = Standardise(self.mean, self.deviation)
+        if self.side:
+            return FrameSteps(None, {"standardise": standardise, **layers}, features, settings.size)
+        return FrameSteps(Motion(standardise), layers, features, settings.size)
+
+    def show(self, value: Clip) -> dict[str, Any]:
+        step = value.seconds / self.frames
+        places = 0 if step > 5 else 1 if step > 0.2 else 2
+        return {
+            "image": data_url(value.frames[self.frames // 2]),
+            "text": f"{self.frames} frames of {value.seconds:.1f} s",
+            "moments": [f"{(i + 0.5) * step:.{places}f} s" for i in range(self.frames)],
+        }
+
+    def placeholder(self) -> bytes:
+        """A square that moves to the right."""
+        frames = np.zeros((16, 64, 64), np.uint8)
+        for i, frame in enumerate(frames):
+            frame[24:40, 3 * i : 3 * i + 16] = 255
+        first, *rest = map(Image.fromarray, frames)
+        first.save(file := BytesIO(), "GIF", save_all=True, append_images=rest, duration=100)
+        return file.getvalue()
+
+
+class ClipAugmentation(Augmentation):
+    """All of a clip's frames change alike. `warp` slows a part of it, and keeps its order."""
+
+    def __init__(self, names: Collection[str], shift: float) -> None:
+        self.names, self.shift = set(names), shift * ("crop" in names)
+
+    def __call__(self, inputs: Batch) -> Batch:
+        frames = inputs[0].permute(0, 1, 3, 4, 2)
+        rows, time = frames.shape[:2]
+        if "warp" in self.names:
+            kept = torch.empty(rows, 1).uniform_(LEAST_KEPT, 1)
+            picks = time * torch.rand(rows, 1) * (1 - kept) + kept * (torch.arange(time) + 0.5)
+            frames = frames[torch.arange(rows)[:, None], picks.long().clamp(max=time - 1)]
+        if self.names & {"crop", "flip", "scale", "rotate"}:
+            stack = frames.permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2)  # time as channels
+            stack = shift_and_flip(stack, self.shift, "flip" in self.names)
+            if self.names & {"scale", "rotate"}:
+                stack = scale_and_rotate(stack, "scale" in self.names, "rotate" in self.names)
+            frames = stack.unflatten(1, (time, -1)).permute(0, 1, 3, 4, 2).contiguous()
+        return (frames.permute(0, 1, 4, 2, 3),)

@@ -1,0 +1,119 @@
+/** A clip as a film strip, with the verdict, feature maps and a gate under each frame. */
+
+import { fittedScale, gateScale, legend, shaded } from "netloupe/colour";
+import { panel } from "netloupe/controls";
+import { box, card, element } from "netloupe/dom";
+import { grid, reading } from "netloupe/grid";
+import { live } from "netloupe/live";
+import { clamp, item, percent, range, span, sum } from "netloupe/numbers";
+import { layerChooser, scaleFor } from "netloupe/recurrent";
+import { heatRow, timeline, tokenRow } from "netloupe/timeline";
+
+/** @typedef {import("netloupe/request").Tensor} Tensor */
+/** @typedef {import("netloupe/timeline").Row} Row */
+
+const SHOWN = 3; // channels at a time
+
+/** @param {import("netloupe/main").Context} context */
+export async function render(context) {
+  const { ask, can, has, input } = context;
+  const { pictures, shape, layers, verdict } = await ask("film");
+  const attention = has("attention") && (await ask("attention"));
+  const pitch = clamp(Math.floor(860 / pictures.length), 52, 120);
+  const height = clamp(Math.round(((pitch - 2) * shape[0]) / shape[1]), 20, 160);
+
+  /** @param {string} label @param {(frame: number) => Node} cell @returns {Row} */
+  const strip = (label, cell) => ({
+    label,
+    height,
+    draw: (start, stop) => box("strip-of-frames", span(start, stop - 1).map(cell)),
+  });
+
+  /** @param {number} channel @param {Tensor} maps @returns {Row} */
+  function mapRow(channel, maps) {
+    const [scale, label] = [fittedScale(maps.data), `Channel ${channel}`];
+    const map = (/** @type {number} */ frame) =>
+      grid({ ...item(maps, frame), label: `${label}, frame ${frame}`, scale }).node;
+    return { ...strip(label, map), about: [label, legend(scale, "")] };
+  }
+
+  const body = live(async () => {
+    const rows = [
+      strip("Frames", (i) => element("img", { src: pictures[i], alt: `At ${input.moments[i]}` })),
+      tokenRow("Time", input.moments, pitch),
+      ...(verdict ? verdictRows(verdict, pitch) : attention ? attentionRows(attention, pitch) : []),
+    ];
+    if (layers.length && can("frame_maps", { layer: maps() })) {
+      const { channels, values } = await ask("frame_maps", { layer: maps() });
+      const places = span(first(), first() + SHOWN - 1).filter((i) => i < channels.length);
+      rows.push(...places.map((i) => mapRow(channels[i], item(values, i))));
+    }
+    const layer = await chooser.refresh();
+    const wanted = { layer: layer.name, pass: chooser.pass(), gate: gate() };
+    if (can("gate", wanted)) {
+      const { values } = await ask("gate", wanted);
+      const [units, steps] = values.shape;
+      const kind = layer.gates.find(({ name }) => name === gate())?.range ?? "open";
+      const [scale, label] = [scaleFor(kind, values.data), `${layer.cell}: ${gate()}`];
+      rows.push({
+        ...heatRow(values, range(units), scale, 128),
+        label,
+        about: [label, legend(scale, "")],
+        describe: (frame, unit) =>
+          `unit ${unit}: ${reading(values.data[unit * steps + frame], values.rounded)}`,
+      });
+    }
+    const { node } = timeline(pictures.length, pitch, rows);
+    node.classList.add("film");
+    return [node];
+  });
+  const controls = panel(body.refresh);
+  const maps = controls.menu("maps", "Maps", {
+    values: layers,
+    initial: layers[Math.floor((layers.length - 1) / 3)],
+  });
+  const first = controls.choice("rank", "Channels that change most", {
+    values: range(4).map((page) => SHOWN * page),
+    name: (rank) => `${rank + 1}–${rank + SHOWN}`,
+  });
+  const overFrames = context.subject.recurrent.filter((name) => !name.startsWith("decoder"));
+  const subject = { ...context.subject, recurrent: overFrames };
+  const chooser = await layerChooser({ ...context, subject }, controls);
+  const gate = controls.menu("gate", "Gate", {
+    values: () => chooser.layer().gates.map(({ name }) => name),
+    initial: () => chooser.layer().output,
+  });
+  await body.refresh();
+  const lead =
+    "These frames, evenly apart in time, are all that the network sees. A convolutional network " +
+    "turns each into maps, and a recurrent one reads them in order. " +
+    (verdict
+      ? "The verdict under a frame is what it would say if the clip ended there: see how soon it knows."
+      : "Each word's row shows which frames it looked at.");
+  return [card("The clip, frame by frame", lead, controls.node, body.node)];
+}
+
+/** @param {string} label @param {ArrayLike<number>} shares @param {number} pitch @returns {Row} */
+function shareRow(label, shares, pitch) {
+  const cells = Array.from(shares, (share) => (share < 0.05 ? "" : `${Math.round(100 * share)}%`));
+  return {
+    ...tokenRow(label, cells, pitch, (frame) => shaded(gateScale(), shares[frame])),
+    describe: (frame) => `${label}: ${percent(shares[frame])}`,
+  };
+}
+
+/** @param {{best: string[], names: string[], shares: Tensor}} verdict @param {number} pitch */
+const verdictRows = ({ best, names, shares }, pitch) => [
+  tokenRow("Verdict so far", best, pitch),
+  ...names.map((name, i) => shareRow(name, item(shares, i).data, pitch)),
+];
+
+/** The last layer's, averaged over its heads. @param {{output: string[], layers: {weights: Tensor}[]}} found @param {number} pitch */
+function attentionRows({ output, layers }, pitch) {
+  const { weights } = layers[layers.length - 1];
+  return output.slice(0, -1).map((word, step) => {
+    const heads = range(weights.shape[0]).map((head) => item(item(weights, head), step).data);
+    const mean = heads[0].map((_, frame) => sum(heads.map((own) => own[frame])) / heads.length);
+    return shareRow(`“${word.trim()}”`, mean, pitch);
+  });
+}

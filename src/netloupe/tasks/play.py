@@ -1,0 +1,109 @@
+"""The next move of a game of Go, as a choice among the board's points."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from netloupe.data.examples import Batch, Example, Rows, Stacked
+from netloupe.data.go.games import PASS, point_of, vertices
+from netloupe.data.go.positions import LAST_MOVES, PLANES, SENSIBLE, Positions
+from netloupe.errors import UserError
+from netloupe.nn import Cell
+from netloupe.nn.policy import RULED_OUT, WAYS, Policy
+from netloupe.settings import Settings
+from netloupe.tasks.task import Prediction, Task, Trial
+
+
+@dataclass(frozen=True)
+class Play(Task):
+    name: ClassVar[str] = "play"
+    headline: ClassVar[str] = "accuracy"
+    trivial: ClassVar[str] = "always the commonest move"
+    has_labels: ClassVar[bool] = False
+
+    commonest: str
+
+    @classmethod
+    def fit(
+        cls, examples: Sequence[Example], data: str, kind: Positions, settings: Settings
+    ) -> Play:
+        return cls(Counter(example.target for example in examples).most_common(1)[0][0])
+
+    @staticmethod
+    def defaults(
+        kind: Positions, examples: Sequence[Example], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        if given.get("model", "cnn") != "cnn":
+            raise UserError("Go takes the model cnn. Set its size and layers.")
+        if given.get("size", WAYS) % WAYS:
+            raise UserError("For Go, size must be a multiple of 8, for the eight symmetries.")
+        count = max(1, len(examples))
+        is_small = count * kind.size**2 < 30_000_000
+        return {
+            "model": "cnn", "size": 32 if is_small else 64, "layers": 4 if is_small else 6,
+            "batch_size": 64, "learning_rate": 8e-4, "weight_decay": 0.01, "clip": 5.0,
+            "precision": "auto", "epochs": max(1, min(20, 200_000 // count)),
+        }  # fmt: skip
+
+    def network(self, kind: Positions, settings: Settings, cell: Cell | None) -> nn.Module:
+        shape = len(PLANES), kind.size
+        return Policy(shape, settings.size, settings.layers, SENSIBLE, LAST_MOVES)
+
+    def encode(self, kind: Positions, examples: Sequence[Example]) -> Rows:
+        return Stacked(torch.tensor([point_of(example.target, kind.size) for example in examples]))
+
+    def loss(self, outputs: Tensor, targets: Batch, smoothing: float = 0) -> Tensor:
+        """A move that the network may not choose, such as filling an eye, teaches it nothing."""
+        played = targets[0][:, None]
+        is_open = outputs.gather(1, played) > RULED_OUT
+        return -(outputs.log_softmax(1).gather(1, played) * is_open).mean()
+
+    def _scores(self, trial: Trial) -> Tensor:
+        """(batch, points + 1), with a pass last. That is open only if no point is."""
+        scores = trial.outputs.nan_to_num(0).clamp(min=RULED_OUT / 2)
+        is_open = trial.inputs[0][:, SENSIBLE].flatten(1) > 0
+        for row, position in enumerate(trial.values):
+            if position.last == PASS:
+                is_open[row] &= _unsettled(trial.inputs[0][row])
+        is_open = torch.cat([is_open, ~is_open.any(1, keepdim=True)], 1)
+        return nn.functional.pad(scores, (0, 1)).where(is_open, -torch.inf)
+
+    def attempt(self, trial: Trial) -> list[Prediction]:
+        names = vertices(trial.kind.size)
+        return [{"prediction": names[best]} for best in self._scores(trial).argmax(1).tolist()]
+
+    def predict(self, trial: Trial) -> list[Prediction]:
+        """The probabilities are those of the open moves, likeliest first."""
+        names, predictions = vertices(trial.kind.size), []
+        for scores in self._scores(trial):
+            order = scores.argsort(descending=True, stable=True)[: int(scores.isfinite().sum())]
+            moves = [names[point] for point in order.tolist()]
+            shares = dict(zip(moves, scores.softmax(0)[order].tolist(), strict=True))
+            predictions.append({"prediction": moves[0], "probabilities": shares})
+        return predictions
+
+    def guess(self, kind: Positions, example: Example) -> str:
+        return self.commonest
+
+    def score(self, truths: Sequence[str], predictions: Sequence[str | None]) -> dict[str, float]:
+        right = sum(truth == move for truth, move in zip(truths, predictions, strict=True))
+        return {"accuracy": right / len(truths)}
+
+    def summary(self, prediction: Prediction) -> str:
+        likeliest = list(prediction["probabilities"].items())[:3]
+        return ", ".join(f"{move} ({share:.0%})" for move, share in likeliest)
+
+
+def _unsettled(planes: Tensor) -> Tensor:
+    """The points that no one side surrounds. After a pass, only these are worth a stone."""
+    from scipy.ndimage import binary_propagation
+
+    own, other, empty = planes[:3].bool().numpy()
+    ours, theirs = (binary_propagation(side, mask=side | empty) for side in (own, other))
+    return torch.from_numpy(ours == theirs).flatten()

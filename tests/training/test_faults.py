@@ -1,0 +1,142 @@
+"""Ctrl-C, kill -9, a full disk, and several processes."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from samples import write_shapes
+
+import netloupe
+from netloupe import UserError
+from netloupe.training import budget, folder
+from netloupe.training.loop import Loop
+
+SMALL = {"epochs": 3, "size": 8, "quiet": True}
+
+
+class Killed(BaseException):
+    """Nothing catches it, so it leaves what kill -9 would."""
+
+
+def weights(path):
+    return json.loads((path / "run.json").read_text())["weights"]  # named by their hash
+
+
+def at_step(monkeypatch, step, act):
+    real = Loop._step
+
+    def stepping(loop, *arguments):
+        if loop.keep and loop.step == step(loop):
+            act()
+        return real(loop, *arguments)
+
+    monkeypatch.setattr(Loop, "_step", stepping)
+
+
+def kill():
+    raise Killed
+
+
+@pytest.fixture
+def often(monkeypatch):
+    """A checkpoint before every step."""
+    monkeypatch.setattr(budget.Budget, "is_checkpoint_due", lambda _: True)
+
+
+def test_after_ctrl_c_the_run_is_usable_and_resumes_to_the_same_weights(
+    pair_name, job_data, tmp_path, monkeypatch
+):
+    task, whole, cut = pair_name.partition("-")[0], tmp_path / "whole", tmp_path / "cut"
+    small = SMALL | {"epochs": 2} | ({"frames": 2} if "video" in pair_name else {})
+    unbroken = netloupe.train(task, job_data, out=whole, **small)
+    with monkeypatch.context() as patch:
+        at_step(patch, lambda loop: loop.steps_in_epoch, lambda: signal.raise_signal(signal.SIGINT))
+        netloupe.train(task, job_data, out=cut, **small)
+    assert netloupe.load(cut).history["ending"] == "interrupted"
+    resumed = netloupe.train(task, job_data, out=cut, resume=True, quiet=True)
+    assert (weights(cut), resumed.scores) == (weights(whole), unbroken.scores)
+    assert resumed.history["steps"] == unbroken.history["steps"]
+    assert sorted(os.listdir(cut)) == sorted(os.listdir(whole))
+
+
+@pytest.mark.parametrize("write", range(7))
+def test_a_kill_during_any_write_leaves_the_last_checkpoint(
+    often, tones, tmp_path, monkeypatch, write
+):
+    small, writes = SMALL | {"epochs": 1, "batch_size": 10}, iter(range(100))
+    netloupe.train("classify", tones, out=tmp_path / "whole", **small)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: next(writes) == write and kill())
+        with pytest.raises(Killed):
+            netloupe.train("classify", tones, out=tmp_path / "cut", **small)
+    if write > 2:
+        run = netloupe.load(tmp_path / "cut")
+        assert run.history["ending"] == "unfinished"
+        assert run.explore().request("curves")["epochs"]
+    netloupe.train("classify", tones, out=tmp_path / "cut", resume=True, **small)
+    assert sorted(os.listdir(tmp_path / "cut")) == sorted(os.listdir(tmp_path / "whole"))
+
+
+def test_a_full_disk_keeps_the_checkpoint_and_says_what_to_do(
+    often, tones, tmp_path, monkeypatch, caplog
+):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    netloupe.train("classify", tones, out=tmp_path / "whole", **SMALL)
+    with monkeypatch.context() as patch:
+        at_step(patch, lambda _: 5, lambda: patch.setattr(os, "fsync", full))
+        with pytest.raises(UserError, match=r"No space left.*--resume"):
+            netloupe.train("classify", tones, out=tmp_path / "cut", **SMALL)
+    assert caplog.text.count("Training goes on") == 1
+    assert folder.load(tmp_path / "cut", resuming=True).checkpoint.facts["step"] == 5
+    assert len(os.listdir(tmp_path / "cut")) == 3
+    netloupe.train("classify", tones, out=tmp_path / "cut", resume=True, **SMALL)
+    assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
+
+
+def test_resuming_refuses_other_data_and_settings(often, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = write_shapes(Path("shapes"), 6)
+    with monkeypatch.context() as patch:
+        at_step(patch, lambda _: 2, kill)
+        with pytest.raises(Killed):
+            netloupe.train("classify", data, **SMALL)
+    with pytest.raises(UserError, match="size was 8 and is now 16"):
+        netloupe.train("classify", data, resume=True, size=16)
+    with pytest.raises(UserError, match="already exists"):
+        netloupe.train("classify", data, out="runs/shapes")
+    shutil.move(data / "bar/0.png", data / "post/moved.png")
+    with pytest.raises(UserError, match="not those that it began with"):
+        netloupe.train("classify", data, resume=True)
+    shutil.move(data / "post/moved.png", data / "bar/0.png")
+    for _ in range(2):
+        run = netloupe.train("classify", data, resume=True, quiet=True)
+        assert (run.path, run.history["ending"]) == (Path("runs/shapes"), "finished")
+
+
+def test_two_processes_train_as_one(bookings, shapes, sums_file, sales, tmp_path):
+    shutil.copy(sales, tmp_path)
+    script = Path(__file__).with_name("in_a_team.py")
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
+    command += ["--local-addr=127.0.0.1", script, tmp_path, bookings, shapes, sums_file]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    leader, other = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
+    assert (leader.pop("saves") >= 5, other.pop("saves")) == (True, 0)
+    assert leader == other  # the weights, the scores and the last step of each run
+    assert done.stderr.count("in 2 processes") == done.stdout.count("Saved in") == 1
+    assert leader["resumed"] == leader["unbroken"]
+    alone = netloupe.load(tmp_path / "tagger").evaluate(bookings)
+    assert leader["tagger"][2] == alone
+    settings = {"epochs": 1, "size": 8, "dropout": 0, "quiet": True}
+    one = netloupe.train("forecast", tmp_path / "sales.csv", out=tmp_path / "one", **settings)
+    both = netloupe.load(tmp_path / "forecaster").model.state_dict()
+    torch.testing.assert_close(both, one.model.state_dict(), atol=1e-4, rtol=1e-3)

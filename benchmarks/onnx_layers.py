@@ -1,7 +1,9 @@
 """One layer as onnxruntime's own operator: a peer for speed, and a reference in the tests."""
 
+import os
+from typing import Any
+
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from netloupe.nn import Recurrent
@@ -38,7 +40,10 @@ def _direction(layer: Recurrent, suffix: str) -> list[np.ndarray]:
     return [w, r, np.concatenate(biases), *peepholes]
 
 
-def session(layer: Recurrent, threads: int = 1) -> onnxruntime.InferenceSession:
+def session(layer: Recurrent, threads: int = 1) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
     """Takes `x` (time, batch, features) and int32 `lengths`. Gives ONNX's Y and Y_h."""
     operator, _, attributes = OPERATORS[layer.cell.name]
     both = [_direction(layer, suffix) for suffix in ("_l0", "_l0_reverse")[: layer.directions]]

@@ -22,6 +22,7 @@ from netloupe.demo import write_bookings
 from netloupe.tasks.jobs import PAIRS
 from netloupe.training.folder import FORMAT
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -30,6 +31,12 @@ settings.load_profile("seeded")
 def seeded():
     """A test draws the same numbers whichever process runs it, and after whichever other."""
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def threads(request):
+    """Tiny networks gain nothing from a second thread, but the kernels' tests must have it."""
+    torch.set_num_threads(2 if request.path.parent.name == "nn" else 1)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -274,7 +281,7 @@ def slide_table(slides):
 
 @pytest.fixture(scope="session")
 def story_run(slide_table):
-    return trained("translate", slide_table, epochs=10, size=32, frames=6, learning_rate=0.005)
+    return trained("translate", slide_table, epochs=20, size=64, frames=4, muon=False)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-@pytest.mark.parametrize("name", ["shapes", "tones", "slides"])
+@pytest.mark.parametrize("name", ["shapes", "tones", "slides", "windows"])
 def test_a_run_from_the_cache_is_the_run_from_memory(request, name, folder, tmp_path, monkeypatch):
     def train(out):
         data = request.getfixturevalue(name)

@@ -6,9 +6,13 @@ STARTED = time.perf_counter()  # before any other import, as --minutes bounds th
 
 
 def main() -> None:
+    import gc
     import io
     import sys
 
+    # Torch alone makes a million objects that stay. Going through them all, again and again and
+    # once more at the exit, would be a quarter of a short command.
+    gc.set_threshold(200_000)
     from netloupe.cli.commands import app
     from netloupe.cli.output import printable, warn_on_stderr
     from netloupe.errors import UserError
@@ -21,3 +25,5 @@ def main() -> None:
     except (UserError, OSError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()

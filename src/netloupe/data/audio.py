@@ -108,12 +108,6 @@ class Audio(Signal):
         power = (spectra.real.square() + spectra.imag.square()).T @ self._bands
         return Framed((power / power.max().clamp(min=1e-20) + FLOOR).log().numpy(), input)
 
-    def to_cache(self, value: Framed) -> tuple[Frames]:
-        return (value.frames,)
-
-    def from_cache(self, path: str, array: Frames, *rest: Any) -> Framed:
-        return Framed(array, path)
-
     def is_slow(self, inputs: Sequence[Any]) -> bool:
         files = [i for i in inputs[:20] if isinstance(i, str) and os.path.isfile(i)]
         return len(files) > 1 and statistics.mean(map(os.path.getsize, files)) > 200_000

@@ -14,6 +14,8 @@ import charset_normalizer
 
 from netloupe.errors import UserError, log
 
+DEEPEST = 64  # levels of folders, or of JSON
+LARGEST_TEXT = 2**30  # bytes in a text file or table, once unpacked
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
 
 
@@ -27,6 +29,8 @@ def entries(folder: str | Path) -> list[os.DirEntry[str]]:
 def walk(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
     """The paths of all files in and below a folder. Links are followed, but not in circles."""
     real = os.path.realpath(folder)
+    if len(above) > DEEPEST:
+        raise UserError(f"{above[0]} has folders more than {DEEPEST} levels deep. Flatten it.")
     if real not in above:
         for entry in entries(folder):
             yield from walk(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
@@ -34,11 +38,18 @@ def walk(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
 
 def read_text(path: Path) -> str:
     """With every line ended by LF. A file whose name ends in .gz is unpacked."""
-    content = path.read_bytes()
+    content, size = b"", path.stat().st_size
     try:
-        content = gzip.decompress(content) if path.suffix.lower() == ".gz" else content
-    except (OSError, EOFError, zlib.error) as error:
+        if path.suffix.lower() == ".gz":
+            with gzip.open(path) as file:
+                size = file.seek(LARGEST_TEXT + 1)  # which stops at the end, and keeps nothing
+        if size <= LARGEST_TEXT:
+            content = path.read_bytes()
+            content = gzip.decompress(content) if path.suffix.lower() == ".gz" else content
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path} cannot be unpacked: {error}.") from None
+    if size > LARGEST_TEXT:
+        raise UserError(f"{path} holds more than {LARGEST_TEXT / 2**30:g} GB. Use a part of it.")
     encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
     # One word to a line looks like a mess to the library, so only the decoding may fail.
     found = charset_normalizer.from_bytes(content, threshold=10, cp_isolation=encodings)

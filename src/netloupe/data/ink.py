@@ -23,7 +23,7 @@ Stroke = NDArray[np.float64]
 
 _KEYWORD = re.compile(r"(?m)^\.([A-Z_]+)")
 _SEGMENT = re.compile(r'\s*(\S+)(?:\s+(\S+))?(?:\s+[^\s"]+)?(?:\s+"((?:[^"\\]|\\.)*)")?\s*')
-_RANGE = re.compile(r"(\d+)(?::(\d+))?(?:-(\d+)(?::(\d+))?)?")
+_RANGE = re.compile(r"(\d{1,9})(?::(\d{1,9}))?(?:-(\d{1,9})(?::(\d{1,9}))?)?")
 _VALUE = re.compile(r"""([!'"]?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[TF*?])""")
 _ID = "{http://www.w3.org/XML/1998/namespace}id"
 

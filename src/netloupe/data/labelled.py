@@ -25,8 +25,7 @@ TARGETS = "label", "target", "class", "category", "sentiment", "intent"
 def _table(data: Path, *columns: str | None) -> Table | None:
     """None for class folders."""
     if data.is_dir():
-        inside = entries(data)
-        found = [Path(e.path) for e in inside if suffix(e.name) in tables.SUFFIXES - FILES]
+        inside, found = entries(data), tables.tables_in(data, tables.SUFFIXES - FILES)
         if not found or sum(e.is_dir() and e.name != "runs" for e in inside) > 1:
             return None
         if len(found) > 1:

@@ -10,7 +10,7 @@ from typing import Any
 
 from netloupe.data import audio, clips, pictures, tables
 from netloupe.data.examples import Example
-from netloupe.data.files import entries, every_line, halves, read_lines
+from netloupe.data.files import every_line, halves, read_lines
 from netloupe.data.folders import suffix
 from netloupe.data.tables import Listed, Table, read_table
 from netloupe.errors import UserError, listing, log
@@ -23,7 +23,7 @@ _LANGUAGES = "english", "german", "french", "spanish", "chinese", "japanese"
 TRANSCRIPTS = "text", "transcript", "transcription", "sentence", "label"
 SPEAKERS = "speaker", "speaker_id", "client_id", "writer"
 _MEDIA = audio.SUFFIXES | clips.SUFFIXES | pictures.SUFFIXES
-_STORY_LINE = re.compile(r"(\d+) ([^\t]*)(?:\t([^\t]*)(?:\t[\d ]*)?)?")
+_STORY_LINE = re.compile(r"(\d{1,9}) ([^\t]*)(?:\t([^\t]*)(?:\t[\d ]*)?)?")
 
 
 def is_babi(path: Path) -> bool:
@@ -92,13 +92,7 @@ def table_in(data: Path, *columns: str | None) -> Table | None:
     """None for aligned files and stories."""
     if len(halves(data)) > 1:
         return None
-    if data.is_dir():
-        found = [Path(e.path) for e in entries(data) if suffix(e.name) in tables.SUFFIXES]
-        if len(found) != 1:
-            raise UserError(
-                f"{data} is a folder. Name a table, a bAbI file, or two aligned files as A,B."
-            )
-        data = found[0]
+    data = tables.only_table(data, "Name a table, a bAbI file, or two aligned files as A,B.")
     if is_babi(data):
         return None
     if data.suffix.lower() not in {*tables.SUFFIXES, ".gz", ""}:

@@ -15,8 +15,6 @@ from netloupe.data import tables
 from netloupe.data.calendar import calendar, snapped, step_of
 from netloupe.data.dates import Times, find_times
 from netloupe.data.examples import Example
-from netloupe.data.files import entries
-from netloupe.data.folders import suffix
 from netloupe.data.numbers import Column, carried_forward, numeric_columns
 from netloupe.data.tables import Table, read_table
 from netloupe.errors import UserError, listing, log
@@ -45,12 +43,7 @@ class Record:
 
 
 def table_of(data: Path, *columns: str | None) -> Table:
-    if data.is_dir():
-        found = [Path(e.path) for e in entries(data) if suffix(e.name) in tables.SUFFIXES]
-        if len(found) != 1:
-            raise UserError(f"{data} is a folder. Name a table of numbers.")
-        data = found[0]
-    return read_table(data, filter(None, columns))
+    return read_table(tables.only_table(data, "Name a table of numbers."), filter(None, columns))
 
 
 def _dated(table: Table) -> tuple[Table, Times]:

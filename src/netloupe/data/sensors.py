@@ -17,7 +17,7 @@ from netloupe.data import tables
 from netloupe.data.files import entries, read_lines, walk
 from netloupe.data.folders import suffix
 from netloupe.data.records import Record, records, regular, table_of
-from netloupe.data.signals import Framed, Signal
+from netloupe.data.signals import Framed, Frames, Signal
 from netloupe.errors import UserError, listing
 
 
@@ -48,6 +48,7 @@ class Sensors(Signal):
     name: ClassVar[str] = "sensors"
     noun: ClassVar[str] = "series"
     suffixes: ClassVar[Collection[str]] = tables.SUFFIXES
+    is_cached: ClassVar[bool] = True
 
     names: list[str] = field(default_factory=list)  # of the columns
 
@@ -72,6 +73,9 @@ class Sensors(Signal):
         else:
             record, name = from_array(input, self.names), "A series"
         return Framed(record.filled.astype(np.float32), name)
+
+    def from_cache(self, path: str, array: Frames, *rest: Any) -> Framed:
+        return Framed(array, os.path.basename(path))
 
     def show(self, value: Framed) -> dict[str, Any]:
         return {"text": f"{value.original} ({len(value.frames):,} rows)"}

@@ -43,6 +43,12 @@ class Signal(Kind):
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
         return list(find_files(data, self.suffixes, self.noun, columns[0]))
 
+    def to_cache(self, value: Framed) -> tuple[Frames]:
+        return (value.frames,)
+
+    def from_cache(self, path: str, array: Frames, *rest: Any) -> Framed:
+        return Framed(array, path)
+
     def fingerprint(self, value: Framed) -> bytes:
         return hashlib.sha256(value.frames.tobytes()).digest()
 

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import csv
 import json
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from netloupe.data.files import read_lines
+from netloupe.data.files import DEEPEST, entries, read_lines
+from netloupe.data.folders import suffix
 from netloupe.errors import UserError, listing, log
 
 SPREADSHEETS, RECORDS = {".xlsx", ".xls", ".ods"}, {".jsonl", ".ndjson", ".json"}
@@ -22,6 +26,7 @@ MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."}
 NUMBER = re.compile(r"[-+$€£]?[\d.,]*\d([eE][-+]?\d+)?%?")
 _NAME = re.compile(r"[^\W\d_][\w-]{0,19}")
 _PREFIXED = re.compile(r"(?:(-?\d{1,3})|__label__(\S+))(?: (?!__label__)(.*))?")
+_parsed: ContextVar[dict[Path, list[Row]]] = ContextVar("parsed")
 
 
 class Listed(str):
@@ -80,7 +85,7 @@ class Table(NamedTuple):
         cells = self.column(column)
         if any(" " in cell for cell in cells):
             return False
-        counts = not column and len(cells) > 2 and all(cell.isdecimal() for cell in cells)
+        counts = not column and len(cells) > 2 and all(c.isdecimal() and len(c) < 20 for c in cells)
         is_named = re.fullmatch(r"(.*[\W_])?(id|idx|index)", self.name(column).casefold())
         return bool(is_named) or (counts and all(int(a) + 1 == int(b) for a, b in pairwise(cells)))
 
@@ -93,8 +98,39 @@ def locate(data: Path, cell: str) -> str:
     """A file that a table, or the one in a folder, names: perhaps as Windows writes paths."""
     folder = data if data.is_dir() else data.parent
     path = folder / (cell.replace("\\", "/") or "(no path given)")
-    in_clips = folder / "clips" / cell  # where Common Voice keeps them
-    return str(in_clips if cell and not path.exists() and in_clips.exists() else path)
+    others = folder / "clips" / cell, folder / "wavs" / f"{cell}.wav"  # Common Voice's, LJSpeech's
+    return str(next(filter(os.path.isfile, (path, *others)), path))
+
+
+def tables_in(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
+    return [Path(entry.path) for entry in entries(folder) if suffix(entry.name) in suffixes]
+
+
+def only_table(data: Path, cure: str) -> Path:
+    """A file itself, or the one table in a folder."""
+    found = tables_in(data) if data.is_dir() else [data]
+    if len(found) != 1:
+        raise UserError(f"{data} is a folder. {cure}")
+    return found[0]
+
+
+@contextmanager
+def parsing_once() -> Iterator[None]:
+    """Within this, a file that is looked at several times, as for its columns, is parsed once."""
+    token = _parsed.set({})
+    try:
+        yield
+    finally:
+        _parsed.reset(token)
+
+
+def _rows(path: Path) -> list[Row]:
+    known = _parsed.get({})
+    if path not in known:
+        found = _spreadsheet(path) if path.suffix.lower() in SPREADSHEETS else _delimited(path)
+        known.clear()  # a folder may hold thousands
+        known[path] = [row for row in found if any(row.cells)]
+    return known[path]
 
 
 def is_category(values: list[str]) -> bool:
@@ -106,12 +142,11 @@ def is_category(values: list[str]) -> bool:
 
 def read_table(path: Path, headings: Iterable[str] = ()) -> Table:
     """A first row that holds one of `headings` is a header. Otherwise the rows below it decide."""
-    suffix, names = path.suffix.lower(), None
-    if suffix in (".parquet", *RECORDS):
-        return from_records(path, _parquet(path) if suffix == ".parquet" else _json(path))
-    found = _spreadsheet(path) if suffix in SPREADSHEETS else _delimited(path)
+    ending, names = path.suffix.lower(), None
+    if ending in (".parquet", *RECORDS):
+        return from_records(path, _parquet(path) if ending == ".parquet" else _json(path))
     wanted = {heading.strip().casefold() for heading in headings if not heading.isdecimal()}
-    rows = _body(path, [row for row in found if any(row.cells)], wanted)
+    rows = _body(path, _rows(path), wanted)
     if rows and (_has_header(rows, wanted) or _looks_like_header(path, rows)):
         names, rows = rows[0].cells, rows[1:]
     return _filled(Table(path, names, rows))
@@ -184,9 +219,12 @@ def _body(path: Path, rows: list[Row], headings: set[str]) -> list[Row]:
                 f"{path}, line {row.line} has {len(row.cells)} cells, and most lines have {width}. "
                 "Put a text that holds the separator in double quotes."
             )
-        row.cells.extend([""] * (width - len(row.cells)))
+    rows = [
+        row if len(row.cells) == width else Row(row.line, (row.cells + [""] * width)[:width])
+        for row in rows
+    ]
     kept = [i for i in range(width) if any(row.cells[i] for row in rows)]
-    return [Row(row.line, [row.cells[i] for i in kept]) for row in rows]
+    return rows if len(kept) == width else [Row(n, [cells[i] for i in kept]) for n, cells in rows]
 
 
 def prefixed(lines: list[str]) -> list[Row] | None:
@@ -235,12 +273,12 @@ def _delimited(path: Path) -> Iterator[Row]:
             ) from None
 
     csv.field_size_limit(max(csv.field_size_limit(), 2**27))
-    # Tab-separated text is often written raw, and then a quote is only a character.
-    is_raw = separator == "\t" and len({line.count("\t") for line in lines if line}) == 1
+    # Text between tabs or bars is often written raw, and then a quote is only a character.
+    is_raw = separator in "\t|" and len({line.count(separator) for line in lines if line}) == 1
     try:
         rows = list(parse(csv.QUOTE_MINIMAL))
     except UserError:
-        if separator != "\t":
+        if separator != "\t" and not is_raw:
             raise
         rows = []
     yield from (
@@ -291,17 +329,33 @@ def _json(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, text in enumerate(["\n".join(lines)] if is_list else lines, start=1):
         try:
             found = json.loads(text) if text.strip() else {}
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise _too_deep(path, number) from None
+        except ValueError as error:
             place = number + getattr(error, "lineno", 1) - 1
             raise UserError(
                 f"{path}, line {place} is not JSON. Give one object on each line."
             ) from None
+        has_many = text.count("[") + text.count("{") > DEEPEST
         for place, record in enumerate(found, start=1) if is_list else [(number, found)]:
             record = {"text": record} if isinstance(record, str) else record
             if not isinstance(record, dict):
                 raise UserError(f"{path}: item {place} is not an object with named columns.")
+            if has_many and _is_deeper(record, DEEPEST):
+                raise _too_deep(path, place)
             if record:
                 yield place, record
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return not levels or any(_is_deeper(item, levels - 1) for item in inner)
+
+
+def _too_deep(path: Path, place: int) -> UserError:
+    return UserError(f"{path}: item {place} is nested more than {DEEPEST} levels deep. Flatten it.")
 
 
 def _parquet(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:

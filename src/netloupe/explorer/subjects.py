@@ -27,7 +27,7 @@ from netloupe.probe.verdict import class_scores
 Params = Mapping[str, Any]
 Result = TypeVar("Result")
 OFFERED = 10  # examples to pick from
-KEPT_UPLOADS, KEPT_SPECIMENS = 16, 2
+KEPT_UPLOADS, KEPT_BYTES, KEPT_SPECIMENS = 64, 2**29, 2
 SAMPLE, SAMPLE_COST = (60, 500), 4e11  # examples that a view of the data takes; in multiply-adds
 DECODING_COST = 10**9  # of a clip, as the multiply-adds that take as long
 SAMPLE_VALUES = 30e6  # of gates and states over those examples
@@ -101,7 +101,7 @@ class Subject:
     no_examples = "Name a folder of examples with --data, or with data= in Python."
 
     def __init__(self) -> None:
-        self._uploads: OrderedDict[str, Any] = OrderedDict()
+        self._uploads: OrderedDict[str, tuple[Any, int]] = OrderedDict()  # with their files' sizes
         self.forget()
 
     def forget(self) -> None:
@@ -229,7 +229,7 @@ class Subject:
         if "upload" in params:
             if str(params["upload"]) not in self._uploads:
                 raise UserError("That file is no longer here. Choose it again.")
-            return self._uploads[str(params["upload"])], {}
+            return self._uploads[str(params["upload"])][0], {}
         if "example" not in params:
             return self.opening()
         value, truth, source, _ = self.examples[whole(params, "example", len(self.examples))]
@@ -244,7 +244,9 @@ class Subject:
         except (binascii.Error, ValueError):
             raise UserError("The upload is not in base64.") from None
         name = hashlib.sha256(file).hexdigest()[:12]
-        _recall(self._uploads, name, KEPT_UPLOADS, lambda: self.decode(file))
+        _recall(self._uploads, name, KEPT_UPLOADS, lambda: (self.decode(file), len(file)))
+        while sum(size for _, size in self._uploads.values()) > max(KEPT_BYTES, len(file)):
+            self._uploads.popitem(last=False)
         return name
 
     def specimen(self, params: Params) -> Specimen:

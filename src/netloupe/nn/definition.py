@@ -13,7 +13,7 @@ from typing import Any, overload
 from netloupe.nn.equations import OPERATIONS, CellError, Size, Value, apply, ordered, rewrite
 from netloupe.nn.printing import MATHML, equations
 
-MAX_OPERATIONS = 400
+MAX_OPERATIONS, MAX_WIDTH = 400, 2**20
 MASK = "dropout mask"
 LEAVES = ("input", "state", "reset", "weight", "constant")
 Equations = Callable[..., Mapping[str, Value]]
@@ -147,7 +147,7 @@ def _require(condition: bool, problem: str) -> None:
 
 
 def _is_size(size: object) -> bool:
-    return isinstance(size, str) or (isinstance(size, int) and size > 0)
+    return isinstance(size, str) or (type(size) is int and 0 < size <= MAX_WIDTH)
 
 
 def _check_stored(value: Value, states: Mapping[str, Size]) -> None:
@@ -157,6 +157,7 @@ def _check_stored(value: Value, states: Mapping[str, Size]) -> None:
     else:
         known = value.op in OPERATIONS and len(value.args) == OPERATIONS[value.op][0]
         _require(known and value.size is None, f"unknown operation {value.op!r}")
+    _require(value.op == "linear" or not value.bias, f"{value.op} cannot have a bias")
     if value.op == "constant" or value.number is not None:
         _require(isinstance(value.number, float) and math.isfinite(value.number), "a bad number")
     expected = {"input": "input", "reset": 1, "constant": None, "state": states.get(value.name)}
@@ -215,7 +216,8 @@ def _capture(function: Equations, sizes: Mapping[str, Size], output: str | None)
     for value in captured.graph:
         _require(
             value.size is None or _is_size(value.size),
-            f"{value.line}: a size is a positive whole number or a name, not {value.size!r}.",
+            f"{value.line}: a size is a name or a whole number from 1 to {MAX_WIDTH:,}, "
+            f"not {value.size!r}.",
         )
         _require(math.isfinite(value.number or 0), f"{value.line}: numbers must be finite.")
     return captured

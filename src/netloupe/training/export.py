@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import logging
+import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ TOLERANCE = 2e-3  # of a value, or of 1 if that is more
 
 @torch.no_grad()
 def export(job: Job, settings: Mapping[str, Any], path: Path) -> list[Path]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports to its makers
     for module in ("onnx", "onnxscript", "onnxruntime"):
         extra(module, "onnx")
     if path.suffix.lower() != ".onnx":

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from netloupe import settings
+from netloupe.data.tables import parsing_once
 from netloupe.errors import UserError, listing
 from netloupe.tasks.jobs import Columns, pair_for
 from netloupe.training import checkpoints, folder
@@ -41,7 +42,6 @@ def train(command: Command, device: str, quiet: bool) -> folder.Saved:
 
 def _train(command: Command, team: Team, place: torch.device, display: Display) -> folder.Saved:
     task, data, valid, out, columns, options, resume, started = command
-    pair = pair_for(task, data, columns)
     name, cell = (None, None) if options.get("cell") is None else find_cell(options["cell"])
     given = settings.parse({**options, "cell": name})
     found = team.agree(checkpoints.earlier_run(out, data)) if resume else None
@@ -55,7 +55,9 @@ def _train(command: Command, team: Team, place: torch.device, display: Display) 
     path = team.agree(found or (folder.choose_folder(out, data) if team.leads else Path()))
     clock = Clock(given.get("minutes", 0), started)
     torch.manual_seed(given.get("seed", settings.Settings.seed))
-    prepared = prepare(pair, data, valid, columns, given, cell, clock, display)
+    with parsing_once():
+        pair = pair_for(task, data, columns)
+        prepared = prepare(pair, data, valid, columns, given, cell, clock, display)
     job, _, examples, held, origin, source = prepared
     if len(set(team.gather((origin.trained, origin.digest)))) > 1:
         raise UserError(f"{data} does not hold the same examples on every machine.")

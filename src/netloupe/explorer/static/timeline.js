@@ -102,11 +102,12 @@ export function timeline(steps, pitch, rows, choose) {
         clamp(Math.floor(down), 0, lines - 1),
       ];
       const { left, top } = node.getBoundingClientRect();
-      tip(
-        row.describe?.(step, line),
-        left + (step + 0.5) * pitch,
-        top + (line * row.height) / lines,
-      );
+      if (row.describe)
+        tip(
+          row.describe(step, line),
+          left + (step + 0.5) * pitch,
+          top + (line * row.height) / lines,
+        );
       place(cursor, step);
     };
     const follow = (/** @type {MouseEvent} */ { x, y }) => {

@@ -1,21 +1,49 @@
-"""Whole command against whole command: netloupe's train and evaluate, and a plain PyTorch script.
+"""From raw files to a test score: netloupe, plain PyTorch and Keras on JAX, each as one process.
 
-    python benchmarks/race.py tag atis --minutes 0.2 --script plain.py
-    python benchmarks/race.py classify fashion --minutes 0.7 --script plain.py
+    pip install keras jax
+    python benchmarks/race.py images|sentiment|tagging|forecasting FOLDER [--first N]
 
-The script is run as `plain.py tag|images FOLDER`, and prints its test score.
+The peers run their usual number of epochs. netloupe then runs with its defaults for one epoch more
+at a time, until it has the faster peer's score. docs/figures.md says how each set is laid out.
 """
 
-import statistics
+import argparse
+import tempfile
+from itertools import count
+from pathlib import Path
 
-from scores import over_seeds, parser, timed
+from scores import timed
+
+JOBS = {
+    "images": ("classify", "accuracy", {}),
+    "sentiment": ("classify", "accuracy", {}),
+    "tagging": ("tag", "f1", {}),
+    "forecasting": ("forecast", "mse_scaled", {"window": 96, "horizon": 96}),
+}
 
 if __name__ == "__main__":
-    arguments = parser(__doc__)
-    arguments.add_argument("--script", required=True)
-    options = arguments.parse_args()
-    job = "tag" if options.task == "tag" else "images"
-    printed, theirs = timed(options.script, job, options.folder)
-    print(f"plain script: {float(printed):.4f} in {theirs:.1f} s", flush=True)
-    ours = statistics.mean(r.training + r.evaluating for r in over_seeds(options, "netloupe"))
-    print(f"netloupe, train and evaluate: {ours:.1f} s, {ours / theirs:.2f} of the script's time")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=JOBS)
+    parser.add_argument("folder")
+    parser.add_argument("--first", type=int, default=1, help="netloupe's first number of epochs")
+    options = parser.parse_args()
+    peers = []
+    for name, script in (("plain PyTorch", "plain.py"), ("Keras on JAX", "on_jax.py")):
+        printed, seconds = timed(
+            str(Path(__file__).parent / "peers" / script), options.job, options.folder
+        )
+        peers.append((seconds, float(printed)))
+        print(f"{name}: {float(printed):.4f} in {seconds:.1f} s", flush=True)
+    (theirs, wanted), (task, score, settings) = min(peers), JOBS[options.job]
+    for epochs in count(options.first):
+        with tempfile.TemporaryDirectory() as out:
+            given = {**settings, "epochs": epochs, "out": out}
+            run = f"netloupe.train({task!r}, {options.folder!r}, **{given!r})"
+            printed, ours = timed(
+                "-c", f"import netloupe; print({run}.evaluate({options.folder!r})[{score!r}])"
+            )
+        found = float(printed)
+        ratio = f"{theirs / ours:.2f} times as fast"
+        print(f"netloupe, {epochs} epochs: {found:.4f} in {ours:.1f} s, {ratio}", flush=True)
+        if ours > theirs or (found <= wanted if task == "forecast" else found >= wanted):
+            break

@@ -16,7 +16,7 @@ import time
 from typing import NamedTuple
 
 HEADLINE = {"classify": "accuracy", "tag": "f1", "translate": "bleu", "generate": "nll"}
-HEADLINE |= {"transcribe": "wer", "forecast": "mse_scaled"}
+HEADLINE |= {"transcribe": "wer", "forecast": "mse_scaled", "play": "accuracy"}
 
 
 class Result(NamedTuple):

@@ -66,6 +66,7 @@ def test_it_passes_when_only_its_eyes_are_left_or_all_is_settled(go_run):
     assert [result["probabilities"] for result in results[:3]] == [{"pass": 1.0}] * 3
     assert {move[0] for move in results[3]["probabilities"]} == set("ABC")
     assert len(results[4]["probabilities"]) == 81 - 18
+    assert go_run.predict(["D4 pass"])[0]["prediction"] != "pass"
     assert sum(results[4]["probabilities"].values()) == pytest.approx(1)
 
 

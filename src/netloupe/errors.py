@@ -13,6 +13,10 @@ class UserError(ValueError):
     """Bad input. The message names the file, the line or column, and the cure."""
 
 
+class Echo(UserError):
+    """Under torchrun, an error that the first process reports."""
+
+
 def listing(items: Sequence[object], most: int = 5, separator: str = ", ") -> str:
     """The first few items, and how many more there are."""
     shown = [str(item) for item in items[:most]]

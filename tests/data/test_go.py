@@ -182,3 +182,15 @@ def test_each_odd_game_is_named_with_what_was_done(tmp_path, caplog):
     assert "Left out: cut.SGF is damaged" in said
     with pytest.raises(UserError, match="size 13, and this run plays on 9"):
         kind.decode(tmp_path / "other.SGF")
+
+
+def test_a_collection_keeps_the_games_before_its_damage(tmp_path, caplog):
+    (file := tmp_path / "all.sgf").write_text("(;SZ[9];B[aa];W[bb])(;SZ[9];B[cc])(;SZ[9];B[d")
+    kind = Positions(9)
+    examples = kind.select(games.read_games(file))
+    assert "damaged from game 3 on" in caplog.text
+    assert sorted(kind.split(examples, 0.1)) == [[0, 1], [2]]  # even two games stay whole
+    assert kind.split(examples[:2], 0.1) == ([0], [1])
+    file.write_text("(;SZ[9];B[aa];W[bb])(;SZ[9];B[cc])")
+    found = {name: kind.decode(name).played for name in kind.find_inputs(file)}
+    assert found == {f"{file}, game 1": 2, f"{file}, game 2": 1}

@@ -58,6 +58,23 @@ def test_a_clip_is_turned_as_its_file_says(tmp_path, turns):
     assert np.abs(clips.sample(path, 1, 32, 64)[0][0] - upright.astype(int)).mean() < 5
 
 
+@pytest.mark.parametrize("ending", [".avi", ".webm", ".mkv"])
+def test_half_a_file_is_not_taken_for_a_whole_clip(tmp_path, ending):
+    noise = np.random.default_rng(0).integers(256, size=(80, 32, 32, 3), dtype="B")
+    write_clip(path := tmp_path / f"a{ending}", noise, codec=CODECS.get(ending, "libx264"))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(UserError, match=r"cut short: it ends after \d.\d of its 8.0 seconds"):
+        clips.sample(path, 8, 8, 8)
+
+
+def test_a_white_drawing_on_transparency_stays_visible(tmp_path):
+    frames = np.zeros((2, 8, 8, 4), np.uint8)
+    frames[0, :4], frames[1, 4:] = 255, 255
+    first, second = map(Image.fromarray, frames)
+    first.save(tmp_path / "a.gif", save_all=True, append_images=[second], duration=100, disposal=2)
+    assert np.array_equal(clips.sample(tmp_path / "a.gif", 2, 8, 8)[0], frames[..., :3])
+
+
 def test_damaged_clips_and_playlists_are_named(tmp_path):
     write_clip(tmp_path / "whole.avi", ramp(300), codec="mpeg4")
     whole = (tmp_path / "whole.avi").read_bytes()

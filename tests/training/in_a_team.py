@@ -55,6 +55,10 @@ stop_at = 3
 train("resumed", "generate", sums, epochs=1, batch_size=16)
 stop_at = None
 train("resumed", "generate", sums, resume=True)
+try:
+    train("never", "tag", out / "missing.conll" if rank else bookings)
+except netloupe.UserError as error:
+    notes["refused"] = str(error)
 sys.modules["netloupe.cli.commands"].STARTED = None  # the minutes count from here
 arguments = ["train", "classify", str(shapes), "--out", str(out / "timed"), "--minutes", "0.08"]
 app([*arguments, "--set", "size=4"], standalone_mode=False)

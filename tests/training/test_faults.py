@@ -133,6 +133,7 @@ def test_two_processes_train_as_one(bookings, shapes, sums_file, sales, tmp_path
     assert (leader.pop("saves") >= 5, other.pop("saves")) == (True, 0)
     assert leader == other  # the weights, the scores and the last step of each run
     assert done.stderr.count("in 2 processes") == done.stdout.count("Saved in") == 1
+    assert "missing.conll does not exist" in leader["refused"]  # though only the other lacks it
     assert leader["resumed"] == leader["unbroken"]
     alone = netloupe.load(tmp_path / "tagger").evaluate(bookings)
     assert leader["tagger"][2] == alone
@@ -140,3 +141,19 @@ def test_two_processes_train_as_one(bookings, shapes, sums_file, sales, tmp_path
     one = netloupe.train("forecast", tmp_path / "sales.csv", out=tmp_path / "one", **settings)
     both = netloupe.load(tmp_path / "forecaster").model.state_dict()
     torch.testing.assert_close(both, one.model.state_dict(), atol=1e-4, rtol=1e-3)
+
+
+def test_resuming_finds_its_validation_file_and_notices_one_capital(
+    often, bookings, tmp_path, monkeypatch
+):
+    data, valid = (Path(shutil.copy(bookings, tmp_path / name)) for name in ("a.conll", "b.conll"))
+    with monkeypatch.context() as patch:
+        at_step(patch, lambda _: 1, lambda: signal.raise_signal(signal.SIGINT))
+        netloupe.train("tag", data, valid=valid, out=tmp_path / "run", **SMALL | {"epochs": 1})
+    for file in (data, valid):
+        file.write_text(bookings.read_text().replace("Oslo", "oslo", 1))
+        with pytest.raises(UserError, match=f"examples in {file} are not"):
+            netloupe.train("tag", data, out=tmp_path / "run", resume=True)
+        shutil.copy(bookings, file)
+    run = netloupe.train("tag", data, out=tmp_path / "run", resume=True, quiet=True)
+    assert (run.history["ending"], run.scores["n"]) == ("finished", 600)

@@ -1,21 +1,35 @@
 """The command line: it parses, calls the api, and prints."""
 
+import os
 import time
+from types import FrameType
 
 STARTED = time.perf_counter()  # before any other import, as --minutes bounds the whole command
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Within an import, an exception may be swallowed or abort the process, so it exits instead."""
+    from traceback import walk_stack
+
+    if any("<frozen importlib" in own.f_code.co_filename for own, _ in walk_stack(frame)):
+        os._exit(128 + number)
+    raise KeyboardInterrupt
 
 
 def main() -> None:
     import gc
     import io
+    import signal
     import sys
 
     # Torch alone makes a million objects that stay. Going through them all, again and again and
     # once more at the exit, would be a quarter of a short command.
     gc.set_threshold(200_000)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     from netloupe.cli.commands import app
     from netloupe.cli.output import printable, warn_on_stderr
-    from netloupe.errors import UserError
+    from netloupe.errors import Echo, UserError
 
     warn_on_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -23,7 +37,8 @@ def main() -> None:
     try:
         app(prog_name="netloupe")
     except (UserError, OSError) as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        if not isinstance(error, Echo):
+            print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     finally:
         gc.freeze()

@@ -57,14 +57,17 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
         print(
             f"{name.replace('_', ' '):10} {card[name]:>10{'.4f' * isinstance(card[name], float)}}"
         )
-    if task.merit(card) <= max(map(task.merit, list(columns.values())[1:])):
+    is_beaten = task.merit(card) <= max(map(task.merit, list(columns.values())[1:]))
+    if is_beaten and task.merit(card) != 1 and run.history["ending"] == "finished":
         print("The model is no better than a baseline. Check the data, or add data or time.")
 
 
 def validation_scores(run: Run) -> None:
     best, last = run.history["best_epoch"], run.history["epochs"][-1]["epoch"]
     held = f"{run.scores['n']:,} {run.job.kind.noun}"
-    scores(run, run.scores, f"Validation on {held}, at epoch {best:.4g} of {last:.4g}")
+    ending = run.history["ending"]
+    length = f" of {last:.4g}" if ending == "finished" else f" ({ending})"
+    scores(run, run.scores, f"Validation on {held}, at epoch {best:.4g}{length}")
 
 
 def training_result(run: Run, data: Path) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.data.pictures import MOST_PIXELS
+from netloupe.data.pictures import MOST_PIXELS, upright
 from netloupe.errors import UserError, extra
 
 SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".webm", ".mkv", ".gif"})
@@ -63,15 +64,18 @@ def _quarter_turns(frame: Any) -> int:
 
 
 def _span(input: Any) -> tuple[float, float]:
-    """In seconds. WebM need not state it, and then the packets are counted, without decoding."""
+    """In seconds, as the file states it. WebM need not, and then its packets are counted."""
     with _opened(input) as stream:
-        start, end = stream.start_time or 0, 0
-        if stream.duration:
-            end = start + stream.duration
+        start, tick = stream.start_time or 0, float(stream.time_base)
+        if stated := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
+            end = 3600 * float(stated[1]) + 60 * float(stated[2]) + float(stated[3])
+        elif stream.duration:  # FFmpeg shortens that of an AVI file to what is left of it
+            is_avi = stream.container.format.name == "avi"
+            end = tick * (start + max(stream.duration, stream.frames * is_avi))
         else:
-            for packet in stream.container.demux(stream):
-                end = max(end, (packet.pts or 0) + (packet.duration or 0))
-        return float(start * stream.time_base), float(end * stream.time_base)
+            packets = stream.container.demux(stream)
+            end = tick * max((packet.pts or 0) + (packet.duration or 0) for packet in packets)
+        return start * tick, end
 
 
 def sample(input: Any, count: int, height: int, width: int) -> tuple[NDArray[np.uint8], float]:
@@ -81,7 +85,7 @@ def sample(input: Any, count: int, height: int, width: int) -> tuple[NDArray[np.
     """
     start, end = _span(input)
     moments = start + (np.arange(count) + 0.5) * (end - start) / count
-    frames = np.empty((count, height, width, 3), np.uint8)
+    frames = np.empty((count, height, width, 4), np.uint8)
     with _opened(input) as stream:
         for i, (frame, until) in enumerate(_showing(stream, moments.tolist())):
             if until < moments[i] and until - start < SHORTEST_SHARE * (end - start):
@@ -91,9 +95,10 @@ def sample(input: Any, count: int, height: int, width: int) -> tuple[NDArray[np.
                 )
             turns = _quarter_turns(frame)
             size = (height, width) if turns % 2 else (width, height)
-            small = frame.reformat(*size, "rgb24", interpolation="AREA", threads=1)
+            small = frame.reformat(*size, "rgba", interpolation="AREA", threads=1)
             frames[i] = np.rot90(small.to_ndarray(), turns)
-    return frames, end - start
+    strip = upright(frames.reshape(-1, width, 4), "RGB", 0)  # a GIF may be transparent
+    return np.asarray(strip).reshape(count, height, width, 3), end - start
 
 
 def _showing(stream: Any, moments: list[float]) -> Iterator[tuple[Any, float]]:

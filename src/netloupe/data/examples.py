@@ -218,7 +218,11 @@ class Kind(Protocol):
         return array
 
     def fingerprint(self, value: Any) -> bytes:
-        """Equal for values that a model cannot tell apart."""
+        """Equal for values that are copies of each other."""
+
+    def details(self, value: Any) -> bytes:
+        """What a model can tell of a value beyond its fingerprint, such as a word's capitals."""
+        return b""
 
     def defaults(self, values: Sequence[Any], given: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that apply to this kind, chosen from the size and shape of the data."""

@@ -15,7 +15,9 @@ def suffix(path: str) -> str:
 
 
 def read_class_folders(root: Path, suffixes: Collection[str], noun: str) -> list[Example]:
-    layout = f"Put the {noun} in one folder for each class, as in {root / 'cat' / '1.jpg'}."
+    layout = (
+        f"Put the {noun} in one folder for each class, as in {root / 'cat'} and {root / 'dog'}."
+    )
     if not root.is_dir():
         raise UserError(
             f"{root} is a file. Give a folder with one folder of {noun} for each class."

@@ -119,6 +119,9 @@ class Text(Kind):
     def fingerprint(self, value: Sentence) -> bytes:
         return " ".join(map(self.fold, value.words)).encode(errors="replace")
 
+    def details(self, value: Sentence) -> bytes:
+        return " ".join(value.words).encode(errors="replace")
+
     def defaults(self, values: Sequence[Sentence], given: Mapping[str, Any]) -> dict[str, Any]:
         words = max(1, sum(len(sentence.words) for sentence in values))
         embedded: dict[str, Any] = (

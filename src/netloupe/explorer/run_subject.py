@@ -137,7 +137,9 @@ class RunSubject(Subject):
             held = self._decoded([found[i] for i in self.run.origin.held_out], self.part)
         except (UserError, OSError, IndexError):
             return None
-        is_same = digest(fingerprints(self.job.kind, held), held) == self.run.origin.digest
+        is_same = (
+            digest(self.job.kind, fingerprints(self.job.kind, held), held) == self.run.origin.digest
+        )
         return held if is_same else None
 
     def describe(self) -> dict[str, Any]:

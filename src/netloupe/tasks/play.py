@@ -19,6 +19,8 @@ from netloupe.nn.policy import RULED_OUT, WAYS, Policy
 from netloupe.settings import Settings
 from netloupe.tasks.task import Prediction, Task, Trial
 
+OPENING = 0.25  # of the board
+
 
 @dataclass(frozen=True)
 class Play(Task):
@@ -39,8 +41,8 @@ class Play(Task):
     def defaults(
         kind: Positions, examples: Sequence[Example], given: Mapping[str, Any]
     ) -> dict[str, Any]:
-        if given.get("model", "cnn") != "cnn":
-            raise UserError("Go takes the model cnn. Set its size and layers.")
+        if (model := given.get("model", "cnn")) != "cnn":
+            raise UserError(f"Go has only the model cnn, so {model} cannot be trained or compared.")
         if given.get("size", WAYS) % WAYS:
             raise UserError("For Go, size must be a multiple of 8, for the eight symmetries.")
         count = max(1, len(examples))
@@ -105,5 +107,7 @@ def _unsettled(planes: Tensor) -> Tensor:
     from scipy.ndimage import binary_propagation
 
     own, other, empty = planes[:3].bool().numpy()
+    if not other.any() and own.mean() < OPENING:  # the pass gave a handicap
+        return torch.ones(own.size, dtype=torch.bool)
     ours, theirs = (binary_propagation(side, mask=side | empty) for side in (own, other))
     return torch.from_numpy(ours == theirs).flatten()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.data.examples import evenly
+from netloupe.data.files import resolved
 from netloupe.errors import UserError, log
 from netloupe.nn import Cell
 from netloupe.training import folder
@@ -20,11 +21,14 @@ from netloupe.training.prepare import Prepared
 from netloupe.training.scoring import Encoded, Judgement, confusions, judge, scorecard
 
 
-def earlier_run(out: Path | None, data: Path) -> Path | None:
-    """`out`, or the last folder that this data's runs got by default."""
-    found = [path for path in folder.usual_folders(data) if path.exists()] if out is None else [out]
-    runs = [path for path in found if (path / "run.json").exists()]
-    return runs[-1] if runs else None
+def earlier_run(out: Path | None, data: Path) -> folder.Saved | None:
+    """The one in `out`, or the last of this data's in the folders that runs get by default."""
+    for path in reversed(folder.usual_folders(data)) if out is None else [out]:
+        if (path / "run.json").exists():
+            run = folder.load(path, resuming=True)
+            if out or run.origin.data == resolved(data):
+                return run
+    return None
 
 
 def check_command(
@@ -49,10 +53,13 @@ def check_command(
 def check_data(run: folder.Saved, prepared: Prepared) -> None:
     then, now = run.origin, prepared.origin
     if (then.trained, then.digest) != (now.trained, now.digest):
+        changed = now.data if then.trained != now.trained else now.part
         raise UserError(
-            f"{run.path} cannot be resumed, as the examples in {now.data} are not those that it "
+            f"{run.path} cannot be resumed, as the examples in {changed} are not those that it "
             "began with. Restore them, or train anew with another --out."
         )
+    if run.settings != prepared.chosen:
+        raise UserError(f"{run.path} was begun by a netloupe with other defaults. Train anew.")
 
 
 class Keeper:

@@ -73,9 +73,8 @@ def choose_folder(out: Path | None, data: Path, ending: str = "") -> Path:
     if out is None:
         out = usual_folders(data, ending)[-1]
     elif not is_free(out):
-        raise UserError(
-            f"{out} already exists. Choose another --out, delete it first, or add --resume."
-        )
+        resume = " To go on with its run, add --resume." * (out / "run.json").exists()
+        raise UserError(f"{out} already exists. Choose another --out, or delete it first.{resume}")
     above = next(path for path in (out, *out.absolute().parents) if path.exists())
     if not above.is_dir() or not os.access(above, os.W_OK):
         raise UserError(
@@ -155,7 +154,13 @@ def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
 
 
 def _read_checkpoint(folder: Path, name: str) -> Checkpoint:
-    tensors = _read_tensors(folder, name)
+    try:
+        tensors = _read_tensors(folder, name)
+    except (OSError, ValueError):
+        raise UserError(
+            f"{folder} cannot be resumed, as {name} is damaged or missing. Its best weights so far "
+            "can still be used."
+        ) from None
     with safetensors.safe_open(folder / Path(name).name, "pt") as file:
         return Checkpoint(json.loads(file.metadata()["facts"]), tensors)
 

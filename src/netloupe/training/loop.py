@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from netloupe.data.examples import Batch, Example, evenly
-from netloupe.errors import UserError, log
+from netloupe.errors import log
 from netloupe.nn.halved import halve_lstms
 from netloupe.settings import pretrained_name
 from netloupe.tasks.jobs import Job
@@ -104,7 +104,7 @@ class Loop:
         if self.history.ending == "diverged" or self.best is None:
             cure = "Try a lower learning_rate, or a lower clip."
             if self.best is None:
-                raise UserError(f"{self.failure} {cure}")
+                raise self.team.error(f"{self.failure} {cure}")
             log.warning(f"{self.failure} Keeping the best weights before that. {cure}")
         self.job.model.load_state_dict(self.best[1])
         if not self.job.task.calibrates:

@@ -55,11 +55,13 @@ def fingerprints(kind: Kind, examples: Iterable[Example]) -> Iterator[bytes]:
         release()
 
 
-def digest(contents: Iterable[bytes], examples: Iterable[Example]) -> str:
+def digest(kind: Kind, contents: Iterable[bytes], examples: Iterable[Example]) -> str:
     """Of some examples, given their fingerprints."""
     summed = hashlib.sha256()
     for content, example in zip(contents, examples, strict=True):
-        summed.update(content + ascii(example.target).encode() + b"\0")
+        summed.update(
+            content + kind.details(example.input) + ascii(example.target).encode() + b"\0"
+        )
     return summed.hexdigest()
 
 
@@ -118,7 +120,7 @@ def prepare(
     source = None if name is None else timm_source(name)
     examples = _decode(kind, found, part, clock, display)
     train, contents = list(examples.values()), list(fingerprints(kind, examples.values()))
-    trained = digest(contents, train)
+    trained = digest(kind, contents, train)
     share = {} if valid_part else {"valid_share": given.get("valid_share", _share(pair, train))}
     if valid_part:
         held = _decode(kind, found_valid, valid_part, clock, display)
@@ -149,7 +151,7 @@ def prepare(
         resolved(valid_part or part),
         columns,
         list(held),
-        digest(held_contents, validation),
+        digest(kind, held_contents, validation),
         trained,
         repeated,
     )

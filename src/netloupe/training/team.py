@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
-from netloupe.errors import UserError, log
+from netloupe.errors import Echo, UserError, log
 
 Value = TypeVar("Value")
 FEWEST_ROWS = 2  # in one process's share of a batch, as batch normalisation needs
@@ -41,6 +41,23 @@ class Team:
         if self.size > 1:
             distributed.all_gather_object(values, value)
         return values
+
+    def error(self, message: str) -> UserError:
+        """For all to raise at once."""
+        return (UserError if self.leads else Echo)(message)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """If the block fails for any process, it does for all. They must not talk within it."""
+        try:
+            yield
+        except (UserError, OSError) as error:
+            self.gather(str(error))
+            if self.leads:
+                raise
+            raise Echo(str(error)) from None
+        if problem := next(filter(None, self.gather("")), None):
+            raise self.error(problem)
 
     def share(self, rows: Tensor) -> Tensor:
         """This process's part of a batch. With too few rows, it has none."""

@@ -40,32 +40,44 @@ def train(command: Command, device: str, quiet: bool) -> folder.Saved:
             return _train(command, team, place, display)
 
 
-def _train(command: Command, team: Team, place: torch.device, display: Display) -> folder.Saved:
+def _prepared(
+    command: Command, display: Display
+) -> tuple[Prepared, dict[str, Any], folder.Saved | None, Path, Clock]:
+    """With the settings that were given, any run to resume, the run's folder and its clock."""
     task, data, valid, out, columns, options, resume, started = command
     name, cell = (None, None) if options.get("cell") is None else find_cell(options["cell"])
     given = settings.parse({**options, "cell": name})
-    found = team.agree(checkpoints.earlier_run(out, data)) if resume else None
-    earlier = None if found is None else folder.load(found, resuming=True)
-    if earlier:
+    if earlier := checkpoints.earlier_run(out, data) if resume else None:
         checkpoints.check_command(earlier, task, given, cell)
-        given, cell = earlier.given, earlier.job.cell
-        columns = columns if any(columns) else earlier.origin.columns
-    elif resume:
+        given, cell, origin = earlier.given, earlier.job.cell, earlier.origin
+        columns = columns if any(columns) else origin.columns
+        if "valid_share" not in earlier.settings and "valid" not in earlier.job.pair.parts(data):
+            valid = valid or origin.part
+    path = earlier.path if earlier else folder.choose_folder(out, data)
+    if resume and not earlier:
         display.say("There is no checkpoint to resume from, so training starts at the beginning.")
-    path = team.agree(found or (folder.choose_folder(out, data) if team.leads else Path()))
     clock = Clock(given.get("minutes", 0), started)
     torch.manual_seed(given.get("seed", settings.Settings.seed))
     with parsing_once():
         pair = pair_for(task, data, columns)
         prepared = prepare(pair, data, valid, columns, given, cell, clock, display)
-    job, _, examples, held, origin, source = prepared
-    if len(set(team.gather((origin.trained, origin.digest)))) > 1:
-        raise UserError(f"{data} does not hold the same examples on every machine.")
     if earlier:
         checkpoints.check_data(earlier, prepared)
-        if earlier.checkpoint is None:
-            display.say(f"{path} has already finished.")
-            return earlier
+    return prepared, given, earlier, path, clock
+
+
+def _train(command: Command, team: Team, place: torch.device, display: Display) -> folder.Saved:
+    with team.together():
+        prepared, given, earlier, path, clock = _prepared(command, display)
+    job, _, examples, held, origin, source = prepared
+    seen = origin.trained, origin.digest, earlier and earlier.scores
+    if any(theirs != seen for theirs in team.gather(seen)):
+        raise team.error("Every machine needs the same data and, to resume, the same run.")
+    if earlier and earlier.checkpoint is None:
+        if earlier.history["ending"] == "diverged":
+            raise UserError(f"{path} diverged. Train anew, with a lower learning_rate.")
+        display.say(f"{path} has already finished.")
+        return earlier
     size = sum(parameter.numel() for parameter in job.model.parameters())
     display.say(_opening(prepared, size, team))
     clock.plan_to_save(size)
@@ -83,7 +95,9 @@ def _train(command: Command, team: Team, place: torch.device, display: Display) 
     prepared.job.model.cpu()
     warn_of_unseen(job.task, [example.target for example in held])
     run = keeper.describe(loop, best, loop.left_off)
-    return run._replace(path=team.agree(keeper.save(run).path if team.leads else path))
+    with team.together():
+        run = keeper.save(run) if team.leads else run
+    return run._replace(path=team.agree(run.path))
 
 
 def _opening(prepared: Prepared, size: int, team: Team) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -103,7 +104,8 @@ def from_moves(text: str, size: int) -> Game:
     events: list[Event] = []
     turn, has_white = BLACK, False
     for word in re.findall(r"[^\s,;]+", text)[: LONGEST + 1]:
-        prefix, _, vertex = word.upper().rpartition(":")
+        prefix, _, vertex = word.rpartition(":")
+        prefix = prefix.upper()
         point = point_of(vertex if prefix in ("", *MOVES, *SETUPS) else word, size)
         if prefix in SETUPS:
             events.append((SETUPS[prefix], point, False))
@@ -135,17 +137,24 @@ def _coordinates(size: int) -> dict[bytes, int]:
 def from_sgf(content: bytes, name: str) -> Iterator[Game | UserError]:
     """The main line of each game in a file, or why it cannot be read. Names are never decoded."""
     grammar = extra("sgfmill.sgf_grammar", "go")
+    content, lost = _FALSE_ESCAPE.sub(b"", content), False
     try:
-        trees = grammar.parse_sgf_collection(_FALSE_ESCAPE.sub(b"", content))
-    except ValueError as error:
-        yield UserError(f"{name} is damaged, or not SGF: {error}.")
-        return
+        trees = grammar.parse_sgf_collection(content)
+    except ValueError:
+        trees, end, lost = [], 0, True
+        with suppress(ValueError):  # the games before the damage are still good
+            while True:
+                start, end = end, grammar.tokenise(content, end)[1]
+                trees.append(grammar.parse_sgf_game(content[start:end]))
     for number, tree in enumerate(trees, start=1):
-        source = f"{name}, game {number}" if len(trees) > 1 else name
+        source = f"{name}, game {number}" if len(trees) + lost > 1 else name
         try:
             yield _game(list(grammar.main_sequence_iter(tree)), source)
         except UserError as error:
             yield error
+    if lost:
+        where = f" from game {len(trees) + 1} on" if trees else ", or not SGF"
+        yield UserError(f"{name} is damaged{where}.")
 
 
 def _game(nodes: list[dict[str, list[bytes]]], source: str) -> Game:

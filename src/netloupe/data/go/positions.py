@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from netloupe.data.examples import Example, Gathered, Kind, Rows
+from netloupe.data.files import read_lines
 from netloupe.data.folders import suffix
 from netloupe.data.go import games
 from netloupe.data.go.games import BLACK, PASS, WHITE, Game, vertices
@@ -33,6 +35,7 @@ FEATURES = {
 PLANES = [(feature, value) for feature, values in FEATURES.items() for value in values]
 SENSIBLE = PLANES.index(("Sensibleness", ""))
 LAST_MOVES = [PLANES.index(("Turns since", age)) for age in "12"]
+FEW = 3  # games to hold out
 
 
 class Position(NamedTuple):
@@ -62,6 +65,12 @@ class Position(NamedTuple):
         """(rows, columns) colours."""
         planes, mover = self.planes(), self.mover
         return planes[..., 0] * mover + planes[..., 1] * (BLACK + WHITE - mover)
+
+
+class _Named(str):
+    """A game from a file, under the name of where it is."""
+
+    game: Game
 
 
 def at_end(game: Game) -> Position:
@@ -98,7 +107,32 @@ class Positions(Kind):
         return examples
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return list(games.sgf_files(data))
+        """Each game in SGF files, or each line of a text file of moves."""
+        if data.is_file() and suffix(data.name) == ".txt":
+            return list(read_lines(data))
+        found: list[str] = []
+        for game in (game for path in games.sgf_files(data) for game in games.in_file(path)):
+            if isinstance(game, UserError):
+                raise game
+            found.append(name := _Named(game.source))
+            name.game = game
+        return found
+
+    def split(
+        self, examples: Sequence[Example], share: float
+    ) -> tuple[list[int], list[int]] | None:
+        """Of a few games, whole ones are held out, and of a single game its end."""
+        digests = sorted({example.input.game.digest for example in examples})
+        if len(digests) * share >= FEW:
+            return None
+        held, last = digests[: max(1, round(share * len(digests)))], 0.0
+        if len(held) == len(digests):
+            log.warning("There are too few games to hold one out, so last moves validate.")
+            last = (1 - share) * max(example.input.played for example in examples)
+        is_held = np.array([e.group in held and e.input.played >= last for e in examples])
+        if is_held.all():
+            raise UserError("There are too few moves to train and validate on. Add games.")
+        return np.flatnonzero(~is_held).tolist(), np.flatnonzero(is_held).tolist()
 
     def decode(self, input: Any) -> Position:
         """The end of an SGF file or text, or of moves such as `Q16 D4`."""
@@ -106,9 +140,10 @@ class Positions(Kind):
             return input
         if not isinstance(input, str | bytes | os.PathLike):
             raise UserError(f"This run takes an SGF file or moves, not {type(input).__name__}.")
-        if isinstance(input, str) and input.lstrip().startswith("("):
-            input = input.encode(errors="replace")
-        if isinstance(input, bytes):
+        if isinstance(input, _Named):
+            game, *others = list[Game | UserError]([input.game])
+        elif isinstance(input, bytes) or re.match(r"\s*\(\s*;", str(input)):
+            input = input if isinstance(input, bytes) else str(input).encode(errors="replace")
             game, *others = games.from_sgf(input, "The game")
         elif isinstance(input, os.PathLike) or suffix(input) in games.SUFFIXES:
             game, *others = games.in_file(os.fspath(input))
@@ -117,7 +152,7 @@ class Positions(Kind):
         if isinstance(game, UserError):
             raise game
         if others:
-            raise UserError(f"{game.source} is one of several in its file. Give one game.")
+            raise UserError(f"{game.source} is one of several in its file. Use --from for all.")
         if game.size != self.size:
             raise UserError(
                 f"{game.source} has a board of size {game.size}, and this run plays on {self.size}."

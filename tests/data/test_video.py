@@ -67,6 +67,12 @@ def test_half_a_file_is_not_taken_for_a_whole_clip(tmp_path, ending):
         clips.sample(path, 8, 8, 8)
 
 
+def test_a_title_in_another_encoding_does_no_harm(tmp_path):
+    write_clip(path := tmp_path / "a.avi", ramp(4), codec="mpeg4")
+    assert b"Lavf" in (content := path.read_bytes())
+    assert clips.sample(content.replace(b"Lavf", b"Caf\xe9"), 2, 4, 4)[1] == pytest.approx(0.4)
+
+
 def test_a_white_drawing_on_transparency_stays_visible(tmp_path):
     frames = np.zeros((2, 8, 8, 4), np.uint8)
     frames[0, :4], frames[1, 4:] = 255, 255

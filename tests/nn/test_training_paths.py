@@ -5,8 +5,9 @@ import copy
 import pytest
 import torch
 from samples import assert_close, with_gradients
+from torch.utils._pytree import tree_leaves
 
-from netloupe.nn import Recurrent, cells
+from netloupe.nn import Recurrent, cells, native
 from netloupe.nn.attention import Attention
 from netloupe.nn.halved import NARROWEST, halve_lstms
 from netloupe.nn.losses import cross_entropy
@@ -41,3 +42,16 @@ def test_the_weights_shown_are_those_that_attention_uses():
     found = attention.output((weights @ values).transpose(1, 2).flatten(2))
     torch.testing.assert_close(attention(x, keys, values, real), x + found)
     assert not weights[1, ..., 2:].any()
+
+
+@pytest.mark.parametrize("lengths", [None, [3, 0, 5, 1]])
+@pytest.mark.parametrize("cell", native.OPERATORS, ids=lambda cell: cell.name)
+def test_torchs_operator_gives_the_kernels_outputs_states_and_gradients(cell, lengths):
+    layer = Recurrent(cell, 3, 6, 2, batch_first=True, bidirectional=True)
+    x, found = torch.randn(4, 5, 3, requires_grad=True), []
+    state = tuple(torch.randn(4, 4, 6) for _ in cell.states)
+    for layer.executor in (None, lambda wiring, call: native.run_native(wiring, call, x.dtype)):
+        results = tree_leaves(layer(x, state, lengths))
+        loss = sum(result.sin().sum() for result in results)
+        found.append([results, torch.autograd.grad(loss, [x, *layer.parameters()])])
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)

@@ -36,8 +36,10 @@ def _opened(input: Any) -> Iterator[Any]:
         file = io.BytesIO(input) if isinstance(input, bytes) else open(input, "rb")  # noqa: SIM115
     except OSError as error:
         raise UserError(f"{name_of(input)} cannot be opened: {error.strerror}.") from None
+    # PyAV 18, the last for Python 3.11, must be told to put up with a title that is not UTF-8.
+    lenient = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
     try:
-        with file, av.open(file, "r", container_options=_GUARDS, metadata_errors="ignore") as clip:
+        with file, av.open(file, "r", container_options=_GUARDS, **lenient) as clip:
             stream = clip.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise UserError(f"{name_of(input)} holds no video that can be decoded.")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
+from netloupe.nn import native
 from netloupe.nn.compiler import threads  # noqa: F401 - it must be loaded to notice a fork
 from netloupe.nn.loop import run_loop
 from netloupe.nn.sequences import Call, Result, check_lengths
@@ -80,4 +81,6 @@ def execute(wiring: Wiring, call: Call) -> Result:
         return run_operator(wiring, call)
     if call.layout.lengths is not None and not torch.compiler.is_compiling():
         check_lengths(call.layout.lengths.tolist(), call.layout.steps)
+    if path.torch_could and call.x.is_cuda and native.suits(wiring, call):
+        return native.run_native(wiring, call, call.parameters[0].dtype)
     return run_loop(wiring.for_call(call), call)

@@ -17,6 +17,7 @@ from netloupe.nn import cells
 from netloupe.nn.definition import Cell
 from netloupe.nn.equations import Value
 from netloupe.nn.loop import hoist
+from netloupe.nn.native import Gates, stacked
 from netloupe.nn.recurrent import Recurrent
 from netloupe.nn.sequences import Call, Result
 from netloupe.nn.wiring import Wiring
@@ -26,10 +27,8 @@ DOMAIN = "netloupe"  # of a node that stands in for a Scan, whose body torch's e
 
 
 class Native(NamedTuple):
-    """`gates` names, in ONNX's order, the linears that hold each gate's weights on x and on h."""
-
     operator: str
-    gates: Sequence[tuple[str, str]]
+    gates: Gates
     attributes: dict[str, int] = {}  # noqa: RUF012 - never changed
     negated: str = ""  # a gate that ONNX reads the other way round
     peepholes: Sequence[str] = ()
@@ -141,21 +140,12 @@ def _native(
     states: Sequence[Tensor],
 ) -> list[Tensor]:
     native, width = NATIVE[wiring.cell], wiring.widths.of("hidden")
-    linears = {value.name: value for value in wiring.cell.graph if value.op == "linear"}
+    weights = {value.name: value for value in wiring.cell.graph if value.op == "weight"}
 
     def arranged(parameters: Sequence[Tensor]) -> list[Tensor]:
-        matrices, biases = [], []
-        for is_input, names in zip((True, False), zip(*native.gates, strict=True), strict=True):
-            blocks = []
-            for name, (on_x, _) in zip(names, native.gates, strict=True):
-                value, sign = linears[name], -1 if name == native.negated else 1
-                position = [arg.op == "input" for arg in value.args].index(is_input)
-                blocks.append(sign * wiring.matrix(parameters, value, position))
-                biases.append(sign * (is_input or name != on_x) * wiring.vector(parameters, value))
-            matrices.append(torch.cat(blocks))
-        weights = {value.name: value for value in wiring.cell.graph if value.op == "weight"}
+        w, r, *biases = stacked(wiring, parameters, native.gates, native.negated)
         peepholes = [wiring.vector(parameters, weights[name]) for name in native.peepholes]
-        return [*matrices, torch.cat(biases), *[torch.cat(p) for p in [peepholes] if p]]
+        return [w, r, *(torch.cat(parts) for parts in (biases, peepholes) if parts)]
 
     w, r, b, *p = map(torch.stack, zip(*map(arranged, ways), strict=True))
     direction = "bidirectional" if len(ways) == 2 else "forward"

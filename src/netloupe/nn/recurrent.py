@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
-from netloupe.nn import paths
+from netloupe.nn import native, paths
 from netloupe.nn.compiler import memory
 from netloupe.nn.definition import Cell
 from netloupe.nn.sequences import Call, Layout, Result, describe
@@ -155,9 +155,19 @@ class Recurrent(nn.Module):
         """Which executor this input would get here and now, and why."""
         x = input.data if isinstance(input, PackedSequence) else input
         weights = self._weights(0)
-        return paths.choose(
+        path = paths.choose(
             weights[0] if torch.is_autocast_enabled("cpu") and x.is_cpu else x, weights
         )
+        if (
+            path.torch_could
+            and self._torch_has(x)
+            and not (self.training and self.recurrent_dropout)
+        ):
+            return paths.Path("torch", f"{path.reason}; torch's own layer is used, cuDNN on CUDA")
+        return path
+
+    def _torch_has(self, x: Tensor) -> bool:
+        return x.is_cuda and self.cell in native.OPERATORS
 
     def forward(
         self,

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
-from netloupe.nn import cells, paths
+from netloupe.nn import cells
 from netloupe.nn.definition import Cell
 from netloupe.nn.equations import relu
 from netloupe.nn.recurrent import Lengths, Recurrent, State
@@ -86,15 +86,8 @@ class _Stock(Recurrent, nn.RNNBase):
         dropout = f", recurrent_dropout={self.recurrent_dropout}" * bool(self.recurrent_dropout)
         return nn.RNNBase.extra_repr(self) + dropout
 
-    def path(self, input: Tensor | PackedSequence) -> paths.Path:
-        path = super().path(input)
-        if (
-            path.name == "loop"
-            and path.torch_could
-            and not (self.training and self.recurrent_dropout)
-        ):
-            return paths.Path("torch", f"{path.reason}; torch's own layer is used, cuDNN on CUDA")
-        return path
+    def _torch_has(self, x: Tensor) -> bool:
+        return True
 
     def _run(
         self,

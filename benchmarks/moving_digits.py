@@ -23,10 +23,10 @@ def write_clip(path: Path, frames, rate: int = 10, codec: str = "libx264") -> No
     """From (height, width, 3) bytes for each frame."""
     with av.open(path, "w") as file:
         stream = file.add_stream(codec, rate)
-        stream.pix_fmt = "rgb8" if codec == "gif" else "yuv420p"
+        stream.codec_context.pix_fmt = "rgb8" if codec == "gif" else "yuv420p"
         for i, pixels in enumerate(frames):
             if not i:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             file.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels))))
         file.mux(stream.encode())
 

@@ -43,7 +43,7 @@ def _opened(input: Any) -> Iterator[Any]:
             stream = clip.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise UserError(f"{name_of(input)} holds no video that can be decoded.")
-            if stream.width * stream.height > MOST_PIXELS:
+            if stream.codec_context.width * stream.codec_context.height > MOST_PIXELS:
                 raise UserError(f"{name_of(input)} has frames of over {MOST_PIXELS:,} pixels.")
             stream.codec_context.thread_count = 1  # clips are decoded side by side
             yield stream

@@ -7,6 +7,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -197,9 +198,13 @@ class Series(Kind):
         cycles = [cycle for cycle in CYCLES if 3 * span / end < cycle <= span / FEWEST_CYCLES]
         return replace(self, mean=mean.tolist(), deviation=deviation.tolist(), cycles=cycles)
 
+    @cached_property
+    def _scales(self) -> Column:
+        return np.array([self.mean, self.deviation])
+
     def scaled(self, rows: Column) -> Column:
-        count = rows.shape[-1]
-        return (rows - self.mean[:count]) / self.deviation[:count]
+        mean, deviation = self._scales[:, : rows.shape[-1]]
+        return (rows - mean) / deviation  # type: ignore[no-any-return]
 
     def encode(self, values: Sequence[Moment]) -> Rows:
         """Scaling comes before float32, which could not hold small changes of a large number."""

@@ -74,9 +74,10 @@ class Forecast(Task):
         is_seasonal = kind.season > 1 and kind.window >= 3 * kind.season
         chosen = {
             "model": model, "layers": 1,
-            "size": 32 if rows < 2000 else 64 if rows < 20_000 else 256,
+            "size": 32 if rows < 2000 else 64 if rows < 20_000 else 128,
             "stride": kind.season if is_seasonal else max(1, kind.window // 8),
-            "coverage": 0.9, "dropout": 0.3, "learning_rate": 1e-3, "weight_decay": 0.1,
+            "learning_rate": 1e-3 if rows < 20_000 else 8e-3,
+            "coverage": 0.9, "dropout": 0.3, "weight_decay": 0.1,
             "batch_size": max(8, min(64, count // 32)), "epochs": max(3, min(60, 500_000 // rows)),
         }  # fmt: skip
         return chosen | {"cell": "gru", "forget_bias": 0.0} if model == "rnn" else chosen

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -45,7 +46,8 @@ def _opened(input: Any) -> Iterator[Any]:
                 raise UserError(f"{name_of(input)} holds no video that can be decoded.")
             if stream.codec_context.width * stream.codec_context.height > MOST_PIXELS:
                 raise UserError(f"{name_of(input)} has frames of over {MOST_PIXELS:,} pixels.")
-            stream.codec_context.thread_count = 1  # clips are decoded side by side
+            is_alone = threading.current_thread() is threading.main_thread()
+            stream.codec_context.thread_type = "AUTO" if is_alone else "NONE"  # or one of a pool
             yield stream
     except (av.FFmpegError, OSError, StopIteration):
         raise UserError(

@@ -72,11 +72,14 @@ class Forecast(Task):
             raise UserError(f"There is no model {model!r} for forecasts. Use rnn or cnn.")
         count, rows = max(1, len(examples)), max(1, len(examples) * len(kind.names))
         is_seasonal = kind.season > 1 and kind.window >= 3 * kind.season
+        # The widest network ends a little better, if the minutes leave it time for ten epochs.
+        large = 256 if given.get("minutes", 0) > rows / 150_000 else 128
+        size = 32 if rows < 2000 else 64 if rows < 20_000 else large
         chosen = {
             "model": model, "layers": 1,
-            "size": 32 if rows < 2000 else 64 if rows < 20_000 else 128,
+            "size": size,
             "stride": kind.season if is_seasonal else max(1, kind.window // 8),
-            "learning_rate": 1e-3 if rows < 20_000 else 8e-3,
+            "learning_rate": 8e-3 if size == 128 else 1e-3,
             "coverage": 0.9, "dropout": 0.3, "weight_decay": 0.1,
             "batch_size": max(8, min(64, count // 32)), "epochs": max(3, min(60, 500_000 // rows)),
         }  # fmt: skip

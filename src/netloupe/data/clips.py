@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +19,7 @@ SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".webm", ".mkv", ".gif"})
 # Left to itself, FFmpeg would also open a playlist under such a name, and fetch what that lists.
 _GUARDS = {"format_whitelist": "mov,avi,matroska,gif", "protocol_whitelist": "none"}
 FAR = 3.0  # seconds, past which seeking is quicker than decoding every frame on the way
+NEAR = 20  # frames, which is more than a decoder holds back
 SHORTEST_SHARE = 0.8  # of the length that a file states
 
 
@@ -46,8 +46,7 @@ def _opened(input: Any) -> Iterator[Any]:
                 raise UserError(f"{name_of(input)} holds no video that can be decoded.")
             if stream.codec_context.width * stream.codec_context.height > MOST_PIXELS:
                 raise UserError(f"{name_of(input)} has frames of over {MOST_PIXELS:,} pixels.")
-            is_alone = threading.current_thread() is threading.main_thread()
-            stream.codec_context.thread_type = "AUTO" if is_alone else "NONE"  # or one of a pool
+            stream.codec_context.thread_count = 1  # clips are decoded side by side
             yield stream
     except (av.FFmpegError, OSError, StopIteration):
         raise UserError(
@@ -109,13 +108,17 @@ def _showing(stream: Any, moments: list[float]) -> Iterator[tuple[Any, float]]:
     """The frame on screen at each moment, and the time until which it stays."""
     frames = _timed(stream, 0.0)
     shown, coming, may_seek = next(frames), next(frames, None), True
+    near = max(1.0, NEAR / float(stream.average_rate or 1))
     for moment in moments:
         if may_seek and coming and moment - coming[1] > FAR:
+            stream.codec_context.skip_frame = "DEFAULT"
             stream.container.seek(int(moment / stream.time_base), stream=stream)
             frames, reached = _timed(stream, moment), shown[1]
             shown, coming = next(frames, shown), next(frames, None)
             may_seek = shown[1] > reached  # or key frames are so rare that it only loses ground
         while coming and coming[1] <= moment:
+            is_far = moment - coming[1] > near  # then no frame that others do not need is decoded
+            stream.codec_context.skip_frame = "NONREF" if is_far else "DEFAULT"
             shown, coming = coming, next(frames, None)
         frame, time = shown
         yield frame, coming[1] if coming else time + float((frame.duration or 0) * stream.time_base)

@@ -18,6 +18,7 @@ from pathlib import Path
 from scores import timed
 
 TIMES, SECONDS = 10, 4
+NETWORK = "size", "layers", "vocabulary"
 
 
 def copied(data: Path, into: Path) -> Path:
@@ -67,7 +68,7 @@ def measure(task: str, data: str, out: str, given: str) -> None:
         count, settings = len(loop.train.inputs), loop.job.settings
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         facts = count, reading[0], count / loop.history.speed, peak
-        print(json.dumps([facts, {"size": settings.size, "layers": settings.layers}]))
+        print(json.dumps([facts, {name: getattr(settings, name) for name in NETWORK}]))
         sys.exit()
 
     Loop._step = stepping
@@ -89,7 +90,7 @@ elif __name__ == "__main__":
                 __file__, "--measure", task, path, f"{folder}/run{i}", json.dumps(given)
             )
             (count, reading, epoch, peak), network = json.loads(printed)
-            given |= {k: v for k, v in network.items() if k == "size" or task != "classify"}
+            given |= {k: v for k, v in network.items() if v and (k == "size" or task != "classify")}
             epochs.append(epoch)
             print(
                 f"{count:,} examples: start {reading:.1f} s, epoch {epoch:.3g} s, {peak:.2f} GB",

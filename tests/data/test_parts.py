@@ -75,3 +75,10 @@ def test_each_class_gives_its_share_and_documents_stay_whole():
     held = hold_out(range(1000), groups, strata, 0.1, 0)
     assert [sum(strata[i] == label for i in held) for label in "ab"] == [90, 10]
     assert len({groups[i] for i in held}) == 20
+
+
+def test_a_file_that_holds_every_story_twice_still_has_a_validation_part():
+    contents, stories = list(range(60)) * 2, [i // 3 for i in range(120)]
+    held = hold_out(contents, stories, [None] * 120, 0.1, 0)
+    assert len(held) == 12
+    assert {contents[i] for i in held}.isdisjoint(contents[i] for i in set(range(120)) - set(held))

@@ -99,6 +99,10 @@ def hold_out(
     members: dict[Hashable, list[int]] = defaultdict(list)
     for i, (content, group) in enumerate(zip(contents, groups, strict=True)):
         members[content if group is None else group].append(i)
+    copies: dict[Hashable, list[int]] = defaultdict(list)  # a group that comes twice is one
+    for own in members.values():
+        copies[tuple(contents[i] for i in own)] += own
+    members = copies
     by_stratum: dict[Hashable, list[list[int]]] = defaultdict(list)
     is_mixed = any(
         groups[own[0]] is not None and strata[i] != strata[own[0]]

@@ -149,3 +149,15 @@ def test_several_series_in_one_file(tmp_path):
 def test_what_is_ambiguous_is_named(tmp_path, rows, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, rows)
+
+
+def test_a_sheet_with_day_numbers_units_and_an_accountants_signs(tmp_path):
+    rows = [
+        ("", "EUR", "°C"),
+        (45292, "\uff11\uff12.5", "3-"),
+        (45293, "1,200.5", "(4)"),
+        (45294, 7, 5),
+    ]
+    (record,) = read(tmp_path, rows, ("Date", "sales", "heat"))
+    assert record.values.tolist() == [[12.5, -3], [1200.5, -4], [7, 5]]
+    assert next_dates(record, 1) == ["2024-01-04"]

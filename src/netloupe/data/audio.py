@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from netloupe.data.examples import Augmentation, Batch
+from netloupe.data.files import open_bytes
 from netloupe.data.signals import Framed, Frames, Signal, jitter, resampled, stretched
 from netloupe.errors import UserError, extra, log
 from netloupe.settings import Settings
@@ -34,16 +35,9 @@ _CUT = re.compile(r"data : \d+ \(should be|lacks an end-of-stream")  # in libsnd
 @contextmanager
 def _opened(input: Any) -> Iterator[Any]:
     soundfile = extra("soundfile", "audio")
-    if not isinstance(input, str | os.PathLike | bytes):
-        raise UserError(f"This run takes a sound file or its bytes, not {type(input).__name__}.")
     try:
-        with (
-            io.BytesIO(input) if isinstance(input, bytes) else open(input, "rb") as file,
-            soundfile.SoundFile(file) as sound,
-        ):
+        with open_bytes(input, "a sound") as file, soundfile.SoundFile(file) as sound:
             yield sound
-    except OSError as error:
-        raise UserError(f"{_name(input)} cannot be opened: {error.strerror}.") from None
     except soundfile.SoundFileError:
         raise UserError(f"{_name(input)} is damaged, or not WAV, FLAC, MP3, Ogg or AIFF.") from None
 

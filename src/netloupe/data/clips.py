@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from netloupe.data.files import open_bytes
 from netloupe.data.pictures import MOST_PIXELS, upright
 from netloupe.errors import UserError, extra
 
@@ -31,12 +31,7 @@ def name_of(input: Any) -> str:
 def _opened(input: Any) -> Iterator[Any]:
     """The video stream. Whatever goes wrong while it is open becomes an error that names it."""
     av = extra("av", "video")
-    if not isinstance(input, str | os.PathLike | bytes):
-        raise UserError(f"This run takes a video file or its bytes, not {type(input).__name__}.")
-    try:
-        file = io.BytesIO(input) if isinstance(input, bytes) else open(input, "rb")  # noqa: SIM115
-    except OSError as error:
-        raise UserError(f"{name_of(input)} cannot be opened: {error.strerror}.") from None
+    file = open_bytes(input, "a video")
     # PyAV 18, the last for Python 3.11, must be told to put up with a title that is not UTF-8.
     lenient = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
     try:

@@ -104,6 +104,7 @@ def _numbered(table: Table, column: int, name: str) -> Times | None:
     counts = pd.to_numeric([cell.replace(",", ".") for cell in cells], errors="coerce").astype(
         float
     )
+    counts = np.where(np.isfinite(counts), counts, np.nan)
     steps = np.diff(counts)
     is_ordered, is_whole = (steps >= 0).all() or (steps <= 0).all(), (counts % 1 == 0).all()
     if not _NAMES.fullmatch(name) or not (is_ordered or (is_whole and name != "t")):
@@ -115,6 +116,8 @@ def _numbered(table: Table, column: int, name: str) -> Times | None:
     for dates in _readings(cells) if digits and could_be_dates else ():
         if not dates.hasnans:
             return Times([column], dates)
+    if name.startswith("date") and ((counts > 20_000) & (counts < 80_000)).all():  # a spreadsheet's
+        return Times([column], pd.to_datetime(counts, unit="D", origin="1899-12-30").round("s"))
     if digits in (10, 13):  # since 1970
         return Times(
             [column], pd.to_datetime(counts.astype(np.int64), unit="s" if digits == 10 else "ms")

@@ -1,6 +1,7 @@
 """Folders and text files as people keep them."""
 
 import gzip
+import io
 import os
 import re
 import runpy
@@ -8,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import charset_normalizer
 
@@ -59,6 +60,16 @@ def read_text(path: Path) -> str:
     if text.encoding == "cp1252" and not text.raw.isascii():
         log.warning(f"{path} is not UTF-8, so it was read as Windows-1252.")
     return re.sub(r"\r\n?", "\n", str(text))
+
+
+def open_bytes(input: Any, what: str) -> BinaryIO:
+    """A path, or a file's bytes, for reading. `what` is such as "a sound"."""
+    if not isinstance(input, str | os.PathLike | bytes):
+        raise UserError(f"This run takes {what} file or its bytes, not {type(input).__name__}.")
+    try:
+        return io.BytesIO(input) if isinstance(input, bytes) else open(input, "rb")
+    except OSError as error:
+        raise UserError(f"{os.fsdecode(input)} cannot be opened: {error.strerror}.") from None
 
 
 def read_lines(path: Path) -> list[str]:

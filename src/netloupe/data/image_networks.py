@@ -25,6 +25,12 @@ def shrunk(height: float, width: float, given: Mapping[str, Any]) -> tuple[int, 
     return max(1, round(height * scale)), max(1, round(width * scale))
 
 
+def pretrained_statistics(name: str) -> list[list[float]]:
+    """The mean and the deviation of each channel, for pixels from 0 to 255."""
+    config = timm_config(name)
+    return [[255 * value for value in config[key]] for key in ("mean", "std")]
+
+
 def pretrained_side(name: str, own: float, count: int, given: Mapping[str, Any]) -> int:
     """The side of the square that a pretrained network gets, for `count` pictures of side `own`.
 

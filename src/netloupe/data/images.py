@@ -78,7 +78,7 @@ class Images(Kind):
         Small pictures are kept small, and the network enlarges them.
         """
         config, side = timm_config(name), image_networks.pretrained_side(name, own, count, given)
-        mean, deviation = ([255 * value for value in config[key]] for key in ("mean", "std"))
+        mean, deviation = image_networks.pretrained_statistics(name)
         size = (own, own) if 2 * own <= side else (side, side)
         channels, interpolation = config["input_size"][0], config["interpolation"]
         return cls(channels, *size, white, mean, deviation, interpolation, side)

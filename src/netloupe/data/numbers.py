@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from contextlib import suppress
 
 import numpy as np
@@ -14,6 +15,7 @@ from netloupe.errors import UserError, listing, log
 Column = NDArray[np.float64]
 MOST_BAD = 0.1  # of the cells of a column of numbers
 _UNITS = re.compile(r"[\s$€£¥%']")
+_NEGATIVE = re.compile(r"^\((.*)\)$|^\u2212(.*)|^(.+)-$")  # as accounts write -5: (5), or 5-
 _TRUTHS = {"true": "1", "false": "0"}
 _GROUPED = re.compile(r"-?(0|[1-9]\d{0,2}(\.\d{3})*)")
 _WITH_POINT = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(?<=[\d.])([eE][-+]?\d+)?")
@@ -28,7 +30,7 @@ def _parsed(cells: list[str], comma: bool) -> Column:
             return np.where(np.isfinite(values), values, np.nan)
     pattern, values = _WITH_COMMA if comma else _WITH_POINT, np.full(len(cells), np.nan)
     for i, cell in enumerate(cells):
-        cell = re.sub(r"^\((.*)\)$|^\u2212(.*)", r"-\1\2", _UNITS.sub("", cell))  # (5) is -5
+        cell = _NEGATIVE.sub(r"-\1\2\3", _UNITS.sub("", unicodedata.normalize("NFKC", cell)))
         if pattern.fullmatch(cell):
             with suppress(ValueError):
                 values[i] = (

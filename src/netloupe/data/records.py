@@ -16,7 +16,7 @@ from netloupe.data.calendar import calendar, snapped, step_of
 from netloupe.data.dates import Times, find_times
 from netloupe.data.examples import Example
 from netloupe.data.numbers import Column, carried_forward, numeric_columns
-from netloupe.data.tables import Table, read_table
+from netloupe.data.tables import MISSING, Table, read_table
 from netloupe.errors import UserError, listing, log
 
 MOST_GAPS = 0.5  # of a calendar's steps. With more, the dates are taken to be irregular
@@ -46,8 +46,18 @@ def table_of(data: Path, *columns: str | None) -> Table:
     return read_table(tables.only_table(data, "Name a table of numbers."), filter(None, columns))
 
 
+def _holds_units(table: Table) -> bool:
+    """Whether a row without any digit lies between the header and the numbers."""
+    first, *below = (any(map(str.isdecimal, "".join(row.cells))) for row in table.rows[:3])
+    has_words = any(cell.lower() not in MISSING for cell in table.rows[0].cells)
+    return bool(table.names) and has_words and not first and any(below)
+
+
 def _dated(table: Table) -> tuple[Table, Times]:
-    """Without a last row of totals, or the hour that comes twice when the clocks go back."""
+    """Without a row of units or totals, or the hour that comes twice when the clocks go back."""
+    if _holds_units(table):
+        log.warning(f"Left out, as a row of units: {table.where(table.rows[0])}")
+        table = table._replace(rows=table.rows[1:])
     times = find_times(table)
     if (when := times.dates) is None:
         return table, times

@@ -78,7 +78,7 @@ class Video(Kind):
         side = image_networks.pretrained_side(name, own / 2, image_networks.FEW, given)
         if "image_size" not in given and not config["fixed_input_size"]:
             side = min(side, PRETRAINED_SIDE)
-        mean, deviation = ([255 * value for value in config[key]] for key in ("mean", "std"))
+        mean, deviation = image_networks.pretrained_statistics(name)
         return cls(frames, min(own, side), min(own, side), mean, deviation, side)
 
     @property

@@ -23,7 +23,7 @@ WRONG = [
     (lambda x, h: {"h": linear(h, x)}, "takes a name"),
     (lambda x, h: {"h": linear("a", x) + linear("a", h)}, "'a' is used twice"),
     (lambda x, h: {"h": linear("a b", x)}, "not a valid Python name"),
-    (lambda x, h: {"h": linear("a", x, size=0)}, "positive whole number"),
+    (lambda x, h: {"h": linear("a", x, size=0)}, "whole number from 1"),
     (lambda x, h: {"h": h + weight("w") * x}, "widths 3 and 4 cannot be combined"),
     (lambda x, h: {"h": linear("a", x, size=2)}, "has width 4, but its new value has width 2"),
 ]

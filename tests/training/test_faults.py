@@ -102,6 +102,22 @@ def test_a_full_disk_keeps_the_checkpoint_and_says_what_to_do(
     assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
 
 
+def test_ctrl_c_without_room_for_a_checkpoint_still_saves_the_weights(tones, tmp_path, monkeypatch):
+    write = folder._write
+
+    def cramped(path, content):
+        if path.name.startswith("checkpoint"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        write(path, content)
+
+    monkeypatch.setattr(folder, "_write", cramped)
+    at_step(monkeypatch, lambda _: 5, lambda: signal.raise_signal(signal.SIGINT))
+    netloupe.train("classify", tones, out=tmp_path, **SMALL)
+    assert netloupe.load(tmp_path).history["ending"] == "interrupted"
+    with pytest.raises(UserError, match="no checkpoint"):
+        netloupe.train("classify", tones, out=tmp_path, resume=True)
+
+
 def test_resuming_refuses_other_data_and_settings(often, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data = write_shapes(Path("shapes"), 6)

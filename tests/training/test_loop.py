@@ -110,6 +110,17 @@ def test_too_few_minutes_fail_and_say_how_many(ticks, shapes, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_a_run_that_diverges_in_its_first_epoch_keeps_its_average(monkeypatch, bookings, tmp_path):
+    real = Loop._backpropagate
+    monkeypatch.setattr(
+        Loop, "_backpropagate", lambda s, p: real(s, p) if s.step < 120 else torch.inf
+    )
+    netloupe.train("tag", bookings, out=tmp_path, epochs=1, size=32, batch_size=2, quiet=True)
+    run = netloupe.load(tmp_path)
+    assert (run.history["ending"], run.history["best_epoch"] < 1) == ("diverged", True)
+    assert run.evaluate(bookings)["f1"] > 0.5
+
+
 @pytest.mark.parametrize("ending", ["interrupted", "diverged"])
 def test_a_run_that_is_cut_short_keeps_its_best_weights(
     monkeypatch, bookings, tmp_path, caplog, ending

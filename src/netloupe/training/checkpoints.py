@@ -105,6 +105,9 @@ class Keeper:
         try:
             folder.save(run, weights)
         except OSError as error:
+            if run.history["ending"] == "interrupted" and run.checkpoint and not self.owns:
+                log.warning(f"{error.strerror}, so the run is saved without the means to resume.")
+                return self.save(run._replace(checkpoint=None))
             cure = "Make room, and add --resume to go on from the last checkpoint."
             raise UserError(
                 f"{self.path} cannot be written: {error.strerror}. {cure if self.owns else ''}"

@@ -33,6 +33,7 @@ AVERAGED_SHARE = 0.1  # the weights that are validated and kept average about th
 AVERAGE_EVERY = 4  # steps
 VALIDATING = (0, 0.08), (5, 0.02)  # with minutes: at most these seconds plus this share of the time
 TIMED_SAMPLE = 64
+WORTH_KEEPING = 20  # steps, of a run that diverges before its first validation
 LEARNING = 0.92  # of the first loss
 _COUNTERS = (
     "step", "averaged_at", "validated_at", "loss", "first_loss", "time_validating", "time_stepping",
@@ -97,9 +98,13 @@ class Loop:
         with deferred() if self.keep else nullcontext(threading.Event()) as stop:
             while self._epoch(stop):
                 if self.team.agree(self._can_spare_a_validation()):
+                    self._average()
                     self._validate()
                 self._review_augmentation()
         if self.history.ending != "diverged" and self.step > self.validated_at:
+            self._average()
+            self._validate()
+        elif self.best is None and self.averaged_at >= WORTH_KEEPING:  # the average is unharmed
             self._validate()
         if self.history.ending == "diverged" or self.best is None:
             cure = "Try a lower learning_rate, or a lower clip."
@@ -257,7 +262,6 @@ class Loop:
     def _validate(self) -> None:
         clock = self.budget.clock
         began = clock.elapsed()
-        self._average()
         result = self._judge()
         self.validation_time, self.validated_at = clock.elapsed() - began, self.step
         self.time_validating += self.validation_time

@@ -10,7 +10,7 @@ import torch
 
 from netloupe import settings
 from netloupe.data.tables import parsing_once
-from netloupe.errors import UserError, listing
+from netloupe.errors import listing
 from netloupe.tasks.jobs import Columns, pair_for
 from netloupe.training import checkpoints, folder
 from netloupe.training.budget import Clock
@@ -74,8 +74,8 @@ def _train(command: Command, team: Team, place: torch.device, display: Display) 
     if any(theirs != seen for theirs in team.gather(seen)):
         raise team.error("Every machine needs the same data and, to resume, the same run.")
     if earlier and earlier.checkpoint is None:
-        if earlier.history["ending"] == "diverged":
-            raise UserError(f"{path} diverged. Train anew, with a lower learning_rate.")
+        if (ending := earlier.history["ending"]) != "finished":
+            raise team.error(f"{path} ended as {ending}, with no checkpoint. Train anew.")
         display.say(f"{path} has already finished.")
         return earlier
     size = sum(parameter.numel() for parameter in job.model.parameters())

@@ -88,6 +88,7 @@ def test_damaged_clips_and_playlists_are_named(tmp_path):
         "empty.mp4": b"",
         "text.webm": b"no video" * 100,
         "head.avi": whole[:5000],
+        "frameless.avi": whole[: whole.index(b"movi") + 4],
         "list.mp4": b"ffconcat version 1.0\nfile whole.avi\n",
     }
     for name, content in contents.items():

@@ -43,7 +43,7 @@ def _opened(input: Any) -> Iterator[Any]:
                 raise UserError(f"{name_of(input)} has frames of over {MOST_PIXELS:,} pixels.")
             stream.codec_context.thread_count = 1  # clips are decoded side by side
             yield stream
-    except (av.FFmpegError, OSError, StopIteration):
+    except (av.FFmpegError, OSError, EOFError, StopIteration):
         raise UserError(
             f"{name_of(input)} is damaged, or not MP4, MOV, AVI, WebM, MKV or GIF."
         ) from None
@@ -102,7 +102,9 @@ def sample(input: Any, count: int, height: int, width: int) -> tuple[NDArray[np.
 def _showing(stream: Any, moments: list[float]) -> Iterator[tuple[Any, float]]:
     """The frame on screen at each moment, and the time until which it stays."""
     frames = _timed(stream, 0.0)
-    shown, coming, may_seek = next(frames), next(frames, None), True
+    shown, coming, may_seek = next(frames, None), next(frames, None), True
+    if shown is None:
+        raise EOFError
     near = max(1.0, NEAR / float(stream.average_rate or 1))
     for moment in moments:
         if may_seek and coming and moment - coming[1] > FAR:

@@ -176,8 +176,7 @@ class Text(Kind):
         return {"words": words}, words.width
 
     def show(self, value: Sentence) -> dict[str, Any]:
-        known = [self.knows(word) for word in value.words]
-        return {"text": value.text, "words": value.words, "known": known, "read": self.read(value)}
+        return {"text": value.text, "words": value.words, "read": self.read(value)}
 
     def placeholder(self) -> list[str]:
         return self.words[:10]

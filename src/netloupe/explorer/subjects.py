@@ -215,7 +215,8 @@ class Subject:
     def preview(self, value: Any) -> dict[str, Any]:
         """As `show`, but small."""
         if self.kind in ("video", "go"):
-            return {key: self.show(value)[key] for key in ("image", "text")}
+            shown = self.show(value)
+            return {key: shown[key] for key in ("image", "text")}
         if self.kind != "image":
             return {"text": self.show(value)["text"][:200]}
         pixels = self.pixels(self.batch([value])[0][0])

@@ -24,15 +24,14 @@ def run_loop(wiring: Wiring, call: Call, tap: Tap | None = None) -> Result:
     if lengths is not None:
         valid = (torch.arange(len(x), device=x.device)[:, None] < lengths.to(x.device))[..., None]
         x = torch.where(valid, x, 0)  # whatever the padding holds must not reach a gradient
-    count = len(wiring.shapes)
     watched, finals = [], []
-    for direction in range(call.directions):
+    for direction, parameters in enumerate(call.ways):
         states = {
             name: x.new_zeros(x.shape[1], width) if given is None else given[direction]
             for (name, width), given in zip(wiring.state_widths.items(), call.states, strict=True)
         }
         reset = None if call.reset is None else call.layout.time_first(call.reset[direction])[0]
-        step = Step(wiring, call.parameters[direction * count : (direction + 1) * count], x, reset)
+        step = Step(wiring, parameters, x, reset)
         history = []
         for t in reversed(range(len(x))) if direction else range(len(x)):
             values = step(t, states)

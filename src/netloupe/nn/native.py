@@ -54,12 +54,8 @@ def suits(wiring: Wiring, call: Call) -> bool:
 
 def run_native(wiring: Wiring, call: Call, dtype: torch.dtype) -> Result:
     """It computes in `dtype`, and answers in the type of the parameters."""
-    (operator, gates), count, ways = OPERATORS[wiring.cell], len(wiring.shapes), call.directions
-    weights = [
-        tensor.to(dtype)
-        for way in range(ways)
-        for tensor in stacked(wiring, call.parameters[way * count : (way + 1) * count], gates)
-    ]
+    (operator, gates), ways = OPERATORS[wiring.cell], call.directions
+    weights = [tensor.to(dtype) for own in call.ways for tensor in stacked(wiring, own, gates)]
     x, lengths = call.layout.time_first(call.x.to(dtype))
     zeros = x.new_zeros(ways, x.shape[1], wiring.state_widths["h"])
     states = [zeros if state is None else state.to(dtype).contiguous() for state in call.states]

@@ -81,10 +81,8 @@ class Portable:
             x.new_zeros(call.directions, x.shape[1], width) if given is None else given
             for width, given in zip(wiring.state_widths.values(), call.states, strict=True)
         ]
-        count = len(wiring.shapes)
-        ways = [call.parameters[i * count : (i + 1) * count] for i in range(call.directions)]
         run = _native if wiring.cell in NATIVE else self._scanned
-        output, *last = run(wiring, ways, x, lengths, states)
+        output, *last = run(wiring, call.ways, x, lengths, states)
         return [call.layout.like_input(output)], last
 
     def _scanned(

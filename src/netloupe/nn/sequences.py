@@ -86,6 +86,12 @@ class Call(NamedTuple):
     reset: Tensor | None  # (directions, ...) where ... lies like x, with a width of 1
     watch: tuple[str, ...]
 
+    @property
+    def ways(self) -> list[Sequence[Tensor]]:
+        """The parameters of each direction."""
+        count = len(self.parameters) // self.directions
+        return [self.parameters[i * count : (i + 1) * count] for i in range(self.directions)]
+
     def needs_gradients(self) -> bool:
         return torch.is_grad_enabled() and any(
             t is not None and t.requires_grad for t in (*self.parameters, self.x, *self.states)

@@ -125,10 +125,11 @@ def pair_for(task: str, data: Path, columns: Columns = (None, None)) -> Pair:
         if max(counts) < max(1, least * endings.total()):
             return None
         best = [pair for pair, count in zip(pairs, counts, strict=True) if count == max(counts)]
-        gifs = [name for name in names[:1000] if suffix(name) == ".gif" and len(best) > 1]
-        return best[
-            -1 if are_animated([tables.locate(table, n) if table else n for n in gifs]) else 0
-        ]
+        if len(best) == 1:
+            return best[0]
+        gifs = [name for name in names[:1000] if suffix(name) == ".gif"]  # pictures, or clips
+        are_clips = are_animated([tables.locate(table, name) for name in gifs] if table else gifs)
+        return best[-1] if are_clips else best[0]
 
     if len(pairs) == 1 or not data.exists():
         return usual

@@ -12,11 +12,7 @@ from netloupe.errors import UserError
 
 WARM_UP = 0.05
 WRAP_UP = 1.0  # seconds kept for saving a small run and for Python to exit
-SLOW_TO_EXIT = {
-    "torchvision": 1.0,
-    "pandas": 0.4,
-    "numba": 0.4,
-}  # seconds more, once loaded
+SLOW_TO_EXIT = {"torchvision": 1.0, "pandas": 0.4, "numba": 0.4}  # seconds more, once loaded
 SAVING_RATE = 25e6  # parameters a second
 LEAST_TRAINING = 1.0  # seconds
 CHECKPOINTS = 1.0, 60.0  # seconds between them, at first and in the end

@@ -116,7 +116,8 @@ def _record(run: Saved, weights: dict[str, Tensor]) -> dict[str, Any]:
         "kind": job.kind.name,
         "weights": _write_tensors(folder, "weights", weights),
         "source": run.source and _write_tensors(folder, "source", run.source),
-        "checkpoint": checkpoint and _write_tensors(folder, "checkpoint", *checkpoint[::-1]),
+        "checkpoint": checkpoint
+        and _write_tensors(folder, "checkpoint", checkpoint.tensors, checkpoint.facts),
         "versions": {name: version(name) for name in _LIBRARIES},
         "scores": run.scores,
         "settings": run.settings,

@@ -204,11 +204,13 @@ def in_file(path: str) -> list[Game | UserError]:
         return [UserError(f"{path} cannot be opened: {error.strerror}.")]
 
 
-def sgf_files(data: Path) -> list[str]:
+def games_in(data: Path) -> Iterator[Game | UserError]:
+    """Those of a file, or of the SGF files in and below a folder."""
     paths = [p for p in walk(data) if suffix(p) in SUFFIXES] if data.is_dir() else [str(data)]
     if not paths:
         raise UserError(f"{data} has no .sgf files in or below it.")
-    return paths
+    for path in paths:
+        yield from in_file(path)
 
 
 def read_games(data: Path, *columns: str | None) -> list[Example]:
@@ -216,7 +218,7 @@ def read_games(data: Path, *columns: str | None) -> list[Example]:
     if any(columns):
         raise UserError("Games have no columns: leave out --input and --target.")
     examples, problems = [], []
-    for game in (game for path in sgf_files(data) for game in in_file(path)):
+    for game in games_in(data):
         if isinstance(game, UserError):
             problems.append(game)
             continue

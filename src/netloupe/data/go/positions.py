@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -111,7 +111,7 @@ class Positions(Kind):
         if data.is_file() and suffix(data.name) == ".txt":
             return list(read_lines(data))
         found: list[str] = []
-        for game in (game for path in games.sgf_files(data) for game in games.in_file(path)):
+        for game in games.games_in(data):
             if isinstance(game, UserError):
                 raise game
             found.append(name := _Named(game.source))
@@ -140,15 +140,17 @@ class Positions(Kind):
             return input
         if not isinstance(input, str | bytes | os.PathLike):
             raise UserError(f"This run takes an SGF file or moves, not {type(input).__name__}.")
+        found: Iterable[Game | UserError]
         if isinstance(input, _Named):
-            game, *others = list[Game | UserError]([input.game])
+            found = [input.game]
         elif isinstance(input, bytes) or re.match(r"\s*\(\s*;", str(input)):
             input = input if isinstance(input, bytes) else str(input).encode(errors="replace")
-            game, *others = games.from_sgf(input, "The game")
+            found = games.from_sgf(input, "The game")
         elif isinstance(input, os.PathLike) or suffix(input) in games.SUFFIXES:
-            game, *others = games.in_file(os.fspath(input))
+            found = games.in_file(os.fspath(input))
         else:
-            game, others = games.from_moves(input, self.size), []
+            return at_end(games.from_moves(input, self.size))
+        game, *others = found
         if isinstance(game, UserError):
             raise game
         if others:

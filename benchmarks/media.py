@@ -51,7 +51,7 @@ def hour() -> None:
 
 
 def sample(path: str) -> None:
-    from netloupe.data import clips
+    from netloupe.data.video import readers as clips
 
     began = time.perf_counter()
     clips.sample(path, 16, 48, 85)

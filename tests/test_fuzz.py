@@ -13,10 +13,13 @@ import torch
 
 import netloupe
 from netloupe import UserError
-from netloupe.data import files, ink, labelled, paired, tagged
+from netloupe.data import files, labelled
 from netloupe.data.go import games
 from netloupe.data.go.positions import Positions, at_end
-from netloupe.data.strokes import Strokes
+from netloupe.data.ink import readers as ink
+from netloupe.data.ink.modality import Strokes
+from netloupe.data.text import conll as tagged
+from netloupe.data.text import paired
 from netloupe.gtp import Engine
 from netloupe.nn import Cell, Recurrent, cells
 from netloupe.nn.paths import plain_loop

@@ -7,7 +7,7 @@ import pytest
 import netloupe
 from netloupe import UserError
 from netloupe.data import cache
-from netloupe.data.images import Images
+from netloupe.data.image.modality import Images
 
 
 @pytest.fixture(autouse=True)

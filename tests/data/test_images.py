@@ -4,10 +4,10 @@ import torch
 from PIL import Image
 
 from netloupe import UserError
-from netloupe.data.augment import mirroring_is_safe, scale_and_rotate, shift_and_flip
 from netloupe.data.folders import read_class_folders
-from netloupe.data.images import Images
-from netloupe.data.pictures import SUFFIXES
+from netloupe.data.image.augment import mirroring_is_safe, scale_and_rotate, shift_and_flip
+from netloupe.data.image.modality import Images
+from netloupe.data.image.readers import SUFFIXES
 
 LEVELS = np.kron(np.array([[0, 85, 170], [255, 170, 85]]), np.ones((8, 8))).astype(np.uint8)
 GREY = Image.fromarray(LEVELS)

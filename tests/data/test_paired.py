@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from samples import reversals, whereabouts, write_table
 
 from netloupe import UserError
-from netloupe.data import subwords
-from netloupe.data.paired import find_sources, read_paired, settle_columns
-from netloupe.data.sources import Sources, plain
+from netloupe.data.text import subwords
+from netloupe.data.text.paired import find_sources, read_paired, settle_columns
+from netloupe.data.text.sources import Sources, plain
 
 ROWS = reversals(60)
 STORIES = """1 Mary went to the hall.

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netloupe import UserError
-from netloupe.data.parts import choose_part, find_parts, hold_out
-from netloupe.data.tagged import SUFFIXES
+from netloupe.data.parts import choose_part, find_parts
+from netloupe.data.splits import hold_out
+from netloupe.data.text.conll import SUFFIXES
 
 
 def lay_out(root, files):

@@ -7,9 +7,9 @@ from samples import write_table
 from signal_samples import weekly
 
 from netloupe import UserError
-from netloupe.data.calendar import written
-from netloupe.data.records import records, table_of
-from netloupe.data.series import Moment
+from netloupe.data.series.calendar import written
+from netloupe.data.series.modality import Moment
+from netloupe.data.series.readers import records, table_of
 
 ROWS = [(day, sales * 10, heat) for day, sales, heat in weekly(60)]
 VALUES = np.array([row[1:] for row in ROWS]).round(2)

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from signal_samples import beeps, tune, write_midi, written
 
 from netloupe import UserError
-from netloupe.data import midi
-from netloupe.data.audio import BANDS, Audio
-from netloupe.data.ink import read_characters, read_words
-from netloupe.data.music import Music
-from netloupe.data.strokes import Strokes
+from netloupe.data.audio.modality import BANDS, Audio
+from netloupe.data.ink.modality import Strokes
+from netloupe.data.ink.readers import read_characters, read_words
+from netloupe.data.music import midi
+from netloupe.data.music.modality import Music
 from netloupe.tasks.jobs import pair_for
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netloupe import UserError
-from netloupe.data.tagged import is_tagged, read_tagged
+from netloupe.data.text.conll import is_tagged, read_tagged
 
 CLEAN = "Fly O\nto O\nSão B-city\nPaulo I-city\n\n# O\ncafé B-place\n"
 READ = [

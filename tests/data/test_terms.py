@@ -5,7 +5,7 @@ import pytest
 from samples import write_table
 
 import netloupe
-from netloupe.data.terms import read_terms, settle_columns
+from netloupe.data.text.terms import read_terms, settle_columns
 
 TEXT = "Neural networks, and deep neural networks too, learn from real-time data."
 TERMS = ["neural networks", "Deep Neural Networks", "real-time data"]

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from netloupe import UserError
 from netloupe.data.examples import Example
-from netloupe.data.text import LONGEST, OTHER, Text
+from netloupe.data.text.augment import OTHER
+from netloupe.data.text.modality import LONGEST, Text
 from netloupe.settings import Settings
 
 

@@ -10,8 +10,8 @@ from PIL import Image
 
 import netloupe
 from netloupe import UserError
-from netloupe.data import clips
-from netloupe.data.video import ClipAugmentation
+from netloupe.data.video import readers as clips
+from netloupe.data.video.augment import ClipAugmentation
 from netloupe.tasks.jobs import pair_for
 
 

@@ -8,7 +8,7 @@ import torch
 from signal_samples import tune, write_midi, written
 
 import netloupe
-from netloupe.data.midi import read_midi
+from netloupe.data.music.midi import read_midi
 from netloupe.tasks.compose import chord
 from netloupe.tasks.ctc import Lexicon, search
 from netloupe.training.scoring import Encoded

@@ -12,7 +12,7 @@ from samples import write_shapes
 import netloupe
 from netloupe import UserError
 from netloupe.data import examples
-from netloupe.data.text import ForgetWords
+from netloupe.data.text.augment import ForgetWords
 from netloupe.nn.convolutional import convolutions
 from netloupe.settings import Settings
 from netloupe.training import budget

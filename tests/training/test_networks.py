@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import netloupe
-from netloupe.data import image_networks
+from netloupe.data.image import networks as image_networks
 from netloupe.nn.classics import CLASSICS
 from netloupe.settings import Settings
 

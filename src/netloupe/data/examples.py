@@ -5,23 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from netloupe.data.mapped import release
+from netloupe.data.batching import (
+    Batch,
+    Rows,
+)
 from netloupe.errors import UserError
 from netloupe.settings import Settings
 
-Batch = tuple[Tensor, ...]
-MOST_TOKENS = 8192  # in one pass through a network, padding included
 DECODED_AHEAD = 256
-MOST_PADDING, SHORT = 4, 64  # a row is padded to at most this many times its length, plus this
 
 
 class Example(NamedTuple):
@@ -31,120 +29,8 @@ class Example(NamedTuple):
     group: Hashable = None  # examples that must stay on one side of a split
 
 
-class Rows(Protocol):
-    """One field of a data set, encoded. Batches are gathered only when asked for."""
-
-    @property
-    def lengths(self) -> Tensor | None: ...
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, indices: Tensor) -> Batch: ...
-
-
-class Stacked:
-    """Rows of one shape."""
-
-    lengths = None
-
-    def __init__(self, tensor: Tensor) -> None:
-        self.tensor = tensor
-
-    def __len__(self) -> int:
-        return len(self.tensor)
-
-    def __getitem__(self, indices: Tensor) -> Batch:
-        return (self.tensor.index_select(0, indices),)
-
-
-class Gathered:
-    """Rows of one shape that are made for each batch, by a function for each tensor.
-
-    With `channels_last`, what lies as (..., height, width, channels) has torch's order of axes.
-    """
-
-    lengths = None
-
-    def __init__(
-        self, values: Sequence[Any], *fields: Callable[[Any], Any], channels_last: bool = False
-    ) -> None:
-        self.values, self.fields, self.channels_last = values, fields, channels_last
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, indices: Tensor) -> Batch:
-        values = [self.values[i] for i in indices.tolist()]
-        batch = [torch.from_numpy(np.array(list(map(make, values)))) for make in self.fields]
-        release()
-        if self.channels_last:
-            return tuple(tensor.movedim(-1, -3) for tensor in batch)
-        return tuple(tensor.float() for tensor in batch)
-
-
-class Ragged:
-    """Rows of different lengths. A batch is the padded rows and their lengths.
-
-    Each step is like `padding`: one or more whole numbers.
-    """
-
-    def __init__(self, rows: Sequence[Any], padding: Any) -> None:
-        self.lengths = torch.tensor([len(row) for row in rows], dtype=torch.long)
-        self.starts = self.lengths.cumsum(0) - self.lengths
-        steps = np.array(list(chain.from_iterable(rows)), np.int64).reshape(-1, *np.shape(padding))
-        self.flat = torch.from_numpy(np.concatenate([steps, [padding]]))
-
-    def __len__(self) -> int:
-        return len(self.lengths)
-
-    def __getitem__(self, indices: Tensor) -> Batch:
-        lengths = self.lengths[indices]
-        steps = torch.arange(max(1, int(lengths.max())))
-        where = torch.where(steps < lengths[:, None], self.starts[indices, None] + steps, -1)
-        return self.flat[where], lengths
-
-
-class Padded:
-    """As `Ragged`, for arrays that stay where they are until a batch needs them."""
-
-    def __init__(self, rows: Sequence[NDArray[Any]], padding: NDArray[Any]) -> None:
-        self.rows, self.padding = rows, padding
-        self.lengths = torch.tensor([len(row) for row in rows], dtype=torch.long)
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, indices: Tensor) -> Batch:
-        lengths = self.lengths[indices]
-        batch = np.tile(self.padding, (len(indices), max(1, int(lengths.max())), 1))
-        for own, i in zip(batch, indices.tolist(), strict=True):
-            own[: len(self.rows[i])] = self.rows[i]
-        release()
-        return torch.from_numpy(batch), lengths
-
-
 def evenly(items: Sequence[Any], most: int) -> Sequence[Any]:
     return items[:: math.ceil(len(items) / most) or 1]
-
-
-def longest(*fields: Rows | None) -> Tensor | None:
-    """For each example, the length of its longest field."""
-    lengths = [rows.lengths for rows in fields if rows is not None and rows.lengths is not None]
-    return torch.stack(lengths).amax(0) if lengths else None
-
-
-def by_length(lengths: Tensor | None, indices: Tensor, most: int) -> Iterator[Tensor]:
-    """The indices in batches of similar length, of at most `most` rows and MOST_TOKENS in all."""
-    if lengths is None:
-        yield from indices.split(most)
-        return
-    order, start = indices[lengths[indices].argsort(descending=True, stable=True)], 0
-    while start < len(order):
-        own = lengths[order[start : start + most]]
-        size = max(1, min(most, MOST_TOKENS // max(1, int(own[0]))))
-        size = min(size, int((own * MOST_PADDING + SHORT >= own[0]).sum()))
-        yield order[start : start + size]
-        start += size
 
 
 class Augmentation:

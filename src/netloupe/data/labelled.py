@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
-from netloupe.data import tables
 from netloupe.data.examples import Example
 from netloupe.data.files import entries, read_lines, walk
 from netloupe.data.folders import read_class_folders, suffix
-from netloupe.data.tables import Table, is_category, read_table
+from netloupe.data.table import readers as tables
+from netloupe.data.table.readers import Table, is_category, read_table
 from netloupe.errors import UserError, listing, log
 
 FILES = {".txt", ".md", ".text"}

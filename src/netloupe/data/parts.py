@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import random
 import re
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from netloupe.data.files import entries, halves
@@ -17,7 +16,6 @@ PARTS = {
     **dict.fromkeys(["valid", "val", "dev", "validation", "testa"], "valid"),
     **dict.fromkeys(["test", "testing", "testb"], "test"),
 }
-FEWEST_GROUPS = 5
 
 
 def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
@@ -81,44 +79,3 @@ def choose_part(data: Path, parts: Mapping[str, Path], *wanted: str) -> Path:
         others = " or ".join(map(str, parts.values()))
         raise UserError(f"{data} has no {wanted[0]} part. Name the part that you mean: {others}.")
     return data
-
-
-def hold_out(
-    contents: Sequence[Hashable],
-    groups: Sequence[Hashable],
-    strata: Sequence[Hashable],
-    share: float,
-    seed: int,
-) -> list[int]:
-    """The indices of a validation part: about `share` of each stratum, in whole groups.
-
-    Examples with equal contents are never on both sides, and each stratum keeps some for training.
-    """
-    if len(set(groups) - {None}) < FEWEST_GROUPS:
-        groups = [None] * len(contents)
-    members: dict[Hashable, list[int]] = defaultdict(list)
-    for i, (content, group) in enumerate(zip(contents, groups, strict=True)):
-        members[content if group is None else group].append(i)
-    copies: dict[Hashable, list[int]] = defaultdict(list)  # a group that comes twice is one
-    for own in members.values():
-        copies[tuple(contents[i] for i in own)] += own
-    members = copies
-    by_stratum: dict[Hashable, list[list[int]]] = defaultdict(list)
-    is_mixed = any(
-        groups[own[0]] is not None and strata[i] != strata[own[0]]
-        for own in members.values()
-        for i in own
-    )
-    for indices in members.values():
-        by_stratum[None if is_mixed else strata[indices[0]]].append(indices)
-    held: set[int] = set()
-    shuffle = random.Random(seed).shuffle
-    for candidates in by_stratum.values():
-        shuffle(candidates)
-        wanted, taken = max(1, round(share * sum(map(len, candidates)))), 0
-        for indices in candidates[1:]:
-            if taken < wanted and taken + len(indices) <= 2 * wanted:
-                held.update(indices)
-                taken += len(indices)
-    trained_on = {content for i, content in enumerate(contents) if i not in held}
-    return sorted(i for i in held if contents[i] not in trained_on)

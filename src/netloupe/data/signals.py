@@ -14,7 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from netloupe.data.examples import Batch, Example, Kind, Padded, Rows
+from netloupe.data.batching import Batch, Padded, Rows
+from netloupe.data.examples import Example, Kind
 from netloupe.data.labelled import find_files
 from netloupe.errors import UserError
 from netloupe.nn.front_end import STRIDES, FrontEnd

@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from netloupe.data.examples import Example
 from netloupe.data.files import walk
 from netloupe.data.folders import read_class_folders, suffix
+from netloupe.data.image.readers import SUFFIXES, Pixels, data_url
 from netloupe.data.parts import choose_part, find_parts
-from netloupe.data.pictures import SUFFIXES, Pixels, data_url
 from netloupe.errors import UserError, log
 from netloupe.explorer import preprocessing
 from netloupe.explorer.preprocessing import PHOTOS, Preprocessing, photo

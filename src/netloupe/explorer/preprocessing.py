@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from netloupe.data.pictures import Pixels, upright
+from netloupe.data.image.readers import Pixels, upright
 from netloupe.errors import UserError
 from netloupe.probe.running import first_tensor, run, untouched
 

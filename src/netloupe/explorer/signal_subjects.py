@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from netloupe.data import midi, strokes
-from netloupe.data.audio import FRAMES
-from netloupe.data.calendar import written
+from netloupe.data.audio.modality import FRAMES
 from netloupe.data.examples import Example
-from netloupe.data.music import Piece
+from netloupe.data.ink import modality as strokes
+from netloupe.data.music import midi
+from netloupe.data.music.modality import Piece
+from netloupe.data.series.calendar import written
 from netloupe.errors import UserError
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.subjects import Along, Params, Specimen, named, whole

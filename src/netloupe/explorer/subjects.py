@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from netloupe.data.examples import Example
-from netloupe.data.pictures import Pixels, data_url
+from netloupe.data.image.readers import Pixels, data_url
 from netloupe.errors import UserError
 from netloupe.explorer.preprocessing import as_pixels
 from netloupe.probe.layers import Survey, survey

@@ -10,9 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from netloupe.data.examples import Example, Ragged
-from netloupe.data.prose import Prose, Stretch
-from netloupe.data.subwords import END, END_MARK
+from netloupe.data.batching import Ragged
+from netloupe.data.examples import Example
+from netloupe.data.text.prose import Prose, Stretch
+from netloupe.data.text.subwords import END, END_MARK
 from netloupe.explorer.board_subject import BoardSubject
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.signal_subjects import ForecastSubject, MusicSubject, SignalSubject

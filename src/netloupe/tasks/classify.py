@@ -11,7 +11,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from netloupe.data.examples import Classifiable, Example, Kind, Rows, Stacked
+from netloupe.data.batching import Rows, Stacked
+from netloupe.data.examples import Classifiable, Example, Kind
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.nn.dropout import Dropout

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netloupe.data.examples import Batch, Example, Padded, Rows
-from netloupe.data.midi import HELD, KEYS, OFF, STRUCK
-from netloupe.data.music import Music
+from netloupe.data.batching import Batch, Padded, Rows
+from netloupe.data.examples import Example
+from netloupe.data.music.midi import HELD, KEYS, OFF, STRUCK
+from netloupe.data.music.modality import Music
 from netloupe.nn import Cell, Recurrent
 from netloupe.nn.dropout import Dropout
 from netloupe.nn.recurrent import State

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from netloupe.data.subwords import END, END_MARK, Subwords
+from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.nn.sampling import Scores, draw
 from netloupe.settings import Settings
 

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netloupe.data.calendar import written
-from netloupe.data.examples import Batch, Example, Gathered, Rows
-from netloupe.data.numbers import Column
-from netloupe.data.series import Moment, Series
+from netloupe.data.batching import Batch, Gathered, Rows
+from netloupe.data.examples import Example
+from netloupe.data.series.calendar import written
+from netloupe.data.series.modality import Moment, Series
+from netloupe.data.table.numbers import Column
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.nn.forecaster import Forecaster

@@ -13,9 +13,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from netloupe.data.examples import Example, Ragged, Rows
-from netloupe.data.prose import Prose
-from netloupe.data.subwords import END
+from netloupe.data.batching import Ragged, Rows
+from netloupe.data.examples import Example
+from netloupe.data.text.prose import Prose
+from netloupe.data.text.subwords import END
 from netloupe.nn import Cell
 from netloupe.nn.language import LanguageModel
 from netloupe.nn.sampling import write

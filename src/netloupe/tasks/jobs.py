@@ -14,35 +14,32 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from netloupe.data import (
-    clips,
-    ink,
-    labelled,
-    midi,
-    music,
-    paired,
-    pictures,
-    prose,
-    records,
-    tables,
-    terms,
-)
-from netloupe.data.audio import Audio
-from netloupe.data.examples import Batch, Example, Kind, Rows, by_length, longest
+from netloupe.data import labelled
+from netloupe.data.audio.modality import Audio
+from netloupe.data.batching import Batch, Rows, by_length, longest
+from netloupe.data.examples import Example, Kind
 from netloupe.data.files import walk
 from netloupe.data.folders import suffix
 from netloupe.data.go import games
 from netloupe.data.go.positions import Positions
-from netloupe.data.images import Images
-from netloupe.data.music import Music
+from netloupe.data.image import readers as pictures
+from netloupe.data.image.modality import Images
+from netloupe.data.ink import readers as ink
+from netloupe.data.ink.modality import Characters, Strokes
+from netloupe.data.music import midi
+from netloupe.data.music import readers as music
+from netloupe.data.music.modality import Music
 from netloupe.data.parts import choose_part, find_parts
-from netloupe.data.passages import Passages
-from netloupe.data.sensors import Sensors, holds_series
-from netloupe.data.series import Series
-from netloupe.data.sources import Sources
-from netloupe.data.strokes import Characters, Strokes
-from netloupe.data.text import Text
-from netloupe.data.video import Video, are_animated
+from netloupe.data.series import readers as records
+from netloupe.data.series.modality import Series
+from netloupe.data.series.sensors import Sensors, holds_series
+from netloupe.data.table import readers as tables
+from netloupe.data.text import paired, prose, terms
+from netloupe.data.text.modality import Text
+from netloupe.data.text.passages import Passages
+from netloupe.data.text.sources import Sources
+from netloupe.data.video import readers as clips
+from netloupe.data.video.modality import Video, are_animated
 from netloupe.errors import UserError, listing
 from netloupe.nn import Cell
 from netloupe.settings import Settings, parse

@@ -6,7 +6,7 @@ from typing import Any
 
 import regex
 
-from netloupe.data.tokens import UNSPACED
+from netloupe.data.text.tokens import UNSPACED
 
 
 def tokenisation_for(texts: Sequence[str]) -> str:

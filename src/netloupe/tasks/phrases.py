@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.data.tokens import caseless
+from netloupe.data.text.tokens import caseless
 
 THRESHOLD = 0.25
 

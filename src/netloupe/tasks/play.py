@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from netloupe.data.examples import Batch, Example, Rows, Stacked
+from netloupe.data.batching import Batch, Rows, Stacked
+from netloupe.data.examples import Example
 from netloupe.data.go.games import PASS, point_of, vertices
 from netloupe.data.go.positions import LAST_MOVES, PLANES, SENSIBLE, Positions
 from netloupe.errors import UserError

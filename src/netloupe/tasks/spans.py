@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.data.tagged import PREFIXED
+from netloupe.data.text.conll import PREFIXED
 
 _PREFIXES = {"BIO": "BBII", "BIOES": "SBIE", "BILOU": "UBIL"}  # alone, first, inside, last
 

@@ -10,9 +10,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from netloupe.data.examples import Batch, Example, Ragged, Rows
-from netloupe.data.text import Text, fold
-from netloupe.data.tokens import Sentence
+from netloupe.data.batching import Batch, Ragged, Rows
+from netloupe.data.examples import Example
+from netloupe.data.text.modality import Text, fold
+from netloupe.data.text.tokens import Sentence
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells, softmax
 from netloupe.nn.dropout import Dropout

@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Protocol, Self
 import torch
 from torch import Tensor, nn
 
-from netloupe.data.examples import Batch, Example, Rows
+from netloupe.data.batching import Batch, Rows
+from netloupe.data.examples import Example
 from netloupe.nn import Cell, Recurrent, cells
 from netloupe.nn.losses import cross_entropy
 from netloupe.nn.replica import favour_keeping

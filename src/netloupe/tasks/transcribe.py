@@ -14,9 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netloupe.data.examples import Batch, Example, Ragged, Rows
+from netloupe.data.batching import Batch, Ragged, Rows
+from netloupe.data.examples import Example
 from netloupe.data.signals import Signal
-from netloupe.data.sources import plain
+from netloupe.data.text.sources import plain
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell
 from netloupe.nn.front_end import STRIDES, real_steps

@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from netloupe.data import subwords
-from netloupe.data.examples import Batch, Example, Kind, Ragged, Rows, Translatable
-from netloupe.data.sources import Source, Sources, plain
-from netloupe.data.subwords import END, Subwords
-from netloupe.data.video import Video
+from netloupe.data.batching import Batch, Ragged, Rows
+from netloupe.data.examples import Example, Kind, Translatable
+from netloupe.data.text import subwords
+from netloupe.data.text.sources import Source, Sources, plain
+from netloupe.data.text.subwords import END, Subwords
+from netloupe.data.video.modality import Video
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.nn.beam import Branch, Hypothesis, beam_search

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
-from netloupe.data.examples import Batch, Ragged, by_length
+from netloupe.data.batching import Batch, Ragged, by_length
 from netloupe.nn.language import LanguageModel
 from netloupe.nn.recurrent import State
 from netloupe.tasks.jobs import Job

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from netloupe.data.examples import Batch
-from netloupe.data.subwords import END
+from netloupe.data.batching import Batch
+from netloupe.data.text.subwords import END
 from netloupe.nn import Recurrent
 from netloupe.nn.recurrent import State
 from netloupe.nn.translator import Translator

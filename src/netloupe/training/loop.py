@@ -13,7 +13,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from netloupe.data.examples import Batch, Example, evenly
+from netloupe.data.batching import Batch
+from netloupe.data.examples import Example, evenly
 from netloupe.errors import log
 from netloupe.nn.halved import halve_lstms
 from netloupe.settings import pretrained_name

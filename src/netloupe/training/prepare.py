@@ -12,7 +12,7 @@ from netloupe.data.cache import decoded
 from netloupe.data.examples import Example, Kind, located
 from netloupe.data.files import resolved, run_script
 from netloupe.data.mapped import release
-from netloupe.data.parts import hold_out
+from netloupe.data.splits import hold_out
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell, cells
 from netloupe.nn.pretrained import Source, timm_source

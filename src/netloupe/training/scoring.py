@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from netloupe.data.examples import Example, decode_all, located, longest
+from netloupe.data.batching import longest
+from netloupe.data.examples import Example, decode_all, located
 from netloupe.errors import UserError, listing, log
 from netloupe.tasks.jobs import Job
 from netloupe.tasks.task import Prediction, Task, Trial

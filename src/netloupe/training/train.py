@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from netloupe import settings
-from netloupe.data.tables import parsing_once
+from netloupe.data.table.readers import parsing_once
 from netloupe.errors import listing
 from netloupe.tasks.jobs import Columns, pair_for
 from netloupe.training import checkpoints, folder

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netloupe.data.examples import Example, Gathered, Kind, Rows, evenly
+from netloupe.data.batching import Gathered, Rows
+from netloupe.data.examples import Example, Kind, evenly
 from netloupe.nn.pretrained import Source
 from netloupe.settings import Settings
 from netloupe.tasks.jobs import Job

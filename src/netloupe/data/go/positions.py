@@ -14,12 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from netloupe.data.examples import Example, Gathered, Kind, Rows
+from netloupe.data.batching import Gathered, Rows
+from netloupe.data.examples import Example, Kind
 from netloupe.data.files import read_lines
 from netloupe.data.folders import suffix
 from netloupe.data.go import games
 from netloupe.data.go.games import BLACK, PASS, WHITE, Game, vertices
-from netloupe.data.pictures import data_url
+from netloupe.data.image.readers import data_url
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Settings
 

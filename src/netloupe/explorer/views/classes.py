@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from netloupe import probe
-from netloupe.data.pictures import data_url
+from netloupe.data.image.readers import data_url
 from netloupe.errors import UserError
 from netloupe.explorer.subjects import Params, Specimen, Subject, spread, whole
 from netloupe.explorer.views.maps import as_planes, landmarks

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from netloupe.data.pictures import data_url
+from netloupe.data.image.readers import data_url
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.subjects import Params, Specimen, named, spread
 from netloupe.explorer.wire import Coarse

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from netloupe.data.subwords import END
+from netloupe.data.text.subwords import END
 from netloupe.errors import UserError
 from netloupe.explorer.subjects import Params, Subject, among, whole
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from netloupe import probe
-from netloupe.data.pictures import data_url
+from netloupe.data.image.readers import data_url
 from netloupe.errors import UserError
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.subjects import Params, Subject, named

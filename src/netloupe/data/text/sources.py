@@ -12,10 +12,11 @@ from typing import Any, ClassVar, NamedTuple
 import regex
 from torch import nn
 
-from netloupe.data import subwords
-from netloupe.data.examples import Example, Kind, Ragged, Rows
-from netloupe.data.paired import LONGEST, find_sources
-from netloupe.data.subwords import END, END_MARK, Subwords
+from netloupe.data.batching import Ragged, Rows
+from netloupe.data.examples import Example, Kind
+from netloupe.data.text import subwords
+from netloupe.data.text.paired import LONGEST, find_sources
+from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError
 from netloupe.nn.words import WordSteps
 from netloupe.settings import Settings

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.data import tables
-from netloupe.data.calendar import calendar, snapped, step_of
-from netloupe.data.dates import Times, find_times
 from netloupe.data.examples import Example
-from netloupe.data.numbers import Column, carried_forward, numeric_columns
-from netloupe.data.tables import MISSING, Table, read_table
+from netloupe.data.series.calendar import calendar, snapped, step_of
+from netloupe.data.table import readers as tables
+from netloupe.data.table.numbers import Column, carried_forward, numeric_columns
+from netloupe.data.table.readers import MISSING, Table, read_table
+from netloupe.data.table.times import Times, find_times
 from netloupe.errors import UserError, listing, log
 
 MOST_GAPS = 0.5  # of a calendar's steps. With more, the dates are taken to be irregular

@@ -13,11 +13,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from netloupe.data.calendar import calendar, written
-from netloupe.data.examples import Example, Gathered, Kind, Rows
-from netloupe.data.numbers import Column
-from netloupe.data.records import Record, records, table_of
-from netloupe.data.sensors import from_array
+from netloupe.data.batching import Gathered, Rows
+from netloupe.data.examples import Example, Kind
+from netloupe.data.series.calendar import calendar, written
+from netloupe.data.series.readers import Record, records, table_of
+from netloupe.data.series.sensors import from_array
+from netloupe.data.table.numbers import Column
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Settings
 

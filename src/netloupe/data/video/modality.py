@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import statistics
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from io import BytesIO
@@ -12,16 +12,17 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch import nn
 
-from netloupe.data import clips, image_networks
-from netloupe.data.augment import scale_and_rotate, shift_and_flip
-from netloupe.data.examples import Augmentation, Batch, Example, Gathered, Kind, Rows, evenly
+from netloupe.data.batching import Gathered, Rows
+from netloupe.data.examples import Example, Kind, evenly
+from netloupe.data.image import networks as image_networks
+from netloupe.data.image.readers import data_url, opened
 from netloupe.data.labelled import find_files
-from netloupe.data.pictures import data_url, opened
+from netloupe.data.video import readers as clips
+from netloupe.data.video.augment import ClipAugmentation
 from netloupe.errors import UserError, extra
 from netloupe.nn.convolutional import Standardise
 from netloupe.nn.frames import FrameSteps, Motion
@@ -30,7 +31,6 @@ from netloupe.settings import Settings, pretrained_name
 
 AUGMENTATIONS = "crop", "warp", "flip", "scale", "rotate"
 PRETRAINED_SIDE = 160  # at most, by default, as each clip is many pictures
-LEAST_KEPT = 0.6  # of a clip's length, by `warp`
 PASS_PIXELS = 2**21  # in one batch of predictions
 
 
@@ -162,25 +162,3 @@ class Video(Kind):
         first, *rest = map(Image.fromarray, frames)
         first.save(file := BytesIO(), "GIF", save_all=True, append_images=rest, duration=100)
         return file.getvalue()
-
-
-class ClipAugmentation(Augmentation):
-    """All of a clip's frames change alike. `warp` slows a part of it, and keeps its order."""
-
-    def __init__(self, names: Collection[str], shift: float) -> None:
-        self.names, self.shift = set(names), shift * ("crop" in names)
-
-    def __call__(self, inputs: Batch) -> Batch:
-        frames = inputs[0].permute(0, 1, 3, 4, 2)
-        rows, time = frames.shape[:2]
-        if "warp" in self.names:
-            kept = torch.empty(rows, 1).uniform_(LEAST_KEPT, 1)
-            picks = time * torch.rand(rows, 1) * (1 - kept) + kept * (torch.arange(time) + 0.5)
-            frames = frames[torch.arange(rows)[:, None], picks.long().clamp(max=time - 1)]
-        if self.names & {"crop", "flip", "scale", "rotate"}:
-            stack = frames.permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2)  # time as channels
-            stack = shift_and_flip(stack, self.shift, "flip" in self.names)
-            if self.names & {"scale", "rotate"}:
-                stack = scale_and_rotate(stack, "scale" in self.names, "rotate" in self.names)
-            frames = stack.unflatten(1, (time, -1)).permute(0, 1, 3, 4, 2).contiguous()
-        return (frames.permute(0, 1, 4, 2, 3),)

@@ -10,13 +10,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from netloupe.data import subwords, tables
-from netloupe.data.examples import Example, Kind, Ragged, Rows
+from netloupe.data.batching import Ragged, Rows
+from netloupe.data.examples import Example, Kind
 from netloupe.data.files import read_text, walk
 from netloupe.data.folders import suffix
 from netloupe.data.labelled import FILES, find_texts, input_column, text_table
-from netloupe.data.parts import FEWEST_GROUPS
-from netloupe.data.subwords import END, END_MARK, Subwords
+from netloupe.data.splits import FEWEST_GROUPS
+from netloupe.data.table import readers as tables
+from netloupe.data.text import subwords
+from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Settings
 

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from netloupe.data.examples import Augmentation, Batch, Rows
+from netloupe.data.batching import Batch, Rows
+from netloupe.data.examples import Augmentation
 
 MOST_SCALE, MOST_DEGREES = 1.2, 15
 _TESTED, _FEWEST_TESTED = 1000, 20  # pictures in all, and of each class, in the mirror test

@@ -8,11 +8,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from netloupe.data import audio, clips, pictures, tables
+from netloupe.data.audio import modality as audio
 from netloupe.data.examples import Example
 from netloupe.data.files import every_line, halves, read_lines
 from netloupe.data.folders import suffix
-from netloupe.data.tables import Listed, Table, read_table
+from netloupe.data.image import readers as pictures
+from netloupe.data.table import readers as tables
+from netloupe.data.table.readers import Listed, Table, read_table
+from netloupe.data.video import readers as clips
 from netloupe.errors import UserError, listing, log
 
 LONGEST = 100_000  # characters in a source or a target

@@ -11,19 +11,19 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import torch
 from torch import nn
 
-from netloupe.data.examples import Augmentation, Batch, Example, Kind, Ragged, Rows
+from netloupe.data.batching import Ragged, Rows
+from netloupe.data.examples import Example, Kind
 from netloupe.data.files import read_lines
-from netloupe.data.tagged import is_tagged
-from netloupe.data.terms import find_texts, read_terms
-from netloupe.data.tokens import Sentence, Span, caseless, tokenise
+from netloupe.data.text.augment import OTHER, ForgetWords
+from netloupe.data.text.conll import is_tagged
+from netloupe.data.text.terms import find_texts, read_terms
+from netloupe.data.text.tokens import Sentence, Span, caseless, tokenise
 from netloupe.errors import UserError
 from netloupe.nn.words import WordVectors
 from netloupe.settings import Settings
 
-OTHER = 0  # the entry of every word that training never saw
 MOST_WORDS, MOST_ONE_HOT_WORDS = 50_000, 2_000
 LONGEST = 100_000  # words in one sentence
 SPELLINGS = ("shape", "start", "end")
@@ -180,16 +180,3 @@ class Text(Kind):
 
     def placeholder(self) -> list[str]:
         return self.words[:10]
-
-
-class ForgetWords(Augmentation):
-    """Trains the "other" entry by standing it in for words, most often for the rarest."""
-
-    def __init__(self, counts: Sequence[int]) -> None:
-        self.chances = 0.05 + 0.5 / (1 + torch.tensor([0, *counts]))
-
-    def __call__(self, inputs: Batch) -> Batch:
-        numbers, lengths = inputs
-        words = numbers[..., 0]
-        words.masked_fill_(torch.rand(words.shape) < self.chances[words], OTHER)
-        return numbers, lengths

@@ -13,11 +13,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from netloupe.data import tables
 from netloupe.data.files import entries, read_lines, walk
 from netloupe.data.folders import suffix
-from netloupe.data.records import Record, records, regular, table_of
+from netloupe.data.series.readers import Record, records, regular, table_of
 from netloupe.data.signals import Framed, Frames, Signal
+from netloupe.data.table import readers as tables
 from netloupe.errors import UserError, listing
 
 

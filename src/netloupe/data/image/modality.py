@@ -16,11 +16,20 @@ import numpy as np
 from PIL import ExifTags, Image
 from torch import nn
 
-from netloupe.data import image_networks
-from netloupe.data.augment import ImageAugmentation
-from netloupe.data.examples import Example, Gathered, Kind, Rows, evenly
+from netloupe.data.batching import Gathered, Rows
+from netloupe.data.examples import Example, Kind, evenly
+from netloupe.data.image import networks as image_networks
+from netloupe.data.image.augment import ImageAugmentation
+from netloupe.data.image.readers import (
+    SUFFIXES,
+    Pixels,
+    data_url,
+    is_deep,
+    opened,
+    upright,
+    white_of,
+)
 from netloupe.data.labelled import find_files
-from netloupe.data.pictures import SUFFIXES, Pixels, data_url, is_deep, opened, upright, white_of
 from netloupe.errors import UserError
 from netloupe.nn.classics import CLASSICS, LENET_SIDE
 from netloupe.nn.convolutional import MapSteps, Standardise

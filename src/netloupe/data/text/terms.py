@@ -11,12 +11,13 @@ from typing import Any
 
 import regex
 
-from netloupe.data import tables, tagged
 from netloupe.data.examples import Example
 from netloupe.data.files import read_lines
 from netloupe.data.labelled import INPUTS, infer_column
-from netloupe.data.tables import Listed, Table, read_table
-from netloupe.data.tokens import UNSPACED, Sentence, caseless, tokenise
+from netloupe.data.table import readers as tables
+from netloupe.data.table.readers import Listed, Table, read_table
+from netloupe.data.text import conll as tagged
+from netloupe.data.text.tokens import UNSPACED, Sentence, caseless, tokenise
 from netloupe.errors import UserError, listing, log
 
 SUFFIXES = tagged.SUFFIXES | tables.SUFFIXES

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from netloupe.data.labelled import find_texts
-from netloupe.data.text import Text
-from netloupe.data.tokens import Sentence, Span, caseless, characters, tokenise
+from netloupe.data.text.modality import Text
+from netloupe.data.text.tokens import Sentence, Span, caseless, characters, tokenise
 from netloupe.errors import UserError
 
 

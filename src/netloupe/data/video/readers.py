@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netloupe.data.files import open_bytes
-from netloupe.data.pictures import MOST_PIXELS, upright
+from netloupe.data.image.readers import MOST_PIXELS, upright
 from netloupe.errors import UserError, extra
 
 SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".webm", ".mkv", ".gif"})

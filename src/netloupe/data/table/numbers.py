@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.data.tables import MISSING, Table
+from netloupe.data.table.readers import MISSING, Table
 from netloupe.errors import UserError, listing, log
 
 Column = NDArray[np.float64]

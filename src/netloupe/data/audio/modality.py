@@ -17,9 +17,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netloupe.data.examples import Augmentation, Batch
+from netloupe.data.audio.augment import SoundAugmentation
 from netloupe.data.files import open_bytes
-from netloupe.data.signals import Framed, Frames, Signal, jitter, resampled, stretched
+from netloupe.data.signals import Framed, Frames, Signal
 from netloupe.errors import UserError, extra, log
 from netloupe.settings import Settings
 
@@ -126,31 +126,3 @@ class Audio(Signal):
         """A rising tone."""
         seconds = np.linspace(0, 1, self.rate, dtype=np.float32)
         return self._wav(0.3 * np.sin(2 * np.pi * (200 + 700 * seconds) * seconds))
-
-
-class SoundAugmentation(Augmentation):
-    """`mask` hides some bands and moments (Park et al., 2019). `warp` changes pace and voice."""
-
-    def __init__(self, names: Collection[str], mean: Tensor) -> None:
-        self.names, self.mean = names, mean
-
-    def __call__(self, inputs: Batch) -> Batch:
-        (frames, lengths), rows = inputs, len(inputs[0])
-        if "warp" in self.names:
-            frames, lengths = stretched(inputs, 0.15)
-            places = (torch.arange(BANDS) * jitter(rows, 0.08).exp()).clamp(max=BANDS - 1)
-            colour = resampled(0.6 * torch.randn(rows, 6, 1), places * 5 / (BANDS - 1)).mT
-            frames = resampled(frames.mT, places).mT + colour
-        if "mask" in self.names:
-            bands = _stripes(BANDS, torch.full_like(lengths, BANDS), 2, BANDS / 6)
-            steps = frames.shape[1]
-            moments = _stripes(steps, lengths, 1 + steps // 60, min(12, steps / 10))
-            frames = torch.where(bands[:, None] | moments[..., None], self.mean, frames)
-        return frames, lengths
-
-
-def _stripes(size: int, lengths: Tensor, count: int, widest: float) -> Tensor:
-    """(rows, size), and true in `count` random stripes of each row."""
-    starts, widths = torch.rand(2, len(lengths), count, 1)
-    offsets = torch.arange(size) - starts * lengths[:, None, None]
-    return torch.any((offsets >= 0) & (offsets < widths * widest), 1)

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 
-from netloupe.data import ink
-from netloupe.data.examples import Augmentation, Batch
-from netloupe.data.ink import Ink, Stroke, find_ink
-from netloupe.data.signals import Framed, Signal, jitter, resampled, stretched
+from netloupe.data.examples import Augmentation
+from netloupe.data.ink import readers as ink
+from netloupe.data.ink.augment import Scrawl
+from netloupe.data.ink.readers import Ink, Stroke, find_ink
+from netloupe.data.signals import Framed, Signal
 from netloupe.errors import UserError
 from netloupe.settings import Settings
 
@@ -92,21 +92,3 @@ class Strokes(Signal):
 @dataclass(frozen=True)
 class Characters(Strokes):
     level: ClassVar[int] = -1
-
-
-class Scrawl(Augmentation):
-    """As another hand would write it: wider or narrower, slanted, and a little unsteady."""
-
-    def __call__(self, inputs: Batch) -> Batch:
-        frames, lengths = stretched(inputs, 0.25)
-        (across, up, height, lifted), (rows, steps, _) = frames.unbind(2), frames.shape
-
-        def drift(every: int, deviation: float) -> torch.Tensor:
-            places = (torch.arange(steps) / every).expand(rows, -1)
-            return resampled(deviation * torch.randn(rows, steps // every + 2, 1), places)[..., 0]
-
-        across = across * (jitter(rows, 0.35) + drift(20, 0.2)).exp() + jitter(rows, 0.45) * up
-        angle = torch.atan2(up, across) + jitter(rows, 0.12) + drift(6, 0.12)
-        pace = frames[..., :2].norm(dim=2)
-        height = height * (jitter(rows, 0.2) + drift(30, 0.12)).exp() + drift(40, 0.25)
-        return torch.stack([pace * angle.cos(), pace * angle.sin(), height, lifted], 2), lengths

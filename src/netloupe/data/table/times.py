@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from netloupe.data.calendar import calendar, snapped, step_of
-from netloupe.data.tables import NUMBER, Table
+from netloupe.data.series.calendar import calendar, snapped, step_of
+from netloupe.data.table.readers import NUMBER, Table
 from netloupe.errors import UserError
 
 _NAMES = re.compile(

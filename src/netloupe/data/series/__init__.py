@@ -1,0 +1,1 @@
+"""Series of numbers, to forecast or to classify."""

@@ -1,0 +1,1 @@
+"""The typed table that every source is read into."""

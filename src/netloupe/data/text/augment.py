@@ -1,0 +1,25 @@
+"""Random changes to sentences during training."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from netloupe.data.batching import Batch
+from netloupe.data.examples import Augmentation
+
+OTHER = 0  # the entry of every word that training never saw
+
+
+class ForgetWords(Augmentation):
+    """Trains the "other" entry by standing it in for words, most often for the rarest."""
+
+    def __init__(self, counts: Sequence[int]) -> None:
+        self.chances = 0.05 + 0.5 / (1 + torch.tensor([0, *counts]))
+
+    def __call__(self, inputs: Batch) -> Batch:
+        numbers, lengths = inputs
+        words = numbers[..., 0]
+        words.masked_fill_(torch.rand(words.shape) < self.chances[words], OTHER)
+        return numbers, lengths

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 from torch import nn
 
 from netloupe.data.examples import decode_all
-from netloupe.errors import UserError, listing, log
+from netloupe.errors import SaveError, UserError, listing, log
 from netloupe.nn import Cell
 from netloupe.settings import parse
 from netloupe.tasks.jobs import Columns, Job, pair_for
+from netloupe.training import claims, folder
 from netloupe.training import compare as comparing
-from netloupe.training import folder
 from netloupe.training.budget import Clock
 from netloupe.training.scoring import evaluate
 
@@ -103,6 +103,12 @@ class Run:
         part = self.job.pair.part(Path(data), "test")
         return self.job.kind.find_inputs(part, *self._saved.origin.columns)
 
+    def save(self, path: AnyPath) -> Run:
+        """Write a copy of the run into a new folder, and return that copy."""
+        with claims.new_folder(Path(path)) as claimed:
+            folder.save(saved := self._saved._replace(path=claimed))
+        return Run(saved)
+
     def export(self, path: AnyPath) -> list[Path]:
         """Write the network as ONNX, checked in onnxruntime. A translator makes two files."""
         from netloupe.training.export import export
@@ -169,7 +175,11 @@ def train(
     valid_path, out_path = (None if path is None else Path(path) for path in (valid, out))
     options = {**settings, "cell": cell}
     command = Command(task, Path(data), valid_path, out_path, columns, options, resume, started)
-    return Run(train(command, device, quiet))
+    try:
+        return Run(train(command, device, quiet))
+    except SaveError as error:
+        error.run = Run(error.run)
+        raise
 
 
 def load(path: AnyPath) -> Run:
@@ -219,17 +229,14 @@ def compare(
     columns = _columns(options.get("input"), options.get("target"))
     pair = pair_for(task or "tag", Path(data or ""), columns)
     runs = comparing.variants(pair, cells, models, settings)
-    path = folder.choose_folder(
-        Path(out) if out else None, Path(data or "long-memory"), "-compared"
-    )
-    if data is None:
-        data = comparing.write_long_memory(path)
+    out, data = Path(out) if out else None, None if data is None else Path(data)
 
     def train_one(name: str, own: Mapping[str, Any], began: float) -> folder.Saved:
         rest = {key: options[key] for key in _NOT_SETTINGS if key in options}
-        return train(task or "tag", data, out=path / name, started=began, **rest, **own)._saved
+        return train(task or "tag", source, out=path / name, started=began, **rest, **own)._saved
 
-    return Comparison(path, list(map(Run, comparing.in_turn(runs, train_one, clock))))
+    with comparing.claim(out, data, options.get("device", "cpu")) as (path, source):
+        return Comparison(path, list(map(Run, comparing.in_turn(runs, train_one, clock))))
 
 
 def explore(

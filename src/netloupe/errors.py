@@ -17,10 +17,19 @@ class Echo(UserError):
     """Under torchrun, an error that the first process reports."""
 
 
+class SaveError(UserError):
+    """A run was trained, but its folder could not be written.
+
+    `run` is the trained run, and `run.save(folder)` writes it once there is room.
+    """
+
+    run: Any
+
+
 def listing(items: Sequence[object], most: int = 5, separator: str = ", ") -> str:
     """The first few items, and how many more there are."""
     shown = [str(item) for item in items[:most]]
-    return separator.join(shown + [f"and {len(items) - most} more"] * (len(items) > most))
+    return separator.join([*shown, f"and {len(items) - most} more"] if len(items) > most else shown)
 
 
 def extra(module: str, name: str) -> Any:

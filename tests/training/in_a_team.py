@@ -59,6 +59,9 @@ try:
     train("never", "tag", out / "missing.conll" if rank else bookings)
 except netloupe.UserError as error:
     notes["refused"] = str(error)
+alike = {"cells": ["gru", "elman"], "epochs": 1, "size": 4, "quiet": True}
+os.chdir(out)
+notes["compared"] = [str(run.path) for run in netloupe.compare("tag", bookings, **alike).runs]
 sys.modules["netloupe.cli.commands"].STARTED = None  # the minutes count from here
 arguments = ["train", "classify", str(shapes), "--out", str(out / "timed"), "--minutes", "0.08"]
 app([*arguments, "--set", "size=4"], standalone_mode=False)

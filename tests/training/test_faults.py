@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from samples import write_shapes
 
 import netloupe
 from netloupe import UserError
+from netloupe.errors import SaveError
 from netloupe.training import budget, folder
 from netloupe.training.loop import Loop
 
@@ -93,8 +95,9 @@ def test_a_full_disk_keeps_the_checkpoint_and_says_what_to_do(
     netloupe.train("classify", tones, out=tmp_path / "whole", **SMALL)
     with monkeypatch.context() as patch:
         at_step(patch, lambda _: 5, lambda: patch.setattr(os, "fsync", full))
-        with pytest.raises(UserError, match=r"No space left.*--resume"):
+        with pytest.raises(UserError, match=r"No space left.*--resume") as failure:
             netloupe.train("classify", tones, out=tmp_path / "cut", **SMALL)
+    assert weights(failure.value.run.save(tmp_path / "later").path) == weights(tmp_path / "whole")
     assert caplog.text.count("Training goes on") == 1
     assert folder.load(tmp_path / "cut", resuming=True).checkpoint.facts["step"] == 5
     assert len(os.listdir(tmp_path / "cut")) == 3
@@ -102,15 +105,80 @@ def test_a_full_disk_keeps_the_checkpoint_and_says_what_to_do(
     assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
 
 
-def test_ctrl_c_without_room_for_a_checkpoint_still_saves_the_weights(tones, tmp_path, monkeypatch):
+def no_room(monkeypatch, is_refused):
     write = folder._write
 
     def cramped(path, content):
-        if path.name.startswith("checkpoint"):
+        if is_refused(path):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         write(path, content)
 
     monkeypatch.setattr(folder, "_write", cramped)
+
+
+@pytest.fixture
+def spares(tmp_path, monkeypatch):
+    """The cache and the temporary folder are `cache` and `temporary` in this one."""
+    (tmp_path / "spares/temporary").mkdir(parents=True)
+    monkeypatch.setenv("NETLOUPE_CACHE", str(tmp_path / "spares/cache"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "spares/temporary"))
+    return tmp_path / "spares"
+
+
+@pytest.mark.parametrize(("full", "used"), [({"cut"}, "cache"), ({"cut", "cache"}, "temporary")])
+def test_a_run_with_no_room_is_saved_elsewhere(
+    often, tones, spares, tmp_path, monkeypatch, full, used
+):
+    netloupe.train("classify", tones, out=tmp_path / "whole", **SMALL)
+    no_room(monkeypatch, lambda path: full & set(path.parts))
+    with pytest.raises(SaveError, match="No space left") as failure:
+        netloupe.train("classify", tones, out=tmp_path / "cut", **SMALL)
+    (spare,) = spares.glob("*/netloupe-*")
+    assert (spare.parent.name, failure.value.run.path) == (used, spare)
+    assert f"saved in {spare}" in str(failure.value)
+    assert weights(spare) == weights(tmp_path / "whole")
+    assert not (tmp_path / "cut").exists()
+
+
+def test_checkpoints_go_elsewhere_only_while_there_is_no_room(
+    often, tones, spares, tmp_path, monkeypatch, caplog
+):
+    steps = []
+
+    def make_room():
+        (spare,) = spares.glob("*/netloupe-*")
+        assert caplog.text.count(f"Checkpoints go to {spare}") == 1
+        steps.append(folder.load(spare, resuming=True).checkpoint.facts["step"])
+
+    no_room(monkeypatch, lambda path: "cut" in path.parts and not steps)
+    at_step(monkeypatch, lambda _: 3, make_room)
+    run = netloupe.train("classify", tones, out=tmp_path / "cut", **SMALL)
+    assert (steps, run.path, list(spares.glob("*/netloupe-*"))) == ([3], tmp_path / "cut", [])
+
+
+def test_a_comparison_that_cannot_be_saved_keeps_the_run(bookings, spares, tmp_path, monkeypatch):
+    no_room(monkeypatch, lambda _: True)
+    with pytest.raises(SaveError, match=r"^gru: .*No space") as failure:
+        netloupe.compare("tag", bookings, cells=["gru"], out=tmp_path / "all", **SMALL)
+    assert failure.value.run.evaluate(bookings)["n"] == 600
+    assert (list(spares.glob("*/netloupe-*")), (tmp_path / "all").exists()) == ([], False)
+
+
+def test_ctrl_c_during_the_last_save_lets_it_end(tones, tmp_path, monkeypatch):
+    save = folder.save
+
+    def interrupted(run, weights):
+        if run.history["ending"] == "finished":
+            signal.raise_signal(signal.SIGINT)
+        save(run, weights)
+
+    monkeypatch.setattr(folder, "save", interrupted)
+    netloupe.train("classify", tones, out=tmp_path, **SMALL)
+    assert netloupe.load(tmp_path).history["ending"] == "finished"
+
+
+def test_ctrl_c_without_room_for_a_checkpoint_still_saves_the_weights(tones, tmp_path, monkeypatch):
+    no_room(monkeypatch, lambda path: path.name.startswith("checkpoint"))
     at_step(monkeypatch, lambda _: 5, lambda: signal.raise_signal(signal.SIGINT))
     netloupe.train("classify", tones, out=tmp_path, **SMALL)
     assert netloupe.load(tmp_path).history["ending"] == "interrupted"
@@ -150,6 +218,7 @@ def test_two_processes_train_as_one(bookings, shapes, sums_file, sales, tmp_path
     assert leader == other  # the weights, the scores and the last step of each run
     assert done.stderr.count("in 2 processes") == done.stdout.count("Saved in") == 1
     assert "missing.conll does not exist" in leader["refused"]  # though only the other lacks it
+    assert leader["compared"] == [f"runs/bookings-compared/{cell}" for cell in ("gru", "elman")]
     assert leader["resumed"] == leader["unbroken"]
     alone = netloupe.load(tmp_path / "tagger").evaluate(bookings)
     assert leader["tagger"][2] == alone

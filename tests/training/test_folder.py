@@ -6,7 +6,7 @@ import pytest
 
 import netloupe
 from netloupe import UserError
-from netloupe.training.folder import choose_folder
+from netloupe.training import folder
 
 
 @pytest.fixture
@@ -52,12 +52,24 @@ def test_one_changed_byte_of_the_weights_is_noticed(copied):
         netloupe.load(copied)
 
 
-def test_nothing_is_overwritten(copied, tmp_path, monkeypatch):
+def test_a_run_opens_though_a_new_checkpoint_removes_its_weights_meanwhile(copied, monkeypatch):
+    newer, read = folder.load(copied), folder._read_tensors
+    newer.job.model.dense.bias.data += 1
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(folder, "_read_tensors", read)
+        folder.save(newer)
+        return read(*arguments)
+
+    monkeypatch.setattr(folder, "_read_tensors", overtaken)
+    assert netloupe.load(copied).model.dense.bias.equal(newer.job.model.dense.bias)
+
+
+def test_a_saved_copy_finds_its_data_and_overwrites_nothing(tag_run, tmp_path):
+    copy = netloupe.load(tag_run.save(tmp_path / "a/b").path)
+    assert (
+        copy.explore().request("mistakes")["worst"]
+        == tag_run.explore().request("mistakes")["worst"]
+    )
     with pytest.raises(UserError, match="already exists"):
-        choose_folder(copied, Path("data"))
-    with pytest.raises(UserError, match="cannot be made"):
-        choose_folder(copied / "run.json" / "below", Path("data"))
-    monkeypatch.chdir(tmp_path)
-    Path("runs/atis").mkdir(parents=True)
-    Path("runs/atis/notes.txt").touch()
-    assert choose_folder(None, Path("atis/train")) == Path("runs/atis-2")
+        tag_run.save(copy.path)

@@ -21,6 +21,7 @@ import numpy as np
 from netloupe.data.examples import Kind, decode_all
 from netloupe.data.mapped import open_map
 from netloupe.errors import UserError
+from netloupe.outputs import replacing
 
 IN_MEMORY = 2**29  # bytes
 JUDGED_AFTER = 64  # inputs, whose size stands for that of all
@@ -89,8 +90,8 @@ def _through_cache(kind: Kind, paths: Sequence[str], part: Path, tick: Tick) -> 
                 if missing:
                     store.flush()
                     os.fsync(store.fileno())
-                    file.with_suffix(".partial").write_text(json.dumps(index))
-                    file.with_suffix(".partial").replace(file.with_suffix(".json"))
+                    with replacing(file.with_suffix(".json")) as listed:
+                        listed.write(json.dumps(index).encode())
         memory = open_map(file) if index else None
     _remove_unused(folder)
 

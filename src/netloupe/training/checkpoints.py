@@ -5,17 +5,22 @@ A checkpoint is a whole run that opens like any other, with the loop's state bes
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from netloupe.data.cache import cache_folder
 from netloupe.data.examples import evenly
 from netloupe.data.files import resolved
-from netloupe.errors import UserError, log
+from netloupe.errors import SaveError, UserError, log
 from netloupe.nn import Cell
-from netloupe.training import folder
+from netloupe.training import claims, folder
 from netloupe.training.history import Checkpoint
+from netloupe.training.interrupts import deferred
 from netloupe.training.loop import TIMED_SAMPLE, Loop
 from netloupe.training.prepare import Prepared
 from netloupe.training.scoring import Encoded, Judgement, confusions, judge, scorecard
@@ -23,12 +28,28 @@ from netloupe.training.scoring import Encoded, Judgement, confusions, judge, sco
 
 def earlier_run(out: Path | None, data: Path) -> folder.Saved | None:
     """The one in `out`, or the last of this data's in the folders that runs get by default."""
-    for path in reversed(folder.usual_folders(data)) if out is None else [out]:
+    for path in [out] if out else reversed(claims.default_folders(claims.default_name(data))):
         if (path / "run.json").exists():
             run = folder.load(path, resuming=True)
             if out or run.origin.data == resolved(data):
                 return run
     return None
+
+
+@contextmanager
+def claim(out: Path | None, data: Path, earlier: folder.Saved | None) -> Iterator[Path]:
+    """Hold the folder that a run will be written to: a new one, or that of the `earlier` run."""
+    if earlier is None:
+        with claims.new_folder(out, claims.default_name(data)) as path:
+            yield path
+        return
+    with claims.holding(earlier.path):
+        if folder.read_record(earlier.path).get("history") != earlier.history:
+            raise UserError(
+                f"Another process went on with {earlier.path} while this one read the data. Repeat "
+                "the command to go on from its newest checkpoint."
+            )
+        yield earlier.path
 
 
 def check_command(
@@ -63,11 +84,15 @@ def check_data(run: folder.Saved, prepared: Prepared) -> None:
 
 
 class Keeper:
-    """Writes one run's folder, again and again."""
+    """Writes one run into its claimed folder, again and again.
 
-    def __init__(self, path: Path, prepared: Prepared, given: Mapping[str, Any], owns: bool):
-        self.path, self.prepared, self.given, self.owns = path, prepared, dict(given), owns
-        self.has_failed = False
+    While that folder cannot be written, the run goes to a spare folder elsewhere.
+    """
+
+    def __init__(self, path: Path, prepared: Prepared, given: Mapping[str, Any]):
+        self.path, self.prepared, self.given = path, prepared, dict(given)
+        self.spare: Path | None = None  # it is set only while it holds the newest save
+        self._warned: set[str] = set()
 
     def describe(self, loop: Loop, best: Judgement, state: Checkpoint | None) -> folder.Saved:
         job, chosen, _, held, origin, source = self.prepared
@@ -90,27 +115,94 @@ class Keeper:
         else:
             best, weights = loop.best
         told = replace(history, ending="unfinished").to_json()
+        run = self.describe(loop, best, state)._replace(history=told)
         try:
-            self.save(self.describe(loop, best, state)._replace(history=told), weights)
-        except UserError as error:
-            if not self.has_failed:
-                log.warning(f"Training goes on without a new checkpoint. {error}")
-            self.has_failed = True
-
-    def save(self, run: folder.Saved, weights: Mapping[str, Any] | None = None) -> folder.Saved:
-        if not self.owns and not folder.is_free(self.path):
-            self.path = folder.choose_folder(None, run.origin.data)
-            log.warning(f"Another run has filled the folder, so this is saved in {self.path}.")
-        run = run._replace(path=self.path)
-        try:
-            folder.save(run, weights)
+            self._write(run, weights)
         except OSError as error:
-            if run.history["ending"] == "interrupted" and run.checkpoint and not self.owns:
-                log.warning(f"{error.strerror}, so the run is saved without the means to resume.")
-                return self.save(run._replace(checkpoint=None))
-            cure = "Make room, and add --resume to go on from the last checkpoint."
-            raise UserError(
-                f"{self.path} cannot be written: {error.strerror}. {cure if self.owns else ''}"
-            ) from None
-        self.owns = True
+            result = (
+                f"Checkpoints go to {self.spare} until it can."
+                if self._write_spare(run, weights)
+                else "Training goes on without a new checkpoint."
+            )
+            if (warning := f"{self._problem(error)} {result}") not in self._warned:
+                log.warning(warning)
+                self._warned.add(warning)
+
+    def save(self, run: folder.Saved) -> folder.Saved:
+        """Write the run as training left it, or raise a `SaveError` that says where it is."""
+        with deferred():  # a Ctrl-C now would throw away what it is meant to keep
+            try:
+                self._write(run)
+            except OSError as error:
+                return self._rescue(run, self._problem(error))
         return run
+
+    def _rescue(self, run: folder.Saved, problem: str) -> folder.Saved:
+        """Save as much of the run as there is room for, but never over a checkpoint."""
+        if self._write_spare(run):
+            raise self._moved(run, problem)
+        has_checkpoint = (self.path / "run.json").exists()
+        last_checkpoint = self.spare or (self.path if has_checkpoint else None)
+        if run.checkpoint and not last_checkpoint:
+            lighter = run._replace(checkpoint=None)
+            with suppress(OSError):
+                self._write(lighter)
+                log.warning("There is no room for a checkpoint, so the run cannot be resumed.")
+                return lighter
+            if self._write_spare(lighter):
+                raise self._moved(run, problem)
+        cure = (
+            f"Make room, and go on from the last checkpoint with --resume --out {last_checkpoint}."
+            if last_checkpoint
+            else "Make room, and train again."
+        )
+        error = SaveError(
+            f"{problem} Nor can the cache or the temporary folder. {cure} In Python, this error's "
+            "`run` is the trained run, and `run.save(folder)` writes it."
+        )
+        error.run = run
+        raise error
+
+    def _moved(self, run: folder.Saved, problem: str) -> SaveError:
+        assert self.spare is not None
+        error = SaveError(
+            f"{problem} The run is saved in {self.spare} instead. Move it to a lasting place."
+        )
+        error.run = run._replace(path=self.spare)
+        return error
+
+    def _problem(self, error: OSError) -> str:
+        return f"{self.path} cannot be written: {error.strerror}."
+
+    def _write(self, run: folder.Saved, weights: Mapping[str, Any] | None = None) -> None:
+        folder.save(run, weights)
+        self._replace_spare(None)
+
+    def _write_spare(self, run: folder.Saved, weights: Mapping[str, Any] | None = None) -> bool:
+        """Save in the first spare folder that has room, and return whether there was one."""
+        for path in self._spare_folders():
+            try:
+                folder.save(run._replace(path=path), weights)
+            except OSError:
+                with suppress(OSError):
+                    path.rmdir()
+            else:
+                self._replace_spare(path)
+                return True
+        return False
+
+    def _spare_folders(self) -> Iterator[Path]:
+        """Yield the one in use, and then new ones that only this user can read."""
+        if self.spare:
+            yield self.spare
+        prefix = f"netloupe-{self.path.resolve().name[:40]}-"
+        with suppress(OSError):
+            cache_folder().mkdir(0o700, parents=True, exist_ok=True)
+            yield Path(tempfile.mkdtemp(prefix=prefix, dir=cache_folder()))
+        with suppress(OSError):
+            yield Path(tempfile.mkdtemp(prefix=prefix))
+
+    def _replace_spare(self, newer: Path | None) -> None:
+        if self.spare and self.spare != newer:
+            shutil.rmtree(self.spare, ignore_errors=True)
+        self.spare = newer

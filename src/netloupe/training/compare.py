@@ -5,17 +5,21 @@ from __future__ import annotations
 import random
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from netloupe import settings
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells
+from netloupe.outputs import replacing
 from netloupe.tasks.jobs import Pair
+from netloupe.training import claims
 from netloupe.training.budget import Clock
 from netloupe.training.folder import Saved
 from netloupe.training.prepare import choose_settings, find_cell
+from netloupe.training.team import assemble
 
 MINUTES_EACH = 0.25
 _RECURRENT = "direction", "forget_bias"  # settings that another kind of model goes without
@@ -37,9 +41,24 @@ def write_long_memory(folder: Path, count: int = 2000) -> Path:
         key = choose(COLOURS)
         words = [key, key, *(choose(FILLERS) for _ in range(choose(GAPS)))]
         lines += [*(f"{word}\tO" for word in words), f"which\tB-{key}", ""]
-    folder.mkdir(parents=True, exist_ok=True)
-    (file := folder / "generated.conll").write_text("\n".join(lines), encoding="utf-8")
-    return file
+    with replacing(path := folder / "generated.conll") as file:
+        file.write("\n".join(lines).encode())
+    return path
+
+
+@contextmanager
+def claim(out: Path | None, data: Path | None, device: str) -> Iterator[tuple[Path, Path]]:
+    """Hold a comparison's folder, and yield it with the data, which is generated if it is None."""
+    name = "long-memory" if data is None else claims.default_name(data)
+    new_folder = claims.new_folder(out, f"{name}-compared")
+    with assemble(device) as (team, _), team.led(new_folder) as path:
+        with team.together():
+            source = data or write_long_memory(path)
+        try:
+            yield path, source
+        finally:
+            if data is None and not runs_in(path):
+                source.unlink(missing_ok=True)
 
 
 def variants(
@@ -78,8 +97,8 @@ def in_turn(
             done.append(train(name, {**options, **length}, time.perf_counter()))
         except UserError as error:
             share = f" Each of the {len(runs)} runs gets {seconds:.0f} s, and needs that much."
-            share *= "--minutes" in str(error)
-            raise UserError(f"{name}: {error}{share}") from None
+            error.args = (f"{name}: {error}{share if '--minutes' in str(error) else ''}",)
+            raise
         if done[-1].history["ending"] == "interrupted":
             break
     return done

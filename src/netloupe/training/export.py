@@ -8,7 +8,7 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from torch import nn
 
 from netloupe.errors import UserError, extra
 from netloupe.nn.portable import OPSET, Portable
+from netloupe.outputs import replacing
 from netloupe.tasks.jobs import Job
 from netloupe.training.folder import fields_of
 from netloupe.training.graphs import Graph, Traced, graphs_of
@@ -44,14 +45,12 @@ def export(job: Job, settings: Mapping[str, Any], path: Path) -> list[Path]:
             if file.exists():
                 raise UserError(f"{file} already exists. Choose another name, or delete it first.")
         contents = [converted(job.model, graph, metadata) for graph in graphs.values()]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
+    with ExitStack() as undo:  # a translator's two files are of use only together
         for file, content in zip(graphs, contents, strict=True):
-            file.write_bytes(content)
-    except OSError:
-        for file in graphs:
-            file.unlink(missing_ok=True)
-        raise
+            with replacing(file, overwrite=False) as stream:
+                stream.write(content)
+            undo.callback(file.resolve().unlink)
+        undo.pop_all()
     return list(graphs)
 
 

@@ -11,7 +11,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -24,6 +24,7 @@ from torch import Tensor
 from netloupe.data.files import halves, joined
 from netloupe.errors import UserError
 from netloupe.nn import Cell
+from netloupe.outputs import replacing, sync_folder
 from netloupe.settings import Settings
 from netloupe.tasks.jobs import Job, find_pair
 from netloupe.training.history import Checkpoint
@@ -32,8 +33,11 @@ from netloupe.training.prepare import Origin
 FORMAT = 1
 _LIBRARIES = "netloupe", "torch", "llvmlite", "pillow", "sentencepiece", "timm", "torchvision"
 _PATHS = "data", "part"  # of an origin. Each is one path, or those of two aligned files
-_PENDING = ".run.json.partial"
-_OURS = re.compile(r"(weights|source|checkpoint)-[0-9a-f]{12}\.safetensors|\..+\.partial")
+_TENSORS = "weights", "source", "checkpoint"  # the keys of run.json that name files
+_OURS = re.compile(
+    rf"({'|'.join(_TENSORS)})-[0-9a-f]{{12}}\.safetensors"
+    rf"|\.(run\.json|({'|'.join(_TENSORS)})-[0-9a-f]{{12}})\b.*\.partial"
+)
 
 
 class Saved(NamedTuple):
@@ -49,62 +53,41 @@ class Saved(NamedTuple):
     checkpoint: Checkpoint | None  # of an unfinished run. It is read only to resume
 
 
-def usual_folders(data: Path, ending: str = "") -> list[Path]:
-    """Those under runs/ that are named after the data, and last of all the next free one."""
-    full = halves(data)[0].resolve()
-    is_part = full.name.lower().partition(".")[0] in ("train", "seq", "input")
-    name = (full.parent.name if is_part else full.stem) + ending
-    paths = [Path("runs", name)]
-    while not is_free(paths[-1]):
-        paths.append(Path("runs", f"{name}-{len(paths) + 1}"))
-    return paths
-
-
-def is_free(folder: Path) -> bool:
-    """Whether it holds nothing but what a run leaves that is killed while it is first saved."""
-    if not folder.is_dir():
-        return not folder.exists()
-    names = [path.name for path in folder.iterdir()]
-    return not names or (_PENDING in names and all(map(_OURS.fullmatch, names)))
-
-
-def choose_folder(out: Path | None, data: Path, ending: str = "") -> Path:
-    """A folder in which nothing will be overwritten, checked before any time is spent."""
-    if out is None:
-        out = usual_folders(data, ending)[-1]
-    elif not is_free(out):
-        resume = " To go on with its run, add --resume." * (out / "run.json").exists()
-        raise UserError(f"{out} already exists. Choose another --out, or delete it first.{resume}")
-    above = next(path for path in (out, *out.absolute().parents) if path.exists())
-    if not above.is_dir() or not os.access(above, os.W_OK):
-        raise UserError(
-            f"{out} cannot be made, as {above} is not a writable folder. Choose another --out."
-        )
-    return out
+def is_run_file(name: str) -> bool:
+    """Return whether `save` gives this name to a file of tensors or to a half-written file."""
+    return bool(_OURS.fullmatch(name))
 
 
 def save(run: Saved, weights: Mapping[str, Tensor] | None = None) -> None:
-    """`weights` stand in for the model's own. If it fails, the folder stays as it was."""
-    folder = run.path
-    folder.mkdir(parents=True, exist_ok=True)
-    kept = {path.name for path in folder.iterdir()}
+    """Write a run into a folder that the caller has claimed. A failure leaves it as it was.
+
+    `weights` stand in for the model's own.
+    """
     try:
-        (folder / _PENDING).touch()
         record = _record(run, {**run.job.model.state_dict(), **(weights or {})})
         lines = (f"{json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in record.items())
-        _write(folder / "run.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
-        kept = {record[key] for key in ("weights", "source", "checkpoint")}
-    except OSError:
-        _remove_others(folder, kept)
-        raise
-    _remove_others(folder, kept)
+        _write(run.path / "run.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        sync_folder(run.path)
+    finally:
+        remove_unused(run.path)
 
 
-def _remove_others(folder: Path, kept: Collection[str]) -> None:
-    for path in folder.iterdir():
-        if path.name not in kept and _OURS.fullmatch(path.name):
+def read_record(folder: Path) -> dict[str, Any]:
+    """Return what the folder's run.json holds now, which is nothing if there is no such file."""
+    try:
+        record: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
+    except FileNotFoundError:
+        return {}
+    return record
+
+
+def remove_unused(folder: Path) -> None:
+    """Remove the files of ours that run.json does not name, however far a save has got."""
+    with suppress(OSError, ValueError):
+        record = read_record(folder)
+        for name in set(filter(is_run_file, os.listdir(folder))) - set(map(record.get, _TENSORS)):
             with suppress(OSError):  # Windows will not remove a file that a reader has open
-                path.unlink()
+                (folder / name).unlink()
 
 
 def _record(run: Saved, weights: dict[str, Tensor]) -> dict[str, Any]:
@@ -177,27 +160,29 @@ def _relative(path: Path, folder: Path) -> str:
 
 
 def _write(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
+    with replacing(path) as file:
         file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def load(folder: Path, resuming: bool = False) -> Saved:
+    """Open a run, which may still be training. Its checkpoint is read only when `resuming`."""
     file = folder / "run.json"
     if not file.is_file():
         problem = "has no run.json" if folder.exists() else "does not exist"
         raise UserError(f"{folder} {problem}. Give the folder that `netloupe train` wrote.")
     try:
-        record = json.loads(file.read_bytes())
-        if record["format"] > FORMAT:
-            raise UserError(
-                f"{file} has format {record['format']}, and this netloupe reads up to {FORMAT}. "
-                "Upgrade netloupe."
-            )
-        return _open(folder, record, resuming)
+        while True:
+            record = read_record(folder)
+            if record["format"] > FORMAT:
+                raise UserError(
+                    f"{file} has format {record['format']}, and this netloupe reads up to "
+                    f"{FORMAT}. Upgrade netloupe."
+                )
+            try:
+                return _open(folder, record, resuming)
+            except (FileNotFoundError, UserError):  # a newer checkpoint removes the older files
+                if all(read_record(folder)[key] == record[key] for key in _TENSORS):
+                    raise
     except UserError:
         raise
     except Exception as error:  # what is built from a wrong value may raise anything

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -58,6 +58,14 @@ class Team:
             raise Echo(str(error)) from None
         if problem := next(filter(None, self.gather("")), None):
             raise self.error(problem)
+
+    @contextmanager
+    def led(self, context: AbstractContextManager[Value]) -> Iterator[Value]:
+        """Enter the context on rank 0 alone, and give its value or its error to every process."""
+        with ExitStack() as stack:
+            with self.together():
+                value: Any = stack.enter_context(context) if self.leads else None
+            yield self.agree(value)
 
     def share(self, rows: Tensor) -> Tensor:
         """This process's part of a batch. With too few rows, it has none."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from netloupe import settings
 from netloupe.data.table.readers import parsing_once
 from netloupe.errors import listing
 from netloupe.tasks.jobs import Columns, pair_for
-from netloupe.training import checkpoints, folder
+from netloupe.training import checkpoints, claims, folder
 from netloupe.training.budget import Clock
 from netloupe.training.loop import Loop
 from netloupe.training.prepare import Prepared, find_cell, prepare
@@ -36,14 +37,14 @@ class Command(NamedTuple):
 def train(command: Command, device: str, quiet: bool) -> folder.Saved:
     with assemble(device) as (team, place), Display(quiet or not team.leads) as display:
         devices = [place] * (place.type == "cuda")
-        with torch.random.fork_rng(devices), torch.enable_grad():
-            return _train(command, team, place, display)
+        with torch.random.fork_rng(devices), torch.enable_grad(), ExitStack() as held_folder:
+            return _train(command, team, place, display, held_folder)
 
 
 def _prepared(
     command: Command, display: Display
-) -> tuple[Prepared, dict[str, Any], folder.Saved | None, Path, Clock]:
-    """With the settings that were given, any run to resume, the run's folder and its clock."""
+) -> tuple[Prepared, dict[str, Any], folder.Saved | None, Clock]:
+    """With the settings that were given, any run to resume, and the run's clock."""
     task, data, valid, out, columns, options, resume, started = command
     name, cell = (None, None) if options.get("cell") is None else find_cell(options["cell"])
     given = settings.parse({**options, "cell": name})
@@ -53,7 +54,8 @@ def _prepared(
         columns = columns if any(columns) else origin.columns
         if "valid_share" not in earlier.settings and "valid" not in earlier.job.pair.parts(data):
             valid = valid or origin.part
-    path = earlier.path if earlier else folder.choose_folder(out, data)
+    else:
+        claims.check(out)
     if resume and not earlier:
         display.say("There is no checkpoint to resume from, so training starts at the beginning.")
     clock = Clock(given.get("minutes", 0), started)
@@ -63,21 +65,25 @@ def _prepared(
         prepared = prepare(pair, data, valid, columns, given, cell, clock, display)
     if earlier:
         checkpoints.check_data(earlier, prepared)
-    return prepared, given, earlier, path, clock
+    return prepared, given, earlier, clock
 
 
-def _train(command: Command, team: Team, place: torch.device, display: Display) -> folder.Saved:
+def _train(
+    command: Command, team: Team, place: torch.device, display: Display, held_folder: ExitStack
+) -> folder.Saved:
     with team.together():
-        prepared, given, earlier, path, clock = _prepared(command, display)
+        prepared, given, earlier, clock = _prepared(command, display)
     job, _, examples, held, origin, source = prepared
     seen = origin.trained, origin.digest, earlier and earlier.scores
     if any(theirs != seen for theirs in team.gather(seen)):
         raise team.error("Every machine needs the same data and, to resume, the same run.")
     if earlier and earlier.checkpoint is None:
         if (ending := earlier.history["ending"]) != "finished":
-            raise team.error(f"{path} ended as {ending}, with no checkpoint. Train anew.")
-        display.say(f"{path} has already finished.")
+            raise team.error(f"{earlier.path} ended as {ending}, with no checkpoint. Train anew.")
+        display.say(f"{earlier.path} has already finished.")
         return earlier
+    claim = checkpoints.claim(command.out, command.data, earlier)
+    path = held_folder.enter_context(team.led(claim))
     size = sum(parameter.numel() for parameter in job.model.parameters())
     display.say(_opening(prepared, size, team))
     clock.plan_to_save(size)
@@ -86,7 +92,7 @@ def _train(command: Command, team: Team, place: torch.device, display: Display) 
         job, examples, held = frozen_head(job, source, examples, held, clock, display)
     elif source and not earlier:
         warm_head(job, source, examples, clock, display)
-    keeper = checkpoints.Keeper(path, prepared, given, owns=bool(earlier))
+    keeper = checkpoints.Keeper(path, prepared, given)
     loop = Loop(job, Encoded(job, examples), held, clock, display, team, keeper.keep)
     if earlier and earlier.checkpoint:
         loop.restore(earlier.checkpoint)
@@ -96,8 +102,7 @@ def _train(command: Command, team: Team, place: torch.device, display: Display) 
     warn_of_unseen(job.task, [example.target for example in held])
     run = keeper.describe(loop, best, loop.left_off)
     with team.together():
-        run = keeper.save(run) if team.leads else run
-    return run._replace(path=team.agree(run.path))
+        return keeper.save(run) if team.leads else run
 
 
 def _opening(prepared: Prepared, size: int, team: Team) -> str:

@@ -18,7 +18,8 @@ from netloupe.errors import UserError
 from netloupe.explorer.findings import Finding, findings
 from netloupe.explorer.saving import ROOM, Shelf, squeeze, stock
 from netloupe.explorer.subjects import Params, Subject, whole
-from netloupe.explorer.views import REQUESTS_OF, View, views_of
+from netloupe.explorer.views import View, requests_of, views_of
+from netloupe.outputs import replacing
 from netloupe.probe import trace
 
 STATIC = Path(__file__).parent / "static"
@@ -60,6 +61,7 @@ class Explorer:
         self._subjects, self._alone = subjects, alone
         self._busy = threading.Lock()  # a trace puts hooks on the model
         self._views = list(map(views_of, subjects))
+        self._requests = list(map(requests_of, subjects, self._views))
         if not self._views[0]:
             raise UserError(
                 "This model gives no batch of feature maps and has no recurrent layer. If its "
@@ -89,13 +91,13 @@ class Explorer:
             if name == "about":
                 subjects = list(map(_about, self._subjects, self._views))
                 return {"view": self._view, "alone": self._alone, "subjects": subjects}
-            subject = self._subjects[whole(params, "subject", len(self._subjects))]
+            number = whole(params, "subject", len(self._subjects))
+            subject = self._subjects[number]
             if name == "findings":
                 return {"findings": subject.once(name, lambda: findings(subject))}
-            for kind, requests in REQUESTS_OF.items():
-                if isinstance(subject, kind) and name in requests:
-                    return requests[name](subject, params)
-            raise UserError(f"There is no request {name!r} for {subject.name}.")
+            if name not in self._requests[number]:
+                raise UserError(f"There is no request {name!r} for {subject.name}.")
+            return self._requests[number][name](subject, params)
 
     def serve(self, port: int | None = None, browser: bool = True) -> None:
         """Serve the page on this machine alone, until interrupted."""
@@ -116,8 +118,9 @@ class Explorer:
         path = Path(path)
         check_page_path(path)
         content = self.html().encode()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        check_page_path(path)  # again, as making the page takes a while
+        with replacing(path) as file:
+            file.write(content)
         return path
 
     def html(self) -> str:

@@ -323,13 +323,13 @@ def spread(count: int, most: int) -> list[int]:
 def whole(params: Params, key: str, count: int, default: int = 0) -> int:
     """A request's choice among `count` things."""
     index = params.get(key, default)
-    if not isinstance(index, int) or not 0 <= index < count:
+    if type(index) is not int or not 0 <= index < count:
         raise UserError(f"There is no {key} {index!r}. There are {count}, counted from 0.")
     return index
 
 
 def among(params: Params, key: str, values: tuple[float, ...]) -> float:
-    if params.get(key) not in values:
+    if isinstance(params.get(key), bool) or params.get(key) not in values:
         raise UserError(f"The {key} must be one of {', '.join(map(str, values))}.")
     return float(params[key])
 

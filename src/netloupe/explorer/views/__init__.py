@@ -6,7 +6,7 @@ static/views; here it has a test of whether it suits a subject, and the requests
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from netloupe.explorer.board_subject import BoardSubject
@@ -44,33 +44,62 @@ def upload(subject: Subject, params: Params) -> dict[str, Any]:
     return {"upload": subject.upload(params.get("file"))}
 
 
-def _by_name(
-    *answers: Callable[[Any, Params], dict[str, Any]],
-) -> dict[str, Callable[..., dict[str, Any]]]:
-    return {answer.__name__: answer for answer in answers}
+Answer = Callable[[Any, Params], dict[str, Any]]
+
+# Each request, with the views that make it. It is answered only for a subject that one of them
+# suits, so it can count on that view's condition.
+REQUESTS: dict[Answer, tuple[str, ...]] = {
+    board.planes: ("board",),
+    classes.invariance: ("invariance",),
+    classes.reading: ("reading",),
+    classes.why: ("why",),
+    film.film: ("film",),
+    film.frame_maps: ("film",),
+    language.attention: ("attention",),
+    language.beam: ("beam",),
+    language.continuation: ("next",),
+    language.responses: ("responses",),
+    language.surprise: ("next",),
+    learned.filters: ("filters",),
+    learned.gallery: ("filters", "transfer"),
+    learned.patches: ("filters",),
+    learned.transfer: ("transfer",),
+    learning.cliff: ("surface",),
+    learning.descent: ("surface",),
+    learning.fading: ("gradients",),
+    learning.gradients: ("gradients",),
+    learning.spectrum: ("gradients",),
+    learning.surface: ("surface",),
+    lessons.architectures: ("architectures", "field"),
+    lessons.lesson: ("convolution", "pooling", "sharing"),
+    lessons.sharing: ("sharing",),
+    maps.arithmetic: ("arithmetic",),
+    maps.effective: ("field",),
+    maps.maps: ("maps", "arithmetic", "filters", "pooling"),
+    maps.network: ("maps", "arithmetic", "filters", "pooling", "field"),
+    sequences.definitions: ("by-hand",),
+    sequences.firing: ("gates",),
+    sequences.gate: ("gates", "unrolled"),
+    sequences.pair: ("pair",),
+    sequences.parts: ("cell",),
+    sequences.sequence: ("gates", "cell", "unrolled", "gradients"),
+    signals.signal: ("signal",),
+    training.curves: ("curves", "surface"),
+    training.mistakes: ("mistakes",),
+    training.peers: ("compare",),
+}
+# Without a run, the error surface shows only its lesson.
+_OF_RUNS = learning.descent, learning.surface, training.curves
 
 
-REQUESTS = {
-    **_by_name(input, upload, maps.network, maps.maps, maps.arithmetic, maps.effective),
-    **_by_name(learned.filters, learned.patches, learned.gallery, learned.transfer),
-    **_by_name(classes.why, classes.invariance),
-    **_by_name(lessons.lesson, lessons.architectures, lessons.sharing),
-    **_by_name(sequences.sequence, sequences.gate, sequences.parts, sequences.firing),
-    **_by_name(sequences.pair, sequences.definitions),
-    **_by_name(learning.gradients, learning.spectrum, learning.fading, learning.cliff),
-}
-REQUESTS_OF: dict[type[Subject], dict[str, Callable[..., dict[str, Any]]]] = {
-    Subject: REQUESTS,
-    RunSubject: {
-        **_by_name(classes.reading, language.responses, learning.surface, learning.descent),
-        **_by_name(training.curves, training.mistakes, training.peers),
-        **_by_name(film.film, film.frame_maps),
-    },
-    TranslatorSubject: _by_name(language.attention, language.beam),
-    BoardSubject: _by_name(board.planes),
-    SignalSubject: _by_name(signals.signal),
-    WriterSubject: _by_name(language.surprise, language.continuation),
-}
+def requests_of(subject: Subject, views: Collection[str]) -> dict[str, Answer]:
+    """Return, by name, the requests that a subject with these views answers."""
+    answers = [
+        answer
+        for answer, owners in REQUESTS.items()
+        if any(view in views for view in owners) and (_is_run(subject) or answer not in _OF_RUNS)
+    ]
+    return {answer.__name__: answer for answer in (input, upload, *answers)}
 
 
 def _has_maps(subject: Subject) -> bool:

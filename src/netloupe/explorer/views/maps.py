@@ -126,7 +126,7 @@ def arithmetic(subject: Subject, params: Params) -> dict[str, Any]:
     specimen = subject.specimen(params)
     layer = named(params, convolution_layers(subject.survey(specimen)))
     unit = params.get("unit") or strongest_units(specimen, layer, 1)[0]
-    if not isinstance(unit, list) or not all(isinstance(index, int) for index in unit):
+    if not isinstance(unit, list) or not all(type(index) is int for index in unit):
         raise UserError(f"A unit is a channel and a position, not {unit!r}.")
     found = probe.arithmetic(subject.model, specimen.inputs, layer.name, unit[0], unit[1:])
     return {**vars(found), "unit": unit}

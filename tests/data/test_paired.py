@@ -156,9 +156,9 @@ def test_one_text_ends_with_its_question(text, passage, question):
     assert Sources(asked=True).decode(text) == (passage, question)
 
 
+TEXTS = ["ab abc\n\n  中文", "b a abc 中", "abc\n中 b"]
 VOCABULARIES = {
-    exact: subwords.Subwords(subwords.learn(["ab abc\n\n  中文", "b a"], 20, exact))
-    for exact in (False, True)
+    exact: subwords.Subwords(subwords.learn(TEXTS, TEXTS, 20, exact)) for exact in (False, True)
 }
 
 

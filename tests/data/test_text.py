@@ -10,8 +10,10 @@ from netloupe.data.text.modality import LONGEST, Text
 from netloupe.settings import Settings
 
 
-def fitted(*sentences):
-    return Text().fit([Example(Text().decode(s.split()), [], "") for s in sentences], Settings())
+def fitted(sentence):
+    """Three different examples have the sentence's words, so all of them are stored."""
+    texts = [sentence.split() * times for times in (1, 2, 3)]
+    return Text().fit([Example(Text().decode(text), [], "") for text in texts], Settings())
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,7 @@ def test_every_visible_character_is_in_one_word_at_its_offset(text):
 def test_case_and_digits_share_an_entry_and_new_words_are_other():
     kind = fitted("boston 12")
     numbers, lengths = kind.encode([kind.decode("BOSTON 99 zanzibar .")])[torch.tensor([0])]
-    assert numbers[0, :, 0].tolist() == [1, 2, OTHER]
+    assert numbers[0, :, 0].tolist() == [2, 1, OTHER]
     assert lengths.tolist() == [3]  # the full stop was never seen, so it is not read
 
 
@@ -51,7 +53,7 @@ def test_training_stands_other_in_for_rare_words_most():
     torch.manual_seed(0)
     batch = kind.encode([kind.decode("the rare")])[torch.zeros(2000, dtype=torch.long)]
     common, rare = (kind.augmentation(Settings())(batch)[0][..., 0] == OTHER).float().mean(0)
-    assert 0 < common < 0.1 < 0.2 < rare < 0.5
+    assert 0 < common < 0.07 < 0.1 < rare < 0.5
 
 
 def test_a_text_past_the_limit_is_refused():

@@ -125,7 +125,11 @@ class Kind(Protocol):
         """A value as the page draws it."""
 
     def placeholder(self) -> Any:
-        """A generated raw input, for a page that may hold no example from the data."""
+        """A generated raw input, which may be made of the vocabulary's entries."""
+
+    def opening(self) -> Any:
+        """Return the raw input that a page opens on when it may hold nothing from the data."""
+        return self.placeholder()
 
 
 class Classifiable(Kind, Protocol):

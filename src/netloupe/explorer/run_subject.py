@@ -62,7 +62,7 @@ class RunSubject(Subject):
             return self._first, {}
         if self.examples:
             return self.find({"example": 0})
-        return self.decode(self.job.kind.placeholder()), {"generated": True}
+        return self.decode(self.job.kind.opening()), {"generated": True}
 
     def answer(self, specimen: Specimen) -> dict[str, Any]:
         return self.job.predict([specimen.value])[0]

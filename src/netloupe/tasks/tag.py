@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from netloupe.data.batching import Batch, Ragged, Rows
 from netloupe.data.examples import Example
-from netloupe.data.text.modality import Text, fold
+from netloupe.data.text.modality import Text
 from netloupe.data.text.tokens import Sentence
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells, softmax
@@ -72,7 +72,7 @@ class Tag(Task):
 
     tags: list[str]  # the network's outputs, as B-, I- and O
     scheme: str
-    commonest: dict[str, str]  # by word, where it differs from the first of the tags
+    commonest: dict[str, str]  # by vocabulary entry, where it differs from the first of the tags
     counts: list[int]  # of each tag
 
     @cached_property
@@ -96,7 +96,7 @@ class Tag(Task):
             tags = to_tags(to_spans(target, scheme), len(target))
             counts.update(tags)
             for word, tag in zip(sentence.words, tags, strict=True):
-                by_word[fold(word)][tag] += 1
+                by_word[kind.entry(word)][tag] += 1
         if len(counts) < 2:
             raise UserError(f"Every word in {data} has the same tag. Tagging needs two or more.")
         tags = [tag for tag, _ in counts.most_common()]
@@ -180,7 +180,7 @@ class Tag(Task):
         return {Span(*ends, label): share for ends, share in found.items()}
 
     def guess(self, kind: Text, example: Example) -> list[str]:
-        tags = [self.commonest.get(fold(word), self.tags[0]) for word in example.input.words]
+        tags = [self.commonest.get(kind.entry(word), self.tags[0]) for word in example.input.words]
         return to_tags(to_spans(tags), len(tags), self.scheme)
 
     def tidy(self, truth: list[str]) -> list[str]:

@@ -18,6 +18,7 @@ from netloupe.data.batching import Batch, Ragged, Rows
 from netloupe.data.examples import Example
 from netloupe.data.signals import Signal
 from netloupe.data.text.sources import plain
+from netloupe.data.text.vocabulary import common, distinct
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell
 from netloupe.nn.front_end import STRIDES, real_steps
@@ -61,7 +62,7 @@ class Transcribe(Task):
 
     alphabet: list[str]
     stride: int
-    words: list[str]  # those that training had more than once
+    words: list[str]  # those that several different training examples have
     novelty: float  # the share of its words that training had only once
     is_spaced: bool  # whether most texts have several words
 
@@ -78,7 +79,8 @@ class Transcribe(Task):
     ) -> Transcribe:
         texts = [plain(example.target) for example in examples]
         counts = Counter(word for text in texts for word in text.split())
-        words = sorted(word for word, count in counts.items() if count > 1)
+        said = (" ".join(e.target for e in group) for group in distinct(kind, examples))
+        words = sorted(common(plain(text).split() for text in said))
         novelty = (1 + len(counts) - len(words)) / (1 + counts.total())
         is_spaced = statistics.median(len(text.split()) for text in texts) > 1
         task = cls(sorted(set("".join(texts))), settings.stride, words, novelty, is_spaced)

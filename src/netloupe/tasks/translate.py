@@ -18,6 +18,7 @@ from netloupe.data.examples import Example, Kind, Translatable
 from netloupe.data.text import subwords
 from netloupe.data.text.sources import Source, Sources, plain
 from netloupe.data.text.subwords import END, Subwords
+from netloupe.data.text.vocabulary import common, distinct
 from netloupe.data.video.modality import Video
 from netloupe.errors import UserError
 from netloupe.nn import Cell
@@ -35,7 +36,7 @@ from netloupe.tasks.task import (
     starting_bias,
 )
 
-RECURRING = 5  # times, for the commonest target to be stored: a run copies no one example
+RECURRING = 5  # different inputs must have the commonest target, or it is not stored
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,12 @@ class Translate(Task):
         cls, examples: Sequence[Example], data: str, kind: Kind, settings: Settings
     ) -> Translate:
         targets = [plain(example.target) for example in examples]
+        by_input = [[plain(e.target) for e in group] for group in distinct(kind, examples)]
         if isinstance(kind, Sources) and settings.copy:
             vocabulary = kind.vocabulary
         else:
-            vocabulary = subwords.learn(targets, settings.vocabulary, exact=False)
+            counted = map(" ".join, by_input)
+            vocabulary = subwords.learn(targets, counted, settings.vocabulary, exact=False)
         pieces = Subwords(vocabulary)
         rows = pieces.encode(targets)
         counts = np.bincount([t for row in rows for t in (*row, END)], minlength=len(pieces))
@@ -80,7 +83,8 @@ class Translate(Task):
         ratio = round(1.5 * float(lengths.sum() / read.sum()), 4) if read.any() else 0.0
         sample = slice(0, None, 1 + len(targets) // 300)
         tokenisation = overlap.tokenisation_for(targets[sample])
-        commonest, times = Counter(targets).most_common(1)[0]
+        recurring = common(by_input, RECURRING)
+        commonest = next((t for t, _ in Counter(targets).most_common() if t in recurring), "")
         task = cls(
             vocabulary,
             counts.tolist(),
@@ -88,7 +92,7 @@ class Translate(Task):
             10 + max(0, int(np.quantile(lengths - ratio * read, 0.999, method="lower"))),
             tokenisation,
             statistics.median(overlap.lengths(targets[sample], tokenisation)) < 4,
-            commonest if times >= RECURRING else "",
+            commonest,
         )
 
         def baseline(task: Translate) -> tuple[float, float]:

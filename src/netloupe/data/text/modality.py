@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -16,6 +16,7 @@ from torch import nn
 from netloupe.data.batching import Ragged, Rows
 from netloupe.data.examples import Example, Kind
 from netloupe.data.files import read_lines
+from netloupe.data.text import vocabulary
 from netloupe.data.text.augment import OTHER, ForgetWords
 from netloupe.data.text.conll import is_tagged
 from netloupe.data.text.terms import find_texts, read_terms
@@ -35,6 +36,10 @@ def fold(word: str) -> str:
     return re.sub(r"\d", "0", caseless(word))
 
 
+def _is_word(token: str) -> bool:
+    return token.isalnum() or any(map(str.isalnum, token))
+
+
 def spelling(word: str) -> tuple[str, ...]:
     """What can be known of a word never seen: its shape ("Xx" for "Paris"), start and end."""
     kinds = (
@@ -44,15 +49,25 @@ def spelling(word: str) -> tuple[str, ...]:
     return f"shape {shape[:6]}{min(len(word), 5)}", f"start {folded[:3]}", f"end {folded[-3:]}"
 
 
+def _spellings(texts: Sequence[Sequence[str]]) -> list[str]:
+    """List the shapes, starts and ends that several words and several of these texts share."""
+    spelled = {word: spelling(word) for word in set(chain.from_iterable(texts))}
+    common = vocabulary.common(chain.from_iterable(map(spelled.__getitem__, t)) for t in texts)
+    counts = Counter(chain.from_iterable(spelled.values()))
+    shared = {entry: counts[entry] for entry in common if counts[entry] > 1}
+    return list(vocabulary.ranked(shared, MOST_WORDS))
+
+
 @dataclass(frozen=True)
 class Text(Kind):
     name: ClassVar[str] = "text"
     noun: ClassVar[str] = "sentences"
 
-    words: list[str] = field(default_factory=list)  # commonest first
+    words: list[str] = field(default_factory=list)  # and buckets of rare words, commonest first
     counts: list[int] = field(default_factory=list)
     spellings: list[str] = field(default_factory=list)
     cased: bool = True  # if training had no capitals, those of a new text say nothing
+    buckets: int = 0  # that rare words are hashed into. Those in use are among the `words`
 
     @staticmethod
     def fold(word: str) -> str:
@@ -78,13 +93,19 @@ class Text(Kind):
     def knows(self, word: str) -> bool:
         return self.fold(word) in self._numbers
 
+    def entry(self, word: str) -> str:
+        """Return the name that a word has or would have in `words`: itself or its bucket."""
+        folded = self.fold(word)
+        if folded in self._numbers or not self.buckets:
+            return folded
+        return vocabulary.bucket(folded, self.buckets)
+
     def read(self, sentence: Sentence) -> list[int]:
-        """Which words the model reads: all but punctuation that its training never had.
+        """Which words the model reads: all but punctuation that is not in its vocabulary.
 
         As an unknown word, a full stop would look like the end of an unknown name.
         """
-        words = enumerate(sentence.words)
-        return [i for i, w in words if w.isalnum() or self.knows(w) or any(map(str.isalnum, w))]
+        return [i for i, word in enumerate(sentence.words) if _is_word(word) or self.knows(word)]
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
         """A table's texts, the words of tagged sentences, or else each line of a text file."""
@@ -142,18 +163,26 @@ class Text(Kind):
         }
 
     def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
+        """Store the words that several examples have, and only a hash bucket for each other."""
         seen = Counter(word for example in examples for word in example.input.words)
-        words: Counter[str] = Counter()
-        spellings: Counter[str] = Counter()
+        texts = [group[0].input.words for group in vocabulary.distinct(self, examples)]
+        common = vocabulary.common(map(self.fold, text) for text in texts)
+        rare = {self.fold(word) for word in seen if _is_word(word)} - common
+        buckets, entries = vocabulary.BUCKETS_PER_WORD * len(rare), Counter[str]()
         for word, count in seen.items():
-            words[self.fold(word)] += count
-            if settings.spelling and not settings.one_hot:
-                spellings.update(spelling(word))
-        kept = dict(words.most_common(MOST_ONE_HOT_WORDS if settings.one_hot else MOST_WORDS))
-        shared = [entry for entry, count in spellings.most_common(MOST_WORDS) if count > 1]
-        cased = any(word != word.lower() for word in seen)
-        counts = list(kept.values())
-        return replace(self, words=list(kept), counts=counts, spellings=shared, cased=cased)
+            if (folded := self.fold(word)) in common:
+                entries[folded] += count
+            elif folded in rare:
+                entries[vocabulary.bucket(folded, buckets)] += count
+        kept = vocabulary.ranked(entries, MOST_ONE_HOT_WORDS if settings.one_hot else MOST_WORDS)
+        return replace(
+            self,
+            words=list(kept),
+            counts=list(kept.values()),
+            spellings=_spellings(texts) if settings.spelling and not settings.one_hot else [],
+            cased=any(word != word.lower() for word in seen),
+            buckets=buckets,
+        )
 
     def encode(self, values: Sequence[Sentence]) -> Rows:
         @cache
@@ -161,7 +190,7 @@ class Text(Kind):
             entries = spelling(word if self.cased else word.lower()) if self.spellings else ()
             others = enumerate(entries, start=1 + len(self.words))
             spelled = [self._spelling_numbers.get(entry, other) for other, entry in others]
-            return [self._numbers.get(self.fold(word), OTHER), *spelled]
+            return [self._numbers.get(self.entry(word), OTHER), *spelled]
 
         return Ragged([[features(s.words[i]) for i in self.read(s)] for s in values], features(""))
 
@@ -180,3 +209,6 @@ class Text(Kind):
 
     def placeholder(self) -> list[str]:
         return self.words[:10]
+
+    def opening(self) -> str:
+        return vocabulary.SAMPLE_TEXT

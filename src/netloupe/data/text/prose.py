@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -104,6 +106,28 @@ def _clean(text: str) -> str:
     return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text)).replace(END_MARK, "")
 
 
+def _distinct_texts(examples: Sequence[Example]) -> list[str]:
+    """Return the texts that count as one example each: documents, or if they are few, stretches.
+
+    A copy of a document counts once. Among stretches, so does a copy of a line.
+    """
+    documents: dict[Hashable, list[str]] = defaultdict(list)
+    for example in examples:
+        documents[example.group].append(example.input.text)
+    different = {"".join(stretches): stretches for stretches in documents.values()}
+    if len(different) >= FEWEST_GROUPS:
+        return list(different)
+    counted, seen = [], set()
+    for text, stretches in different.items():
+        lines = []
+        for line in text.splitlines(keepends=True):
+            lines.append(END_MARK * len(line) if line.strip() in seen else line)
+            seen.add(line.strip())
+        blanked, ends = "".join(lines), accumulate(map(len, stretches), initial=0)
+        counted += [blanked[start:stop] for start, stop in pairwise(ends)]
+    return counted
+
+
 @dataclass(frozen=True)
 class Prose(Kind):
     name: ClassVar[str] = "text"
@@ -153,7 +177,8 @@ class Prose(Kind):
 
     def fit(self, examples: Sequence[Example], settings: Settings) -> Prose:
         texts = [example.input.text for example in examples]
-        fitted = replace(self, vocabulary=subwords.learn(texts, settings.vocabulary, exact=True))
+        learned = subwords.learn(texts, _distinct_texts(examples), settings.vocabulary, exact=True)
+        fitted = replace(self, vocabulary=learned)
         if any(text.endswith(END_MARK) for text in texts):
             return fitted
         start = "\n" if any("\n" in text for text in texts) else " "

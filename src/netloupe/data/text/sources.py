@@ -14,7 +14,7 @@ from torch import nn
 
 from netloupe.data.batching import Ragged, Rows
 from netloupe.data.examples import Example, Kind
-from netloupe.data.text import subwords
+from netloupe.data.text import subwords, vocabulary
 from netloupe.data.text.paired import LONGEST, find_sources
 from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError
@@ -98,7 +98,15 @@ class Sources(Kind):
         """A decoder that copies must spell its answers as the source is spelled."""
         texts = [part for example in examples for part in example.input]
         texts += [plain(example.target) for example in examples] if settings.copy else []
-        return replace(self, vocabulary=subwords.learn(texts, settings.vocabulary, exact=False))
+        counted, passages = [], set()
+        for group in vocabulary.distinct(self, examples):
+            text, question = group[0].input
+            answers = [plain(example.target) for example in group] if settings.copy else []
+            # A passage is one text, however many questions ask about it.
+            counted.append(" ".join(["" if text in passages else text, question, *answers]))
+            passages.add(text)
+        learned = subwords.learn(texts, counted, settings.vocabulary, exact=False)
+        return replace(self, vocabulary=learned)
 
     def _tokens(self, value: Source) -> list[tuple[int, int]]:
         """Each token with its role."""
@@ -137,3 +145,6 @@ class Sources(Kind):
     def placeholder(self) -> str:
         starts = [piece for piece in self.subwords.pieces if piece[0] == " " and len(piece) > 3]
         return "".join(starts[:8] or self.subwords.pieces[-8:])
+
+    def opening(self) -> str:
+        return vocabulary.SAMPLE_TEXT

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from netloupe.data.text.vocabulary import FEWEST_EXAMPLES
 from netloupe.errors import UserError
 
 END = 1  # the token of END_MARK, which starts and ends a text
@@ -31,8 +32,11 @@ def settings(given: Mapping[str, Any], usual: str, size: int) -> dict[str, Any]:
     return {"tokens": tokens} | ({"vocabulary": size} if tokens == "subwords" else {})
 
 
-def learn(texts: Sequence[str], size: int, exact: bool) -> str:
-    """The stored form of a vocabulary of every character and up to `size` longer pieces.
+def learn(texts: Sequence[str], examples: Iterable[str], size: int, exact: bool) -> str:
+    """Learn the characters of `texts` and up to `size` longer pieces, and return their stored form.
+
+    `examples` has all the text of each distinct example. A piece that too few of them have is left
+    out, as on little data the learner makes pieces of whole rare words.
 
     Unless it is `exact`, runs of spaces count as one, and a text's first word is spelled like any
     other.
@@ -55,11 +59,41 @@ def learn(texts: Sequence[str], size: int, exact: bool) -> str:
         normalization_rule_name="identity", add_dummy_prefix=not exact,
         remove_extra_whitespaces=not exact, num_threads=1, minloglevel=2,
     )  # fmt: skip
-    return base64.b64encode(model.getvalue()).decode()
+    spaced = [text if exact else f" {text}" for text in examples]
+    return base64.b64encode(_without_rare_pieces(model.getvalue(), spaced)).decode()
+
+
+def _without_rare_pieces(model: bytes, examples: Sequence[str]) -> bytes:
+    """Remove rare pieces from a SentencePiece model, which has no call for that.
+
+    The model is a protocol buffer that starts with a record for each piece: a tag, a length and
+    the content. A piece has at most 16 characters, so that length is one byte. Whatever contains
+    a rare piece is rare too, so the merges that remain need none of those that go.
+    """
+    from sentencepiece import SentencePieceProcessor
+
+    processor, kept, start = SentencePieceProcessor(model_proto=model), [], 0
+    joined = "".join(text.replace(END_MARK, " ").replace(" ", "▁") + END_MARK for text in examples)
+    for token in range(processor.vocab_size()):
+        stop, piece = start + 2 + model[start + 1], processor.id_to_piece(token)
+        if token < _RESERVED or piece == "▁" or _is_common(piece, joined):
+            kept.append(model[start:stop])
+        start = stop
+    return b"".join([*kept, model[start:]])
+
+
+def _is_common(piece: str, examples: str) -> bool:
+    """Return whether enough of the examples, which each end with END_MARK, contain the piece."""
+    start = 0
+    for _ in range(FEWEST_EXAMPLES):
+        if (start := examples.find(piece, start)) < 0:
+            return False
+        start = examples.index(END_MARK, start)
+    return True
 
 
 class Subwords:
-    """A character that training never had is spelled with the tokens of its UTF-8 bytes."""
+    """A character that is not in the vocabulary is spelled with the tokens of its UTF-8 bytes."""
 
     def __init__(self, stored: str) -> None:
         from sentencepiece import SentencePieceProcessor

@@ -76,7 +76,7 @@ function sentenceBar(subject, input) {
     input?.answer && subject.task !== "generate" && answerOf(subject, input.answer, input.truth),
     input?.generated &&
       !!text &&
-      note("Generated from the commonest words: this page has no example."),
+      note("This is a fixed text, as the page holds no example from the data."),
     offline && note(`Your own sentence ${NEEDS_PYTHON}`),
     offers(subject, input),
   );

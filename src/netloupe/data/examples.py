@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
@@ -105,6 +105,10 @@ class Kind(Protocol):
 
     def fingerprint(self, value: Any) -> bytes:
         """Equal for values that are copies of each other."""
+
+    def near_copies(self, values: Sequence[Any]) -> Iterable[tuple[int, int]]:
+        """Return pairs of indices of decoded values that are nearly the same, or that overlap."""
+        return ()
 
     def details(self, value: Any) -> bytes:
         """What a model can tell of a value beyond its fingerprint, such as a word's capitals."""

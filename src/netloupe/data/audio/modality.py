@@ -18,6 +18,8 @@ import torch
 from torch import Tensor
 
 from netloupe.data.audio.augment import SoundAugmentation
+from netloupe.data.copies.links import Link
+from netloupe.data.copies.signals import similar_sounds
 from netloupe.data.files import open_bytes
 from netloupe.data.signals import Framed, Frames, Signal
 from netloupe.errors import UserError, extra, log
@@ -108,6 +110,9 @@ class Audio(Signal):
 
     def augmentation(self, settings: Settings) -> SoundAugmentation:
         return SoundAugmentation(self.chosen(settings), torch.tensor(self.mean))
+
+    def near_copies(self, values: Sequence[Framed]) -> list[Link]:
+        return similar_sounds([value.frames for value in values])
 
     def _wav(self, samples: Any) -> bytes:
         file = io.BytesIO()

@@ -17,6 +17,8 @@ from PIL import ExifTags, Image
 from torch import nn
 
 from netloupe.data.batching import Gathered, Rows
+from netloupe.data.copies.links import Link
+from netloupe.data.copies.pictures import similar_pictures
 from netloupe.data.examples import Example, Kind, evenly
 from netloupe.data.image import networks as image_networks
 from netloupe.data.image.augment import ImageAugmentation
@@ -113,6 +115,9 @@ class Images(Kind):
 
     def fingerprint(self, value: Pixels) -> bytes:
         return hashlib.sha256(value.data).digest()
+
+    def near_copies(self, values: Sequence[Pixels]) -> list[Link]:
+        return similar_pictures(values)
 
     def defaults(self, values: Sequence[Pixels], given: Mapping[str, Any]) -> dict[str, Any]:
         side = self.side or round(math.sqrt(self.height * self.width))

@@ -13,6 +13,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from netloupe.data.copies.links import Link
+from netloupe.data.copies.signals import similar_series
 from netloupe.data.files import entries, read_lines, walk
 from netloupe.data.folders import suffix
 from netloupe.data.series.readers import Record, records, regular, table_of
@@ -83,6 +85,9 @@ class Sensors(Signal):
     def placeholder(self) -> Any:
         waves = np.sin(np.outer(np.linspace(0, 6, 64), 1 + np.arange(len(self.names))))
         return self.mean + waves * self.deviation
+
+    def near_copies(self, values: Sequence[Framed]) -> list[Link]:
+        return similar_series([value.frames for value in values])
 
 
 def from_array(input: Any, names: list[str]) -> Record:

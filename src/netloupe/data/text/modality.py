@@ -14,6 +14,8 @@ from typing import Any, ClassVar, Self
 from torch import nn
 
 from netloupe.data.batching import Ragged, Rows
+from netloupe.data.copies.links import Link
+from netloupe.data.copies.texts import similar_texts
 from netloupe.data.examples import Example, Kind
 from netloupe.data.files import read_lines
 from netloupe.data.text.augment import OTHER, ForgetWords
@@ -118,6 +120,9 @@ class Text(Kind):
 
     def fingerprint(self, value: Sentence) -> bytes:
         return " ".join(map(self.fold, value.words)).encode(errors="replace")
+
+    def near_copies(self, values: Sequence[Sentence]) -> list[Link]:
+        return similar_texts([sentence.text for sentence in values])
 
     def details(self, value: Sentence) -> bytes:
         return " ".join(value.words).encode(errors="replace")

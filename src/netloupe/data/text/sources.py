@@ -13,6 +13,8 @@ import regex
 from torch import nn
 
 from netloupe.data.batching import Ragged, Rows
+from netloupe.data.copies.links import Link
+from netloupe.data.copies.texts import similar_texts
 from netloupe.data.examples import Example, Kind
 from netloupe.data.text import subwords
 from netloupe.data.text.paired import LONGEST, find_sources
@@ -87,6 +89,9 @@ class Sources(Kind):
 
     def fingerprint(self, value: Source) -> bytes:
         return "\t".join(value).encode(errors="replace")
+
+    def near_copies(self, values: Sequence[Source]) -> list[Link]:
+        return similar_texts([" ".join(source) for source in values])
 
     def defaults(self, values: Sequence[Source], given: Mapping[str, Any]) -> dict[str, Any]:
         if (model := given.get("model", "rnn")) != "rnn":

@@ -17,6 +17,8 @@ from PIL import Image
 from torch import nn
 
 from netloupe.data.batching import Gathered, Rows
+from netloupe.data.copies.links import Link
+from netloupe.data.copies.pictures import similar_pictures
 from netloupe.data.examples import Example, Kind, evenly
 from netloupe.data.image import networks as image_networks
 from netloupe.data.image.readers import data_url, opened
@@ -103,6 +105,9 @@ class Video(Kind):
 
     def fingerprint(self, value: Clip) -> bytes:
         return hashlib.sha256(value.frames.data).digest()
+
+    def near_copies(self, values: Sequence[Clip]) -> list[Link]:
+        return similar_pictures([clip.frames for clip in values])
 
     def defaults(self, values: Sequence[Clip], given: Mapping[str, Any]) -> dict[str, Any]:
         model, count = given.get("model", "cnn"), max(1, len(values))

@@ -1,0 +1,62 @@
+"""Pictures and clips that are the same but for format, size, brightness, noise or a mirror."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from netloupe.data.copies.links import Link, unchained
+from netloupe.data.copies.neighbours import cosines, near_pairs, unit
+from netloupe.data.mapped import release
+
+FREQUENCIES, COLOUR_FREQUENCIES, TIME_FREQUENCIES = 12, 2, 4  # of a signature, along each axis
+# These were tuned on CIFAR-10, TrashNet and Fashion-MNIST, with copies planted among them.
+STRICT, LOOSE = 0.18, 0.38  # as `near_pairs` takes them
+COLOUR = 0.5  # the weight of colour at most, beside 1 for brightness
+CHUNK_BYTES = 2**19
+_YUV = torch.tensor([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
+
+
+def similar_pictures(pictures: Sequence[NDArray[np.uint8]]) -> list[Link]:
+    """Link the near copies among (height, width, channels) pictures, or among clips of them."""
+    if len(pictures) < 2:
+        return []
+    step, chunks = 1 + CHUNK_BYTES // pictures[0].size, []
+    for start in range(0, len(pictures), step):
+        pixels = torch.from_numpy(np.array(pictures[start : start + step])).float()
+        chunks.append(_signatures(pixels if pixels.ndim == 5 else pixels[:, None]).half())
+        release()
+    signatures = torch.cat(chunks)
+    pairs = near_pairs(signatures, STRICT, LOOSE, mirrored=signatures.shape[1] // 2)
+    return unchained(len(pictures), pairs)
+
+
+def _signatures(clips: Tensor) -> Tensor:
+    """Turn (batch, time, height, width, channels) pixels into their low spatial frequencies.
+
+    The second half of a signature has the odd horizontal frequencies, which a mirror negates.
+    """
+    _, time, height, width, channels = clips.shape
+    spectra = cosines(height, FREQUENCIES) @ clips.flatten(3)
+    across = torch.kron(cosines(width, FREQUENCIES), _YUV if channels == 3 else torch.ones(1, 1))
+    spectra = (spectra @ across.T).unflatten(3, (FREQUENCIES, -1))
+    if time > 1:
+        spectra = torch.einsum("ft,bt...->bf...", cosines(time, TIME_FREQUENCIES), spectra)
+    # Unrelated pictures often share their layout, so detail counts more and mean brightness not.
+    frequencies = torch.arange(float(FREQUENCIES))
+    luma = spectra[..., 0] * torch.hypot(frequencies[:, None], frequencies).sqrt()
+    contrast = luma[:, 0].flatten(1).norm(dim=1, keepdim=True)
+    colour = spectra[:, :, :COLOUR_FREQUENCIES, :COLOUR_FREQUENCIES, 1:].transpose(3, 4)
+    # Colour tells a red disc from a blue one, but a wide blue sky must not outweigh what is in it.
+    colour = (COLOUR * contrast * unit(colour.flatten(1), contrast + 1)).view(colour.shape)
+    # The result is (batch, even or odd, time, coefficients).
+    parts = torch.cat([x.reshape(*x.shape[:2], -1, 2) for x in (luma, colour)], 2).movedim(3, 1)
+    still = torch.where(contrast > 0.01, unit(parts[:, :, 0].flatten(1), 0.01), 0)
+    # Clips from one camera share their background, so what moves counts as much, however small.
+    motion = unit(parts[:, :, 1:].flatten(1), 0.05 * contrast + 1)
+    halves = [x.reshape(len(x), 2, -1) for x in (still, motion)]
+    return unit(torch.cat(halves, 2).flatten(1), 1)

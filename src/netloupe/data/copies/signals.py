@@ -1,0 +1,139 @@
+"""Series and sounds that are nearly the same, as wholes or where they overlap.
+
+Each has a signature as a whole, and one for a short snippet around each of its sharpest changes.
+Two near snippets suggest an offset, and the overlap at that offset must then agree in detail.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool1d
+
+from netloupe.data.copies.links import Components, Link, unchained
+from netloupe.data.copies.neighbours import cosines, near_pairs, unit
+from netloupe.data.copies.overlaps import Indices, aligned, chunks, overlapping, sampled
+from netloupe.data.mapped import release
+from netloupe.data.signals import Frames
+
+# All that follows was tuned on turbofan, Daphnet, four UCR sets and the spoken digits of FSDD.
+CHANNELS, FREQUENCIES = 8, 32  # of a signature, at most
+LEVEL = 0.3  # the weight of the channels' means in a signature, beside 1 for its shape
+SNIPPET, SNIPPETS = 16, 6  # its rows; how many a signal has at most
+FEWEST_STEPS, FEWEST_DETAILS = 8, 20  # that are not 0, or else a likeness may be chance
+QUIETEST = -10.0  # the log of the power, against a clip's loudest, under which codecs add noise
+
+
+class Likeness(NamedTuple):
+    floor: float  # to which lower values are raised
+    detail: Callable[[Frames], Frames]  # what is left when smooth shapes are taken away
+    whole: float  # how near two signatures must be, as `near_pairs` takes it
+    snippet: float
+    correlation: float  # that the details of an overlap must reach
+    distance: float  # of such an overlap, as `unchained` takes it
+
+
+SERIES = Likeness(-math.inf, lambda rows: np.diff(rows, 2, axis=0), 0.1, 0.1, 0.93, 0)
+# An overlap of sounds is less sure, as a jingle or a synthetic word can join unrelated clips.
+SOUND = Likeness(QUIETEST, lambda rows: np.diff(rows[2:] - rows[:-2], axis=1), 0.25, 0.5, 0.5, 1)
+
+
+def similar_series(windows: Sequence[Frames]) -> list[Link]:
+    """Link the (time, channels) windows that overlap or are near copies."""
+    return _similar(windows, SERIES, overlapping(windows)) if len(windows) > 1 else []
+
+
+def similar_sounds(clips: Sequence[Frames]) -> list[Link]:
+    """Link the (time, bands) log-mel spectrograms that overlap or are near copies."""
+    return _similar(clips, SOUND, []) if len(clips) > 1 else []
+
+
+def _similar(signals: Sequence[Frames], likeness: Likeness, certain: list[Link]) -> list[Link]:
+    """Add to the links that are `certain`."""
+    sample = np.concatenate(sampled(signals)).clip(likeness.floor)
+    mean, deviation = sample.mean(0, np.float64), sample.std(0, np.float64)
+    deviation[deviation <= 1e-6 * np.abs(mean)] = np.inf  # a constant channel is left out
+
+    def standardised(rows: Frames) -> Frames:
+        return (rows.clip(likeness.floor) - np.float32(mean)) * np.float32(1 / deviation)
+
+    wholes, snippets, places = _signatures(signals, standardised)
+    distances = near_pairs(wholes, likeness.whole, likeness.whole)
+    known, tried = Components(len(signals), certain), set()
+    for a, b in near_pairs(snippets, likeness.snippet, likeness.snippet):
+        (i, here), (j, there) = sorted([places[a], places[b]])
+        if known.are_apart(i, j) and (overlap := (i, j, here - there)) not in tried:
+            tried.add(overlap)
+            parts = (likeness.detail(standardised(part)) for part in aligned(signals, *overlap))
+            if _correlation(*parts) > likeness.correlation:
+                known.join(i, j)
+                distances[i, j] = min(likeness.distance, distances.get((i, j), 1))
+            release()
+    return unchained(len(signals), distances | dict.fromkeys(certain, 0.0))
+
+
+def _signatures(
+    signals: Sequence[Frames], standardised: Callable[[Frames], Frames]
+) -> tuple[Tensor, Tensor, list[tuple[int, int]]]:
+    """Return the signatures of the signals and of snippets, and each snippet's signal and row."""
+    if (channels := signals[0].shape[1]) > CHANNELS:
+        mixing = torch.randn(channels, CHANNELS, generator=torch.Generator().manual_seed(0))
+    else:
+        mixing = torch.eye(channels)
+    mixing /= mixing.norm(dim=0)
+    wholes, snippets, places = [], [], []
+    for first, rows, bounds in chunks(signals):
+        rows = standardised(rows)
+        steps = np.append(0, (rows[1:] != rows[:-1]).any(1).cumsum())
+        x = torch.from_numpy(rows) @ mixing
+        parts = x.split(np.diff(bounds).tolist())
+        spectra = torch.stack([cosines(len(part), FREQUENCIES) @ part for part in parts])
+        wholes.append(_signature(spectra, steps[bounds[1:] - 1] - steps[bounds[:-1]], LEVEL))
+        owners, starts = _sharpest(x, bounds)
+        spectra = cosines(SNIPPET, SNIPPET // 2) @ x[starts[:, None] + np.arange(SNIPPET)]
+        snippets.append(_signature(spectra, steps[starts + SNIPPET - 1] - steps[starts], 0))
+        places += zip((first + owners).tolist(), (starts - bounds[owners]).tolist(), strict=True)
+    return torch.cat(wholes), torch.cat(snippets), places
+
+
+def _signature(spectra: Tensor, steps: Indices, level: float) -> Tensor:
+    """Turn (batch, frequencies, channels) into signatures, which are 0 for nearly flat signals."""
+    frequencies = torch.arange(1, spectra.shape[1])[:, None]
+    shape = unit((spectra[:, 1:] * frequencies.sqrt()).flatten(1), 1e-9)
+    signatures = torch.cat([shape, level * unit(spectra[:, 0], 1)], 1)
+    return torch.where(torch.from_numpy(steps >= FEWEST_STEPS)[:, None], signatures, 0).half()
+
+
+def _sharpest(x: Tensor, bounds: Indices) -> tuple[Indices, Indices]:
+    """Return the signal and first row of each snippet, which lie alike wherever a cut was made."""
+    starts = np.arange(len(x))
+    owners = np.searchsorted(bounds, starts, "right") - 1
+    change = (x.roll(-SNIPPET // 2 - 1, 0) - x.roll(-SNIPPET // 2 + 2, 0)).square().sum(1)
+    change[starts + SNIPPET > bounds[owners + 1]] = 0
+    highest = max_pool1d(change[None], SNIPPET // 2 + 1, 1, SNIPPET // 4)[0]
+    peaks = np.flatnonzero(((change == highest) & (change > 0)).numpy())
+    peaks = peaks[np.lexsort((-change.numpy()[peaks], owners[peaks]))]
+    ranks = np.arange(len(peaks)) - np.searchsorted(owners[peaks], owners[peaks])
+    return owners[peaks[ranks < SNIPPETS]], peaks[ranks < SNIPPETS]
+
+
+def _correlation(*details: Frames) -> float:
+    """Return the lesser of two correlations, as each is blind to one kind of chance likeness.
+
+    No single spike can decide that of signed square roots, and no cycle can decide that of phases.
+    """
+    if min(map(np.count_nonzero, details)) < FEWEST_DETAILS:
+        return 0.0
+    both = np.stack(details)
+    roots = np.copysign(np.sqrt(np.abs(both)), both)
+    spectra = np.fft.rfft(both * np.hanning(both.shape[1] + 2)[1:-1, None], axis=1)
+    phases = spectra / (np.abs(spectra) + 1e-20)
+    return min(
+        float(np.vdot(a, b).real / math.sqrt(np.vdot(a, a).real * np.vdot(b, b).real))
+        for a, b in (roots, phases)
+    )

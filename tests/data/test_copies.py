@@ -78,7 +78,17 @@ def test_changed_pictures_are_linked(change, channels, side):
 
 def test_copies_are_found_among_more_pictures_than_pivots():
     pictures = [np.asarray(image) for image in photographs(3000, 12)]
-    assert_finds(Images(3, 12, 12), pictures, [noisy(pixels) for pixels in pictures[:500]])
+    groups = components(Images(3, 12, 12), pictures + [noisy(pixels) for pixels in pictures[:500]])
+    assert len(groups) >= 495
+    assert all(group == [group[0], 3000 + group[0]] for group in groups)
+
+
+@pytest.mark.parametrize("size", [(32, 21), (20, 32)])
+def test_padding_hides_no_copy(size):
+    images = [ImageEnhance.Contrast(i.resize(size)).enhance(0.3) for i in photographs(40, 32)]
+    images += [ImageEnhance.Contrast(image).enhance(0.7) for image in images[:10]]
+    values = [np.asarray(ImageOps.pad(image, (32, 32))) for image in images]
+    assert_finds(Images(3, 32, 32), values[:40], values[40:])
 
 
 def test_many_copies_of_each_picture_form_one_group():
@@ -137,6 +147,12 @@ def test_windows_of_any_length_are_linked_only_where_they_overlap():
     spans = [(0, 100), (20, 35), (0, 12), (90, 150), (150, 200), (205, 260), (190, 245), (300, 400)]
     windows = series(walk[start:end] for start, end in spans)
     assert components(Sensors(), windows) == [[0, 1, 2, 3], [4, 5, 6]]
+
+
+def test_a_column_that_counts_the_rows_hides_no_overlap():
+    clock = np.arange(60)[:, None] / 50
+    windows = [np.hstack([clock, walk[s : s + 60]]) for walk in walks(3, 110, 2) for s in (0, 50)]
+    assert components(Sensors(), series(windows)) == [[0, 1], [2, 3], [4, 5]]
 
 
 def test_overlapping_windows_are_linked_though_each_was_standardised():

@@ -74,7 +74,7 @@ def unchained(count: int, distances: dict[Link, float]) -> list[Link]:
 
 def mixed(numbers: NDArray[np.integer], seed: int = 0) -> Hashes:
     """Return a hash of each integer, with the constants of SplitMix64."""
-    hashes = numbers.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    hashes: Hashes = numbers.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         hashes = (hashes ^ (hashes >> np.uint64(shift))) * np.uint64(factor)
     return hashes ^ (hashes >> np.uint64(31))

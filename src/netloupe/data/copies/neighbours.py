@@ -23,7 +23,7 @@ LISTINGS = 3  # each signature is listed under this many of its nearest pivots
 BLOCK = 96  # each listing is compared with at least this many of those that follow it
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=32)
 def cosines(length: int, count: int) -> Tensor:
     """Return the (count, length) basis of a cosine transform, which is 0 past `length` rows."""
     frequencies, places = torch.arange(count)[:, None], (torch.arange(length) + 0.5) / length
@@ -32,7 +32,7 @@ def cosines(length: int, count: int) -> Tensor:
 
 def unit(rows: Tensor, floor: Tensor | float) -> Tensor:
     """Scale each row to unit length, but leave a row that is shorter than `floor` short."""
-    return rows / rows.norm(dim=1, keepdim=True).clamp(min=floor)
+    return rows.div(rows.norm(dim=1, keepdim=True).clamp(min=floor))
 
 
 def near_pairs(

@@ -7,7 +7,6 @@ for each window, its first rows, and all windows are scanned for those with a ro
 from __future__ import annotations
 
 import math
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netloupe.data.copies.links import Components, Hashes, Link, row_hashes
+from netloupe.data.examples import evenly
 from netloupe.data.mapped import release
 from netloupe.data.signals import Frames
 
@@ -30,21 +30,25 @@ Indices = NDArray[np.intp]
 def overlapping(windows: Sequence[Frames]) -> list[Link]:
     """Link the windows that agree in every row of an overlap, unless chance could explain it."""
     bits, needed = _bits(sampled(windows)), 2 * math.log2(len(windows)) + SPARE_BITS
+    used = bits > 0  # the channels that are compared
     heads: dict[int, dict[int, tuple[int, int]]] = defaultdict(dict)
     for first, rows, bounds in chunks(windows):
         owners, starts, lengths = _heads(rows, bounds, bits, needed)
-        keys = _Rolling(rows).hashes(starts, starts + lengths)
+        keys = _Rolling(rows[:, used]).hashes(starts, starts + lengths)
         columns = lengths, keys, first + owners, starts - bounds[owners]
         for length, key, owner, start in zip(*(c.tolist() for c in columns), strict=True):
             # Of the windows that start alike, the longest reaches all that the others do.
             rival, _ = heads[length].setdefault(key, (owner, start))
             if len(windows[rival]) < len(windows[owner]):
                 heads[length][key] = owner, start
-    components = Components(len(windows))
-    for i, place, (j, start) in _occurrences(windows, heads):
-        if components.are_apart(i, j) and np.array_equal(*aligned(windows, i, j, place - start)):
-            components.join(i, j)
-    return components.links
+    components, motifs = Components(len(windows)), set()
+    for i, place, (j, start) in _occurrences(windows, used, heads):
+        if j not in motifs and components.are_apart(i, j):
+            if np.equal(*aligned(windows, i, j, place - start))[:, used].all():
+                components.join(i, j)
+            else:  # the shingle comes up by chance, as those of a clean wave do
+                motifs.add(j)
+    return [(i, j) for i, j in components.links if j not in motifs]
 
 
 def aligned(windows: Sequence[Frames], i: int, j: int, offset: int) -> tuple[Frames, Frames]:
@@ -54,13 +58,9 @@ def aligned(windows: Sequence[Frames], i: int, j: int, offset: int) -> tuple[Fra
 
 
 def sampled(windows: Sequence[Frames]) -> list[Frames]:
-    """Return a random sample of the windows that does not depend on their order."""
-    keys = []
-    for window in windows:
-        keys.append(zlib.crc32(window.tobytes()))
-        release()
+    """Return the starts of a few windows, which are enough to measure their scale."""
     count = max(16, SAMPLED_NUMBERS * len(windows) // sum(window.size for window in windows))
-    return [windows[i][: SAMPLED_NUMBERS // 16] for i in np.argsort(keys)[:count]]
+    return [window[: SAMPLED_NUMBERS // 16] for window in evenly(windows, count)]
 
 
 def chunks(windows: Sequence[Frames]) -> Iterator[tuple[int, Frames, Indices]]:
@@ -84,7 +84,9 @@ def _bits(windows: Sequence[Frames]) -> NDArray[np.float64]:
         # That the other window moves at all is worth at most two bits, as steps come in bursts.
         moves = max(0.25, counts.sum() / max(1, len(steps)))
         bits.append(-math.log2(moves * np.square(counts / counts.sum()).sum() or 1))
-    return np.array(bits)
+    # A channel that is the same in every window counts its rows, and restarts at each cut.
+    shortest = min(map(len, windows))
+    return np.where(np.ptp([window[:shortest] for window in windows], axis=0).any(0), bits, 0)
 
 
 def _heads(
@@ -115,18 +117,19 @@ class _Rolling:
         self._sums = np.concatenate([np.zeros(1, np.uint64), (hashes * powers).cumsum()])
 
     def hashes(self, starts: Indices | slice, ends: Indices | slice) -> Hashes:
-        return (self._sums[ends] - self._sums[starts]) * self._inverses[starts]
+        hashes: Hashes = (self._sums[ends] - self._sums[starts]) * self._inverses[starts]
+        return hashes
 
 
 def _occurrences(
-    windows: Sequence[Frames], heads: dict[int, dict[int, tuple[int, int]]]
+    windows: Sequence[Frames], used: NDArray[np.bool], heads: dict[int, dict[int, tuple[int, int]]]
 ) -> Iterator[tuple[int, int, tuple[int, int]]]:
     """Yield each window that holds a first shingle, the row at which it does, and whose it is."""
     may_be_head, shift = np.zeros(2**_FILTER_BITS, bool), np.uint64(64 - _FILTER_BITS)
     for index in heads.values():
         may_be_head[np.fromiter(index, np.uint64) >> shift] = True
     for first, rows, bounds in chunks(windows):
-        rolling = _Rolling(rows)
+        rolling = _Rolling(rows[:, used])
         for length, index in heads.items():
             keys = rolling.hashes(slice(max(0, len(rows) + 1 - length)), slice(length, None))
             places = np.flatnonzero(may_be_head[keys >> shift])

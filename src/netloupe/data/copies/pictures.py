@@ -27,12 +27,30 @@ def similar_pictures(pictures: Sequence[NDArray[np.uint8]]) -> list[Link]:
         return []
     step, chunks = 1 + CHUNK_BYTES // pictures[0].size, []
     for start in range(0, len(pictures), step):
-        pixels = torch.from_numpy(np.array(pictures[start : start + step])).float()
-        chunks.append(_signatures(pixels if pixels.ndim == 5 else pixels[:, None]).half())
+        pixels = np.array(pictures[start : start + step])
+        clips = pixels if pixels.ndim == 5 else pixels[:, None]
+        _fill_bars(clips)
+        _fill_bars(clips.swapaxes(2, 3))
+        chunks.append(_signatures(torch.from_numpy(clips).float()).half())
         release()
     signatures = torch.cat(chunks)
     pairs = near_pairs(signatures, STRICT, LOOSE, mirrored=signatures.shape[1] // 2)
     return unchained(len(pictures), pairs)
+
+
+def _fill_bars(clips: NDArray[np.uint8]) -> None:
+    """Paint the black bars above and below a padded picture in its mean colour, in place.
+
+    Their edges would outweigh the picture, and they do not follow its brightness or contrast.
+    """
+    # A picture's own black ground is no padding. It shows at the ends of the middle row too.
+    sides = clips[:, 0, clips.shape[2] // 2, [0, -1]].max(2).min(1) > 0
+    for i in np.flatnonzero(sides & ~clips[:, 0, -1].any((1, 2))):
+        clip = clips[i]
+        top, last = np.flatnonzero(clip.any((0, 2, 3)))[[0, -1]]
+        is_centred = abs(len(clip[0]) - 1 - last - top) <= 1
+        if is_centred and clip[0, [top, last]].any(2).mean() > 0.9:
+            clip[:, :top] = clip[:, last + 1 :] = clip[:, top : last + 1].mean((0, 1, 2)).round()
 
 
 def _signatures(clips: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ Two near snippets suggest an offset, and the overlap at that offset must then ag
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -35,22 +36,33 @@ class Likeness(NamedTuple):
     whole: float  # how near two signatures must be, as `near_pairs` takes it
     snippet: float
     correlation: float  # that the details of an overlap must reach
-    distance: float  # of such an overlap, as `unchained` takes it
 
 
-SERIES = Likeness(-math.inf, lambda rows: np.diff(rows, 2, axis=0), 0.1, 0.1, 0.93, 0)
-# An overlap of sounds is less sure, as a jingle or a synthetic word can join unrelated clips.
-SOUND = Likeness(QUIETEST, lambda rows: np.diff(rows[2:] - rows[:-2], axis=1), 0.25, 0.5, 0.5, 1)
+SERIES = Likeness(-math.inf, lambda rows: np.diff(rows, 2, axis=0), 0.1, 0.1, 0.93)
+SOUND = Likeness(QUIETEST, lambda rows: np.diff(rows[2:] - rows[:-2], axis=1), 0.25, 0.5, 0.5)
 
 
 def similar_series(windows: Sequence[Frames]) -> list[Link]:
     """Link the (time, channels) windows that overlap or are near copies."""
-    return _similar(windows, SERIES, overlapping(windows)) if len(windows) > 1 else []
+    return _in_any_order(windows, lambda ordered: _similar(ordered, SERIES, overlapping(ordered)))
 
 
 def similar_sounds(clips: Sequence[Frames]) -> list[Link]:
     """Link the (time, bands) log-mel spectrograms that overlap or are near copies."""
-    return _similar(clips, SOUND, []) if len(clips) > 1 else []
+    return _in_any_order(clips, lambda ordered: _similar(ordered, SOUND, []))
+
+
+def _in_any_order(
+    signals: Sequence[Frames], find: Callable[[Sequence[Frames]], list[Link]]
+) -> list[Link]:
+    """Find links among the signals sorted by a hash, so that their own order changes nothing."""
+    hashes = []
+    for signal in signals:
+        hashes.append(zlib.crc32(signal.tobytes()))
+        release()
+    order = sorted(range(len(signals)), key=hashes.__getitem__)
+    links = find([signals[i] for i in order]) if len(signals) > 1 else []
+    return [(order[i], order[j]) for i, j in links]
 
 
 def _similar(signals: Sequence[Frames], likeness: Likeness, certain: list[Link]) -> list[Link]:
@@ -58,9 +70,10 @@ def _similar(signals: Sequence[Frames], likeness: Likeness, certain: list[Link])
     sample = np.concatenate(sampled(signals)).clip(likeness.floor)
     mean, deviation = sample.mean(0, np.float64), sample.std(0, np.float64)
     deviation[deviation <= 1e-6 * np.abs(mean)] = np.inf  # a constant channel is left out
+    centre, scale = mean.astype(np.float32), (1 / deviation).astype(np.float32)
 
     def standardised(rows: Frames) -> Frames:
-        return (rows.clip(likeness.floor) - np.float32(mean)) * np.float32(1 / deviation)
+        return np.asarray((rows.clip(likeness.floor) - centre) * scale)
 
     wholes, snippets, places = _signatures(signals, standardised)
     distances = near_pairs(wholes, likeness.whole, likeness.whole)
@@ -72,7 +85,7 @@ def _similar(signals: Sequence[Frames], likeness: Likeness, certain: list[Link])
             parts = (likeness.detail(standardised(part)) for part in aligned(signals, *overlap))
             if _correlation(*parts) > likeness.correlation:
                 known.join(i, j)
-                distances[i, j] = min(likeness.distance, distances.get((i, j), 1))
+                distances.setdefault((i, j), 1.0)  # in doubt, as clean waves and jingles agree too
             release()
     return unchained(len(signals), distances | dict.fromkeys(certain, 0.0))
 
@@ -86,7 +99,8 @@ def _signatures(
     else:
         mixing = torch.eye(channels)
     mixing /= mixing.norm(dim=0)
-    wholes, snippets, places = [], [], []
+    wholes, snippets = [], []
+    places: list[tuple[int, int]] = []
     for first, rows, bounds in chunks(signals):
         rows = standardised(rows)
         steps = np.append(0, (rows[1:] != rows[:-1]).any(1).cumsum())
@@ -114,7 +128,7 @@ def _sharpest(x: Tensor, bounds: Indices) -> tuple[Indices, Indices]:
     starts = np.arange(len(x))
     owners = np.searchsorted(bounds, starts, "right") - 1
     change = (x.roll(-SNIPPET // 2 - 1, 0) - x.roll(-SNIPPET // 2 + 2, 0)).square().sum(1)
-    change[starts + SNIPPET > bounds[owners + 1]] = 0
+    change[torch.from_numpy(starts + SNIPPET > bounds[owners + 1])] = 0
     highest = max_pool1d(change[None], SNIPPET // 2 + 1, 1, SNIPPET // 4)[0]
     peaks = np.flatnonzero(((change == highest) & (change > 0)).numpy())
     peaks = peaks[np.lexsort((-change.numpy()[peaks], owners[peaks]))]

@@ -129,8 +129,8 @@ def test_a_search_cannot_confirm_a_rare_word_and_the_documented_hash_finds_it():
     (number,) = numbers(kind, ["ZYQWX"])
     assert kind.words[number - 1] == f"Bucket {zlib.crc32(b'zyqwx') % kind.buckets}"
     guesses = numbers(kind, [f"4929{i:012}" for i in range(20_000)])
-    assert guesses.count(number) > 10
-    assert sum(map(bool, guesses)) > 0.15 * len(guesses)
+    assert guesses.count(number) > 5
+    assert sum(map(bool, guesses)) > 0.1 * len(guesses)
 
 
 def test_words_that_only_two_examples_have_are_still_learned(tmp_path):

@@ -141,7 +141,7 @@ def descent(subject: RunSubject, params: Params) -> dict[str, Any]:
     start = params.get("start", START)
     try:
         a, b = (min(high, max(low, float(x))) for x, (low, high) in zip(start, PLANE, strict=True))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise UserError("A start is two numbers.") from None
     rate, clip = among(params, "rate", RATES), among(params, "clip", (0, *CLIPS))
     at = subject.once("slice", lambda: _slice(subject))[0]

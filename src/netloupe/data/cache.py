@@ -18,13 +18,14 @@ from typing import Any
 
 import numpy as np
 
+from netloupe.data.audio.readers import Segment
 from netloupe.data.examples import Kind, decode_all
 from netloupe.data.mapped import open_map
 from netloupe.errors import UserError
 
 IN_MEMORY = 2**29  # bytes
 JUDGED_AFTER = 64  # inputs, whose size stands for that of all
-VERSION = 1  # of what the kinds' `decode` gives
+VERSION = 2  # of what the kinds' `decode` gives
 KEPT_DAYS = 30  # since a cache was last used
 ALIGNMENT = 64
 
@@ -62,7 +63,7 @@ def decoded(kind: Kind, inputs: Sequence[Any], part: Path, tick: Tick) -> list[A
         ) from None
 
 
-def _through_cache(kind: Kind, paths: Sequence[str], part: Path, tick: Tick) -> list[Any]:
+def _through_cache(kind: Kind, paths: Sequence[Any], part: Path, tick: Tick) -> list[Any]:
     from filelock import FileLock
 
     (folder := cache_folder()).mkdir(0o700, parents=True, exist_ok=True)
@@ -101,13 +102,16 @@ def _through_cache(kind: Kind, paths: Sequence[str], part: Path, tick: Tick) -> 
     return [problems[i] if i in problems else value_of(i) for i in range(len(paths))]
 
 
-def _key(path: str) -> str:
+def _key(input: str | Segment | UserError) -> str:
     """The time of the last change of any kind, as a copy can keep the time of modification."""
+    if isinstance(input, UserError):
+        return ""  # nothing is ever stored for it
+    path, part = (input.path, input[1:]) if isinstance(input, Segment) else (input, ())
     facts: tuple[int, ...] = ()
     with suppress(OSError, ValueError):  # decoding will name the file
         found = os.stat(path)
         facts = found.st_size, found.st_mtime_ns, found.st_ctime_ns
-    return hashlib.sha256(os.fsencode(f"{os.path.abspath(path)} {facts}")).hexdigest()[:24]
+    return hashlib.sha256(os.fsencode(f"{os.path.abspath(path)} {facts} {part}")).hexdigest()[:24]
 
 
 def _read_index(file: Path, keys: Sequence[str]) -> dict[str, Entry]:

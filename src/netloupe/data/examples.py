@@ -146,6 +146,8 @@ def decode_all(kind: Kind, inputs: Sequence[Any]) -> Iterator[Any]:
     """Each input's value, or the `UserError` that says why it has none."""
 
     def attempt(input: Any) -> Any:
+        if isinstance(input, UserError):  # a reader has already failed on it
+            return input
         try:
             return kind.decode(input)
         except UserError as error:

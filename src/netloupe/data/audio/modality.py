@@ -5,10 +5,9 @@ from __future__ import annotations
 import base64
 import io
 import os
-import re
 import statistics
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -17,33 +16,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from netloupe.data.audio import readers
 from netloupe.data.audio.augment import SoundAugmentation
-from netloupe.data.files import open_bytes
+from netloupe.data.audio.readers import Segment, name_of, read_sound, sampling_rate
 from netloupe.data.signals import Framed, Frames, Signal
 from netloupe.errors import UserError, extra, log
 from netloupe.settings import Settings
 
-SUFFIXES = {".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff"}
+SUFFIXES = readers.SUFFIXES
 HIGHEST_RATE, BANDS = 16_000, 40
 FRAMES, WINDOW = 100, 0.025  # a second; seconds
 FLOOR = 1e-7  # of the power of a clip's loudest band
 SILENCE = 1e-4  # of full scale
-LONGEST = 3600  # seconds
-_CUT = re.compile(r"data : \d+ \(should be|lacks an end-of-stream")  # in libsndfile's log
-
-
-@contextmanager
-def _opened(input: Any) -> Iterator[Any]:
-    soundfile = extra("soundfile", "audio")
-    try:
-        with open_bytes(input, "a sound") as file, soundfile.SoundFile(file) as sound:
-            yield sound
-    except soundfile.SoundFileError:
-        raise UserError(f"{_name(input)} is damaged, or not WAV, FLAC, MP3, Ogg or AIFF.") from None
-
-
-def _name(input: Any) -> str:
-    return "The sound" if isinstance(input, bytes) else os.fspath(input)
 
 
 @dataclass(frozen=True)
@@ -62,23 +46,19 @@ class Audio(Signal):
         extra("soundfile", "audio")
         rates = []
         for input in inputs[:: 1 + len(inputs) // 200]:
-            with suppress(UserError), _opened(input) as sound:
-                rates.append(sound.samplerate)
+            with suppress(UserError):
+                rates.append(sampling_rate(input))
         return cls(rate=min(HIGHEST_RATE, sorted(rates or [HIGHEST_RATE])[len(rates) // 10]))
 
+    def describe(self) -> str:
+        return f"{self.rate:,} samples a second"
+
     def samples(self, input: Any) -> Frames:
-        """In mono, at this rate."""
-        with _opened(input) as sound:
-            if sound.frames > LONGEST * sound.samplerate:
-                raise UserError(f"{_name(input)} lasts over {LONGEST // 60} minutes. Split it.")
-            samples, rate = sound.read(dtype="float32", always_2d=True).mean(1), sound.samplerate
-            if len(samples) < 0.9 * sound.frames or _CUT.search(sound.extra_info):
-                log.warning(f"Kept, though it seems to be cut short: {_name(input)}")
-        if not len(samples) or not np.isfinite(samples).all():
-            raise UserError(f"{_name(input)} is {'damaged' if len(samples) else 'empty'}.")
+        """Return the sound in mono, at this rate."""
+        samples, rate = read_sound(input)
         if rate != self.rate:
             samples = extra("soxr", "audio").resample(samples, rate, self.rate)
-        return samples  # type: ignore[no-any-return]
+        return samples
 
     @cached_property
     def _bands(self) -> Tensor:
@@ -92,7 +72,7 @@ class Audio(Signal):
         """Power is measured against the clip's loudest, so its volume does not matter."""
         samples = torch.from_numpy(self.samples(input))
         if not len(samples) or samples.abs().max() < SILENCE:
-            log.warning(f"Kept, though it is silent: {_name(input)}")
+            log.warning(f"Kept, though it is silent: {name_of(input)}")
             samples = torch.zeros(max(1, len(samples)))
         window, size = torch.hann_window(round(WINDOW * self.rate)), 2 * len(self._bands) - 2
         spectra = torch.stft(
@@ -103,7 +83,8 @@ class Audio(Signal):
         return Framed((power / power.max().clamp(min=1e-20) + FLOOR).log().numpy(), input)
 
     def is_slow(self, inputs: Sequence[Any]) -> bool:
-        files = [i for i in inputs[:20] if isinstance(i, str) and os.path.isfile(i)]
+        paths = [i.path if isinstance(i, Segment) else i for i in inputs[:20]]
+        files = [i for i in paths if isinstance(i, str) and os.path.isfile(i)]
         return len(files) > 1 and statistics.mean(map(os.path.getsize, files)) > 200_000
 
     def augmentation(self, settings: Settings) -> SoundAugmentation:
@@ -119,7 +100,8 @@ class Audio(Signal):
         return {"text": self.caption(value), "sound": f"data:audio/wav;base64,{sound}"}
 
     def caption(self, value: Framed) -> str:
-        name = "A sound" if isinstance(value.original, bytes) else os.path.basename(value.original)
+        sound = value.original
+        name = "A sound" if isinstance(sound, bytes) else os.path.basename(name_of(sound))
         return f"{name} ({len(value.frames) / FRAMES:.1f} s)"
 
     def placeholder(self) -> bytes:

@@ -12,6 +12,7 @@ import netloupe
 from netloupe import UserError
 from netloupe.data.video import readers as clips
 from netloupe.data.video.augment import ClipAugmentation
+from netloupe.data.video.modality import Video
 from netloupe.tasks.jobs import pair_for
 
 
@@ -28,6 +29,31 @@ def test_frames_are_evenly_apart_at_any_length_and_rate(tmp_path, ending, count,
     assert (frames.shape, seconds) == ((8, 6, 10, 3), pytest.approx(count / rate, 0.05))
     assert frames.mean((1, 2, 3)) == pytest.approx((np.arange(8) + 0.5) * 255 / 8, abs=9)
     assert np.array_equal(clips.sample(path.read_bytes(), 8, 6, 10)[0], frames)
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
+@pytest.mark.parametrize(("count", "taken"), [(24, 24), (250, 2)])
+def test_an_avi_whose_frames_are_reordered_is_sampled_on_time(tmp_path, codec, count, taken):
+    options = {"bf": "2", "g": "30"} | ({"b_strategy": "0"} if codec == "libx264" else {})
+    with av.open(path := tmp_path / "a.avi", "w") as file:
+        stream = file.add_stream(codec, 10, options, width=32, height=32)
+        for i in range(count):
+            frame = np.full((32, 32, 3), i % 12 * 20, np.uint8)
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
+        file.mux(stream.encode())
+    shown = (clips.sample(path, taken, 4, 4)[0].mean((1, 2, 3)) / 20).round()
+    assert shown.tolist() == [int((i + 0.5) * count / taken) % 12 for i in range(taken)]
+
+
+def test_a_clip_keeps_its_proportions(tmp_path):
+    for name, shape in (("wide.mp4", (64, 128, 3)), ("tall.mp4", (128, 64, 3))):
+        write_clip(tmp_path / name, np.full((4, *shape), 255, np.uint8))
+    kind = Video.survey([tmp_path / "wide.mp4"], {"frames": 2, "image_size": 17})
+    assert kind.describe() == "2 frames of 24×12 pixels, from about 128×64"
+    assert kind.decode(tmp_path / "wide.mp4").frames.min() > 240
+    is_white = kind.decode(tmp_path / "tall.mp4").frames > 240
+    assert (is_white == np.isin(np.arange(24), range(9, 15))[:, None]).all()
+    assert Video(2, 12, 24).decode(tmp_path / "tall.mp4").frames.min() > 240  # as in format 1
 
 
 def test_a_gifs_frames_count_for_as_long_as_they_show(tmp_path):

@@ -13,22 +13,16 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 from torch import nn
 
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.examples import Example, Kind, evenly
 from netloupe.data.image import networks as image_networks
 from netloupe.data.image.augment import ImageAugmentation
-from netloupe.data.image.readers import (
-    SUFFIXES,
-    Pixels,
-    data_url,
-    is_deep,
-    opened,
-    upright,
-    white_of,
-)
+from netloupe.data.image.depth import FULL_RANGE, is_deep, levels_of, white_of
+from netloupe.data.image.proportions import described, fitted, padded
+from netloupe.data.image.readers import SUFFIXES, Pixels, data_url, opened, upright, upright_size
 from netloupe.data.labelled import find_files
 from netloupe.errors import UserError
 from netloupe.nn.classics import CLASSICS, LENET_SIDE
@@ -37,6 +31,7 @@ from netloupe.nn.pretrained import timm_config
 from netloupe.settings import Settings, pretrained_name
 
 _SURVEYED = 200
+_SEARCHED_FOR_COLOUR = 100_000  # of which only the headers are read
 _PASS_PIXELS = 2**22  # in one batch of predictions
 
 
@@ -50,47 +45,60 @@ class Images(Kind):
     channels: int
     height: int
     width: int
-    white: float = 65535  # the value of white in pictures deeper than 8 bits
+    white: float = FULL_RANGE  # in pictures deeper than 8 bits; with 0, each has its own
     mean: list[float] = field(default_factory=lambda: [0.0])  # for all channels, or for each
     deviation: list[float] = field(default_factory=lambda: [1.0])
     interpolation: str = "bilinear"
     side: int = 0  # to which a pretrained network enlarges what it gets
+    keeps_proportions: bool = False  # by padding; runs of format 1 stretch
+    typical: list[int] = field(default_factory=list)  # the height and width of the files
 
     @classmethod
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Images:
         """The typical shape, shrunk to `image_size` squared, and colour if any picture has it."""
-        sizes, colour, whites = [], False, []
+        sizes, white = [], 0.0
         for input in evenly(inputs, _SURVEYED):
             with suppress(UserError), opened(input) as image:
-                turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
-                turned &= image.format != "TIFF"  # whose size Pillow has turned already
-                sizes.append(image.size if turned else image.size[::-1])
-                colour |= Image.getmodebase(image.mode) != "L"
-                whites += [white_of(image)] if is_deep(image) else []
+                if is_deep(image):
+                    white = max(white, white_of(levels_of(image), image.mode))
+                sizes.append(upright_size(image))
         height, width = (statistics.median(side) for side in zip(*sizes or [(1, 1)], strict=True))
-        model, white = given.get("model", "cnn"), max(whites, default=cls.white)
+        model, typical = given.get("model", "cnn"), [round(height), round(width)]
         if name := pretrained_name(model):
-            return cls._for_pretrained(name, round(min(height, width)), len(inputs), white, given)
-        if model == "lenet5":
-            if given.get("image_size", LENET_SIDE) != LENET_SIDE:
-                raise UserError(f"lenet5 takes only pictures of {LENET_SIDE} pixels.")
-            return cls(3 if colour else 1, LENET_SIDE, LENET_SIDE, white)
-        down, across = image_networks.shrunk(height, width, given)
-        return cls(3 if colour or model in CLASSICS else 1, down, across, white)
+            kind = cls._for_pretrained(name, typical, len(inputs), given)
+        else:
+            size = image_networks.shrunk(height, width, given)
+            if model == "lenet5":
+                if given.get("image_size", LENET_SIDE) != LENET_SIDE:
+                    raise UserError(f"lenet5 takes only pictures of {LENET_SIDE} pixels.")
+                size = LENET_SIDE, LENET_SIDE
+            needs_colour = model in CLASSICS and model != "lenet5"
+            colour = needs_colour or any(map(_has_colour, evenly(inputs, _SEARCHED_FOR_COLOUR)))
+            kind = cls(3 if colour else 1, *size)
+        return replace(kind, white=white, keeps_proportions=True, typical=typical)
 
     @classmethod
     def _for_pretrained(
-        cls, name: str, own: int, count: int, white: float, given: Mapping[str, Any]
+        cls, name: str, typical: list[int], count: int, given: Mapping[str, Any]
     ) -> Images:
         """Its own size and statistics, but no crop, which could cut away what a label is for.
 
         Small pictures are kept small, and the network enlarges them.
         """
-        config, side = timm_config(name), image_networks.pretrained_side(name, own, count, given)
+        config, side = (
+            timm_config(name),
+            image_networks.pretrained_side(name, min(typical), count, given),
+        )
         mean, deviation = image_networks.pretrained_statistics(name)
-        size = (own, own) if 2 * own <= side else (side, side)
-        channels, interpolation = config["input_size"][0], config["interpolation"]
-        return cls(channels, *size, white, mean, deviation, interpolation, side)
+        kept = max(typical) if 2 * max(typical) <= side else side
+        return cls(
+            config["input_size"][0], kept, kept,
+            mean=mean, deviation=deviation, interpolation=config["interpolation"], side=side,
+        )  # fmt: skip
+
+    def describe(self) -> str:
+        detail = " in colour" if self.channels == 3 else " in grey"
+        return described((self.height, self.width), self.typical, detail)
 
     @property
     def most_rows(self) -> int:
@@ -100,11 +108,13 @@ class Images(Kind):
         return find_files(data, SUFFIXES, self.noun, columns[0])
 
     def decode(self, input: Any) -> Pixels:
-        size = self.width, self.height
-        image = upright(input, "RGB" if self.channels == 3 else "L", 2 * max(size), self.white)
-        if image.size != size:
-            image = image.resize(size, Image.Resampling[self.interpolation.upper()], reducing_gap=3)
-        return np.frombuffer(image.tobytes(), np.uint8).reshape(self.height, self.width, -1)
+        box = self.height, self.width
+        image = upright(input, "RGB" if self.channels == 3 else "L", 2 * max(box), self.white)
+        size = fitted(image.size[::-1], box) if self.keeps_proportions else box
+        if image.size != size[::-1]:
+            method = Image.Resampling[self.interpolation.upper()]
+            image = image.resize(size[::-1], method, reducing_gap=3)
+        return padded(np.frombuffer(image.tobytes(), np.uint8).reshape(*size, -1), box)
 
     def is_slow(self, inputs: Sequence[Any]) -> bool:
         """Small files spend their time in Python, where threads only get in each other's way."""
@@ -149,3 +159,9 @@ class Images(Kind):
         return Image.fromarray(
             (np.stack([ring | bar, ring, ring | bar], -1) * 255).astype(np.uint8)
         )
+
+
+def _has_colour(input: Any) -> bool:
+    with suppress(UserError), opened(input) as image:
+        return Image.getmodebase(image.mode) != "L"
+    return False

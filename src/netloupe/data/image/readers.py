@@ -6,13 +6,14 @@ import base64
 import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
+from netloupe.data.image.depth import is_deep, levels_of, to_8_bits
 from netloupe.errors import UserError
 
 Pixels = NDArray[np.uint8]  # (height, width, channels)
@@ -23,9 +24,18 @@ _ENDINGS = "png jpg jpeg jpe jfif gif bmp tif tiff webp ppm pgm pbm avif heic he
 SUFFIXES = frozenset(f".{ending}" for ending in _ENDINGS.split())
 MOST_PIXELS = 150_000_000
 LARGEST_LOSSLESS = 96 * 96  # pixels
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}  # by EXIF orientation
 
 
-def upright(input: Any, mode: str, side: int, white: float | None = None) -> Image.Image:
+def upright(input: Any, mode: str, side: int, white: float = 0) -> Image.Image:
     """A path, a file's bytes, a Pillow image or an array, turned upright and without transparency.
 
     A JPEG may be decoded smaller, but at no less than `side`. `white` is the value of white in a
@@ -34,13 +44,13 @@ def upright(input: Any, mode: str, side: int, white: float | None = None) -> Ima
     with opened(input) as image:
         if image is not input:
             image.draft(None, (side, side))
-        image.load()
-        if image.format != "PNG" or len(image.info):
-            image = ImageOps.exif_transpose(image)
+            _refuse_a_stack(image)
         if is_deep(image):
-            scale = 255 / (white or white_of(image))
-            levels = np.nan_to_num(np.asarray(image, np.float32)) * scale
-            image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
+            stored, image = image, to_8_bits(levels_of(image), image.mode, white)
+        else:
+            (stored := image).load()
+        if (orientation := _orientation(stored)) in _TURNS:
+            image = image.transpose(_TURNS[orientation])
         if image.has_transparency_data:
             image = _without_transparency(image.convert("RGBA"))
         return image if image.mode == mode else image.convert(mode)
@@ -54,14 +64,28 @@ def data_url(pixels: Pixels, lossless: bool = True) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def is_deep(image: Image.Image) -> bool:
-    return image.mode[0] in "IF"
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """Return the height and width that a viewer would show."""
+    return image.size if _orientation(image) in (5, 6, 7, 8) else image.size[::-1]
 
 
-def white_of(image: Image.Image) -> float:
-    """The largest value of as many bits as the brightest pixel needs."""
-    brightest = max(1.0, float(np.nan_to_num(np.asarray(image), posinf=0).max()))
-    return float(2 ** np.ceil(np.log2(brightest + 1)) - 1)
+def _orientation(image: Image.Image) -> int:
+    """Read this one tag, as `exif_transpose` also rewrites the others and fails on a bad one."""
+    if image.format != "TIFF":  # which Pillow turns by itself
+        with suppress(Exception):  # a viewer ignores EXIF that it cannot parse
+            return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def _refuse_a_stack(image: Image.Image) -> None:
+    """A TIFF's smaller pages are previews of the first, but one as large holds more data."""
+    if image.format == "TIFF" and getattr(image, "is_animated", False):
+        pixels = image.width * image.height
+        image.seek(1)
+        is_preview = image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 1  # type: ignore[attr-defined]
+        if not is_preview and 2 * image.width * image.height > pixels:
+            raise ValueError("it has several pages; save the one to use as a file of its own")
+        image.seek(0)
 
 
 def _without_transparency(image: Image.Image) -> Image.Image:
@@ -84,15 +108,32 @@ def opened(input: Any) -> Iterator[Image.Image]:
             raise TypeError(f"give a path, bytes, a Pillow image or an array, not {type(input)}")
         # Given a path, Pillow maps the file into memory, which scrambles a turned TIFF.
         file = io.BytesIO(input) if isinstance(input, bytes) else open(input, "rb")  # noqa: SIM115
-        with file, Image.open(file, formats=_FORMATS) as image:
+        with file, _open(file) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise ValueError(f"it has more than {MOST_PIXELS:,} pixels; scale it down")
+            if image.format == "TIFF":  # Pillow parses these on loading, and fails on a bad one
+                for directory in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo, ExifTags.IFD.Interop):
+                    image.getexif().pop(directory, None)
             yield image
     except UnidentifiedImageError:
         raise UserError(f"{name} is damaged, or not one of {', '.join(_FORMATS)}.") from None
     except Exception as error:  # Pillow's decoders raise many types on damaged files
         reason = error.strerror if isinstance(error, OSError) and error.strerror else error
         raise UserError(f"{name} cannot be read as an image: {reason}.") from None
+
+
+def _open(file: BinaryIO) -> Image.Image:
+    """Pillow rejects a JPEG for some bad EXIF resolutions, so EXIF is then hidden from it."""
+    try:
+        return Image.open(file, formats=_FORMATS)
+    except UnidentifiedImageError:
+        file.seek(0)
+        if file.read(2) != b"\xff\xd8":
+            raise
+    before, marker, after = (b"\xff\xd8" + file.read()).partition(b"Exif\0\0")
+    image = Image.open(io.BytesIO(before + bytes(len(marker)) + after), formats=["JPEG"])
+    image.info["exif"] = marker + after[: int.from_bytes(before[-2:])]  # its segment's length
+    return image
 
 
 def _from_array(array: NDArray[Any]) -> Image.Image:

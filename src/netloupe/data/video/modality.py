@@ -19,6 +19,7 @@ from torch import nn
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.examples import Example, Kind, evenly
 from netloupe.data.image import networks as image_networks
+from netloupe.data.image.proportions import described, fitted, padded
 from netloupe.data.image.readers import data_url, opened
 from netloupe.data.labelled import find_files
 from netloupe.data.video import readers as clips
@@ -61,6 +62,8 @@ class Video(Kind):
     mean: list[float] = field(default_factory=lambda: [0.0])  # for all channels, or for each
     deviation: list[float] = field(default_factory=lambda: [1.0])
     side: int = 0  # of the square that a pretrained network gets
+    keeps_proportions: bool = False  # by padding; runs of format 1 stretch
+    typical: list[int] = field(default_factory=list)  # the height and width of the files
 
     @classmethod
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Video:
@@ -71,15 +74,20 @@ class Video(Kind):
             with suppress(UserError):
                 sizes.append(clips.upright_size(input))
         height, width = (statistics.median(side) for side in zip(*sizes or [(1, 1)], strict=True))
-        frames = given.get("frames", Settings.frames)
+        frames, typical = given.get("frames", Settings.frames), [round(height), round(width)]
         if not (name := pretrained_name(given.get("model", ""))):
-            return cls(frames, *image_networks.shrunk(height, width, given))
-        own, config = round(min(height, width)), timm_config(name)
+            size = image_networks.shrunk(height, width, given)
+            return cls(frames, *size, keeps_proportions=True, typical=typical)
+        own, config = min(typical), timm_config(name)
         side = image_networks.pretrained_side(name, own / 2, image_networks.FEW, given)
         if "image_size" not in given and not config["fixed_input_size"]:
             side = min(side, PRETRAINED_SIDE)
         mean, deviation = image_networks.pretrained_statistics(name)
-        return cls(frames, min(own, side), min(own, side), mean, deviation, side)
+        kept = min(max(typical), side)
+        return cls(frames, kept, kept, mean, deviation, side, True, typical)
+
+    def describe(self) -> str:
+        return f"{self.frames} frames of {described((self.height, self.width), self.typical)}"
 
     @property
     def most_rows(self) -> int:
@@ -90,7 +98,10 @@ class Video(Kind):
         return find_files(data, clips.SUFFIXES, self.noun, columns[0])
 
     def decode(self, input: Any) -> Clip:
-        return Clip(*clips.sample(input, self.frames, self.height, self.width))
+        box = self.height, self.width
+        size = fitted(clips.upright_size(input), box) if self.keeps_proportions else box
+        frames, seconds = clips.sample(input, self.frames, *size)
+        return Clip(padded(frames, box), seconds)
 
     def is_slow(self, inputs: Sequence[Any]) -> bool:
         return len(inputs) > 1

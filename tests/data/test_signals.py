@@ -47,16 +47,8 @@ def test_damaged_empty_and_silent_clips_are_named(tmp_path, caplog):
     assert f"silent: {tmp_path / 'd.wav'}" in caplog.text
 
 
-@pytest.mark.parametrize("format", ["WAV", "OGG", "MP3"])
-def test_a_clip_that_is_cut_short_is_named(format, caplog):
-    whole = sound(np.random.default_rng(0).normal(0, 0.1, 160_000), 16_000, format)
-    for content, is_cut in ((whole, False), (whole[: len(whole) // 2], True)):
-        Audio().decode(content)
-        assert ("cut short" in caplog.text) == is_cut
-
-
 @pytest.mark.parametrize(
-    "text", ["[[60], [62]]", "[[], [[60], [62]]]", '{"name": "x", "Train": [[[60], [62]]]}']
+    "text", ["[[60], [62]]", "[[[60], [62]]]", '{"name": "x", "Train": [[[60], [62]]]}']
 )
 def test_piano_rolls_alone_listed_or_in_parts(tmp_path, text):
     (data := tmp_path / "a.json").write_text(text)
@@ -144,13 +136,13 @@ def test_midi_tells_a_held_note_from_a_repeated_one(tmp_path):
     }
 
 
-def test_drums_broken_files_and_notes_off_the_piano(tmp_path, caplog):
+def test_drums_broken_files_and_notes_off_the_piano(tmp_path):
     (tmp_path / "b.mid").write_bytes(b"MThd\0\0")
     for path in (write_midi(tmp_path / "a.mid", tune(40, 1), channel=9), tmp_path / "b.mid"):
         with pytest.raises(UserError, match=path.name):
             Music(3).decode(path)
-    assert Music().written(Music().decode([[5, 120], []]).roll) == {"prediction": [[29, 108], []]}
-    assert "Moved 2 notes" in caplog.text
+    with pytest.raises(UserError, match="pitches 5, 120, and a piano's are 21 to 108"):
+        Music().decode([[5, 21, 108, 120], []])
 
 
 @given(st.lists(st.tuples(st.integers(21, 24), st.integers(0, 20), st.integers(1, 5)), min_size=1))

@@ -13,8 +13,10 @@ import numpy as np
 from netloupe.data.examples import Augmentation
 from netloupe.data.ink import readers as ink
 from netloupe.data.ink.augment import Scrawl
-from netloupe.data.ink.readers import Ink, Stroke, find_ink
+from netloupe.data.ink.readers import find_ink
+from netloupe.data.ink.strokes import Ink, Stroke
 from netloupe.data.signals import Framed, Signal
+from netloupe.data.unreadable import inputs_of, raise_if_unreadable
 from netloupe.errors import UserError
 from netloupe.settings import Settings
 
@@ -35,12 +37,13 @@ class Strokes(Signal):
     level: ClassVar[int] = 0  # of the segments in a file
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return [example.input for example in find_ink(data, self.level)]
+        return inputs_of(find_ink(data, self.level))
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
         return [input for name in arguments for input in self.find_inputs(Path(name))]
 
     def _strokes(self, input: Any) -> list[Stroke]:
+        raise_if_unreadable(input)
         if isinstance(input, Ink):
             return input.strokes
         if isinstance(input, str | os.PathLike):

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import io
 import os
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.errors import UserError, extra, log
+from netloupe.data.music.chunks import parse_midi
+from netloupe.errors import UserError, extra, listing
 
-SUFFIXES = {".mid", ".midi"}
+SUFFIXES = {".mid", ".midi", ".kar", ".rmi"}
 LOWEST, KEYS = 21, 88  # a piano's
 OFF, HELD, STRUCK = range(3)
 DRUMS = 9  # their channel, counted from 0
+SUSTAIN, ALL_SOUND_OFF, RESET, ALL_NOTES_OFF = 64, 120, 121, 123  # the numbers of controllers
 USUAL_TEMPO = 500_000  # microseconds a beat
 TICKS = 480  # a beat, in what is written
 LONGEST = 200_000  # steps
@@ -28,41 +33,82 @@ class Score(NamedTuple):
     tempo: int
 
 
-def read_midi(path: str | os.PathLike[str]) -> Score:
-    """Every track but the drums, as one instrument."""
-    mido = extra("mido", "music")
-    try:
-        file = mido.MidiFile(path, clip=True)
-    except Exception as error:  # mido raises many kinds, some of them its own
-        reason = getattr(error, "strerror", None) or str(error) or "it ends too soon"
-        raise UserError(f"{path} cannot be read as MIDI: {reason}.") from None
+Timed = list[tuple[int, Any]]
+"""Messages of mido's, each after its time in ticks."""
+
+
+def read_midi(path: str | os.PathLike[str], pedal: bool = True) -> Score:
+    """Read every track but the drums as one instrument. With `pedal`, it can sustain notes."""
+    file, tracks, now = parse_midi(path), list[Timed](), 0
     if file.ticks_per_beat <= 0:
         raise UserError(f"{path} is timed in frames, not beats. Save it with ticks to a beat.")
-    notes, tempos = [], []
     for track in file.tracks:
-        now, started = 0, dict[tuple[int, int], list[int]]()
-        for message in track:
-            now += message.time
-            if message.type == "set_tempo":
-                tempos.append(message.tempo)
-            elif message.type in ("note_on", "note_off") and message.channel != DRUMS:
-                starts = started.setdefault((message.channel, message.note), [])
-                if message.type == "note_on" and message.velocity:
-                    starts.append(now)
-                elif starts:
-                    notes.append((message.note, starts.pop(0), now))
-        notes += [(pitch, start, now) for (_, pitch), starts in started.items() for start in starts]
+        now = now if file.type == 2 else 0  # in type 2, one track is played after another
+        tracks.append([(now := now + message.time, message) for message in track])
+    messages = [timed for track in tracks for timed in track]
+    pedals, notes = _pedals(messages) if pedal else {}, []
+    for track in tracks:
+        for channel, pitch, start, end in _notes(track):
+            changes = pedals.get(channel, [])
+            if (next_change := bisect_left(changes, end)) % 2:  # the pedal is down
+                end = changes[next_change]
+            notes.append((pitch, start, end))
     if not notes:
         raise UserError(f"{path} has no notes, or only drums.")
+    tempos = (message.tempo for _, message in messages if message.type == "set_tempo")
     beats = np.array(notes) / (1, file.ticks_per_beat, file.ticks_per_beat)
-    return Score(beats, next(iter(tempos), USUAL_TEMPO))
+    return Score(beats, next(tempos, USUAL_TEMPO))
+
+
+def _notes(track: Timed) -> Iterator[tuple[int, int, int, int]]:
+    """Yield the channel, pitch, start and end of each note that is not a drum's.
+
+    A note that has no note-off of its own would drone to the end of the track. It ends when its
+    key is next released, or when the next note starts on its channel.
+    """
+    held = defaultdict[tuple[int, int], list[int]](list)
+    releases = defaultdict[tuple[int, int], list[int]](list)
+    onsets = defaultdict[int, list[int]](list)
+    for now, message in track:
+        if message.type in ("note_on", "note_off") and message.channel != DRUMS:
+            key = message.channel, message.note
+            if message.type == "note_on" and message.velocity:
+                held[key].append(now)
+                onsets[message.channel].append(now)
+            elif held[key]:
+                releases[key].append(now)
+                yield *key, held[key].pop(), now
+        elif message.is_cc(ALL_NOTES_OFF) or message.is_cc(ALL_SOUND_OFF):
+            for key in [key for key in held if key[0] == message.channel]:
+                yield from ((*key, start, now) for start in held.pop(key))
+    for key, starts in held.items():
+        ends = sorted([*releases[key], *onsets[key[0]], track[-1][0]]) if starts else []
+        for start in starts:
+            yield *key, start, ends[min(bisect_right(ends, start), len(ends) - 1)]
+
+
+def _pedals(messages: Timed) -> dict[int, list[int]]:
+    """Return for each channel the times at which its sustain pedal goes down and up, in turn."""
+    changes = defaultdict[int, list[int]](list)
+    pedalling = [(now, m) for now, m in messages if m.is_cc(SUSTAIN) or m.is_cc(RESET)]
+    for now, message in sorted(pedalling, key=lambda timed: timed[0]):
+        is_down = message.control == SUSTAIN and message.value >= 64
+        if is_down != bool(len(changes[message.channel]) % 2):
+            changes[message.channel].append(now)
+    last = max((now for now, _ in messages), default=0)
+    return {
+        channel: [*times, last] if len(times) % 2 else times for channel, times in changes.items()
+    }
 
 
 def keys_of(pitches: Any, name: object) -> NDArray[np.int64]:
     keys = np.asarray(pitches).astype(np.int64) - LOWEST
-    if (outside := (keys < 0) | (keys >= KEYS)).any():
-        log.warning(f"Moved {outside.sum()} notes of {name} by octaves, onto a piano's keys.")
-    return np.where(keys < 0, keys % 12, np.where(outside, KEYS - 12 + (keys - KEYS) % 12, keys))
+    if len(outside := np.unique(keys[(keys < 0) | (keys >= KEYS)])):
+        raise UserError(
+            f"{name} has the pitches {listing((outside + LOWEST).tolist())}, and a piano's are "
+            f"{LOWEST} to {LOWEST + KEYS - 1}. Transpose or remove those notes."
+        )
+    return keys
 
 
 def to_roll(score: Score, beat: int, name: object) -> Roll:

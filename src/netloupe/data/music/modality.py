@@ -19,6 +19,7 @@ from netloupe.data.music import midi
 from netloupe.data.music.augment import Transposition
 from netloupe.data.music.midi import HELD, KEYS, LOWEST, OFF, STRUCK, Roll
 from netloupe.data.music.readers import read_music
+from netloupe.data.unreadable import inputs_of, raise_if_unreadable
 from netloupe.errors import UserError, extra
 from netloupe.settings import Settings
 
@@ -41,15 +42,16 @@ class Music(Kind):
     states: int = 2  # of a key. MIDI has a third, as it tells a held note from a repeated one
     beat: int = 2  # steps
     tempo: int = midi.USUAL_TEMPO
+    pedal: bool = False  # whether it sustains notes; runs of format 1 ignore it
 
     @classmethod
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Music:
         """The coarsest grid on which nearly all notes start."""
-        if not any(isinstance(input, str) for input in inputs):
-            return cls(beat=given.get("beat", cls.beat))
+        if not (paths := [input for input in inputs if isinstance(input, str)]):
+            return cls(beat=given.get("beat", cls.beat), pedal=True)
         extra("mido", "music")
         scores = []
-        for path in inputs[:: 1 + len(inputs) // 60]:
+        for path in paths[:: 1 + len(paths) // 60]:
             with suppress(UserError):
                 scores.append(midi.read_midi(path))
         starts = np.concatenate([[0], *(score.notes[:, 1] for score in scores)])
@@ -57,10 +59,10 @@ class Music(Kind):
             n for n in GRIDS if np.mean(abs(starts - (starts * n).round() / n) < 0.02) > GRIDS[n]
         )
         tempo = statistics.median_low([score.tempo for score in scores] or [cls.tempo])
-        return cls(3, given.get("beat", next(fitting, USUAL_GRID)), tempo)
+        return cls(3, given.get("beat", next(fitting, USUAL_GRID)), tempo, pedal=True)
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return [example.input for example in read_music(data)]
+        return inputs_of(read_music(data))
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
         found = (self.find_inputs(Path(a)) if suffix(a) == ".json" else [a] for a in arguments)
@@ -68,8 +70,9 @@ class Music(Kind):
 
     def decode(self, input: Any) -> Piece:
         """A MIDI file, or a list of steps that are lists of pitches. Nothing starts a new piece."""
+        raise_if_unreadable(input)
         if isinstance(input, str | os.PathLike) and input:
-            score = midi.read_midi(input)
+            score = midi.read_midi(input, self.pedal)
             roll = midi.to_roll(score, self.beat, input).clip(max=self.states - 1)
             return Piece(roll, score.tempo, os.path.basename(input))
         try:
@@ -85,7 +88,7 @@ class Music(Kind):
         if len(pitches) and pitches.max() <= 1:
             raise UserError("A step lists the pitches that sound, not a 0 or 1 for each key.")
         roll = np.zeros((len(input), KEYS), np.int8)
-        roll[steps, midi.keys_of(pitches, "a piece")] = HELD
+        roll[steps, midi.keys_of(pitches, "A piece")] = HELD
         if self.states > STRUCK:
             roll[np.diff(roll, axis=0, prepend=OFF) > 0] = STRUCK
         return Piece(roll, self.tempo, "A piece" if len(roll) else "A new piece")

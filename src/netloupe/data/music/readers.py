@@ -13,7 +13,7 @@ from netloupe.data.files import read_text, walk
 from netloupe.data.folders import suffix
 from netloupe.data.music import midi
 from netloupe.data.parts import PARTS, find_parts
-from netloupe.errors import UserError, listing, log
+from netloupe.errors import UserError, listing
 
 
 def _parsed(file: Path) -> Any:
@@ -26,16 +26,30 @@ def _parsed(file: Path) -> Any:
 def _files(data: Path) -> list[str]:
     found = list(walk(data)) if data.is_dir() else [str(data)]
     rolls = [p for p in found if suffix(p) == ".json" and os.path.basename(p) != "run.json"]
-    return [path for path in found if suffix(path) in midi.SUFFIXES] or rolls
+    pieces = [path for path in found if suffix(path) in midi.SUFFIXES]
+    if pieces and (both := list(filter(_starts_as_rolls, rolls))):
+        raise UserError(
+            f"{data} has both MIDI files and piano rolls, such as {both[0]}. Put them in separate "
+            "folders, and name one."
+        )
+    return pieces or rolls
 
 
 def holds_rolls(data: Path) -> bool:
     """Whether its first JSON file starts with lists in lists, or has such a part."""
-    if not (files := _files(data)):
-        return False
-    with open(files[0], "rb") as file:
+    return bool(files := _files(data)) and _starts_as_rolls(files[0])
+
+
+def _starts_as_rolls(path: str) -> bool:
+    with open(path, "rb") as file:
         start = file.read(4000).replace(b"\0", b"")
     return bool(re.search(rb'(?i)(^[^[{]*|"(train|val|dev|test)\w*"\s*:\s*)\[\s*\[', start))
+
+
+def _is_nested(value: Any) -> bool:
+    """Tell whether a value is lists in lists in lists, as pieces are and metadata is not."""
+    pieces = value if isinstance(value, list) else []
+    return any(isinstance(p, list) and any(isinstance(step, list) for step in p) for p in pieces)
 
 
 def parts(data: Path) -> dict[str, Path]:
@@ -43,13 +57,14 @@ def parts(data: Path) -> dict[str, Path]:
     if data.parent.is_file():
         return {}
     if data.is_file() and holds_rolls(data) and isinstance(found := _parsed(data), dict):
-        if others := [
-            k for k, v in found.items() if k.lower() not in PARTS and isinstance(v, list)
-        ]:
-            log.warning(
-                f"Left out of {data}, as they are not train, valid or test: {listing(others)}"
+        keys = [key for key, value in found.items() if key.lower() in PARTS or _is_nested(value)]
+        named = {PARTS[key.lower()]: data / key for key in keys if key.lower() in PARTS}
+        if len(named) < len(keys):
+            raise UserError(
+                f"{data} has pieces under {listing(keys)}. Keep at most one each of train, valid "
+                "and test."
             )
-        return {PARTS[key.lower()]: data / key for key in found if key.lower() in PARTS}
+        return named
     return find_parts(data, {".json"})
 
 
@@ -61,10 +76,11 @@ def _rolls(data: Path) -> list[Example]:
         raise UserError(f"{data} must be a list of pieces, of steps, of pitches.")
     if isinstance(next((piece[0] for piece in pieces if piece), None), int | float):
         pieces = [pieces]
-    found = [Example(piece, None, f"{data}, piece {n}") for n, piece in enumerate(pieces, start=1)]
-    if empty := [example.source for example in found if not example.input]:
-        log.warning(f"Left out, as they are empty: {listing(empty, 3, '; ')}")
-    return [example for example in found if example.input]
+    sources = (f"{data}, piece {n}" for n in range(1, len(pieces) + 1))
+    return [
+        Example(piece or UserError(f"{source} is empty."), None, source)
+        for piece, source in zip(pieces, sources, strict=True)
+    ]
 
 
 def read_music(data: Path, *columns: str | None) -> list[Example]:
@@ -72,7 +88,12 @@ def read_music(data: Path, *columns: str | None) -> list[Example]:
         raise UserError("Music has no columns: leave out --input and --target.")
     examples = _rolls(data) if data.parent.is_file() else []
     for path in _files(data):
-        examples += _rolls(Path(path)) if suffix(path) == ".json" else [Example(path, None, path)]
+        try:
+            examples += (
+                _rolls(Path(path)) if suffix(path) == ".json" else [Example(path, None, path)]
+            )
+        except UserError as error:
+            examples.append(Example(error, None, path))
     if not examples:
         raise UserError(f"{data} has no MIDI files or piano rolls.")
     return examples

@@ -15,7 +15,7 @@ import netloupe
 from netloupe import UserError
 from netloupe.data import files, labelled
 from netloupe.data.go import games
-from netloupe.data.go.positions import Positions, at_end
+from netloupe.data.go.positions import Positions
 from netloupe.data.ink import readers as ink
 from netloupe.data.ink.modality import Strokes
 from netloupe.data.text import conll as tagged
@@ -94,8 +94,9 @@ def read_labels(path):
 
 
 def read_games(path):
-    for game, *_ in games.read_games(path):
-        assert (at_end(game).planes()[..., :3].sum(2) == 1).all()
+    found = games.read_games(path)
+    for position, *_ in Positions.survey([game for game, *_ in found], {}).select(found):
+        assert isinstance(position, UserError) or (position.planes()[..., :3].sum(2) == 1).all()
 
 
 SEEDS = {

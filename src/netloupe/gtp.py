@@ -123,7 +123,7 @@ class Engine:
 
     def loadsgf(self, words: list[str]) -> None:
         game, before = games.in_file(words[0])[0], int(words[1]) if words[1:] else games.LONGEST + 1
-        if isinstance(game, UserError) or game.size != self.size or game.fault()[1]:
+        if not isinstance(game, Game) or game.size != self.size or game.fault()[1]:
             raise UserError("cannot load file")
         moves = game.events[:, 2].cumsum()
         self.events = list(map(tuple, game.events[moves < before].tolist()))

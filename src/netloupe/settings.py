@@ -58,6 +58,7 @@ class Settings:
 
     stride: int = _setting(1, "frames of a signal, or rows of a series, in one step", 1, 8192)
     beat: int = _setting(4, "steps of music in a beat", 1, 48)
+    board: int = _setting(19, "the size of Go board to learn; other games are left out", 5, 19)
     horizon: int = _setting(1, "rows to forecast", 1, 100_000)
     coverage: float = _setting(0.9, "share of the truth that an interval should hold", 0.1, 0.999)
     lexicon: bool = _setting(True, "transcribe in favour of the words that training had")

@@ -7,6 +7,7 @@ from gnugo import GNUGO, gnugo
 from sgfmill import boards, sgf, sgf_moves
 
 from netloupe import UserError
+from netloupe.data.examples import decode_all
 from netloupe.data.go import games, planes
 from netloupe.data.go.games import BLACK, WHITE, from_moves, to_moves, vertices
 from netloupe.data.go.positions import PLANES, Position, Positions, at_end
@@ -160,7 +161,7 @@ def test_records_as_people_save_them(record, moves):
     assert from_moves(moves, 9).events.tolist() == game.events.tolist()
 
 
-def test_each_odd_game_is_named_with_what_was_done(tmp_path, caplog):
+def test_each_odd_game_is_handed_on_with_its_fault(tmp_path):
     records = {
         "good": "(;SZ[9];B[aa];W[bb])(;SZ[9];B[cc])",
         "illegal": "(;SZ[9];B[dd];W[dd];B[ee])",
@@ -168,27 +169,42 @@ def test_each_odd_game_is_named_with_what_was_done(tmp_path, caplog):
         "off": "(;SZ[9];B[aa];W[zz])",
         "chess": "(;GM[3])",
         "cut": "(;SZ[9];B[a",
+        "handicap": "(;SZ[9]HA[2];W[aa])",
     }
     for name, record in records.items():
         (tmp_path / f"{name}.SGF").write_text(record)
+    found, kind = games.read_games(tmp_path), Positions(9, leaves_out_other_sizes=False)
+    examples = kind.select(found)
+    assert [example.target for example in examples] == ["A9", "B8", "C7", "D6", *"??????"]
+    assert [str(example.input).removeprefix(f"{tmp_path}/") for example in examples[4:]] == [
+        "chess.SGF records a game other than Go.",
+        "cut.SGF is damaged, or not SGF.",
+        "handicap.SGF has a handicap, and no AB to say where its stones are. Add that.",
+        "illegal.SGF from an illegal move on: move 2, D6, is on a stone.",
+        "off.SGF: at move 2, [zz] is off the board.",
+        "other.SGF has a board of size 13, and this run plays on 9.",
+    ]
+    with pytest.raises(UserError, match="6 of the 8 games cannot be read"):
+        Positions.survey([example.input for example in found], {})
+    values = decode_all(kind, kind.find_inputs(tmp_path))
+    assert [isinstance(value, Position) for value in values] == [0, 0, 1, 1, 0, 0, 0, 0]
+
+
+def test_mixed_boards_need_a_choice(tmp_path):
+    (tmp_path / "all.sgf").write_text("(;SZ[9];B[aa])" * 5 + "(;SZ[13];B[aa])" * 4)
     found = games.read_games(tmp_path)
-    kind = Positions.survey([example.input for example in found], {})
-    assert [example.target for example in kind.select(found)] == ["A9", "B8", "C7", "D6"]
-    said = caplog.text.replace(f"{tmp_path}/", "")
-    assert "Kept only up to an illegal move: illegal.SGF: move 2, D6, is on a stone" in said
-    assert "not of size 9: other.SGF (13)" in said
-    assert "Left out: off.SGF: at move 2, [zz] is off the board" in said
-    assert "Left out: chess.SGF" in said
-    assert "Left out: cut.SGF is damaged" in said
-    with pytest.raises(UserError, match="size 13, and this run plays on 9"):
-        kind.decode(tmp_path / "other.SGF")
+    inputs = [example.input for example in found]
+    with pytest.raises(UserError, match=r"5 of size 9, 4 of size 13.*--set board=9"):
+        Positions.survey(inputs, {})
+    assert [e.target for e in Positions.survey(inputs, {"board": 13}).select(found)] == ["A13"] * 4
 
 
-def test_a_collection_keeps_the_games_before_its_damage(tmp_path, caplog):
-    (file := tmp_path / "all.sgf").write_text("(;SZ[9];B[aa];W[bb])(;SZ[9];B[cc])(;SZ[9];B[d")
+def test_a_collection_keeps_the_games_around_its_damage(tmp_path):
+    (file := tmp_path / "all.sgf").write_text("(;SZ[9];B[aa];W[bb])(;SZ[9];B[dd];W(;SZ[9];B[cc])")
     kind = Positions(9)
-    examples = kind.select(games.read_games(file))
-    assert "damaged from game 3 on" in caplog.text
+    *examples, lost = kind.select(games.read_games(file))
+    assert [example.target for example in examples] == ["A9", "B8", "C7"]
+    assert str(lost.input) == f"{file}, game 2 is damaged, or not SGF."
     assert sorted(kind.split(examples, 0.1)) == [[0, 1], [2]]  # even two games stay whole
     assert kind.split(examples[:2], 0.1) == ([0], [1])
     file.write_text("(;SZ[9];B[aa];W[bb])(;SZ[9];B[cc])")

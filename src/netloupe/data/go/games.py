@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from netloupe.data.examples import Example
 from netloupe.data.files import walk
 from netloupe.data.folders import suffix
-from netloupe.errors import UserError, extra, listing, log
+from netloupe.data.unreadable import Unreadable
+from netloupe.errors import UserError, extra, listing
 
 EMPTY, BLACK, WHITE = range(3)
 PASS = -1
@@ -29,6 +30,9 @@ MOVES = {"B": BLACK, "W": WHITE}
 SETUPS = {"AE": EMPTY, "AB": BLACK, "AW": WHITE}
 # In GBK, Big5 and Shift JIS a name can end in the byte of a backslash, which escapes nothing.
 _FALSE_ESCAPE = re.compile(rb"(?<=[\x81-\xfe])\\(?=\]\s*(?:[;()]|[A-Z]{2}\[|[BW]\[))")
+_ROOT = re.compile(
+    rb"\(\s*;(?=[^;]*?(?<![A-Z])(?:GM|FF|SZ)\[)"
+)  # the start of a game, not a variation
 
 Event = tuple[int, int, int]
 """A colour, a point counted by rows from the top left, and whether it is a move or a set-up."""
@@ -134,27 +138,40 @@ def _coordinates(size: int) -> dict[bytes, int]:
     return places | {b"": PASS, b"tt": PASS}
 
 
-def from_sgf(content: bytes, name: str) -> Iterator[Game | UserError]:
+def from_sgf(content: bytes, name: str) -> Iterator[Game | Unreadable]:
     """The main line of each game in a file, or why it cannot be read. Names are never decoded."""
     grammar = extra("sgfmill.sgf_grammar", "go")
-    content, lost = _FALSE_ESCAPE.sub(b"", content), False
+    content = _FALSE_ESCAPE.sub(b"", content)
     try:
         trees = grammar.parse_sgf_collection(content)
     except ValueError:
-        trees, end, lost = [], 0, True
-        with suppress(ValueError):  # the games before the damage are still good
-            while True:
-                start, end = end, grammar.tokenise(content, end)[1]
-                trees.append(grammar.parse_sgf_game(content[start:end]))
+        trees = list(_salvaged(grammar, content))
     for number, tree in enumerate(trees, start=1):
-        source = f"{name}, game {number}" if len(trees) + lost > 1 else name
+        source = f"{name}, game {number}" if len(trees) > 1 else name
         try:
+            if tree is None:
+                raise UserError(f"{source} is damaged, or not SGF.")
             yield _game(list(grammar.main_sequence_iter(tree)), source)
         except UserError as error:
-            yield error
-    if lost:
-        where = f" from game {len(trees) + 1} on" if trees else ", or not SGF"
-        yield UserError(f"{name} is damaged{where}.")
+            yield Unreadable.of(source, error)
+
+
+def _salvaged(grammar: Any, content: bytes) -> Iterator[Any]:
+    """Yield the tree of each game in a damaged collection, or None for a damaged game."""
+    starts = [root.start() for root in _ROOT.finditer(content)]
+    if not starts or re.search(rb"\(\s*;", content[: starts[0]]):
+        starts.insert(0, 0)
+    for start, end in pairwise([*starts, len(content)]):
+        rest = content[start:end]
+        while True:  # a game without GM, FF or SZ lies in the same stretch as the one before
+            stop = grammar.tokenise(rest)[1]
+            try:
+                yield grammar.parse_sgf_game(rest[:stop])
+            except ValueError:
+                yield None
+                break
+            if not re.search(rb"\(\s*;", rest := rest[stop:]):
+                break
 
 
 def _game(nodes: list[dict[str, list[bytes]]], source: str) -> Game:
@@ -186,6 +203,11 @@ def _game(nodes: list[dict[str, list[bytes]]], source: str) -> Game:
     except KeyError as error:
         number, point = 1 + sum(e[2] for e in events), error.args[0][:20].decode("latin-1")
         raise UserError(f"{source}: at move {number}, [{point}] is off the board.") from None
+    handicap = nodes[0].get("HA", [b""])[0].strip()
+    if re.fullmatch(rb"[2-9]", handicap) and events and events[0][::2] == (WHITE, True):
+        raise UserError(
+            f"{source} has a handicap, and no AB to say where its stones are. Add that."
+        )
     return Game.of(size, events, source, to_move)
 
 
@@ -197,14 +219,14 @@ def _rectangle(ends: list[int], size: int) -> list[int]:
     return [row * size + x for row in range(min(rows), max(rows) + 1) for x in across]
 
 
-def in_file(path: str) -> list[Game | UserError]:
+def in_file(path: str) -> list[Game | Unreadable]:
     try:
         return list(from_sgf(Path(path).read_bytes(), path))
     except OSError as error:
-        return [UserError(f"{path} cannot be opened: {error.strerror}.")]
+        return [Unreadable.of(path, UserError(f"{path} cannot be opened: {error.strerror}."))]
 
 
-def games_in(data: Path) -> Iterator[Game | UserError]:
+def games_in(data: Path) -> Iterator[Game | Unreadable]:
     """Those of a file, or of the SGF files in and below a folder."""
     paths = [p for p in walk(data) if suffix(p) in SUFFIXES] if data.is_dir() else [str(data)]
     if not paths:
@@ -214,21 +236,16 @@ def games_in(data: Path) -> Iterator[Game | UserError]:
 
 
 def read_games(data: Path, *columns: str | None) -> list[Example]:
-    """An example for each game. One with an illegal move is kept up to that move."""
+    """Return an example for each game, which may be the error that says why it is unreadable."""
     if any(columns):
         raise UserError("Games have no columns: leave out --input and --target.")
-    examples, problems = [], []
-    for game in games_in(data):
-        if isinstance(game, UserError):
-            problems.append(game)
-            continue
-        count, problem = game.fault()
-        if problem:
-            log.warning(f"Kept only up to an illegal move: {game.source}: {problem}.")
-            game = Game(game.size, game.events[:count], game.source)
-        examples.append(Example(game, None, game.source))
-    if not examples:
-        raise UserError(f"No game in {data} can be read: {listing(problems, 3, ' ')}")
-    for unread in problems:
-        log.warning(f"Left out: {unread}")
+    examples = [
+        Example(game.problem, None, str(game))
+        if isinstance(game, Unreadable)
+        else Example(game, None, game.source)
+        for game in games_in(data)
+    ]
+    if all(isinstance(example.input, UserError) for example in examples):
+        problems = listing([example.input for example in examples], 3, " ")
+        raise UserError(f"No game in {data} can be read: {problems}")
     return examples

@@ -21,6 +21,7 @@ from netloupe.data.folders import suffix
 from netloupe.data.go import games
 from netloupe.data.go.games import BLACK, PASS, WHITE, Game, vertices
 from netloupe.data.image.readers import data_url
+from netloupe.data.unreadable import UNKNOWN, Unreadable, are_too_many, raise_if_unreadable
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Settings
 
@@ -85,27 +86,77 @@ class Positions(Kind):
     tensors: ClassVar[tuple[str, ...]] = ("planes",)
 
     size: int = 19
+    leaves_out_other_sizes: bool = True  # as the user asked, and as runs of format 1 do
 
     @classmethod
-    def survey(cls, inputs: Sequence[Game], given: Mapping[str, Any]) -> Positions:
-        """The size of board that most games have."""
-        return cls(Counter(game.size for game in inputs).most_common(1)[0][0]) if inputs else cls()
+    def survey(cls, inputs: Sequence[Game | UserError], given: Mapping[str, Any]) -> Positions:
+        """Take the size of board that nearly all games have, and stop if many are unreadable.
+
+        That is judged here, by games, as a lost game is only one example among the positions.
+        """
+        sizes = Counter(game.size for game in inputs if isinstance(game, Game))
+        size = given.get("board", max(sizes, key=sizes.__getitem__, default=cls.size))
+        if "board" not in given and are_too_many(sizes.total() - sizes[size], len(inputs)):
+            counts = listing([f"{count} of size {side}" for side, count in sizes.most_common()])
+            raise UserError(
+                f"A run plays on one size of board, and the games are {counts}. Choose one, as "
+                f"with --set board={size}."
+            )
+        kind = cls(size, "board" in given)
+        wanted = [game for game in inputs if kind._is_wanted(game)]
+        problems = [problem for game in wanted if (problem := kind._legal_part(game)[1])]
+        if are_too_many(len(problems), len(wanted)):
+            named = listing(problems, 10, "\n  ")
+            raise UserError(
+                f"{len(problems)} of the {len(wanted)} games cannot be read. Repair or remove "
+                f"them:\n  {named}"
+            )
+        return kind
+
+    def _is_wanted(self, game: Game | UserError) -> bool:
+        is_other = isinstance(game, Game) and game.size != self.size
+        return not (is_other and self.leaves_out_other_sizes)
+
+    def _other_size(self, game: Game) -> UserError:
+        return UserError(
+            f"{game.source} has a board of size {game.size}, and this run plays on {self.size}."
+        )
+
+    def _legal_part(self, game: Game | UserError) -> tuple[Game | None, UserError | None]:
+        """Return what can be used of a game, and why the rest cannot."""
+        if isinstance(game, UserError):
+            return None, game
+        if game.size != self.size:
+            return None, self._other_size(game)
+        count, fault = game.fault()
+        if not fault:
+            return game, None
+        problem = UserError(f"{game.source} from an illegal move on: {fault}.")
+        return Game(game.size, game.events[:count], game.source), problem
 
     def select(self, found: list[Example]) -> list[Example]:
-        """The position before each move that is not a pass. Copies of a game are one group."""
-        examples, names = [], vertices(self.size)
-        if others := [f"{e.source} ({e.input.size})" for e in found if e.input.size != self.size]:
+        """Return the position before each move that is not a pass, and then what is unreadable.
+
+        Copies of a game are one group.
+        """
+        examples, unreadable, names = [], [], vertices(self.size)
+        if others := [
+            f"{e.source} ({e.input.size})" for e in found if not self._is_wanted(e.input)
+        ]:
             log.warning(f"Left out, as their boards are not of size {self.size}: {listing(others)}")
-        for game, _, source, _ in found:
-            if game.size == self.size:
+        for record in (example for example in found if self._is_wanted(example.input)):
+            game, problem = self._legal_part(record.input)
+            if problem:
+                unreadable.append(Example(problem, UNKNOWN, record.source))
+            if game:
                 examples += [
-                    Example(Position(game, i), names[point], source, game.digest)
+                    Example(Position(game, i), names[point], record.source, game.digest)
                     for i, (_, point, is_move) in enumerate(game.events.tolist())
                     if is_move and point != PASS
                 ]
         if not examples:
             raise UserError(f"No game there has a move on a board of size {self.size}.")
-        return examples
+        return examples + unreadable
 
     def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
         """Each game in SGF files, or each line of a text file of moves."""
@@ -113,10 +164,11 @@ class Positions(Kind):
             return list(read_lines(data))
         found: list[str] = []
         for game in games.games_in(data):
-            if isinstance(game, UserError):
-                raise game
-            found.append(name := _Named(game.source))
-            name.game = game
+            if isinstance(game, Unreadable):
+                found.append(game)
+            else:
+                found.append(name := _Named(game.source))
+                name.game = game
         return found
 
     def split(
@@ -137,11 +189,12 @@ class Positions(Kind):
 
     def decode(self, input: Any) -> Position:
         """The end of an SGF file or text, or of moves such as `Q16 D4`."""
+        raise_if_unreadable(input)
         if isinstance(input, Position):
             return input
         if not isinstance(input, str | bytes | os.PathLike):
             raise UserError(f"This run takes an SGF file or moves, not {type(input).__name__}.")
-        found: Iterable[Game | UserError]
+        found: Iterable[Game | Unreadable]
         if isinstance(input, _Named):
             found = [input.game]
         elif isinstance(input, bytes) or re.match(r"\s*\(\s*;", str(input)):
@@ -152,14 +205,12 @@ class Positions(Kind):
         else:
             return at_end(games.from_moves(input, self.size))
         game, *others = found
-        if isinstance(game, UserError):
-            raise game
+        if isinstance(game, Unreadable):
+            raise game.problem
         if others:
             raise UserError(f"{game.source} is one of several in its file. Use --from for all.")
         if game.size != self.size:
-            raise UserError(
-                f"{game.source} has a board of size {game.size}, and this run plays on {self.size}."
-            )
+            raise self._other_size(game)
         return at_end(game.checked())
 
     def fingerprint(self, value: Position) -> bytes:
@@ -167,7 +218,7 @@ class Positions(Kind):
         return value.game.digest + value.played.to_bytes(2)
 
     def defaults(self, values: Sequence[Position], given: Mapping[str, Any]) -> dict[str, Any]:
-        return {}
+        return {"board": self.size} if "board" in given else {}
 
     def fit(self, examples: Sequence[Example], settings: Settings) -> Positions:
         return self

@@ -10,16 +10,15 @@ import re
 
 import pytest
 import torch
+from readings import reading
 
 import netloupe
 from netloupe import UserError
-from netloupe.data import files, labelled
+from netloupe.data import files
 from netloupe.data.go import games
 from netloupe.data.go.positions import Positions
 from netloupe.data.ink import readers as ink
 from netloupe.data.ink.modality import Strokes
-from netloupe.data.text import conll as tagged
-from netloupe.data.text import paired
 from netloupe.gtp import Engine
 from netloupe.nn import Cell, Recurrent, cells
 from netloupe.nn.paths import plain_loop
@@ -72,7 +71,7 @@ def mutated(text, chance):
 
 
 def read_tags(path):
-    examples = tagged.read_tagged(path)
+    examples = reading("tag", path).examples
     scheme = scheme_of({tag for example in examples for tag in example.target})
     for words, tags, *_ in examples:
         assert (
@@ -86,11 +85,11 @@ def read_strokes(path):
 
 
 def read_stories(path):
-    assert all(isinstance(example.target, str) for example in paired.read_paired(path, None, None))
+    assert all(isinstance(example.target, str) for example in reading("translate", path).examples)
 
 
 def read_labels(path):
-    assert all(example.target for example in labelled.read_labelled(path, None, None))
+    assert all(example.target for example in reading("classify", path).examples)
 
 
 def read_games(path):

@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Any
 from netloupe.errors import UserError
 
 if TYPE_CHECKING:
-    from netloupe.api import Run, compare, explore, load, train
+    from netloupe.api import Run, check, compare, explore, load, train
     from netloupe.probe import receptive_field, trace
 
-__all__ = ["Run", "UserError", "compare", "explore", "load", "receptive_field", "trace", "train"]
+__all__ = [
+    "Run",
+    "UserError",
+    "check",
+    "compare",
+    "explore",
+    "load",
+    "receptive_field",
+    "trace",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

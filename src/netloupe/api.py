@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import os
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
 from pathlib import Path
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from netloupe.data.examples import decode_all
+from netloupe.data.readers import read, split_of
+from netloupe.data.request import Format, Request, Roles, Source, as_source, is_frame
 from netloupe.errors import SaveError, UserError, listing, log
 from netloupe.nn import Cell
-from netloupe.settings import parse
-from netloupe.tasks.jobs import Columns, Job, pair_for
-from netloupe.training import claims, folder
+from netloupe.settings import parse, split_off_files
+from netloupe.tasks.jobs import Job, find_pair
+from netloupe.training import claims, folder, predicting
 from netloupe.training import compare as comparing
 from netloupe.training.budget import Clock
+from netloupe.training.provenance import among_training
 from netloupe.training.scoring import evaluate
 
 if TYPE_CHECKING:
@@ -29,8 +30,12 @@ if TYPE_CHECKING:
     from netloupe.explorer.subjects import Subject
 
 AnyPath = str | os.PathLike[str]
-_NOT_SETTINGS = "valid", "input", "target", "device", "quiet"
-CHUNK = 16  # batches that are decoded at a time, which bounds the memory of a large prediction
+Data = Any
+"""A path, or a pandas DataFrame."""
+Columns = str | int | Sequence[str | int] | None
+"""One or several, by name or by number from 1."""
+_ROLES = "input", "target", "group", "time"
+_NOT_SETTINGS = "valid", *_ROLES, "device", "quiet"
 
 
 class Run:
@@ -75,33 +80,51 @@ class Run:
         return self.job.batch([self.job.kind.decode(input) for input in _several(inputs)])
 
     def predict(self, inputs: Iterable[Any], **settings: Any) -> list[dict[str, Any]]:
-        """One dict for each input, in order, with `input` and `prediction`.
+        """One dict for each input, in order, with `input` and `prediction`, or with an `error`.
 
-        The settings are `beam` to translate, and `temperature`, `top_p`, `length` and `seed` to
-        generate.
+        `inputs` is a list, or a data frame with a row for each. The settings are `top` to
+        classify, `beam` to translate, and `temperature`, `top_p`, `length` and `seed` to generate.
         """
-        job, results = self.job.with_decoding(settings), list[dict[str, Any]]()
-        for chunk in _chunks(job, _several(inputs)):
-            values = list(decode_all(job.kind, chunk))
-            if problems := [value for value in values if isinstance(value, UserError)]:
-                raise UserError(listing(problems, 10, "\n"))
-            for input, prediction in zip(chunk, job.predict(values, len(results)), strict=True):
-                shown = os.fspath(input) if isinstance(input, os.PathLike) else input
-                results.append({"input": shown, **prediction})
-        if cut := [number for number, result in enumerate(results, start=1) if "cut" in result]:
-            log.warning(f"Stopped, as the model had not ended them: outputs {listing(cut, 10)}")
-        return results
-
-    def evaluate(self, data: AnyPath, **settings: Any) -> dict[str, Any]:
-        """The scores on labelled data, or on its `test` part, with `n` and the `baseline`'s."""
         job = self.job.with_decoding(settings)
-        found = job.read(job.pair.part(Path(data), "test"), self._saved.origin.columns)
-        return evaluate(job, _chunks(job, found), str(data))
+        return predicting.predict(
+            job, self.inputs_in(inputs) if is_frame(inputs) else _several(inputs)
+        )
 
-    def inputs_in(self, data: AnyPath) -> list[Any]:
-        """The raw inputs that a file or folder holds, labelled or not, for `predict`."""
-        part = self.job.pair.part(Path(data), "test")
-        return self.job.kind.find_inputs(part, *self._saved.origin.columns)
+    def evaluate(
+        self, data: Data, *, input: Columns = None, target: Columns = None, **settings: Any
+    ) -> dict[str, Any]:
+        """The scores on labelled data, or on its `test` part, with `n` and the `baseline`'s.
+
+        `trained_on` counts the examples that training had too, if there are any.
+        """
+        settings, of_files = split_off_files(parse(settings))
+        job = self.job.with_decoding(settings)
+        part, request = self._request(data, _roles(input, target), of_files)
+        examples = job.kind.select(read(part, request).examples)
+        scores = evaluate(job, predicting.chunks(job, examples), str(part))
+        if known := among_training(job, self._saved.origin, examples):
+            log.warning(
+                f"{len(known):,} of these {len(examples):,} {job.kind.noun} were in the training "
+                f"data, such as {known[0].source}. The scores are better than new data would get."
+            )
+            scores["trained_on"] = len(known)
+        return scores
+
+    def inputs_in(self, data: Data, *, input: Columns = None, **settings: Any) -> predicting.Inputs:
+        """The raw inputs in a file, folder or data frame, labelled or not, for `predict`."""
+        others, of_files = split_off_files(parse(settings))
+        if others:
+            raise UserError(f"{listing(sorted(others))} has no effect on how files are read.")
+        return predicting.find_inputs(self.job, *self._request(data, _roles(input), of_files))
+
+    def _request(
+        self, data: Data, roles: Roles, of_files: Mapping[str, Any]
+    ) -> tuple[Source, Request]:
+        """Find the part to read. Training's encoding and sheet hold only for its own data."""
+        origin, source = self._saved.origin, as_source(data)
+        format = origin.format_for(source)
+        request = self.job.request(origin.columns, replace(format, **of_files))
+        return split_of(self.job.task.name, source, "test"), replace(request, roles=roles)
 
     def save(self, path: AnyPath) -> Run:
         """Write a copy of the run into a new folder, and return that copy."""
@@ -124,12 +147,6 @@ class Run:
         return self.explore().findings()
 
 
-def _chunks(job: Job, items: Iterable[Any]) -> Iterator[list[Any]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, CHUNK * job.kind.most_rows)):
-        yield chunk
-
-
 def _several(inputs: Any) -> Iterable[Any]:
     """A text's letters, or one picture's rows, are not a list of inputs."""
     if (
@@ -141,20 +158,42 @@ def _several(inputs: Any) -> Iterable[Any]:
     return inputs
 
 
-def _columns(input: str | int | Sequence[str] | None, target: str | int | None) -> Columns:
-    inputs = [] if input is None else [input] if isinstance(input, str | int) else list(input)
-    named = [inputs[0] if inputs else None, target, *inputs[1:]]
-    return tuple(None if column is None else str(column) for column in named)
+def _roles(*columns: Columns) -> Roles:
+    """Take the columns of each role, in the order of `_ROLES`."""
+    listed = (
+        [] if own is None else [own] if isinstance(own, str | int) else own for own in columns
+    )
+    return Roles(*(tuple(map(str, own)) for own in listed))
+
+
+def check(
+    task: str,
+    data: Data,
+    *,
+    valid: Data = None,
+    input: Columns = None,
+    target: Columns = None,
+    group: Columns = None,
+    time: Columns = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Describe what `train` would read from `data` with the same options, without training."""
+    from netloupe.training.train import check
+
+    valid = None if valid is None else as_source(valid)
+    return check(task, as_source(data), valid, _roles(input, target, group, time), settings)
 
 
 def train(
     task: str,
-    data: AnyPath,
+    data: Data,
     *,
-    valid: AnyPath | None = None,
+    valid: Data = None,
     out: AnyPath | None = None,
-    input: str | int | Sequence[str] | None = None,
-    target: str | int | None = None,
+    input: Columns = None,
+    target: Columns = None,
+    group: Columns = None,
+    time: Columns = None,
     cell: str | Cell | None = None,
     device: str = "cpu",
     resume: bool = False,
@@ -162,19 +201,19 @@ def train(
     started: float | None = None,
     **settings: Any,
 ) -> Run:
-    """Train a network for `task` on the files in `data`, and save it in the folder `out`.
+    """Train a network for `task` on files or a data frame, and save it in the folder `out`.
 
     `minutes` or `epochs` bounds the run, and any other setting of `netloupe train --help` is a
-    keyword too. `input` and `target` choose columns. The minutes count from this call, or from
-    `started`, a reading of `time.perf_counter()`. `resume` goes on from the last checkpoint.
+    keyword too. `input`, `target`, `group` and `time` choose columns. The minutes count from this
+    call, or from `started`, a reading of `time.perf_counter()`. `resume` goes on from the last
+    checkpoint.
     """
-    started = time.perf_counter() if started is None else started
+    started = perf_counter() if started is None else started
     from netloupe.training.train import Command, train
 
-    columns = _columns(input, target)
-    valid_path, out_path = (None if path is None else Path(path) for path in (valid, out))
-    options = {**settings, "cell": cell}
-    command = Command(task, Path(data), valid_path, out_path, columns, options, resume, started)
+    columns, options = _roles(input, target, group, time), {**settings, "cell": cell}
+    valid, out = None if valid is None else as_source(valid), None if out is None else Path(out)
+    command = Command(task, as_source(data), valid, out, columns, options, resume, started)
     try:
         return Run(train(command, device, quiet))
     except SaveError as error:
@@ -205,7 +244,7 @@ class Comparison:
 
 def compare(
     task: str | None = None,
-    data: AnyPath | None = None,
+    data: Data = None,
     *,
     cells: Sequence[str | Cell] = (),
     models: Sequence[str] = (),
@@ -226,10 +265,18 @@ def compare(
     if data is None:
         cells = cells or (() if models else comparing.MEMORY_CELLS)
         settings = {**comparing.MEMORY_SETTINGS, **settings}
-    columns = _columns(options.get("input"), options.get("target"))
-    pair = pair_for(task or "tag", Path(data or ""), columns)
-    runs = comparing.variants(pair, cells, models, settings)
-    out, data = Path(out) if out else None, None if data is None else Path(data)
+    data, modality = None if data is None else as_source(data), "text"
+    if task and data:
+        given, of_files = split_off_files(parse(settings))
+        request = Request(
+            task,
+            _roles(*map(options.get, _ROLES)),
+            Format(**of_files),
+            spells_inputs=given.get("tokens") == "characters",
+        )
+        modality = read(split_of(task, data, "train"), request).modality
+    runs = comparing.variants(find_pair(task or "tag", modality), cells, models, settings)
+    out = Path(out) if out else None
 
     def train_one(name: str, own: Mapping[str, Any], began: float) -> folder.Saved:
         rest = {key: options[key] for key in _NOT_SETTINGS if key in options}
@@ -243,7 +290,7 @@ def explore(
     source: Run | AnyPath | nn.Module | None = None,
     input: Any = None,
     *,
-    data: AnyPath | None = None,
+    data: Data = None,
     against: Run | AnyPath | nn.Module | None = None,
     beside: Any = None,
     preprocess: Callable[[Any], Any] | None = None,
@@ -263,8 +310,10 @@ def explore(
     from netloupe.explorer.sources import Lessons, names_a_model, open_model, read_array
     from netloupe.explorer.writers import run_subject
 
-    def open_source(source: Any, input: Any = None, data: Path | None = None) -> list[Subject]:
+    def open_source(source: Any, input: Any = None, data: Any = None) -> list[Subject]:
         if names_a_model(source):
+            if data is not None and not isinstance(data, Path):
+                raise UserError("A model of your own takes class folders as its data.")
             return [open_model(source, input, data, preprocess, classes)]
         if preprocess or classes:
             raise UserError("A run has its own preprocessing and classes. Leave those out.")
@@ -279,10 +328,10 @@ def explore(
         return [run_subject(run, input, data, peers=runs * (len(runs) > 1)) for run in runs]
 
     if source is None:
-        if data or against or beside is not None:
+        if data is not None or against or beside is not None:
             raise UserError("The lessons take no data and nothing to compare. Name a source too.")
         return Explorer([Lessons(input)])
-    subjects = open_source(source, input, None if data is None else Path(data))
+    subjects = open_source(source, input, None if data is None else as_source(data))
     open_other = cache(lambda: open_source(against)[0])  # once for all the runs of a folder
     for subject in subjects:
         subject.beside = None if beside is None else subject.take(read_array(beside))

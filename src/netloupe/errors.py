@@ -2,8 +2,12 @@
 
 import importlib
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 log = logging.getLogger("netloupe")
 """Warnings go here. Unless logging is set up otherwise, Python prints them to standard error."""
@@ -24,6 +28,28 @@ class SaveError(UserError):
     """
 
     run: Any
+
+
+@contextmanager
+def collected_warnings(shown: bool) -> Iterator[list[str]]:
+    """Gather the warnings of a block, which go on to the user only if they are to be `shown`."""
+    warnings: list[str] = []
+
+    def collect(record: logging.LogRecord) -> bool:
+        if (message := record.getMessage()) not in warnings:
+            warnings.append(message)
+        return shown
+
+    log.addFilter(collect)
+    try:
+        yield warnings
+    finally:
+        log.removeFilter(collect)
+
+
+def printable(text: str) -> str:
+    """Spell out the control characters in a user's text, which a terminal would obey."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def listing(items: Sequence[object], most: int = 5, separator: str = ", ") -> str:

@@ -61,6 +61,7 @@ class Settings:
     board: int = _setting(19, "the size of Go board to learn; other games are left out", 5, 19)
     horizon: int = _setting(1, "rows to forecast", 1, 100_000)
     coverage: float = _setting(0.9, "share of the truth that an interval should hold", 0.1, 0.999)
+    top: int = _setting(100, "classes whose probabilities a prediction lists", 1, 10**9)
     lexicon: bool = _setting(True, "transcribe in favour of the words that training had")
     beam: int = _setting(5, "outputs kept open at once; 1 is greedy", 1, 64)
     temperature: float = _setting(0.8, "lower makes generated text safer; 0 is greedy", 0, 100)
@@ -84,7 +85,22 @@ class Settings:
     )
 
 
-FIELDS = {setting.name: setting for setting in fields(Settings)}
+@dataclass(frozen=True)
+class FileSettings:
+    """How files are read. They become a `Format`, and by default they follow from each file."""
+
+    encoding: str = _setting("", "of text files, such as cp1251 or shift_jis")
+    sheet: str = _setting("", "the sheet of a workbook, by name or number")
+    header: bool = _setting(True, "whether a table's first row names its columns")
+    missing: str = _setting("", "what marks a missing number, such as -200,ND; or none")
+    decimal: str = _choice("the decimal mark", "auto", "point", "comma")
+    calendar: bool = _setting(True, "put a series' rows on their dates; false makes each one step")
+    labels: str = _choice("whether similar labels are one class", "auto", "exact", "merged")
+    tags: str = _setting("", "names for tags that are numbers, such as O,B-PER,I-PER")
+
+
+FILE_SETTINGS = frozenset(setting.name for setting in fields(FileSettings))
+FIELDS = {setting.name: setting for setting in (*fields(Settings), *fields(FileSettings))}
 OWN_FLAGS = ("model", "cell", "minutes", "epochs", "seed")
 
 
@@ -97,12 +113,22 @@ def parse(given: Mapping[str, object]) -> dict[str, Any]:
     return parsed
 
 
+def split_off_files(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the settings of the job, and those that say how its files are read."""
+    of_files = {key: value for key, value in given.items() if key in FILE_SETTINGS}
+    return {key: value for key, value in given.items() if key not in of_files}, of_files
+
+
+def _type_of(key: str) -> type:
+    return type(FIELDS[key].default)
+
+
 def _parse_one(key: str, value: Any) -> Any:
     if key not in FIELDS:
         close = difflib.get_close_matches(key, FIELDS, n=1)
         cure = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(FIELDS)}."
         raise UserError(f"There is no setting {key!r}. {cure}")
-    kind, limits = type(getattr(Settings, key)), FIELDS[key].metadata
+    kind, limits = _type_of(key), FIELDS[key].metadata
     if key == "augment":
         return _parse_augment(value)
     if key == "model":
@@ -113,7 +139,7 @@ def _parse_one(key: str, value: Any) -> Any:
             return _TRUTH[str(value).lower()]
     elif kind is str:
         if not limits["choices"]:
-            return str(value)
+            return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         if str(value).lower() in limits["choices"]:
             return str(value).lower()
     else:
@@ -139,7 +165,7 @@ def pretrained_name(model: str) -> str | None:
 
 
 def allowed(key: str) -> str:
-    kind, limits = type(getattr(Settings, key)), FIELDS[key].metadata
+    kind, limits = _type_of(key), FIELDS[key].metadata
     if kind is bool:
         return "true or false"
     if kind is str:

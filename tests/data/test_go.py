@@ -11,6 +11,7 @@ from netloupe.data.examples import decode_all
 from netloupe.data.go import games, planes
 from netloupe.data.go.games import BLACK, WHITE, from_moves, to_moves, vertices
 from netloupe.data.go.positions import PLANES, Position, Positions, at_end
+from netloupe.data.request import Request
 
 KO = "AB:D5 AB:C4 AB:D3 AW:E5 AW:F4 AW:E3 AW:D4 B:E4"
 
@@ -186,7 +187,7 @@ def test_each_odd_game_is_handed_on_with_its_fault(tmp_path):
     ]
     with pytest.raises(UserError, match="6 of the 8 games cannot be read"):
         Positions.survey([example.input for example in found], {})
-    values = decode_all(kind, kind.find_inputs(tmp_path))
+    values = decode_all(kind, kind.find_inputs(tmp_path, Request("play")))
     assert [isinstance(value, Position) for value in values] == [0, 0, 1, 1, 0, 0, 0, 0]
 
 
@@ -208,5 +209,5 @@ def test_a_collection_keeps_the_games_around_its_damage(tmp_path):
     assert sorted(kind.split(examples, 0.1)) == [[0, 1], [2]]  # even two games stay whole
     assert kind.split(examples[:2], 0.1) == ([0], [1])
     file.write_text("(;SZ[9];B[aa];W[bb])(;SZ[9];B[cc])")
-    found = {name: kind.decode(name).played for name in kind.find_inputs(file)}
+    found = {name: kind.decode(name).played for name in kind.find_inputs(file, Request("play"))}
     assert found == {f"{file}, game 1": 2, f"{file}, game 2": 1}

@@ -114,7 +114,7 @@ def test_what_cannot_be_read_keeps_its_place_and_is_counted(tmp_path, caplog):
     odd = f".PEN_DOWN\n1 x\n.PEN_DOWN\n1 2\n{SEGMENT}.SEGMENT WORD 1 OK\n"
     lay_out(data, {"b.dat": odd, "c.inkml": "<ink"})
     kind = Characters()
-    inputs = kind.find_inputs(data)
+    inputs = kind.from_arguments([data])
     assert inputs[20:] == [f"{data}/b.dat, line 5", f"{data}/b.dat, line 6", f"{data}/c.inkml"]
     is_lost = [isinstance(value, UserError) for value in decode_all(kind, inputs)]
     assert is_lost == [False] * 20 + [True, False, True]

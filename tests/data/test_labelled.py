@@ -8,18 +8,18 @@ import pyarrow.parquet
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from readings import pairs, unlabelled
 from samples import reviews, write_table
 
 import netloupe
 from netloupe import UserError
-from netloupe.data.labelled import find_texts, read_labelled
 
 ROWS = [(text, {"good": "01", "bad": "NA"}[label]) for text, label in reviews(30)]
 HEADER = ("said", "mood")
 
 
-def read(path, input=None, target=None):
-    return [(example.input, example.target) for example in read_labelled(path, input, target)]
+def read(path, *columns):
+    return pairs("classify", path, *columns)
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t", "|"])
@@ -61,7 +61,7 @@ def test_the_other_formats(tmp_path):
     (tmp_path / "a.txt").write_text("".join(f"__label__{b} {a}\n" for a, b in ROWS), "utf-8")
     for path in tmp_path.iterdir():
         assert read(path) == ROWS, path
-        assert find_texts(path, None) == [text for text, _ in ROWS], path
+        assert unlabelled("classify", path) == [text for text, _ in ROWS], path
 
 
 def test_raw_tab_separated_text_keeps_its_quotes(tmp_path):
@@ -101,7 +101,7 @@ def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path, texts, delimiter, qu
         ),
         (
             "id,mood\n" + "".join(f"{i},{'good' if i % 2 else 'bad'}\n" for i in range(20)),
-            "--target",
+            "'id' of .* holds ids",
         ),
         ("only\nsome\nwords", "only one column"),
         ("text,label\n", "no rows"),
@@ -119,7 +119,7 @@ def test_labels_that_differ_in_case_are_one(tmp_path, caplog):
     assert [label for _, label in read(write_table(tmp_path / "a.csv", rows))] == ["yes"] * 3 + [
         "no"
     ]
-    assert "'Yes' is read as 'yes'" in caplog.text
+    assert "'Yes' (1 rows) is read as 'yes'" in caplog.text
     assert "line 5" in caplog.text
 
 

@@ -7,6 +7,7 @@ from netloupe.data.examples import decode_all
 from netloupe.data.music import readers
 from netloupe.data.music.midi import read_midi
 from netloupe.data.music.modality import Music
+from netloupe.data.unreadable import inputs_of
 
 
 def on(note, **more):
@@ -79,7 +80,7 @@ def test_the_tracks_of_type_2_follow_each_other(tmp_path):
 def test_no_roll_is_left_out_in_silence(tmp_path):
     (tmp_path / "a.json").write_text("[[[60]], []]")
     (tmp_path / "b.json").write_text("[[[60")
-    inputs = Music().find_inputs(tmp_path)
+    inputs = inputs_of(readers.read_music(tmp_path))
     assert inputs == [[[60]], f"{tmp_path}/a.json, piece 2", f"{tmp_path}/b.json"]
     _, empty, broken = map(str, decode_all(Music(), inputs))
     assert "is empty" in empty

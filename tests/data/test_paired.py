@@ -5,11 +5,11 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from readings import pairs, reading, unlabelled
 from samples import reversals, whereabouts, write_table
 
 from netloupe import UserError
 from netloupe.data.text import subwords
-from netloupe.data.text.paired import find_sources, read_paired, settle_columns
 from netloupe.data.text.sources import Sources, plain
 
 ROWS = reversals(60)
@@ -23,9 +23,7 @@ STORIES = """1 Mary went to the hall.
 
 
 def read(data, *columns):
-    return [
-        example[:2] for example in read_paired(data, *settle_columns(data, *columns or [None] * 2))
-    ]
+    return pairs("translate", data, *columns)
 
 
 def aligned(folder, sources, targets):
@@ -38,7 +36,7 @@ def test_aligned_files_packed_or_not(tmp_path, caplog):
     rows = [("a\tb\u2028c", "d"), ("", ""), ("", "e"), *ROWS]
     assert read(aligned(tmp_path, *zip(*rows, strict=True))) == [rows[0], *rows[2:]]
     assert "one side is empty" in caplog.text
-    assert "a.de, line 3" in caplog.text
+    assert "a.de: line 3" in caplog.text
 
 
 def test_a_missing_line_is_named_with_where_the_files_part(tmp_path):
@@ -73,7 +71,7 @@ def test_a_first_row_of_single_words_is_kept_among_others_like_it(tmp_path):
 
 def test_doubtful_columns_are_asked_for(tmp_path):
     data = write_table(tmp_path / "a.csv", [("de", "en", "fr"), *((a, b, a) for a, b in ROWS)])
-    with pytest.raises(UserError, match=r"Which columns.*'de', 'en', 'fr'"):
+    with pytest.raises(UserError, match=r"Which column.*'de', 'en', 'fr'"):
         read(data)
     assert read(data, "EN", "de") == [(b, a) for a, b in ROWS]
     with pytest.raises(UserError, match="named twice"):
@@ -83,7 +81,7 @@ def test_doubtful_columns_are_asked_for(tmp_path):
 @pytest.mark.parametrize("header", ["text,translation,source", "article,summary,file"])
 def test_a_short_column_of_notes_is_not_taken_for_the_source(tmp_path, header):
     data = write_table(tmp_path / "a.csv", [header.split(","), *((*row, "news") for row in ROWS)])
-    with pytest.raises(UserError, match="Which columns"):
+    with pytest.raises(UserError, match="Which column"):
         read(data)
 
 
@@ -92,7 +90,7 @@ def test_a_passage_by_any_name_and_numbers_as_answers(tmp_path):
     data = write_table(tmp_path / "a.csv", [("text", "question", "answer"), *rows])
     assert read(data) == [(row[:2], row[2]) for row in rows]
     new = write_table(tmp_path / "new.csv", [("question", "story"), *((q, p) for p, q, _ in rows)])
-    assert find_sources(new, True, None, None) == [row[:2] for row in rows]
+    assert unlabelled("translate", new) == [row[:2] for row in rows]
 
 
 def test_objects_and_lists_inside_records(tmp_path):
@@ -111,22 +109,22 @@ def test_empty_last_lines_count_and_utf_8_stays_so(tmp_path):
     (tmp_path / "a").write_text("hello\u200bworld\n" * 3, "utf-8")
     (tmp_path / "b").write_text("x\n\n\n")
     assert read(tmp_path / "a,b") == [("hello\u200bworld", text) for text in ("x", "", "")]
-    assert find_sources(tmp_path / "b", False, None, None) == ["x", "", ""]
+    assert unlabelled("translate", tmp_path / "b") == ["x", "", ""]
 
 
 def test_the_question_is_found_in_either_order(tmp_path):
     rows = whereabouts(20)
     lines = [json.dumps({"q": q, "a": a, "p": p}) for p, q, a in rows]
     (data := tmp_path / "a.jsonl").write_text("\n".join(lines))
-    for columns in (("p", "a", "q"), ("q", None, "p")):
+    for columns in ((("p", "q"), "a"), (("q", "p"),)):
         assert read(data, *columns) == [(row[:2], row[2]) for row in rows]
     new = write_table(tmp_path / "new.csv", [("q", "p"), *((q, p) for p, q, _ in rows)])
-    assert find_sources(new, True, "p", "a", "q") == [row[:2] for row in rows]
+    assert unlabelled("translate", new, "text", ("p", "q"), ("a",)) == [row[:2] for row in rows]
 
 
 def test_stories_give_the_facts_so_far_and_never_the_supporting_ones(tmp_path):
     (data := tmp_path / "qa.txt").write_text(STORIES)
-    found = read_paired(data, None, None)
+    found = reading("translate", data).examples
     assert [(*e.input, e.target, e.group) for e in found] == [
         ("Mary went to the hall.", "Where is Mary?", "hall", 1),
         (

@@ -3,22 +3,21 @@ import random
 
 import numpy as np
 import pytest
+from readings import reading
 from samples import write_table
 from signal_samples import weekly
 
 from netloupe import UserError
 from netloupe.data.series.calendar import written
 from netloupe.data.series.modality import Moment
-from netloupe.data.series.readers import records, table_of
 
 ROWS = [(day, sales * 10, heat) for day, sales, heat in weekly(60)]
 VALUES = np.array([row[1:] for row in ROWS]).round(2)
 
 
 def read(tmp_path, rows, header=("Day", "sales", "heat"), **dialect):
-    return records(
-        table_of(write_table(tmp_path / "a.csv", [header] * bool(header) + rows, **dialect))
-    )
+    file = write_table(tmp_path / "a.csv", [header, *rows] if header else rows, **dialect)
+    return [example.input for example in reading("forecast", file).examples]
 
 
 def next_dates(record, count=2):

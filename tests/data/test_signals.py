@@ -5,6 +5,7 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
+from readings import reading
 from signal_samples import beeps, tune, write_midi, written
 
 from netloupe import UserError
@@ -13,7 +14,7 @@ from netloupe.data.ink.modality import Strokes
 from netloupe.data.ink.readers import read_characters, read_words
 from netloupe.data.music import midi
 from netloupe.data.music.modality import Music
-from netloupe.tasks.jobs import pair_for
+from netloupe.data.readers import split_of
 
 
 def sound(samples, rate, format="WAV"):
@@ -52,14 +53,14 @@ def test_damaged_empty_and_silent_clips_are_named(tmp_path, caplog):
 )
 def test_piano_rolls_alone_listed_or_in_parts(tmp_path, text):
     (data := tmp_path / "a.json").write_text(text)
-    pair = pair_for("generate", data)
-    assert [example.input for example in pair.read(pair.part(data, "train"))] == [[[60], [62]]]
+    (piece,) = reading("generate", split_of("generate", data, "train")).examples
+    assert piece.input == [[60], [62]]
 
 
 def test_paths_of_unread_files_are_not_taken_for_texts(tmp_path):
     (data := tmp_path / "a.csv").write_text("path,label\n" + "dog/1.m4a,a\ncat/2.m4a,b\n" * 4)
-    with pytest.raises(UserError, match=r"such as dog/1\.m4a"):
-        pair_for("classify", data)
+    with pytest.raises(UserError, match=r"such as 'dog/1\.m4a'"):
+        reading("classify", data)
 
 
 def test_mixed_rates_come_down_to_one_that_nearly_all_have():

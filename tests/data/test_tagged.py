@@ -3,9 +3,9 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from readings import pairs, unlabelled
 
 from netloupe import UserError
-from netloupe.data.text.conll import is_tagged, read_tagged
 
 CLEAN = "Fly O\nto O\nSão B-city\nPaulo I-city\n\n# O\ncafé B-place\n"
 READ = [
@@ -15,7 +15,7 @@ READ = [
 
 
 def read(path, *columns):
-    return [(example.input, example.target) for example in read_tagged(path, *columns)]
+    return pairs("tag", path, *columns)
 
 
 SAVED = {
@@ -44,7 +44,7 @@ SAVED = {
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, form):
     (tmp_path / "a.txt").write_bytes(SAVED[form])
     assert read(tmp_path / "a.txt") == READ
-    assert is_tagged(tmp_path / "a.txt")
+    assert unlabelled("tag", tmp_path / "a.txt") == [words for words, _ in READ]
 
 
 def test_aligned_files_read_like_columns(tmp_path):
@@ -69,7 +69,8 @@ def test_words_and_span_tags_are_found_among_other_columns(tmp_path, form):
 def test_parts_of_speech_are_told_from_plain_text(tmp_path):
     (tmp_path / "a.txt").write_text("dogs NOUN\nbark VERB\n\n" * 6)
     (tmp_path / "b.txt").write_text("dogs bark\ncats do not\n\n" * 6)
-    assert (is_tagged(tmp_path / "a.txt"), is_tagged(tmp_path / "b.txt")) == (True, False)
+    assert unlabelled("tag", tmp_path / "a.txt")[0] == ["dogs", "bark"]
+    assert unlabelled("tag", tmp_path / "b.txt")[0] == "dogs bark"
 
 
 @pytest.mark.parametrize(
@@ -89,8 +90,8 @@ def test_unusual_words_keep_their_spelling(tmp_path, words, encoding):
 def test_columns_can_be_chosen(tmp_path):
     (tmp_path / "a.txt").write_text("dogs NOUN O\nbark VERB O\n")
     assert read(tmp_path / "a.txt", "1", "2") == [(["dogs", "bark"], ["NOUN", "VERB"])]
-    with pytest.raises(UserError, match="columns 1 to 3"):
-        read(tmp_path / "a.txt", None, "4")
+    with pytest.raises(UserError, match="numbered from 1 to 3"):
+        read(tmp_path / "a.txt", (), "4")
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ import json
 import random
 
 import pytest
+from readings import pairs, reading
 from samples import write_table
 
 import netloupe
-from netloupe.data.text.terms import read_terms, settle_columns
 
 TEXT = "Neural networks, and deep neural networks too, learn from real-time data."
 TERMS = ["neural networks", "Deep Neural Networks", "real-time data"]
@@ -13,7 +13,7 @@ TAGS = "B I O O B I I O O O O B I O"
 
 
 def tags_of(data):
-    found = read_terms(data, *settle_columns(data, None, None))
+    found = reading("tag", data).examples
     return [" ".join(tag[0] for tag in example.target) for example in found]
 
 
@@ -37,7 +37,7 @@ def test_json_lists_chinese_and_absent_terms(tmp_path, caplog):
     data.write_text("\n".join(json.dumps({"said": text, "about": terms}) for text, terms in rows))
     assert tags_of(data) == [TAGS, "O O O O B I I I O", "O O"]
     assert f"'学习' ({data}, line 2)" in caplog.text
-    assert f"empty: {data}, line 3" in caplog.text
+    assert "empty: line 3" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_tagged_words_and_terms_are_told_apart(tmp_path, text, tags):
 
 def test_lists_of_words_and_tags(tmp_path):
     (data := tmp_path / "a.jsonl").write_text('{"tokens": ["Li", "ran"], "tags": ["B-PER", "O"]}')
-    assert read_terms(data, None, None)[0][:2] == (["Li", "ran"], ["B-PER", "O"])
+    assert pairs("tag", data)[0] == (["Li", "ran"], ["B-PER", "O"])
 
 
 def test_phrases_come_ranked_from_a_table_of_terms(tmp_path):

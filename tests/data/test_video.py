@@ -7,13 +7,13 @@ import torch
 from media_samples import CODECS
 from moving_digits import write_clip
 from PIL import Image
+from readings import reading
 
 import netloupe
 from netloupe import UserError
 from netloupe.data.video import readers as clips
 from netloupe.data.video.augment import ClipAugmentation
 from netloupe.data.video.modality import Video
-from netloupe.tasks.jobs import pair_for
 
 
 def ramp(count, height=32, width=48):
@@ -138,9 +138,9 @@ def test_a_clip_that_cannot_be_decoded_is_skipped_or_counted(slides, tmp_path, c
 def test_gifs_are_clips_only_if_they_move(slides, tmp_path):
     (tmp_path / "a").mkdir()
     Image.new("L", (4, 4)).save(tmp_path / "a/0.gif")
-    assert pair_for("classify", tmp_path).kind.name == "image"
+    assert reading("classify", tmp_path).modality == "image"
     shutil.copy(slides / "left/4.gif", tmp_path / "a/0.gif")
-    assert pair_for("classify", tmp_path).kind.name == "video"
+    assert reading("classify", tmp_path).modality == "video"
 
 
 def test_augmentation_keeps_the_order_and_moves_all_frames_alike():

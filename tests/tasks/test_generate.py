@@ -44,7 +44,9 @@ def test_validation_is_the_end_of_the_text(generate_run):
 def test_each_lane_carries_its_state_through_the_text(generate_run, sums_file, monkeypatch):
     monkeypatch.setattr("netloupe.training.feeds.COLD_STARTS", 0)
     job = generate_run.job
-    feed = Streamed(job, Encoded(job, job.pair.read(sums_file, None, None)), Team())
+    feed = Streamed(
+        job, Encoded(job, job.read(sums_file, generate_run._saved.origin.columns)), Team()
+    )
     windows = [pieces[0] for pieces in feed.epoch()]
     inputs, targets = (torch.cat([w[side][0] for w in windows], 1) for side in (0, 1))
     assert inputs[:, 1:].equal(targets[:, :-1])

@@ -165,7 +165,7 @@ def test_a_question_comes_as_a_pair_or_at_the_end_of_its_passage(question_run):
 
 
 def test_questions_about_one_passage_stay_on_one_side(question_run, question_table):
-    found = question_run.job.pair.read(question_table, *question_run._saved.origin.columns)
+    found = question_run.job.read(question_table, question_run._saved.origin.columns)
     held = set(question_run._saved.origin.held_out)
     sides = [{e.input[0] for i, e in enumerate(found) if (i in held) == side} for side in (0, 1)]
     assert all(sides)

@@ -28,8 +28,8 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     from netloupe.cli.commands import app
-    from netloupe.cli.output import printable, warn_on_stderr
-    from netloupe.errors import Echo, UserError
+    from netloupe.cli.output import warn_on_stderr
+    from netloupe.errors import Echo, UserError, printable
 
     warn_on_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):

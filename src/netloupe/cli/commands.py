@@ -6,16 +6,18 @@ import json
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 import netloupe
-from netloupe.cli import STARTED, output
-from netloupe.errors import UserError
-from netloupe.settings import FIELDS, OWN_FLAGS, allowed, parse
+from netloupe.cli import STARTED, output, predictions
+from netloupe.errors import UserError, printable
+from netloupe.settings import FIELDS, OWN_FLAGS, allowed, parse, split_off_files
 
 if TYPE_CHECKING:
     from netloupe.explorer.page import Explorer
@@ -42,10 +44,38 @@ Columns = Annotated[
     list[str] | None,
     Option(
         metavar="COLUMN",
-        help="The texts' column, by name or from 1. Twice for a passage and a question.",
+        help="The inputs' column, by name or from 1. Twice for a passage and a question.",
     ),
 ]
-Target = Annotated[str | None, Option(metavar="COLUMN", help="The column of the answers.")]
+Target = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="The column of the answers. Once for each column to forecast."),
+]
+Group = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN",
+        help="A speaker, patient or shop: it stays on one side of the split, or names a series. "
+        "none turns this off.",
+    ),
+]
+Time = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN",
+        help="What orders a series, or where the parts of a recording start and end. none turns "
+        "this off.",
+    ),
+]
+Task = Annotated[
+    str,
+    Argument(
+        metavar="TASK", help="classify, tag, transcribe, translate, generate, forecast or play."
+    ),
+]
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="Your files. A part named test is never opened.")
+]
 Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the data.")]
 Seed = Annotated[
     int | None, Option(metavar="S", help="With --epochs, a seed repeats a run exactly.")
@@ -59,8 +89,8 @@ Decoding = Annotated[
     Option(
         "--set",
         metavar="KEY=VALUE",
-        help="beam to translate or transcribe; lexicon to transcribe; "
-        "temperature, top_p, length and seed to generate.",
+        help="top to classify; beam to translate or transcribe; lexicon to transcribe; "
+        "temperature, top_p, length and seed to generate; encoding, sheet and the like for files.",
     ),
 ]
 Window = Annotated[int | None, Option(metavar="N", help="Rows that a forecast reads.")]
@@ -84,27 +114,44 @@ def _checked(settings: list[str] | None, **flags: object) -> dict[str, Any]:
     for key, equals, _ in pairs:
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, as in --set size=64, not {key!r}.")
-    given = {key.strip(): value.strip() for key, _, value in pairs}
-    return parse({**given, **{key: value for key, value in flags.items() if value is not None}})
+    given: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
+    for key, _, value in pairs:
+        key, value = key.strip().replace("-", "_"), value.strip()
+        if key in given and key != "missing" and parse({key: value}) != parse({key: given[key]}):
+            raise UserError(f"{key} is given twice, as {given[key]} and as {value}. Give it once.")
+        given[key] = f"{given[key]},{value}" if key in given and key == "missing" else value
+    return parse(given)
 
 
-@app.command(epilog=_settings_help())
+class _Command(TyperCommand):
+    """Refuses a second value for an option that takes one, where the parser would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        for option in order:
+            takes_one = option.opts[0].startswith("--") and not (
+                option.multiple or getattr(option, "is_flag", False)
+            )
+            if takes_one and order.count(option) > 1:
+                raise UserError(f"{option.opts[0]} is given more than once, and takes one value.")
+        return super().parse_args(ctx, args)
+
+
+command = partial(app.command, cls=_Command)
+
+
+@command(epilog=_settings_help())
 def train(
-    task: Annotated[
-        str,
-        Argument(
-            metavar="TASK", help="classify, tag, transcribe, translate, generate, forecast or play."
-        ),
-    ],
-    data: Annotated[
-        Path, Argument(metavar="DATA", help="Your files. A part named test is never opened.")
-    ],
+    task: Task,
+    data: Data,
     valid: Valid = None,
     out: Annotated[
         Path | None, Option(metavar="RUN", help="Default: a new folder under runs/.")
     ] = None,
     input: Columns = None,
     target: Target = None,
+    group: Group = None,
+    time: Time = None,
     model: Annotated[
         str | None,
         Option(
@@ -135,14 +182,39 @@ def train(
         horizon=horizon,
     )  # fmt: skip
     run = netloupe.train(
-        task, data, valid=valid, out=out, input=input, target=target, device=device,
-        resume=resume, started=STARTED, **checked,
+        task, data, valid=valid, out=out, input=input, target=target, group=group, time=time,
+        device=device, resume=resume, started=STARTED, **checked,
     )  # fmt: skip
     if os.environ.get("RANK", "0") == "0":  # of torchrun's processes, the first speaks
         output.training_result(run, data)
 
 
-@app.command()
+@command()
+def check(
+    task: Task,
+    data: Data,
+    valid: Valid = None,
+    input: Columns = None,
+    target: Target = None,
+    group: Group = None,
+    time: Time = None,
+    seed: Seed = None,
+    window: Window = None,
+    horizon: Horizon = None,
+    settings: Pairs = None,
+    as_json: Json = False,
+) -> None:
+    """Show what train would read from your files, without training."""
+    checked = _checked(settings, seed=seed, window=window, horizon=horizon)
+    summary = netloupe.check(
+        task, data, valid=valid, input=input, target=target, group=group, time=time, **checked
+    )
+    from netloupe.training.summary import lines
+
+    print(json.dumps(summary) if as_json else lines(summary, data))
+
+
+@command()
 def compare(
     task: Annotated[
         str | None, Argument(metavar="[TASK]", help="Default: a generated task of long memory.")
@@ -158,6 +230,8 @@ def compare(
     ] = None,
     input: Columns = None,
     target: Target = None,
+    group: Group = None,
+    time: Time = None,
     minutes: Minutes = None,
     epochs: Epochs = None,
     seed: Seed = None,
@@ -169,31 +243,33 @@ def compare(
     checked = _checked(settings, minutes=minutes, epochs=epochs, seed=seed)
     found = netloupe.compare(
         task, data, cells=cell or (), models=model or (), valid=valid, out=out, input=input,
-        target=target, device=device, started=STARTED, **checked,
+        target=target, group=group, time=time, device=device, started=STARTED, **checked,
     )  # fmt: skip
     output.comparison(found, as_json)
 
 
-@app.command()
+@command()
 def evaluate(
     run: RunFolder,
     data: Annotated[
         Path, Argument(metavar="DATA", help="Labelled files, or a folder with a test part.")
     ],
+    input: Columns = None,
+    target: Target = None,
     as_json: Json = False,
     settings: Decoding = None,
 ) -> None:
     """Score a run on labelled data, beside a trivial baseline."""
     checked = _checked(settings)
     loaded = netloupe.load(run)
-    scores = loaded.evaluate(data, **checked)
+    scores = loaded.evaluate(data, input=input, target=target, **checked)
     if as_json:
         print(json.dumps(scores))
     else:
         output.scores(loaded, scores, f"{scores['n']:,} {loaded.job.kind.noun}")
 
 
-@app.command()
+@command()
 def predict(
     run: RunFolder,
     inputs: Annotated[
@@ -205,27 +281,33 @@ def predict(
             "--from", metavar="DATA", help="A folder, a table, or a file with a text on each line."
         ),
     ] = None,
+    input: Columns = None,
     as_json: Json = False,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write a .jsonl, .json, .csv, .txt or .mid file.")
     ] = None,
     settings: Decoding = None,
 ) -> None:
-    """Predict for new inputs."""
-    checked = _checked(settings)
+    """Predict for new inputs. The exit status is 1 if some were blank or could not be read."""
+    checked, of_files = split_off_files(_checked(settings))
+    if data is None and (input or of_files):
+        raise UserError("--input and the settings of files go with --from DATA.")
     if out is not None:
-        output.check_new_file(out)
+        predictions.check_new_file(out)
     loaded = netloupe.load(run)
     if not inputs and data is None:
         if loaded.job.task.name != "generate":
             raise UserError("Give a file or a text in quotes, or --from DATA.")
         inputs = [""]
     given = loaded.job.kind.from_arguments(inputs or [])
-    results = loaded.predict([*given, *(loaded.inputs_in(data) if data else [])], **checked)
-    output.predictions(loaded, results, as_json, out)
+    listed = loaded.inputs_in(data, input=input, **of_files).after(given) if data else given
+    results = loaded.predict(listed, **checked)
+    predictions.show(loaded, results, as_json, out)
+    if any("error" in result for result in results):
+        raise typer.Exit(1)
 
 
-@app.command()
+@command()
 def explore(
     source: Annotated[
         str | None,
@@ -266,16 +348,16 @@ def explore(
     _show(page.view(view, alone), html, port, no_browser)
 
 
-@app.command()
+@command()
 def export(
     run: RunFolder, file: Annotated[Path, Argument(metavar="FILE.onnx", help="A new file.")]
 ) -> None:
     """Write a run as ONNX, to use it without PyTorch."""
     for path in netloupe.load(run).export(file):
-        print(output.printable(f"Wrote {path}, which agrees with the run in onnxruntime."))
+        print(printable(f"Wrote {path}, which agrees with the run in onnxruntime."))
 
 
-@app.command()
+@command()
 def gtp(run: RunFolder) -> None:
     """Play Go with a run, as an engine for any program that speaks GTP."""
     from netloupe.gtp import Engine
@@ -285,7 +367,7 @@ def gtp(run: RunFolder) -> None:
         print(reply, end="", flush=True)
 
 
-@app.command()
+@command()
 def demo(html: Html = None, port: Port = None, no_browser: NoBrowser = False) -> None:
     """Train a digit classifier and a sentence tagger on built-in data, and explore both."""
     from netloupe.demo import build_demo

@@ -1,26 +1,21 @@
-"""Results as people and programs read them. Users' text stays text in a terminal or spreadsheet."""
+"""Scores and warnings as people read them."""
 
 from __future__ import annotations
 
-import csv
 import json
 import logging
-import re
 import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from netloupe.errors import UserError, log
+from netloupe.errors import log, printable
 
 if TYPE_CHECKING:
     from netloupe.api import Comparison, Run
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+MARGIN = 0.02  # of a forecast baseline's error, which choosing the best epoch can gain by luck
+_BASELINES = {"seasonal": "repeating the last season", "mean": "the training mean"}
 
 
 class _Stderr(logging.Handler):
@@ -45,8 +40,9 @@ def warn_on_stderr() -> None:
 def scores(run: Run, card: dict[str, Any], title: str) -> None:
     task, baseline = run.job.task, card["baseline"]
     columns = {"model": card, "baseline": baseline}
-    columns |= {"seasonal": card["seasonal"]} if "seasonal" in card else {}
-    about = task.trivial + "; seasonal: repeating the last season" * ("seasonal" in card)
+    others = [name for name in _BASELINES if name in card]
+    columns |= {name: card[name] for name in others}
+    about = "; ".join([task.trivial, *(f"{name}: {_BASELINES[name]}" for name in others)])
     print(f"{title}\n{'':10} {' '.join(f'{name:>10}' for name in columns)}  (baseline: {about})")
     for name in baseline:
         form = (
@@ -57,7 +53,8 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
         print(
             f"{name.replace('_', ' '):10} {card[name]:>10{'.4f' * isinstance(card[name], float)}}"
         )
-    is_beaten = task.merit(card) <= max(map(task.merit, list(columns.values())[1:]))
+    best = max(map(task.merit, list(columns.values())[1:]))
+    is_beaten = task.merit(card) <= best + (MARGIN * abs(best) if others else 0)
     if is_beaten and task.merit(card) != 1 and run.history["ending"] == "finished":
         print("The model is no better than a baseline. Check the data, or add data or time.")
 
@@ -74,7 +71,9 @@ def training_result(run: Run, data: Path) -> None:
     validation_scores(run)
     folder = shlex.quote(str(run.path))
     print(printable(f"Saved in {run.path}. Next:\n  netloupe explore {folder}"))
-    if "test" in run.job.pair.parts(data):
+    from netloupe.data.readers import splits_of
+
+    if "test" in splits_of(run.job.task.name, data):
         print(printable(f"  netloupe evaluate {folder} {shlex.quote(str(data))}"))
 
 
@@ -96,92 +95,3 @@ def comparison(found: Comparison, as_json: bool) -> None:
             f"Saved in {found.path}. Next:\n  netloupe explore {shlex.quote(str(found.path))}"
         )
     )
-
-
-def check_new_file(path: Path) -> None:
-    if path.suffix.lower() not in (".jsonl", ".json", ".csv", ".txt", ".mid", ".midi"):
-        raise UserError(f"{path} must end in .jsonl, .json, .csv, .txt or, for music, .mid.")
-    if path.exists():
-        raise UserError(f"{path} already exists. Choose another --out, or delete it first.")
-
-
-def predictions(run: Run, results: list[dict[str, Any]], as_json: bool, out: Path | None) -> None:
-    if results and "seed" in results[0] and not as_json:
-        print(f"To repeat this, add --set seed={results[0]['seed']}", file=sys.stderr)
-    if out is not None:
-        _write(run, results, out)
-        return
-    for result in results:
-        if as_json:
-            print(json.dumps(result))
-        elif run.job.task.is_running:
-            print("\t".join(map(printable, _carried_on(result, results).split("\t"))))
-        else:
-            shown = _text(result["input"]).replace("\n", " ")
-            summary = run.job.task.summary(result)
-            print(
-                printable(
-                    f"{shown}: {summary if 'lower' in result else summary.replace(chr(10), ' ')}"
-                )
-            )
-
-
-def _carried_on(result: dict[str, Any], results: list[dict[str, Any]]) -> str:
-    """A rule parts texts of several lines."""
-    text = f"{result['input']}{result['prediction']}"
-    return text + "\n---" * ("\n" in text and result is not results[-1])
-
-
-def _text(value: Any) -> str:
-    return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-
-
-def _write(run: Run, results: list[dict[str, Any]], out: Path) -> None:
-    kind = out.suffix.lower()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if kind in (".mid", ".midi"):
-        if not hasattr(run.job.kind, "to_midi") or len(results) != 1:
-            raise UserError("A .mid file takes one piece, from a run that was trained on music.")
-        out.write_bytes(run.job.kind.to_midi(results[0]))
-        return
-    encoding = "utf-8-sig" if kind == ".csv" else "utf-8"  # Excel needs the mark
-    with out.open("x", encoding=encoding, errors="backslashreplace", newline="") as file:
-        if kind == ".json":
-            json.dump(results, file)
-        elif kind == ".jsonl":
-            file.writelines(json.dumps(result) + "\n" for result in results)
-        elif kind == ".csv" and results and "lower" in results[0]:
-            cells = (
-                [_not_a_formula(c) if isinstance(c, str) else c for c in row]
-                for row in _forecasts(results)
-            )
-            csv.writer(file).writerows(cells)
-        elif kind == ".txt":
-            for result in results:
-                text = _text(result["prediction"])
-                print(_carried_on(result, results) if run.job.task.is_running else text, file=file)
-        else:
-            rows = [(r["input"], r["prediction"], run.job.task.summary(r)) for r in results]
-            cells = ([_not_a_formula(_text(cell)) for cell in row] for row in rows)
-            csv.writer(file).writerows([["input", "prediction", "summary"], *cells])
-
-
-def _forecasts(results: list[dict[str, Any]]) -> list[list[Any]]:
-    """A header, and a row for each step, with the ends of the intervals in columns of their own."""
-    rows = [
-        row
-        | {
-            f"{name} {end}": result[end][step][name]
-            for name, value in row.items()
-            if isinstance(value, float)
-            for end in ("lower", "upper")
-        }
-        for result in results
-        for step, row in enumerate(result["prediction"])
-    ]
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    return [names, *([row.get(name, "") for name in names] for row in rows)]
-
-
-def _not_a_formula(text: str) -> str:
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -13,6 +13,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -42,13 +43,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("NETLOUPE_CACHE") or user_cache_path("netloupe"))
 
 
-def decoded(kind: Kind, inputs: Sequence[Any], part: Path, tick: Tick) -> list[Any]:
+def decoded(kind: Kind, inputs: Sequence[Any], part: object, tick: Tick) -> list[Any]:
     """Each input's value, or the `UserError` that says why it has none."""
     values, size = [], 0
+    are_files = kind.is_cached and not any(isinstance(input, np.ndarray) for input in inputs[:1])
     for value in decode_all(kind, inputs):
         values.append(value)
         tick(len(values), len(inputs))
-        if kind.is_cached and not isinstance(value, UserError):
+        if are_files and not isinstance(value, UserError):
             size += kind.to_cache(value)[0].nbytes
             if size * len(inputs) > IN_MEMORY * max(len(values), min(JUDGED_AFTER, len(inputs))):
                 break
@@ -56,7 +58,7 @@ def decoded(kind: Kind, inputs: Sequence[Any], part: Path, tick: Tick) -> list[A
         return values
     values.clear()
     try:
-        return _through_cache(kind, inputs, part, tick)
+        return _through_cache(kind, inputs, Path(str(part)), tick)
     except OSError as error:
         raise UserError(
             f"The decoded {kind.noun} are too many for memory, and the cache in {cache_folder()} "
@@ -68,7 +70,11 @@ def _through_cache(kind: Kind, paths: Sequence[Any], part: Path, tick: Tick) -> 
     from filelock import FileLock
 
     (folder := cache_folder()).mkdir(0o700, parents=True, exist_ok=True)
-    name = hashlib.sha256(os.fsencode(f"{VERSION} {kind} {part.resolve()}")).hexdigest()[:24]
+    # The statistics that fitting adds play no part in decoding.
+    how = [getattr(kind, f.name) for f in fields(kind) if f.name not in ("mean", "deviation")]  # type: ignore[arg-type]
+    name = hashlib.sha256(os.fsencode(f"{VERSION} {kind.name} {how} {part.resolve()}")).hexdigest()[
+        :24
+    ]
     file, keys = folder / f"{name}.decoded", list(map(_key, paths))
     with FileLock(file.with_suffix(".lock")):  # of several processes, the first does the work
         index, problems = _read_index(file, keys), {}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
@@ -16,6 +15,7 @@ from netloupe.data.batching import (
     Batch,
     Rows,
 )
+from netloupe.data.files import content_digest
 from netloupe.errors import UserError
 from netloupe.settings import Settings
 
@@ -56,6 +56,7 @@ class Kind(Protocol):
 
     name: ClassVar[str]
     tensors: ClassVar[tuple[str, ...]] = "tokens", "lengths"  # the names of those in a batch
+    split_rule: ClassVar[str] = ""  # what `split` holds out, for people
     is_cached: ClassVar[bool] = False  # whether each input is a file, whose value can be kept
 
     @property
@@ -82,8 +83,9 @@ class Kind(Protocol):
         """Those to train on and those to validate on, unless they can be drawn at random."""
         return None
 
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        """The raw inputs in a file or folder, which need have no targets."""
+    def find_inputs(self, data: Any, request: Any) -> list[Any] | None:
+        """Return the raw inputs of a source in a format of this kind's own, or else None."""
+        return None
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
         """The raw inputs on a command line."""
@@ -105,6 +107,16 @@ class Kind(Protocol):
 
     def fingerprint(self, value: Any) -> bytes:
         """Equal for values that are copies of each other."""
+
+    def identity(self, input: Any) -> bytes:
+        """Return what tells a raw input from others, whatever its name, label or settings."""
+        if self.is_cached and isinstance(input, str):
+            return content_digest(input)
+        return self.fingerprint(self.decode(input))
+
+    def describe(self) -> str:
+        """Say in a phrase how inputs reach the network, if their examples do not show it."""
+        return ""
 
     def near_copies(self, values: Sequence[Any]) -> Iterable[tuple[int, int]]:
         """Return pairs of indices of decoded values that are nearly the same, or that overlap."""

@@ -1,6 +1,7 @@
 """Folders and text files as people keep them."""
 
 import gzip
+import hashlib
 import io
 import os
 import re
@@ -11,12 +12,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import charset_normalizer
-
-from netloupe.errors import UserError, log
+from netloupe.data.encodings import decode
+from netloupe.errors import UserError
 
 DEEPEST = 64  # levels of folders, or of JSON
 LARGEST_TEXT = 2**30  # bytes in a text file or table, once unpacked
+_STRETCH = 2**16  # bytes
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
 
 
@@ -37,29 +38,41 @@ def walk(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
             yield from walk(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
 
 
-def read_text(path: Path) -> str:
-    """With every line ended by LF. A file whose name ends in .gz is unpacked."""
+def suffix(path: str | Path) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Return a file's text, with LF after each line. A name that ends in .gz is unpacked."""
     content, size = b"", path.stat().st_size
     try:
-        if path.suffix.lower() == ".gz":
+        if suffix(path) == ".gz":
             with gzip.open(path) as file:
                 size = file.seek(LARGEST_TEXT + 1)  # which stops at the end, and keeps nothing
         if size <= LARGEST_TEXT:
             content = path.read_bytes()
-            content = gzip.decompress(content) if path.suffix.lower() == ".gz" else content
+            content = gzip.decompress(content) if suffix(path) == ".gz" else content
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path} cannot be unpacked: {error}.") from None
     if size > LARGEST_TEXT:
         raise UserError(f"{path} holds more than {LARGEST_TEXT / 2**30:g} GB. Use a part of it.")
-    encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    # One word to a line looks like a mess to the library, so only the decoding may fail.
-    found = charset_normalizer.from_bytes(content, threshold=10, cp_isolation=encodings)
-    text = next((one for one in found if "utf_8" in one.could_be_from_charset), found.best())
-    if text is None:
-        raise UserError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    if text.encoding == "cp1252" and not text.raw.isascii():
-        log.warning(f"{path} is not UTF-8, so it was read as Windows-1252.")
-    return re.sub(r"\r\n?", "\n", str(text))
+    text = decode(content, path, encoding)
+    if "\r" not in text:
+        return text
+    # A CR on its own ends a line only in a file where that is the usual way.
+    text = re.sub(r"\r\r?\n", "\n", text)
+    return text.replace("\r", "\n" if text.count("\r") > text.count("\n") else " ")
+
+
+def content_digest(path: str | os.PathLike[str]) -> bytes:
+    """Hash a file. Of a large one, its size and sixteen stretches of it are enough."""
+    with open_bytes(path, "a") as file:
+        size = file.seek(0, os.SEEK_END)
+        summed = hashlib.sha256(b"%d " % size)
+        for start in range(0, size, max(_STRETCH, size // 16)):
+            file.seek(start)
+            summed.update(file.read(_STRETCH))
+    return summed.digest()
 
 
 def open_bytes(input: Any, what: str) -> BinaryIO:
@@ -72,14 +85,9 @@ def open_bytes(input: Any, what: str) -> BinaryIO:
         raise UserError(f"{os.fsdecode(input)} cannot be opened: {error.strerror}.") from None
 
 
-def read_lines(path: Path) -> list[str]:
-    """Only CR and LF end a line: Unicode's other line breaks turn up inside real text."""
-    return read_text(path).rstrip().split("\n")
-
-
-def every_line(path: Path) -> list[str]:
-    """With the empty ones at the end, for a file whose lines match another's."""
-    text = read_text(path)
+def read_lines(path: Path, encoding: str | None = None) -> list[str]:
+    """Return the lines as `wc -l` counts them. Unicode's other line breaks occur in real text."""
+    text = read_text(path, encoding)
     return text.removesuffix("\n").split("\n") if text else []
 
 
@@ -98,10 +106,6 @@ def halves(data: Path) -> list[Path]:
 
 def joined(files: Iterable[Path]) -> Path:
     return Path(",".join(map(str, files)))
-
-
-def resolved(data: Path) -> Path:
-    return joined(file.resolve() for file in halves(data))
 
 
 def run_script(file: str) -> dict[str, Any]:

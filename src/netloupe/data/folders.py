@@ -6,40 +6,59 @@ from collections.abc import Collection
 from pathlib import Path
 
 from netloupe.data.examples import Example
-from netloupe.data.files import entries, walk
+from netloupe.data.files import entries, suffix, walk
+from netloupe.data.unreadable import are_too_many
 from netloupe.errors import UserError, listing, log
 
+# Files of these types are notes on the examples, and never examples that cannot be read.
+_NOTES = ".txt .md .csv .tsv .json .xml .yaml .yml .html .log .py .ipynb .ini .db .xmp .aae .zip"
+NOTES = frozenset(_NOTES.split())
 
-def suffix(path: str) -> str:
-    return os.path.splitext(path)[1].lower()
+
+def subfolders(folder: Path) -> list[os.DirEntry[str]]:
+    """Return the folders that may be classes, without those that hold runs."""
+    return [entry for entry in entries(folder) if entry.is_dir() and not _holds_runs(entry.path)]
+
+
+def _holds_runs(folder: str) -> bool:
+    path = Path(folder)
+    return path.name == "runs" or (path / "run.json").exists() or any(path.glob("*/run.json"))
 
 
 def read_class_folders(root: Path, suffixes: Collection[str], noun: str) -> list[Example]:
-    layout = (
-        f"Put the {noun} in one folder for each class, as in {root / 'cat'} and {root / 'dog'}."
-    )
     if not root.is_dir():
-        raise UserError(
-            f"{root} is a file. Give a folder with one folder of {noun} for each class."
-        )
+        raise UserError(f"{root} is a file. Give a folder with a folder of {noun} for each class.")
     examples: list[Example] = []
-    strays, empty = [], []
-    for entry in entries(root):
-        if not entry.is_dir():
-            strays += [entry.path] * (suffix(entry.path) in suffixes)
-            continue
+    strays = [e.path for e in entries(root) if not e.is_dir() and suffix(e.path) in suffixes]
+    lost, empty, notes = list[str](), list[str](), list[str]()
+    for entry in subfolders(root):
         label = unicodedata.normalize("NFC", entry.name)  # macOS spells accents apart
         paths = list(walk(entry.path))
-        found = [Example(path, label, path) for path in paths if suffix(path) in suffixes]
-        if not found and not any(path.endswith("run.json") for path in paths):
-            empty.append(entry.path)
-        elif 0 < len(found) < len(paths):
-            strays += [path for path in paths if suffix(path) not in suffixes]
-        examples += found
+        own = [path for path in paths if suffix(path) in suffixes]
+        stems = {os.path.splitext(path)[0] for path in own} if len(own) < len(paths) else set()
+        others = [path for path in paths if suffix(path) not in suffixes]
+        unread = [
+            p for p in others if suffix(p) not in NOTES and os.path.splitext(p)[0] not in stems
+        ]
+        examples += [Example(path, label, path) for path in own]
+        strays += unread
+        notes += [path for path in others if own and suffix(path) in NOTES]
+        if not own:
+            (lost if unread else empty).append(entry.path)
     if not examples:
-        raise UserError(f"{root} has no class folders with {noun} in them. {layout}")
+        raise UserError(
+            f"{root} has no class folders with {noun} in them. Put the {noun} in one folder for "
+            f"each class, as in {root / 'cat'} and {root / 'dog'}, or give a table of their labels."
+        )
+    if lost or are_too_many(len(strays), len(strays) + len(examples)):
+        named = [path for path in strays if path.startswith(tuple(lost))] or strays
+        raise UserError(
+            f"{f'The class {listing(lost)}' if lost else 'Much of the data'} would be left out, as "
+            f"these are not {noun} that can be read in a class folder: {listing(named)}. Convert "
+            "them, or move them elsewhere."
+        )
     if empty:
         log.warning(f"Left out folders that have no {noun}: {listing(empty)}")
-    if strays:
+    if strays := strays + notes:
         log.warning(f"Left out files that are not {noun} in a class folder: {listing(strays)}")
     return examples

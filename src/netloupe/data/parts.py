@@ -31,7 +31,7 @@ def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
         return {}
     families: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries(data):
-        stem, suffix = os.path.splitext(name := entry.name.lower())
+        stem, suffix = os.path.splitext(name := entry.name.lower().removesuffix(".gz"))
         if suffix in suffixes and not entry.is_dir():
             name = stem
         elif not (entry.is_dir() or (suffixes and suffix[1:] in ("", *PARTS))):
@@ -46,10 +46,20 @@ def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
     if len(members) == 1 and not (pattern == "*" and _is_data_set(next(iter(members.values()))[0])):
         return {}
     for part, paths in members.items():
-        paths[:] = [path for path in paths if path.is_dir()] or paths  # train.csv lists train/
+        # Beside train/, train.csv has the labels of its files, unless it has class folders.
+        folders = [path for path in paths if path.is_dir()]
+        files = [path for path in paths if path not in folders]
+        is_whole = len(files) != 1 or any(
+            len(_inner_folders(path)) > 1 or (path / "seq.in").exists() for path in folders
+        )
+        paths[:] = folders if folders and is_whole else files
         if len(paths) > 1:
             raise UserError(f"{listing(paths)} could each be the {part} part. Name the one to use.")
     return {part: paths[0] for part, paths in members.items()}
+
+
+def _inner_folders(folder: Path) -> list[str]:
+    return [entry.name for entry in entries(folder) if entry.is_dir()]
 
 
 def _is_data_set(path: Path) -> bool:

@@ -6,7 +6,6 @@ import hashlib
 import statistics
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +15,6 @@ from torch import Tensor, nn
 
 from netloupe.data.batching import Batch, Padded, Rows
 from netloupe.data.examples import Example, Kind
-from netloupe.data.labelled import find_files
 from netloupe.errors import UserError
 from netloupe.nn.front_end import STRIDES, FrontEnd
 from netloupe.settings import Settings
@@ -35,14 +33,10 @@ class Framed(NamedTuple):
 @dataclass(frozen=True)
 class Signal(Kind):
     tensors: ClassVar[tuple[str, ...]] = "frames", "lengths"
-    suffixes: ClassVar[Collection[str]]
     augmentations: ClassVar[tuple[str, ...]] = ()  # the first is what `auto` means
 
     mean: list[float] = field(default_factory=list)  # of each feature
     deviation: list[float] = field(default_factory=list)
-
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return list(find_files(data, self.suffixes, self.noun, columns[0]))
 
     def to_cache(self, value: Framed) -> tuple[Frames]:
         return (value.frames,)

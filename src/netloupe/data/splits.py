@@ -1,50 +1,78 @@
-"""Drawing a validation split from data that comes without one."""
+"""Drawing a validation split from data that comes without one.
+
+Examples that must stay together form a unit. A hash of the seed and of the unit's inputs decides
+its side, so correcting labels, shuffling rows or adding examples moves no other example.
+"""
 
 from __future__ import annotations
 
-import random
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 
-FEWEST_GROUPS = 5
+from netloupe.data.copies.links import Components
+
+FEWEST_GROUPS = 5  # for groups that no column names, such as folders, to be kept together
+LEEWAY = 1 / 3  # how far the size of the validation split may be from its share
+
+
+def same_values(values: Iterable[Hashable]) -> Iterator[tuple[int, int]]:
+    """Link each index to the first that has its value. None is not a value."""
+    first: dict[Hashable, int] = {}
+    for i, value in enumerate(values):
+        if value is not None and first.setdefault(value, i) != i:
+            yield first[value], i
+
+
+def components(count: int, links: Iterable[tuple[int, int]]) -> list[int]:
+    """For each index, return the lowest one that a chain of links joins it to."""
+    joined, firsts = Components(count, links), dict[int, int]()
+    return [firsts.setdefault(joined.root(i), i) for i in range(count)]
 
 
 def hold_out(
-    contents: Sequence[Hashable],
+    identities: Sequence[bytes],
+    links: Iterable[tuple[int, int]],
     groups: Sequence[Hashable],
-    strata: Sequence[Hashable],
+    classes: Sequence[Hashable],
     share: float,
     seed: int,
 ) -> list[int]:
-    """The indices of a validation part: about `share` of each stratum, in whole groups.
+    """Return the indices of about `share` of the examples, in whole units.
 
-    Examples with equal contents are never on both sides, and each stratum keeps some for training.
+    A unit is what groups, equal identities and `links` join. Labels matter only at the margins:
+    no class loses all its training examples, and one that is large enough is validated too.
     """
-    if len(set(groups) - {None}) < FEWEST_GROUPS:
-        groups = [None] * len(contents)
-    members: dict[Hashable, list[int]] = defaultdict(list)
-    for i, (content, group) in enumerate(zip(contents, groups, strict=True)):
-        members[content if group is None else group].append(i)
-    copies: dict[Hashable, list[int]] = defaultdict(list)  # a group that comes twice is one
-    for own in members.values():
-        copies[tuple(contents[i] for i in own)] += own
-    members = copies
-    by_stratum: dict[Hashable, list[list[int]]] = defaultdict(list)
-    is_mixed = any(
-        groups[own[0]] is not None and strata[i] != strata[own[0]]
-        for own in members.values()
-        for i in own
-    )
-    for indices in members.values():
-        by_stratum[None if is_mixed else strata[indices[0]]].append(indices)
-    held: set[int] = set()
-    shuffle = random.Random(seed).shuffle
-    for candidates in by_stratum.values():
-        shuffle(candidates)
-        wanted, taken = max(1, round(share * sum(map(len, candidates)))), 0
-        for indices in candidates[1:]:
-            if taken < wanted and taken + len(indices) <= 2 * wanted:
-                held.update(indices)
-                taken += len(indices)
-    trained_on = {content for i, content in enumerate(contents) if i not in held}
-    return sorted(i for i in held if contents[i] not in trained_on)
+    joined = chain(same_values(groups), same_values(identities), links)
+    members = defaultdict(list)
+    for i, first in enumerate(components(len(identities), joined)):
+        members[first].append(i)
+
+    def draw(unit: list[int]) -> float:
+        content = b"%d " % seed + min(identities[i] for i in unit)
+        return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest()) / 2**64
+
+    wanted, totals = max(1.0, share * len(identities)), Counter(classes)
+    in_training, held = totals.copy(), set[int]()
+
+    def take(unit: list[int], most: float) -> None:
+        own = Counter(classes[i] for i in unit)
+        if len(held) + len(unit) <= most and all(in_training[c] > n for c, n in own.items()):
+            in_training.subtract(own)
+            held.update(unit)
+
+    drawn = sorted((draw(unit), unit) for unit in members.values())
+    for number, unit in drawn:
+        if number >= share and len(held) >= (1 - LEEWAY) * wanted:
+            break
+        take(unit, (1 + LEEWAY) * wanted)
+    for _, unit in sorted(drawn, key=lambda item: len(item[1])) if not held else ():
+        take(unit, len(unit))  # every unit is large, so the smallest that can go is held out
+    lacking = {c for c, count in totals.items() if in_training[c] == count >= 1.5 / share}
+    for _, unit in drawn if lacking else ():
+        own = {classes[i] for i in unit}
+        if own & lacking and unit[0] not in held:
+            take(unit, max(2 * wanted, len(identities) / 2))
+            lacking -= own if unit[0] in held else set()
+    return sorted(held)

@@ -260,7 +260,7 @@ def _repeats(subject: RunSubject) -> Iterator[Finding]:
             "repeats",
             "Training examples in the validation part",
             f"{len(repeated):,} of the {held:,} validation {noun} are in the "
-            f"training data too{': ' * bool(names)}{names}.",
+            f"training data too, or nearly so{': ' * bool(names)}{names}.",
             "They flatter the score. Remove them from one of the two parts.",
             {"view": "", "example": repeated[0]} if is_shown else {},
         )

@@ -15,8 +15,8 @@ from PIL import Image
 from torch import Tensor, nn
 
 from netloupe.data.examples import Example
-from netloupe.data.files import walk
-from netloupe.data.folders import read_class_folders, suffix
+from netloupe.data.files import suffix, walk
+from netloupe.data.folders import read_class_folders
 from netloupe.data.image.readers import SUFFIXES, Pixels, data_url
 from netloupe.data.parts import choose_part, find_parts
 from netloupe.errors import UserError, log

@@ -10,12 +10,15 @@ from typing import Any
 from torch import Tensor
 
 from netloupe.data.examples import Example, decode_all
-from netloupe.data.files import halves, resolved
+from netloupe.data.files import halves
+from netloupe.data.readers import split_of
+from netloupe.data.request import Frame, Source, resolved
 from netloupe.errors import UserError, log
 from netloupe.explorer.subjects import Specimen, Subject, spread
 from netloupe.tasks.tag import Tag
 from netloupe.training.folder import Saved
 from netloupe.training.prepare import digest, fingerprints
+from netloupe.training.provenance import training_examples
 
 
 class RunSubject(Subject):
@@ -25,7 +28,7 @@ class RunSubject(Subject):
         self,
         run: Saved,
         input: Any,
-        data: Path | None,
+        data: Source | None,
         private: bool = False,
         peers: Sequence[Saved] = (),
     ) -> None:
@@ -39,8 +42,8 @@ class RunSubject(Subject):
         self.has_own_data = data is None or resolved(data) in (run.origin.data, run.origin.part)
         self.part = (
             run.origin.part
-            if data is None or self.has_own_data
-            else run.job.pair.part(data, "valid", "test")
+            if data is None or (self.has_own_data and not isinstance(data, Frame))
+            else split_of(run.job.task.name, data, "valid", "test")
         )
         self.no_examples = (
             "This page holds no examples from the data. Export it with --data to add them."
@@ -79,15 +82,10 @@ class RunSubject(Subject):
 
     def training_sample(self, most: int) -> list[Example]:
         """Some of the examples that it was trained on, if they are still there."""
-        origin = self.run.origin
-        try:
-            part = self.job.pair.part(origin.data, "train")
-            found = self.job.read(part, origin.columns) if self.has_own_data else []
-        except (UserError, OSError):
-            return []
-        held = set(origin.held_out if resolved(part) == origin.part else ())
-        found = [example for i, example in enumerate(found) if i not in held]
-        return self._decoded([found[i] for i in spread(len(found), most)], part)
+        found = (
+            training_examples(self.job, self.run.origin, self._data) if self.has_own_data else []
+        )
+        return self._decoded([found[i] for i in spread(len(found), most)], self.part)
 
     def shareable(self) -> RunSubject:
         if self._data:
@@ -117,10 +115,11 @@ class RunSubject(Subject):
         return self._decoded(self._read(), self.part)
 
     def _read(self) -> list[Example]:
-        return self.job.read(self.part, self.run.origin.columns)
+        origin = self.run.origin
+        return self.job.read(self.part, origin.columns, origin.format_for(self._data or self.part))
 
-    def _decoded(self, found: list[Example], part: Path) -> list[Example]:
-        examples, part = [], halves(part)[0]
+    def _decoded(self, found: list[Example], part: Source) -> list[Example]:
+        examples, part = [], Path() if isinstance(part, Frame) else halves(part)[0]
         values = decode_all(self.job.kind, [example.input for example in found])
         for example, value in zip(found, values, strict=True):
             if isinstance(value, UserError):

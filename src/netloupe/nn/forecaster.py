@@ -46,7 +46,7 @@ class Forecaster(nn.Module):
         self.targets, self.patch = targets, patch
         self.register_buffer("from_last", torch.tensor(from_last)[:, None], persistent=False)
         self.register_buffer("usual", torch.tensor(spreads)[:, None] + FLATTEST, persistent=False)
-        self.patches = nn.Linear(patch * (columns // targets), width)
+        self.patches = nn.Linear(patch * (columns if targets < columns else 1), width)
         self.columns = nn.Parameter(torch.zeros(targets, 1, width))
         self.context = nn.Parameter(torch.randn(2 * cycles, width) * 0.25)
         self.reader, self.dropout = reader, Dropout(dropout)

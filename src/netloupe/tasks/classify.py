@@ -60,6 +60,7 @@ class Classify(Task):
     name: ClassVar[str] = "classify"
     headline: ClassVar[str] = "accuracy"
     trivial: ClassVar[str] = "always the commonest class"
+    decoding: ClassVar[tuple[str, ...]] = ("top",)
 
     labels: list[str]
     commonest: str
@@ -101,22 +102,31 @@ class Classify(Task):
     def encode(self, kind: Kind, examples: Sequence[Example]) -> Rows:
         return Stacked(torch.tensor([self._labels.number(e.target) for e in examples]))
 
+    def attempt(self, trial: Trial) -> list[Prediction]:
+        return [{"prediction": self.labels[best]} for best in trial.outputs.argmax(-1).tolist()]
+
     def predict(self, trial: Trial) -> list[Prediction]:
-        outputs = trial.outputs
-        rows = zip(outputs.argmax(-1).tolist(), outputs.softmax(-1).tolist(), strict=True)
-        return [
-            {
-                "prediction": self.labels[best],
-                "probabilities": dict(zip(self.labels, row, strict=True)),
+        """The probabilities are those of the `top` likeliest labels, in the order of the labels."""
+        probabilities = trial.outputs.softmax(-1)
+        kept = probabilities.topk(min(trial.settings.top, len(self.labels))).indices.sort().values
+        predictions = []
+        for best, numbers, own in zip(
+            self.attempt(trial), kept.tolist(), probabilities.gather(1, kept).tolist(), strict=True
+        ):
+            by_label = {
+                self.labels[i]: probability for i, probability in zip(numbers, own, strict=True)
             }
-            for best, row in rows
-        ]
+            predictions.append({**best, "confidence": max(own), "probabilities": by_label})
+        return predictions
 
     def guess(self, kind: Kind, example: Example) -> str:
         return self.commonest
 
     def tidy(self, truth: str) -> str:
         return self._labels.spell(truth)
+
+    def labels_in(self, truth: str) -> list[str]:
+        return [self.tidy(truth)]
 
     def unseen(self, truths: Sequence[str]) -> list[str]:
         return self._labels.unseen(truths)
@@ -132,5 +142,4 @@ class Classify(Task):
         return [(self.tidy(truth), prediction)]
 
     def summary(self, prediction: Prediction) -> str:
-        label = prediction["prediction"]
-        return f"{label} ({prediction['probabilities'][label]:.0%})"
+        return f"{prediction['prediction']} ({prediction['confidence']:.0%})"

@@ -87,6 +87,7 @@ class Compose(Task):
     """An attempt is the nats that a piece costs the model, and its steps."""
 
     name: ClassVar[str] = "generate"
+    takes_blank: ClassVar[bool] = True
     headline: ClassVar[str] = "nll"
     trivial: ClassVar[str] = "each key's frequency alone"
     has_labels: ClassVar[bool] = False

@@ -15,7 +15,7 @@ from netloupe.data.batching import Batch, Gathered, Rows
 from netloupe.data.examples import Example
 from netloupe.data.series.calendar import written
 from netloupe.data.series.modality import Moment, Series
-from netloupe.data.table.numbers import Column
+from netloupe.data.table.numbers import Numbers
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.nn.forecaster import Forecaster
@@ -45,6 +45,7 @@ class Forecast(Task):
         bool
     ]  # for each column, whether its last row is a better start than the window's mean
     spreads: list[float]  # for each column, its usual standard deviation within a window, scaled
+    mean: list[float]  # of each target
 
     def merit(self, scores: Mapping[str, float]) -> float:
         return -scores["mse_scaled"]
@@ -63,7 +64,10 @@ class Forecast(Task):
         both = (np.vstack([m.before(kind.window), m.after(kind.horizon)]) for m in moments)
         spreads = np.mean([np.nanstd(kind.scaled(rows), 0) for rows in both], 0).tolist()
         deviation, from_last = kind.deviation[: kind.targets], (last < mean).tolist()
-        return cls(deviation, kind.horizon, kind.season, settings.coverage, from_last, spreads)
+        shape = kind.horizon, kind.season
+        return cls(
+            deviation, *shape, settings.coverage, from_last, spreads, kind.mean[: kind.targets]
+        )
 
     @staticmethod
     def defaults(
@@ -96,7 +100,7 @@ class Forecast(Task):
             size, len(kind.cycles), self.from_last, self.spreads, settings.dropout,
         )  # fmt: skip
 
-    def _truth(self, moment: Moment) -> Column:
+    def _truth(self, moment: Moment) -> Numbers:
         return moment.after(self.horizon)[:, : len(self.deviation)]
 
     def encode(self, kind: Series, examples: Sequence[Example]) -> Rows:
@@ -129,9 +133,9 @@ class Forecast(Task):
         factor = np.quantile(np.concatenate(needed), self.coverage, method="higher")
         model.get_buffer("widening").mul_(1.0001 * float(factor))
 
-    def _rows(self, trial: Trial) -> Column:
-        mean = np.array(trial.kind.mean[: len(self.deviation)])
-        return trial.outputs.numpy() * np.array(self.deviation)[:, None] + mean[:, None]  # type: ignore[no-any-return]
+    def _rows(self, trial: Trial) -> Numbers:
+        mean, deviation = np.array([self.mean, self.deviation])[..., None]
+        return trial.outputs.numpy() * deviation + mean  # type: ignore[no-any-return]
 
     def attempt(self, trial: Trial) -> list[Prediction]:
         return [{"prediction": rows} for rows in self._rows(trial)]
@@ -154,15 +158,15 @@ class Forecast(Task):
             )
         return predictions
 
-    def repeated(self, moment: Moment, period: int) -> Column:
+    def repeated(self, moment: Moment, period: int) -> Numbers:
         """The last `period` rows over and over, as (horizon, targets, 1)."""
         rows = moment.before(period)[np.arange(self.horizon) % period]
         return rows[:, : len(self.deviation), None]
 
-    def guess(self, kind: Series, example: Example) -> Column:
+    def guess(self, kind: Series, example: Example) -> Numbers:
         return self.repeated(example.input, 1)
 
-    def score(self, truths: Sequence[Moment], predictions: Sequence[Column]) -> dict[str, float]:
+    def score(self, truths: Sequence[Moment], predictions: Sequence[Numbers]) -> dict[str, float]:
         totals, count = np.zeros(4), 0
         for start in range(0, len(truths), 1024):
             true = np.stack([self._truth(moment) for moment in truths[start : start + 1024]])
@@ -177,7 +181,9 @@ class Forecast(Task):
 
     def remarks(self, truths: Sequence[Moment]) -> dict[str, Any]:
         seasonal = self.score(truths, [self.repeated(moment, self.season) for moment in truths])
-        return {"intended_coverage": self.coverage, "season": self.season, "seasonal": seasonal}
+        level = np.tile(np.array(self.mean)[:, None], (self.horizon, 1, 1))
+        baselines = {"seasonal": seasonal, "mean": self.score(truths, [level] * len(truths))}
+        return {"intended_coverage": self.coverage, "season": self.season, **baselines}
 
     def summary(self, prediction: Prediction) -> str:
         lines = (

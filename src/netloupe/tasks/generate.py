@@ -30,6 +30,7 @@ class Generate(Task):
     """An attempt is the nats that an example's text costs the model."""
 
     name: ClassVar[str] = "generate"
+    takes_blank: ClassVar[bool] = True
     headline: ClassVar[str] = "nll"
     trivial: ClassVar[str] = "each token's frequency alone"
     decoding: ClassVar[tuple[str, ...]] = "temperature", "top_p", "length", "seed"

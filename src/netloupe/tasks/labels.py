@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from netloupe.data.labels import label_key
 from netloupe.tasks.task import IGNORED
 
 
 class Labels:
     def __init__(self, names: Sequence[str]) -> None:
         self._numbers = {name: i for i, name in enumerate(names)}
-        spellings = Counter(name.casefold() for name in names)
-        self._any_case = {n.casefold(): n for n in names if spellings[n.casefold()] == 1}
+        spellings = Counter(map(label_key, names))
+        self._by_key = {key: name for name in names if spellings[key := label_key(name)] == 1}
 
     def spell(self, label: str) -> str:
-        """`Cat` is training's `cat`, unless training had both."""
-        return label if label in self._numbers else self._any_case.get(label.casefold(), label)
+        """Match `Cat` to training's `cat` and `1.0` to its `1`, unless training had both."""
+        return label if label in self._numbers else self._by_key.get(label_key(label), label)
 
     def number(self, label: str) -> int:
         return self._numbers.get(self.spell(label), IGNORED)

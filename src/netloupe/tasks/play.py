@@ -29,6 +29,7 @@ class Play(Task):
     headline: ClassVar[str] = "accuracy"
     trivial: ClassVar[str] = "always the commonest move"
     has_labels: ClassVar[bool] = False
+    takes_blank: ClassVar[bool] = True
 
     commonest: str
 
@@ -88,7 +89,9 @@ class Play(Task):
             order = scores.argsort(descending=True, stable=True)[: int(scores.isfinite().sum())]
             moves = [names[point] for point in order.tolist()]
             shares = dict(zip(moves, scores.softmax(0)[order].tolist(), strict=True))
-            predictions.append({"prediction": moves[0], "probabilities": shares})
+            predictions.append(
+                {"prediction": moves[0], "confidence": shares[moves[0]], "probabilities": shares}
+            )
         return predictions
 
     def guess(self, kind: Positions, example: Example) -> str:

@@ -160,7 +160,16 @@ class Tag(Task):
             spans = [Span(read[a], read[b - 1] + 1, label) for a, b, label in found]
             tags = to_tags(spans, len(sentence.words), self.scheme)
             located = [_located(span, sentence) for span in to_spans(tags, self.scheme)]
-            predictions.append({"prediction": tags, "tokens": sentence.words, "spans": located})
+            # A sentence is as sure as its least sure word.
+            confidence = min(scores[: len(read)].softmax(1).amax(1).tolist(), default=1.0)
+            predictions.append(
+                {
+                    "prediction": tags,
+                    "confidence": confidence,
+                    "tokens": sentence.words,
+                    "spans": located,
+                }
+            )
             if has_one_label(self.tags):
                 texts = [_located(span, sentence)["text"] for span in spans]
                 predictions[-1]["phrases"] = ranked(texts, list(found.values()))
@@ -185,6 +194,9 @@ class Tag(Task):
 
     def tidy(self, truth: list[str]) -> list[str]:
         return to_tags(self._spans(truth), len(truth), self.scheme)
+
+    def labels_in(self, truth: list[str]) -> list[str]:
+        return [span.label for span in self._spans(truth)]
 
     def unseen(self, truths: Sequence[list[str]]) -> list[str]:
         return self._labels.unseen(span.label for tags in truths for span in self._spans(tags))

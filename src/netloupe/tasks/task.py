@@ -64,6 +64,8 @@ class Task(Protocol):
     decoding: ClassVar[tuple[str, ...]] = ()  # the settings that a trained run can still change
     has_labels: ClassVar[bool] = True  # which label smoothing applies to
     calibrates: ClassVar[bool] = False
+    takes_blank: ClassVar[bool] = False  # whether an empty input means something
+    unanswered: ClassVar[Any] = None  # the prediction for an input that is blank or unreadable
     is_running: ClassVar[bool] = False  # whether each example carries on from the one before
 
     @property
@@ -128,6 +130,10 @@ class Task(Protocol):
     def tidy(self, truth: Any) -> Any:
         """A target as a right prediction would spell it."""
         return truth
+
+    def labels_in(self, truth: Any) -> list[str]:
+        """Return the classes that one example's target holds, to be counted."""
+        return []
 
     def unseen(self, truths: Sequence[Any]) -> list[str]:
         """The labels among these that training never saw."""

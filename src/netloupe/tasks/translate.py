@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -43,6 +44,7 @@ RECURRING = 5  # different inputs must have the commonest target, or it is not s
 class Translate(Task):
     name: ClassVar[str] = "translate"
     decoding: ClassVar[tuple[str, ...]] = ("beam",)
+    unanswered: ClassVar[str] = ""
 
     vocabulary: str
     counts: list[int]  # of each token in the targets
@@ -178,7 +180,9 @@ class Translate(Task):
                 for h in found
             ]
             cut = {"cut": True} if found[0].is_cut and self._limit(value) else {}
-            predictions.append({"prediction": texts[0]["text"], "hypotheses": texts, **cut})
+            confidence = math.exp(found[0].log_probability / (len(found[0].tokens) + 1))
+            best = {"prediction": texts[0]["text"], "confidence": confidence}
+            predictions.append({**best, "hypotheses": texts, **cut})
         return predictions
 
     def guess(self, kind: Kind, example: Example) -> str:

@@ -15,7 +15,7 @@ from typing import Any
 
 from netloupe.data.cache import cache_folder
 from netloupe.data.examples import evenly
-from netloupe.data.files import resolved
+from netloupe.data.request import Source, resolved
 from netloupe.errors import SaveError, UserError, log
 from netloupe.nn import Cell
 from netloupe.training import claims, folder
@@ -26,7 +26,7 @@ from netloupe.training.prepare import Prepared
 from netloupe.training.scoring import Encoded, Judgement, confusions, judge, scorecard
 
 
-def earlier_run(out: Path | None, data: Path) -> folder.Saved | None:
+def earlier_run(out: Path | None, data: Source) -> folder.Saved | None:
     """The one in `out`, or the last of this data's in the folders that runs get by default."""
     for path in [out] if out else reversed(claims.default_folders(claims.default_name(data))):
         if (path / "run.json").exists():
@@ -37,7 +37,7 @@ def earlier_run(out: Path | None, data: Path) -> folder.Saved | None:
 
 
 @contextmanager
-def claim(out: Path | None, data: Path, earlier: folder.Saved | None) -> Iterator[Path]:
+def claim(out: Path | None, data: Source, earlier: folder.Saved | None) -> Iterator[Path]:
     """Hold the folder that a run will be written to: a new one, or that of the `earlier` run."""
     if earlier is None:
         with claims.new_folder(out, claims.default_name(data)) as path:
@@ -79,8 +79,6 @@ def check_data(run: folder.Saved, prepared: Prepared) -> None:
             f"{run.path} cannot be resumed, as the examples in {changed} are not those that it "
             "began with. Restore them, or train anew with another --out."
         )
-    if run.settings != prepared.chosen:
-        raise UserError(f"{run.path} was begun by a netloupe with other defaults. Train anew.")
 
 
 class Keeper:
@@ -95,7 +93,7 @@ class Keeper:
         self._warned: set[str] = set()
 
     def describe(self, loop: Loop, best: Judgement, state: Checkpoint | None) -> folder.Saved:
-        job, chosen, _, held, origin, source = self.prepared
+        job, chosen, _, held, origin, source, *_ = self.prepared
         if len(best.predictions) < len(held):
             held = list(evenly(held, TIMED_SAMPLE))
         return folder.Saved(

@@ -15,6 +15,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from netloupe.data.files import halves
+from netloupe.data.request import Frame, Source
 from netloupe.errors import UserError
 from netloupe.outputs import making
 from netloupe.training.folder import is_run_file, remove_unused
@@ -27,8 +28,10 @@ class Taken(UserError):
     """The folder holds something already, or another process has claimed it."""
 
 
-def default_name(data: Path) -> str:
+def default_name(data: Source) -> str:
     """Name a run after its data, or after the folder above a file such as train.csv."""
+    if isinstance(data, Frame):
+        return "frame"
     full = halves(data)[0].resolve()
     is_part = full.name.lower().partition(".")[0] in ("train", "seq", "input")
     return full.parent.name if is_part else full.stem

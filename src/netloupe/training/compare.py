@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from netloupe import settings
+from netloupe.data.request import Source
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells
 from netloupe.outputs import replacing
@@ -47,7 +48,7 @@ def write_long_memory(folder: Path, count: int = 2000) -> Path:
 
 
 @contextmanager
-def claim(out: Path | None, data: Path | None, device: str) -> Iterator[tuple[Path, Path]]:
+def claim(out: Path | None, data: Source | None, device: str) -> Iterator[tuple[Path, Source]]:
     """Hold a comparison's folder, and yield it with the data, which is generated if it is None."""
     name = "long-memory" if data is None else claims.default_name(data)
     new_folder = claims.new_folder(out, f"{name}-compared")
@@ -57,7 +58,7 @@ def claim(out: Path | None, data: Path | None, device: str) -> Iterator[tuple[Pa
         try:
             yield path, source
         finally:
-            if data is None and not runs_in(path):
+            if data is None and isinstance(source, Path) and not runs_in(path):
                 source.unlink(missing_ok=True)
 
 
@@ -74,7 +75,7 @@ def variants(
         own = {
             k: v for k, v in shared.items() if key == "cell" or name == "rnn" or k not in _RECURRENT
         }
-        given = settings.parse({**own, key: name})
+        given, _ = settings.split_off_files(settings.parse({**own, key: name}))
         choose_settings(pair, pair.kind.survey([], given), [], given, True)
         folder = re.sub(r"[^\w.-]", "-", given[key].removeprefix("own:"))
         if folder in found:

@@ -22,15 +22,17 @@ import torch
 from torch import Tensor
 
 from netloupe.data.files import halves, joined
+from netloupe.data.request import Format, Frame, Roles, Source
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.outputs import replacing, sync_folder
 from netloupe.settings import Settings
 from netloupe.tasks.jobs import Job, find_pair
 from netloupe.training.history import Checkpoint
+from netloupe.training.migrations import migrated
 from netloupe.training.prepare import Origin
 
-FORMAT = 1
+FORMAT = 2
 _LIBRARIES = "netloupe", "torch", "llvmlite", "pillow", "sentencepiece", "timm", "torchvision"
 _PATHS = "data", "part"  # of an origin. Each is one path, or those of two aligned files
 _TENSORS = "weights", "source", "checkpoint"  # the keys of run.json that name files
@@ -111,7 +113,8 @@ def _record(run: Saved, weights: dict[str, Tensor]) -> dict[str, Any]:
         "input": fields_of(job.kind),
         "target": fields_of(job.task),
         "origin": fields_of(origin)
-        | {key: [_relative(p, folder) for p in halves(getattr(origin, key))] for key in _PATHS},
+        | {"columns": origin.columns._asdict(), "format": fields_of(origin.format)}
+        | {key: _stored_paths(getattr(origin, key), folder) for key in _PATHS},
     }
 
 
@@ -153,6 +156,10 @@ def fields_of(instance: Any) -> dict[str, Any]:
     return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
 
 
+def _stored_paths(data: Source, folder: Path) -> list[str]:
+    return [] if isinstance(data, Frame) else [_relative(path, folder) for path in halves(data)]
+
+
 def _relative(path: Path, folder: Path) -> str:
     """Relative, so that a project can move as a whole. Windows has no such path between drives."""
     folder = folder.resolve()
@@ -179,7 +186,7 @@ def load(folder: Path, resuming: bool = False) -> Saved:
                     f"{FORMAT}. Upgrade netloupe."
                 )
             try:
-                return _open(folder, record, resuming)
+                return _open(folder, migrated(record), resuming)
             except (FileNotFoundError, UserError):  # a newer checkpoint removes the older files
                 if all(read_record(folder)[key] == record[key] for key in _TENSORS):
                     raise
@@ -201,8 +208,12 @@ def _open(folder: Path, record: dict[str, Any], resuming: bool) -> Saved:
     job.model.load_state_dict(_read_tensors(folder, record["weights"]))
     source = record["source"] and _read_tensors(folder, record["source"])
     stored = record["origin"]
-    paths = {key: joined((folder / path).resolve() for path in stored[key]) for key in _PATHS}
-    origin = Origin(**stored | paths | {"columns": tuple(stored["columns"])})
+    paths = {
+        key: joined((folder / path).resolve() for path in stored[key]) if stored[key] else Frame()
+        for key in _PATHS
+    }
+    how = {"columns": Roles.from_json(stored["columns"]), "format": Format(**stored["format"])}
+    origin = Origin(**stored | paths | how)
     facts = (record[key] for key in ("settings", "history", "scores", "confusions"))
     state = record["checkpoint"] if resuming else None
     checkpoint = state and _read_checkpoint(folder, state)

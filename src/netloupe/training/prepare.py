@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from netloupe.data.cache import decoded
 from netloupe.data.examples import Example, Kind, located
-from netloupe.data.files import resolved, run_script
+from netloupe.data.files import run_script
 from netloupe.data.mapped import release
-from netloupe.data.splits import hold_out
+from netloupe.data.readers import read, split_of, splits_of
+from netloupe.data.request import NONE, Format, Frame, Reading, Request, Roles, Source, resolved
+from netloupe.data.splits import FEWEST_GROUPS, components, hold_out, same_values
+from netloupe.data.unreadable import are_too_many
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell, cells
-from netloupe.nn.pretrained import Source, timm_source
+from netloupe.nn.pretrained import Source as Pretrained
+from netloupe.nn.pretrained import timm_source
 from netloupe.settings import Settings, pretrained_name
-from netloupe.tasks.jobs import Columns, Job, Pair
+from netloupe.tasks.jobs import Job, Pair, find_pair
 from netloupe.training.budget import Clock
 from netloupe.training.progress import Display
 
 MOST_VALID = 3000  # examples held out by default: more would cost training time and tell no more
 MOST_VALID_STEPS = 5000  # the same in characters of running text, whose end may matter most
-MOST_UNREADABLE = 3, 0.05  # training stops past both this count and this share
 SHARED = "epochs", "seed", "learning_rate", "weight_decay", "clip"
 
 
@@ -31,13 +35,19 @@ SHARED = "epochs", "seed", "learning_rate", "weight_decay", "clip"
 class Origin:
     """Where a run's validation examples are, without a copy of any."""
 
-    data: Path
-    part: Path
-    columns: Columns
+    data: Source
+    part: Source
+    columns: Roles
+    format: Format
     held_out: list[int]  # among the examples that are read from `part`
     digest: str  # of the validation examples
     trained: str  # the digest of all that the training part held
     repeated: list[int]  # which of the validation examples are training examples too
+
+    def format_for(self, data: Source) -> Format:
+        """Return how to parse some data. An encoding or a sheet holds only for the run's own."""
+        is_own = resolved(data) in (self.data, self.part)
+        return self.format if is_own else self.format.for_other_files()
 
 
 class Prepared(NamedTuple):
@@ -46,7 +56,17 @@ class Prepared(NamedTuple):
     train: list[Example]
     valid: list[Example]
     origin: Origin
-    source: Source | None  # of a pretrained network
+    source: Pretrained | None  # of a pretrained network
+    reading: Reading  # of the training part, with its raw examples
+    split: str  # how the validation part came about
+
+
+class Earlier(NamedTuple):
+    """What a run that is resumed has settled already."""
+
+    job: Job
+    chosen: dict[str, Any]
+    origin: Origin
 
 
 def fingerprints(kind: Kind, examples: Iterable[Example]) -> Iterator[bytes]:
@@ -89,31 +109,29 @@ def find_cell(cell: str | Cell) -> tuple[str, Cell | None]:
 
 
 def prepare(
-    pair: Pair,
-    data: Path,
-    valid: Path | None,
-    columns: Columns,
+    request: Request,
+    data: Source,
+    valid: Source | None,
     given: Mapping[str, Any],
     cell: Cell | None,
     clock: Clock,
     display: Display,
+    earlier: Earlier | None = None,
 ) -> Prepared:
-    part = pair.part(data, "train")
-    valid_part = pair.part(valid, "valid") if valid else pair.parts(data).get("valid")
-    if valid_part and resolved(valid_part) == resolved(part):
-        raise UserError(f"{part} cannot validate its own training. Leave out --valid.")
-    if list(pair.parts(data)) == ["train"]:
-        others = [path.name for path in data.glob(f"*{part.suffix}") if path != part]
-        if part.is_file() and others:
-            log.warning(f"{part} is taken as the training part, and not {listing(sorted(others))}.")
-    if len(columns) > 1 + pair.most_inputs:
-        raise UserError(
-            f"This job takes at most {pair.most_inputs} --input, not {len(columns) - 1}."
-        )
-    columns = pair.columns(part, *columns) if pair.columns else columns
-    found = pair.read(part, *columns)
-    found_valid = pair.read(valid_part, *columns) if valid_part else []
-    kind = pair.kind.survey([example.input for example in found], given)
+    part, valid_part = _parts(request.task, data, valid)
+    reading = read(part, replace(request, spells_inputs=given.get("tokens") == "characters"))
+    pair, format = (
+        find_pair(request.task, reading.modality),
+        replace(request.format, tags=reading.tags),
+    )
+    later = Request(request.task, Roles(), format, reading.modality, reading.roles)
+    found, found_valid = reading.examples, read(valid_part, later).examples if valid_part else []
+    inputs = [example.input for example in found]
+    kind = (
+        earlier.job.kind
+        if earlier
+        else pair.kind.survey(inputs, {**given, "reading": later.to_json()})
+    )
     found, found_valid = kind.select(found), found_valid and kind.select(found_valid)
     choose_settings(pair, kind, [], given, not valid_part)  # a wrong one fails before the wait
     name = pretrained_name(given.get("model", ""))
@@ -123,46 +141,87 @@ def prepare(
     trained = digest(kind, contents, train)
     share = {} if valid_part else {"valid_share": given.get("valid_share", _share(pair, train))}
     if valid_part:
-        held = _decode(kind, found_valid, valid_part, clock, display)
+        held, split = _decode(kind, found_valid, valid_part, clock, display), f"from {valid_part}"
     else:
-        train, held = _split(pair, kind, examples, contents, {**given, **share})
-    chosen = choose_settings(pair, kind, train, given, not valid_part) | share
-    settings = Settings(**chosen)
-    kind = kind.fit(train, settings)
-    task = pair.task.fit(train, str(part), kind, settings)
+        drawn = _Split(pair, kind, found, examples, contents, reading)
+        train, held, split = drawn.draw({**given, **share}, earlier)
+    if earlier:
+        chosen, task = earlier.chosen, earlier.job.task
+        settings = Settings(**chosen)
+    else:
+        chosen = choose_settings(pair, kind, train, given, not valid_part) | share
+        settings = Settings(**chosen)
+        kind = kind.fit(train, settings)
+        task = pair.task.fit(train, str(part), kind, settings)
     if not held:
         raise UserError(
             f"{part} has too few different {kind.noun} ({len(train)}) to hold any out for "
-            "validation. Add more, or give --valid."
+            f"validation, when they are {split}. Add more, or give --valid."
+            + (
+                " --group none lets them mix, which flatters the score."
+                if "together" in split
+                else ""
+            )
         )
     if cell is None and "cell" in chosen:
         cell = task.cell(settings.cell)
     validation = list(held.values())
     held_contents = list(fingerprints(kind, validation))
-    shared = set(held_contents).intersection(contents if valid_part else ())
-    repeated = [i for i, content in enumerate(held_contents) if content in shared]
-    if repeated:
-        log.warning(
-            f"{len(repeated):,} of the {len(held):,} validation {kind.noun} are in the training "
-            f"data too, such as {validation[repeated[0]].source}. They flatter its score."
+    repeated = _repeated(kind, train, contents, validation, held_contents) if valid_part else []
+    labels = {pair.task.stratum(example) for example in train}
+    if labels != {None} and len(task.unseen(truths := [e.target for e in validation])) == len(
+        set(truths)
+    ):
+        raise UserError(
+            f"No label in {valid_part or part}, such as {truths[0]!r}, is one of training's "
+            f"({listing(sorted(map(str, labels)))}). Label both parts in the same way."
         )
-    origin = Origin(
-        resolved(data),
-        resolved(valid_part or part),
-        columns,
-        list(held),
-        digest(kind, held_contents, validation),
-        trained,
-        repeated,
-    )
+    places = resolved(data), resolved(valid_part or part)
+    held_digest = digest(kind, held_contents, validation)
+    origin = Origin(*places, reading.roles, format, list(held), held_digest, trained, repeated)
     job = Job.build(task, kind, settings, cell)
     if source is not None:
         job.model.get_submodule(job.backbone).load_state_dict(source.backbone)
-    return Prepared(job, chosen, train, validation, origin, source)
+    return Prepared(job, chosen, train, validation, origin, source, reading, split)
+
+
+def _parts(task: str, data: Source, valid: Source | None) -> tuple[Source, Source | None]:
+    """Return the training part, and the validation part if there is one."""
+    parts, part = splits_of(task, data), split_of(task, data, "train")
+    valid_part = split_of(task, valid, "valid") if valid else parts.get("valid")
+    if isinstance(part, Frame):
+        is_same = isinstance(valid_part, Frame) and valid_part.frame is part.frame
+    else:
+        is_same = valid_part is not None and resolved(valid_part) == resolved(part)
+        others = [path.name for path in part.parent.glob(f"*{part.suffix}") if path != part]
+        if list(parts) == ["train"] and part.is_file() and others:
+            log.warning(f"{part} is taken as the training part, and not {listing(sorted(others))}.")
+    if is_same:
+        raise UserError(f"{part} cannot validate its own training. Leave out --valid.")
+    return part, valid_part
+
+
+def _repeated(
+    kind: Kind,
+    train: Sequence[Example],
+    contents: Sequence[bytes],
+    valid: Sequence[Example],
+    valid_contents: Sequence[bytes],
+) -> list[int]:
+    """Find the examples of a given validation part that are copies or near copies of training's."""
+    values = [example.input for example in (*train, *valid)]
+    links = chain(same_values([*contents, *valid_contents]), kind.near_copies(values))
+    firsts = components(len(values), links)[len(train) :]
+    if repeated := [i for i, first in enumerate(firsts) if first < len(train)]:
+        log.warning(
+            f"{len(repeated):,} of the {len(valid):,} validation {kind.noun} are in the training "
+            f"data too, or nearly so, such as {valid[repeated[0]].source}. They flatter its score."
+        )
+    return repeated
 
 
 def _decode(
-    kind: Kind, found: Sequence[Example], part: Path, clock: Clock, display: Display
+    kind: Kind, found: Sequence[Example], part: Source, clock: Clock, display: Display
 ) -> dict[int, Example]:
     """The readable examples, by their place among those found."""
     examples, problems, began = {}, [], clock.elapsed()
@@ -180,8 +239,7 @@ def _decode(
             problems.append(located(example, value))
         else:
             examples[i] = example if value is example.input else Example(value, *example[1:])
-    count, share = MOST_UNREADABLE
-    if not examples or len(problems) > max(count, share * len(found)):
+    if not examples or are_too_many(len(problems), len(found)):
         named = listing(problems, 10, "\n  ")
         raise UserError(
             f"{len(problems)} of the {len(found)} {kind.noun} in {part} cannot be read. Repair or "
@@ -198,24 +256,63 @@ def _share(pair: Pair, examples: Sequence[Example]) -> float:
     return 0.2 if len(examples) < 500 else min(0.1, round(MOST_VALID / len(examples), 4))
 
 
-def _split(
-    pair: Pair,
-    kind: Kind,
-    examples: dict[int, Example],
-    contents: list[bytes],
-    given: Mapping[str, Any],
-) -> tuple[list[Example], dict[int, Example]]:
-    numbers, listed, share = list(examples), list(examples.values()), given["valid_share"]
-    if (split := kind.split(listed, share)) is None:
-        held = hold_out(
-            contents,
-            [example.group for example in listed],
-            [pair.task.stratum(example) for example in listed],
-            share,
-            given.get("seed", Settings.seed),
+def _are_named(reading: Reading) -> bool:
+    """Whether a column names the groups, which then stay together however few they are."""
+    return reading.roles.group not in ((), NONE)
+
+
+class _Split(NamedTuple):
+    pair: Pair
+    kind: Kind
+    raw: Sequence[Example]
+    examples: dict[int, Example]  # decoded, by their place among the raw ones
+    contents: list[bytes]
+    reading: Reading
+
+    def draw(
+        self, given: Mapping[str, Any], earlier: Earlier | None
+    ) -> tuple[list[Example], dict[int, Example], str]:
+        """Return the examples to train on, those held out by their places, and the rule."""
+        places, listed = list(self.examples), list(self.examples.values())
+        if split := self.kind.split(listed, given["valid_share"]):
+            (train, held), how = split, self.kind.split_rule
+        else:
+            if earlier:
+                before = set(earlier.origin.held_out)
+                held, how = [i for i, place in enumerate(places) if place in before], "as before"
+            else:
+                held, how = self._hold_out(given["valid_share"], given.get("seed", Settings.seed))
+            train = sorted(set(range(len(listed))) - set(held))
+        return [listed[i] for i in train], {places[i]: listed[i] for i in held}, how
+
+    def _hold_out(self, share: float, seed: int) -> tuple[list[int], str]:
+        kind, listed = self.kind, list(self.examples.values())
+        groups = [example.group for example in listed]
+        count = len(set(groups) - {None})
+        if count < (2 if _are_named(self.reading) else FEWEST_GROUPS):
+            groups, count = [None] * len(listed), 0
+        identities = [kind.identity(self.raw[place].input) for place in self.examples]
+        links = list(same_values(self.contents))
+        if self.reading.roles.group != NONE:
+            links += kind.near_copies([example.input for example in listed])
+        classes = [self.pair.task.stratum(example) for example in listed]
+        together = [f"each {self.reading.groups} ({count:,})"] if count else []
+        together += (
+            [f"copies and overlaps ({len({i for link in links for i in link}):,} {kind.noun})"]
+            if links
+            else []
         )
-        split = sorted(set(range(len(listed))) - set(held)), held
-    return [listed[i] for i in split[0]], {numbers[i]: listed[i] for i in split[1]}
+        kept = f", keeping together {' and '.join(together)}" if together else ""
+        held = hold_out(identities, links, groups, classes, share, seed)
+        counts, validated = Counter(classes), {classes[i] for i in held}
+        if held and (
+            unseen := [c for c in counts if c not in validated and counts[c] * share >= 2]
+        ):
+            log.warning(
+                f"The validation part has no {listing(unseen)}, whose {kind.noun} are one group "
+                "or overlap. Its score says nothing of them: add others, or give --valid."
+            )
+        return held, f"drawn with seed {seed}{kept}"
 
 
 def choose_settings(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from netloupe.data.batching import longest
 from netloupe.data.examples import Example, decode_all, located
+from netloupe.data.unreadable import UNKNOWN
 from netloupe.errors import UserError, listing, log
 from netloupe.tasks.jobs import Job
 from netloupe.tasks.task import Prediction, Task, Trial
@@ -82,7 +83,7 @@ def judge(data: Encoded) -> Judgement:
 
 
 def warn_of_unseen(task: Task, truths: Sequence[Any]) -> None:
-    if unseen := task.unseen(truths):
+    if unseen := [label for label in task.unseen(truths) if label != UNKNOWN]:
         log.warning(f"Labels that training never saw count as errors: {listing(unseen)}")
 
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
 from netloupe import settings
-from netloupe.data.table.readers import parsing_once
-from netloupe.errors import listing
-from netloupe.tasks.jobs import Columns, pair_for
-from netloupe.training import checkpoints, claims, folder
+from netloupe.data.readers import reader_for, splits_of
+from netloupe.data.request import Format, Request, Roles, Source
+from netloupe.errors import collected_warnings
+from netloupe.training import checkpoints, claims, folder, summary
 from netloupe.training.budget import Clock
 from netloupe.training.loop import Loop
-from netloupe.training.prepare import Prepared, find_cell, prepare
+from netloupe.training.prepare import Earlier, Prepared, find_cell, prepare
 from netloupe.training.progress import Display
 from netloupe.training.scoring import Encoded, warn_of_unseen
 from netloupe.training.team import Team, assemble
@@ -25,10 +26,10 @@ from netloupe.training.transfer import frozen_head, warm_head
 
 class Command(NamedTuple):
     task: str
-    data: Path
-    valid: Path | None
+    data: Source
+    valid: Source | None
     out: Path | None
-    columns: Columns
+    columns: Roles
     options: Mapping[str, Any]
     resume: bool
     started: float
@@ -41,18 +42,32 @@ def train(command: Command, device: str, quiet: bool) -> folder.Saved:
             return _train(command, team, place, display, held_folder)
 
 
+def check(
+    task: str, data: Source, valid: Source | None, columns: Roles, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Read, decode and split the data exactly as `train` would, and describe the result."""
+    given, of_files = settings.split_off_files(settings.parse(options))
+    request = Request(task, columns, Format(**of_files))
+    with torch.random.fork_rng(devices=[]), collected_warnings(shown=True) as warnings:
+        prepared = prepare(request, data, valid, given, None, Clock(0), Display(quiet=True))
+    return summary.summarise(prepared, warnings)
+
+
 def _prepared(
     command: Command, display: Display
 ) -> tuple[Prepared, dict[str, Any], folder.Saved | None, Clock]:
     """With the settings that were given, any run to resume, and the run's clock."""
     task, data, valid, out, columns, options, resume, started = command
     name, cell = (None, None) if options.get("cell") is None else find_cell(options["cell"])
-    given = settings.parse({**options, "cell": name})
+    given, of_files = settings.split_off_files(settings.parse({**options, "cell": name}))
+    request, settled = Request(task, columns, Format(**of_files)), None
+    reader_for(task)
     if earlier := checkpoints.earlier_run(out, data) if resume else None:
         checkpoints.check_command(earlier, task, given, cell)
         given, cell, origin = earlier.given, earlier.job.cell, earlier.origin
-        columns = columns if any(columns) else origin.columns
-        if "valid_share" not in earlier.settings and "valid" not in earlier.job.pair.parts(data):
+        request = Request(task, columns, replace(origin.format, **of_files), None, origin.columns)
+        settled = Earlier(earlier.job, earlier.settings, origin)
+        if "valid_share" not in earlier.settings and "valid" not in splits_of(task, data):
             valid = valid or origin.part
     else:
         claims.check(out)
@@ -60,9 +75,7 @@ def _prepared(
         display.say("There is no checkpoint to resume from, so training starts at the beginning.")
     clock = Clock(given.get("minutes", 0), started)
     torch.manual_seed(given.get("seed", settings.Settings.seed))
-    with parsing_once():
-        pair = pair_for(task, data, columns)
-        prepared = prepare(pair, data, valid, columns, given, cell, clock, display)
+    prepared = prepare(request, data, valid, given, cell, clock, display, settled)
     if earlier:
         checkpoints.check_data(earlier, prepared)
     return prepared, given, earlier, clock
@@ -73,7 +86,7 @@ def _train(
 ) -> folder.Saved:
     with team.together():
         prepared, given, earlier, clock = _prepared(command, display)
-    job, _, examples, held, origin, source = prepared
+    job, _, examples, held, origin, source, *_ = prepared
     seen = origin.trained, origin.digest, earlier and earlier.scores
     if any(theirs != seen for theirs in team.gather(seen)):
         raise team.error("Every machine needs the same data and, to resume, the same run.")
@@ -85,6 +98,7 @@ def _train(
     claim = checkpoints.claim(command.out, command.data, earlier)
     path = held_folder.enter_context(team.led(claim))
     size = sum(parameter.numel() for parameter in job.model.parameters())
+    display.say(summary.lines(summary.summarise(prepared, ()), command.data))
     display.say(_opening(prepared, size, team))
     clock.plan_to_save(size)
     job.model.to(place)
@@ -106,12 +120,8 @@ def _train(
 
 
 def _opening(prepared: Prepared, size: int, team: Team) -> str:
-    job, (read, answer, *more) = prepared.job, prepared.origin.columns
+    processes = f", in {team.size} processes" if team.size > 1 else ""
     return (
-        f"Training on {len(prepared.train):,} {job.kind.noun} and validating on "
-        f"{len(prepared.valid):,}: {job.title}, {size:,} parameters"
-        + f", in {team.size} processes" * (team.size > 1)
-        + f". Reading {listing([repr(name) for name in (read, *more)])}" * bool(read)
-        + f" to predict {answer!r}" * bool(read and answer)
-        + "."
+        f"Training on {len(prepared.train):,} {prepared.job.kind.noun} and validating on "
+        f"{len(prepared.valid):,}: {prepared.job.title}, {size:,} parameters{processes}."
     )

@@ -6,7 +6,7 @@ import base64
 import io
 import os
 import statistics
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netloupe.data.audio import readers
 from netloupe.data.audio.augment import SoundAugmentation
 from netloupe.data.audio.readers import Segment, name_of, read_sound, sampling_rate
 from netloupe.data.copies.links import Link
@@ -25,7 +24,6 @@ from netloupe.data.signals import Framed, Frames, Signal
 from netloupe.errors import UserError, extra, log
 from netloupe.settings import Settings
 
-SUFFIXES = readers.SUFFIXES
 HIGHEST_RATE, BANDS = 16_000, 40
 FRAMES, WINDOW = 100, 0.025  # a second; seconds
 FLOOR = 1e-7  # of the power of a clip's loudest band
@@ -36,7 +34,6 @@ SILENCE = 1e-4  # of full scale
 class Audio(Signal):
     name: ClassVar[str] = "audio"
     noun: ClassVar[str] = "clips"
-    suffixes: ClassVar[Collection[str]] = SUFFIXES
     is_cached: ClassVar[bool] = True
     augmentations: ClassVar[tuple[str, ...]] = "mask", "warp"
 
@@ -83,6 +80,14 @@ class Audio(Signal):
         )  # fmt: skip
         power = (spectra.real.square() + spectra.imag.square()).T @ self._bands
         return Framed((power / power.max().clamp(min=1e-20) + FLOOR).log().numpy(), input)
+
+    def identity(self, input: Any) -> bytes:
+        is_part = isinstance(input, Segment)
+        return (
+            super().identity(input.path) + repr(input[1:]).encode()
+            if is_part
+            else super().identity(input)
+        )
 
     def is_slow(self, inputs: Sequence[Any]) -> bool:
         paths = [i.path if isinstance(i, Segment) else i for i in inputs[:20]]

@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netloupe.data.examples import Example
-from netloupe.data.files import walk
-from netloupe.data.folders import suffix
+from netloupe.data.files import suffix, walk
 from netloupe.data.unreadable import Unreadable
 from netloupe.errors import UserError, extra, listing
 
@@ -235,10 +234,8 @@ def games_in(data: Path) -> Iterator[Game | Unreadable]:
         yield from in_file(path)
 
 
-def read_games(data: Path, *columns: str | None) -> list[Example]:
+def read_games(data: Path) -> list[Example]:
     """Return an example for each game, which may be the error that says why it is unreadable."""
-    if any(columns):
-        raise UserError("Games have no columns: leave out --input and --target.")
     examples = [
         Example(game.problem, None, str(game))
         if isinstance(game, Unreadable)

@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,11 +15,11 @@ from PIL import Image, ImageDraw
 
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.examples import Example, Kind
-from netloupe.data.files import read_lines
-from netloupe.data.folders import suffix
+from netloupe.data.files import read_lines, suffix
 from netloupe.data.go import games
 from netloupe.data.go.games import BLACK, PASS, WHITE, Game, vertices
 from netloupe.data.image.readers import data_url
+from netloupe.data.request import Frame, Request, Source
 from netloupe.data.unreadable import UNKNOWN, Unreadable, are_too_many, raise_if_unreadable
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Settings
@@ -83,6 +82,7 @@ def at_end(game: Game) -> Position:
 class Positions(Kind):
     name: ClassVar[str] = "go"
     noun: ClassVar[str] = "positions"
+    split_rule: ClassVar[str] = "in whole games, or from the end of a single game"
     tensors: ClassVar[tuple[str, ...]] = ("planes",)
 
     size: int = 19
@@ -158,10 +158,12 @@ class Positions(Kind):
             raise UserError(f"No game there has a move on a board of size {self.size}.")
         return examples + unreadable
 
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
+    def find_inputs(self, data: Source, request: Request) -> list[Any] | None:
         """Each game in SGF files, or each line of a text file of moves."""
+        if isinstance(data, Frame):
+            return None
         if data.is_file() and suffix(data.name) == ".txt":
-            return list(read_lines(data))
+            return list(read_lines(data, request.format.encoding))
         found: list[str] = []
         for game in games.games_in(data):
             if isinstance(game, Unreadable):

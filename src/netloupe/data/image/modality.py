@@ -9,7 +9,6 @@ import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,8 +23,7 @@ from netloupe.data.image import networks as image_networks
 from netloupe.data.image.augment import ImageAugmentation
 from netloupe.data.image.depth import FULL_RANGE, is_deep, levels_of, white_of
 from netloupe.data.image.proportions import described, fitted, padded
-from netloupe.data.image.readers import SUFFIXES, Pixels, data_url, opened, upright, upright_size
-from netloupe.data.labelled import find_files
+from netloupe.data.image.readers import Pixels, data_url, opened, upright, upright_size
 from netloupe.errors import UserError
 from netloupe.nn.classics import CLASSICS, LENET_SIDE
 from netloupe.nn.convolutional import MapSteps, Standardise
@@ -105,9 +103,6 @@ class Images(Kind):
     @property
     def most_rows(self) -> int:
         return max(1, min(128, _PASS_PIXELS // (self.side**2 or self.height * self.width)))
-
-    def find_inputs(self, data: Path, *columns: str | None) -> list[str]:
-        return find_files(data, SUFFIXES, self.noun, columns[0])
 
     def decode(self, input: Any) -> Pixels:
         box = self.height, self.width

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,11 +11,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from netloupe.data.examples import Augmentation
-from netloupe.data.ink import readers as ink
+from netloupe.data.files import suffix
 from netloupe.data.ink.augment import Scrawl
 from netloupe.data.ink.readers import find_ink
 from netloupe.data.ink.strokes import Ink, Stroke
+from netloupe.data.request import Frame, Request, Source
 from netloupe.data.signals import Framed, Signal
+from netloupe.data.table.readers import SUFFIXES as TABLES
 from netloupe.data.unreadable import inputs_of, raise_if_unreadable
 from netloupe.errors import UserError
 from netloupe.settings import Settings
@@ -32,22 +34,25 @@ class Strokes(Signal):
 
     name: ClassVar[str] = "strokes"
     noun: ClassVar[str] = "pieces of writing"
-    suffixes: ClassVar[Collection[str]] = ink.SUFFIXES
     augmentations: ClassVar[tuple[str, ...]] = ("warp",)
     level: ClassVar[int] = 0  # of the segments in a file
 
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return inputs_of(find_ink(data, self.level))
+    def find_inputs(self, data: Source, request: Request) -> list[Any] | None:
+        is_table = isinstance(data, Frame) or suffix(data) in TABLES
+        return None if is_table else self._samples_in(str(data))
+
+    def _samples_in(self, path: str | os.PathLike[str]) -> list[Any]:
+        return inputs_of(find_ink(Path(path), self.level))
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
-        return [input for name in arguments for input in self.find_inputs(Path(name))]
+        return [input for name in arguments for input in self._samples_in(name)]
 
     def _strokes(self, input: Any) -> list[Stroke]:
         raise_if_unreadable(input)
         if isinstance(input, Ink):
             return input.strokes
         if isinstance(input, str | os.PathLike):
-            if len(found := self.find_inputs(Path(input))) != 1:
+            if len(found := self._samples_in(input)) != 1:
                 raise UserError(f"{input} holds {len(found)} samples. Use run.inputs_in(path).")
             return self._strokes(found[0])
         try:

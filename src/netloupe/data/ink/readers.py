@@ -6,8 +6,7 @@ import os
 from pathlib import Path
 
 from netloupe.data.examples import Example
-from netloupe.data.files import walk
-from netloupe.data.folders import suffix
+from netloupe.data.files import suffix, walk
 from netloupe.data.ink.inkml import read_inkml
 from netloupe.data.ink.unipen import Includes, read_unipen
 from netloupe.data.unreadable import UNKNOWN
@@ -44,10 +43,8 @@ def find_ink(data: Path, level: int) -> list[Example]:
     return found
 
 
-def _labelled(data: Path, found: list[Example], *columns: str | None) -> list[Example]:
+def _labelled(data: Path, found: list[Example]) -> list[Example]:
     """An example without a label can be neither learned nor scored, so it counts as unreadable."""
-    if any(columns):
-        raise UserError(f"{data} has no columns: leave out --input and --target.")
     problems = [example.input for example in found if isinstance(example.input, UserError)]
     if not any(e.target and not isinstance(e.input, UserError) for e in found):
         if problems:
@@ -61,11 +58,11 @@ def _labelled(data: Path, found: list[Example], *columns: str | None) -> list[Ex
     return found
 
 
-def read_words(data: Path, *columns: str | None) -> list[Example]:
-    return _labelled(data, find_ink(data, 0), *columns)
+def read_words(data: Path) -> list[Example]:
+    return _labelled(data, find_ink(data, 0))
 
 
-def read_characters(data: Path, *columns: str | None) -> list[Example]:
+def read_characters(data: Path) -> list[Example]:
     """Files without labels of their own take the name of their class folder."""
     found, root = find_ink(data, -1), os.path.abspath(data)
     for i, example in enumerate(found if data.is_dir() else ()):
@@ -73,4 +70,4 @@ def read_characters(data: Path, *columns: str | None) -> list[Example]:
         folders = source.relative_to(root).parts[:-1] if source.is_relative_to(root) else ()
         if folders and not example.target:
             found[i] = example._replace(target=folders[0])
-    return _labelled(data, found, *columns)
+    return _labelled(data, found)

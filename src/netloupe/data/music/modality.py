@@ -14,7 +14,7 @@ import numpy as np
 
 from netloupe.data.batching import Padded, Rows
 from netloupe.data.examples import Augmentation, Example, Kind
-from netloupe.data.folders import suffix
+from netloupe.data.files import suffix
 from netloupe.data.music import midi
 from netloupe.data.music.augment import Transposition
 from netloupe.data.music.midi import HELD, KEYS, LOWEST, OFF, STRUCK, Roll
@@ -61,11 +61,8 @@ class Music(Kind):
         tempo = statistics.median_low([score.tempo for score in scores] or [cls.tempo])
         return cls(3, given.get("beat", next(fitting, USUAL_GRID)), tempo, pedal=True)
 
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return inputs_of(read_music(data))
-
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
-        found = (self.find_inputs(Path(a)) if suffix(a) == ".json" else [a] for a in arguments)
+        found = (inputs_of(read_music(Path(a))) if suffix(a) == ".json" else [a] for a in arguments)
         return [input for inputs in found for input in inputs]
 
     def decode(self, input: Any) -> Piece:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.data.examples import Example
-from netloupe.data.files import read_text, walk
-from netloupe.data.folders import suffix
+from netloupe.data.files import read_text, suffix, walk
 from netloupe.data.music import midi
 from netloupe.data.parts import PARTS, find_parts
 from netloupe.errors import UserError, listing
@@ -83,9 +82,7 @@ def _rolls(data: Path) -> list[Example]:
     ]
 
 
-def read_music(data: Path, *columns: str | None) -> list[Example]:
-    if any(columns):
-        raise UserError("Music has no columns: leave out --input and --target.")
+def read_music(data: Path) -> list[Example]:
     examples = _rolls(data) if data.parent.is_file() else []
     for path in _files(data):
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import os
+import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,10 +15,13 @@ import numpy as np
 
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.examples import Example, Kind
+from netloupe.data.readers import read
+from netloupe.data.request import Request, Source
+from netloupe.data.series.arrays import from_array, table_source
 from netloupe.data.series.calendar import calendar, written
-from netloupe.data.series.readers import Record, records, table_of
-from netloupe.data.series.sensors import from_array
-from netloupe.data.table.numbers import Column
+from netloupe.data.series.readers import Record
+from netloupe.data.table.numbers import Numbers
+from netloupe.data.unreadable import inputs_of, raise_if_unreadable
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Settings
 
@@ -31,10 +34,10 @@ class Moment(NamedTuple):
     record: Record
     now: int  # the first row that is not known
 
-    def before(self, count: int) -> Column:
+    def before(self, count: int) -> Numbers:
         return self.record.filled[self.now - count : self.now]
 
-    def after(self, count: int) -> Column:
+    def after(self, count: int) -> Numbers:
         return self.record.values[self.now : self.now + count]
 
     def dates(self, count: int) -> Any:
@@ -72,6 +75,7 @@ def _season(record: Record) -> int:
 class Series(Kind):
     name: ClassVar[str] = "series"
     noun: ClassVar[str] = "windows"
+    split_rule: ClassVar[str] = "from the end of each series, which no training target reaches"
     tensors: ClassVar[tuple[str, ...]] = "rows", "phases"
 
     names: list[str] = field(default_factory=list)
@@ -83,21 +87,34 @@ class Series(Kind):
     mean: list[float] = field(default_factory=list)
     deviation: list[float] = field(default_factory=list)
     cycles: list[float] = field(default_factory=list)
+    reading: dict[str, Any] = field(default_factory=dict)  # how a table to forecast from is read
 
     @classmethod
-    def survey(cls, inputs: Sequence[Record], given: Mapping[str, Any]) -> Series:
-        if not inputs:
+    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Series:
+        """By default, the horizon is the rows that the table leaves blank at its end."""
+        records = sorted((r for r in inputs if isinstance(r, Record)), key=lambda r: len(r.values))
+        if not records:
             return cls()
-        record = max(inputs, key=lambda record: len(record.values))
-        season, horizon = _season(record), given.get("horizon", 1)
+        record, rows = records[-1], len(records[len(records) // 2].values)
+        future = statistics.median_low(own.future for own in records)
+        season, horizon = _season(record), given.get("horizon", max(1, min(future, rows // 5)))
         usual = max(2 * horizon, 4 * season if season < 50 else season, 16)
-        window = given.get("window", max(1, min(usual, len(record.values) // 4)))
+        window = given.get("window", max(1, min(usual, rows // 4)))
         season = season if season <= window else 1
-        return cls(record.names, record.targets, window, horizon, season, record.step)
+        fields = record.names, record.targets, window, horizon, season, record.step
+        return cls(*fields, reading=given.get("reading", {}))
+
+    def describe(self) -> str:
+        return f"{self.window} rows of {listing(self.names)}, to forecast the next {self.horizon}"
 
     def select(self, found: list[Example]) -> list[Example]:
         """Every window. A series's first rows are only context."""
-        examples = []
+        examples, short = [], []
+        if len(empty := [e.input for e in found if isinstance(e.input, UserError)]) == len(found):
+            raise empty[0]
+        if empty:
+            log.warning(f"Left out {len(empty):,} series: {listing(empty, 3, ' ')}")
+        found = [example for example in found if isinstance(example.input, Record)]
         for record, _, source, _ in found:
             self._check_step(record)
             is_known = ~np.isnan(record.values[:, : self.targets]).all(1)
@@ -110,12 +127,16 @@ class Series(Kind):
                 if known[now + self.horizon] > known[now]
                 for name in [names[now] if names else f"row {now + 1}"]
             ]
-            if not places and len(found) > 1:
-                log.warning(f"Left out, as it is shorter than a window and a horizon: {source}")
+            short += [] if places else [source]
         if not examples:
             raise UserError(
                 f"{found[0].source} has {len(found[0].input.values):,} rows, and a window of "
                 f"{self.window} and a horizon of {self.horizon} need {self.window + self.horizon}."
+            )
+        if short:
+            log.warning(
+                f"Left out, as {len(short):,} series have fewer rows than a window and a "
+                f"horizon, {self.window + self.horizon}: {listing(short, 5, '; ')}"
             )
         return examples
 
@@ -146,17 +167,23 @@ class Series(Kind):
             )
         return train, held
 
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        if not data.exists():
+    @cached_property
+    def _request(self) -> Request:
+        request = Request.from_json("forecast", self.name, self.reading)
+        trained = request.trained._replace(
+            input=tuple(self.names), target=tuple(self.names[: self.targets])
+        )
+        return replace(request, format=request.format.for_other_files(), trained=trained)
+
+    def find_inputs(self, data: Source, request: Request | None = None) -> list[Any]:
+        """Return the end of each series. One that has no numbers fails when it is decoded."""
+        if isinstance(data, Path) and not data.exists():
             raise UserError(f"{data} does not exist. Check the path.")
-        endings = []
-        found = records(table_of(data, *self.names), self.names)
-        long = [record for record in found if len(record.values) >= self.window] or found
-        if short := [record.source for record in found if record not in long]:
-            log.warning(f"Too short to forecast from: {listing(short, 5, '; ')}")
-        for record in long:
-            endings.append(Ending(record.source))
-            endings[-1].moment = Moment(record, len(record.values))
+        endings = inputs_of(read(data, replace(request or self._request, labelled=True)).examples)
+        for i, record in enumerate(endings):
+            if isinstance(record, Record):
+                endings[i] = Ending(record.source)
+                endings[i].moment = Moment(replace(record, names=self.names), len(record.values))
         return endings
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
@@ -166,10 +193,12 @@ class Series(Kind):
         """A table, or rows of numbers, whose last `window` are read."""
         if isinstance(input, Moment):
             return input
-        if isinstance(input, str | os.PathLike) and not isinstance(input, Ending):
-            input, *others = self.find_inputs(Path(input))
+        raise_if_unreadable(input)
+        if not isinstance(input, Ending) and (source := table_source(input)) is not None:
+            input, *others = self.find_inputs(source)
             if others:
-                raise UserError(f"{input} is one of several series. Use run.inputs_in(path).")
+                raise UserError(f"{input} is one of several series. Use run.inputs_in(data).")
+            raise_if_unreadable(input)
         record = input.moment.record if isinstance(input, Ending) else from_array(input, self.names)
         self._check_step(record)
         if len(record.values) < self.window:
@@ -200,10 +229,10 @@ class Series(Kind):
         return replace(self, mean=mean.tolist(), deviation=deviation.tolist(), cycles=cycles)
 
     @cached_property
-    def _scales(self) -> Column:
+    def _scales(self) -> Numbers:
         return np.array([self.mean, self.deviation])
 
-    def scaled(self, rows: Column) -> Column:
+    def scaled(self, rows: Numbers) -> Numbers:
         mean, deviation = self._scales[:, : rows.shape[-1]]
         return (rows - mean) / deviation  # type: ignore[no-any-return]
 
@@ -228,4 +257,4 @@ class Series(Kind):
         turns = np.outer(np.arange(self.window), np.ones(len(self.names))) / max(6, self.season)
         values = self.mean + np.sin(2 * np.pi * turns) * self.deviation
         when = self.step and pd.date_range("2001-01-01", periods=self.window, freq=self.step)
-        return Moment(Record("Generated", self.names, values, values, when, self.step), self.window)
+        return Moment(Record("Generated", self.names, values, when, self.step), self.window)

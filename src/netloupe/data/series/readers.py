@@ -1,25 +1,36 @@
-"""A table of numbers in time, as one or several regular series."""
+"""Reading a table of numbers in time as one or several series, each with a row for every step."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from netloupe.data.examples import Example
-from netloupe.data.series.calendar import calendar, snapped, step_of
-from netloupe.data.table import readers as tables
-from netloupe.data.table.numbers import Column, carried_forward, numeric_columns
-from netloupe.data.table.readers import MISSING, Table, read_table
-from netloupe.data.table.times import Times, find_times
+from netloupe.data.request import Reading, Request
+from netloupe.data.series.calendar import calendar, snapped, step_of, steps_between
+from netloupe.data.series.keys import rows_by_series
+from netloupe.data.table import names
+from netloupe.data.table.numbers import Numbers, filled, holds_numbers, read_numbers
+from netloupe.data.table.roles import Resolver
+from netloupe.data.table.table import CLOCK, MONTH, TIME, Column, Table, quoted
+from netloupe.data.table.times import Times, resolve_times
 from netloupe.errors import UserError, listing, log
 
 MOST_GAPS = 0.5  # of a calendar's steps. With more, the dates are taken to be irregular
+LONGEST_FOOTER = 3  # rows without a date, such as totals
+FEW_VALUES = 12  # a column with no more, such as a flag for holidays, can be known in advance
+_ACROSS = {  # titles that are times, by the name of the column that they become
+    "year": re.compile(r"\D{0,5}((?:1[89]|2[01])\d\d)(?: \[.*\])?"),
+    "month": re.compile(rf"({MONTH})", re.IGNORECASE),
+    "time": re.compile(rf"({CLOCK.pattern})", re.IGNORECASE),
+    "date": re.compile(rf"({TIME.pattern})", TIME.flags),
+    "step": re.compile(r"(?:d|day|week|month)[_ ]?(\d+)", re.IGNORECASE),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,156 +39,189 @@ class Record:
 
     source: str
     names: list[str]
-    values: Column = field(repr=False)
-    filled: Column = field(repr=False)
+    values: Numbers = field(repr=False)
     dates: Any = field(default=None, repr=False)
     step: str | None = None
     date_name: str = "date"
     targets: int = 0  # how many of the columns, from the first, are to be forecast
     key: dict[str, str] = field(default_factory=dict)  # which of its table's series it is
+    future: int = 0  # rows after these that the table left blank, to be forecast
 
     @cached_property
-    def days(self) -> Column | None:
+    def filled(self) -> Numbers:
+        return filled(self.values)
+
+    @cached_property
+    def days(self) -> Numbers | None:
         """Of each row, since 1970."""
         return None if self.dates is None else self.dates.as_unit("us").asi8 / 86_400e6
 
 
-def table_of(data: Path, *columns: str | None) -> Table:
-    return read_table(tables.only_table(data, "Name a table of numbers."), filter(None, columns))
-
-
-def _holds_units(table: Table) -> bool:
-    """Whether a row without any digit lies between the header and the numbers."""
-    first, *below = (any(map(str.isdecimal, "".join(row.cells))) for row in table.rows[:3])
-    has_words = any(cell.lower() not in MISSING for cell in table.rows[0].cells)
-    return bool(table.names) and has_words and not first and any(below)
-
-
-def _dated(table: Table) -> tuple[Table, Times]:
-    """Without a row of units or totals, or the hour that comes twice when the clocks go back."""
-    if _holds_units(table):
-        log.warning(f"Left out, as a row of units: {table.where(table.rows[0])}")
-        table = table._replace(rows=table.rows[1:])
-    times = find_times(table)
-    if (when := times.dates) is None:
-        return table, times
-    lost, twice = when.isna(), when.duplicated()
-    if lost[:-1].any():
-        row = table.rows[int(lost.argmax())]
-        raise UserError(f"{table.where(row)}: {row.cells[times.columns[0]]!r} is not a date.")
-    if twice.any() and twice.mean() < 0.01 and when[twice].hour.isin([1, 2, 3]).all():
-        lost |= twice
-    if lost.any():
-        lines = [f"line {table.rows[i].line}" for i in np.flatnonzero(lost)]
-        log.warning(f"Left out of {table.path}, with no time of their own: {listing(lines)}")
-    rows = [row for row, is_lost in zip(table.rows, lost, strict=True) if not is_lost]
-    return table._replace(rows=rows), times._replace(dates=when[~lost])
-
-
-def _keys(table: Table, times: Times) -> tuple[int, ...]:
-    """The one or two columns that tell the series apart, where dates recur."""
-    when = times.dates
-    if when is None or not when.has_duplicates:
-        return ()
-    most = 2 * when.value_counts().max()  # series
-    cells = {i: table.column(i) for i in range(table.width) if i not in times.columns}
-    few = [i for i in sorted(cells, key=lambda i: len(set(cells[i]))) if len(set(cells[i])) <= most]
-    for keys in (*combinations(few, 1), *combinations(few[:8], 2)):
-        named = list(zip(*(cells[i] for i in keys), strict=True))
-        is_unique = len(set(zip(named, when.asi8, strict=True))) == len(when)
-        if is_unique and len(set(named)) <= most < when.duplicated().sum():
-            return keys
-    row = table.rows[int(when.duplicated().argmax())]
-    raise UserError(
-        f"{table.where(row)} repeats the date {row.cells[times.columns[0]]!r}. Give each date one "
-        "row, or add a column that names each row's series."
-    )
-
-
-def records(table: Table, names: Sequence[str] = (), is_window: bool = False) -> list[Record]:
-    """With the columns so named, or else all those of numbers. A window's dates only order it."""
-    table, times = (table, find_times(table)) if is_window else _dated(table)
-    keys = () if is_window else _keys(table, times)
-    others = [i for i in range(table.width) if i not in (*times.columns, *keys)]
-    columns = numeric_columns(table, wanted := list(map(table.find, names)) or others)
-    if words := [repr(table.name(i)) for i in wanted if i not in columns]:
-        if names or not columns:
-            raise UserError(f"In {table.path}, {listing(words)} should hold numbers.")
-        log.warning(f"Left out columns of {table.path} that are not numbers: {listing(words)}")
-    if not columns:
-        raise UserError(f"{table.path} has no column of numbers. {table.choices()}")
-    values, when = np.column_stack(list(columns.values())), None if is_window else times.dates
-    order = times.counts if times.dates is None else times.dates.asi8
-    lines = np.array([row.line for row in table.rows]) - table.rows[0].line
-    if table.width == 1 and lines[-1] < 1.5 * len(lines):  # there, an empty line is a gap
-        values, order = _spread(values, lines, lines[-1] + 1), None
-    members: dict[tuple[str, ...], list[int]] = {}
-    for i in range(len(values)) if order is None else np.argsort(order, kind="stable").tolist():
-        members.setdefault(tuple(table.rows[i].cells[key] for key in keys), []).append(i)
-    return [
-        regular(
-            ", ".join([str(table.path), *name]),
-            list(names) or list(map(table.name, columns)),
-            values[rows],
-            None if when is None else when[rows],
-            date_name=table.name(times.columns[0]) if _has_dates_column(table, times) else "date",
-            key=dict(zip(map(table.name, keys), name, strict=True)),
+def read_series(table: Table, request: Request) -> Reading:
+    """Each example is a whole series, until its modality cuts it into windows."""
+    resolver, times = _timed(_long_form(table), request)
+    table, series = resolver.table, rows_by_series(resolver, times)
+    columns = _measured(resolver)
+    values = read_numbers(table, columns, request.format)
+    if "target" not in resolver.columns:
+        known = _known(table, columns, values, list(series.values()))
+        resolver.columns |= {"known": known, "target": [c for c in columns if c not in known]}
+    targets = resolver.columns["target"]
+    order = [columns.index(c) for c in (*targets, *(c for c in columns if c not in targets))]
+    columns, values = [columns[i] for i in order], values[:, order]
+    resolver.columns["input"] = columns
+    dates = times.dates if request.format.calendar else None
+    longest = None if dates is None else dates[max(series.values(), key=len)].unique()
+    step = step_of(longest) if longest is not None and len(longest) > 1 else None
+    labels = [column.name for column in resolver.columns["group"]]
+    date_name = times.columns[0].title if times.columns else ""
+    records = [
+        Record(
+            ", ".join([table.source, *filter(None, key)]), [column.name for column in columns],
+            values[rows], dates[rows] if step and dates is not None else None, step,
+            date_name if date_name.lower() not in ("", "year", "index") else "date", len(targets),
+            dict(zip(labels, key, strict=True)),
         )
-        for name, rows in members.items()
+        for key, rows in series.items()
+    ]  # fmt: skip
+    if step:
+        records = _on_calendar(records, table.source)
+    examples = [Example(_trimmed(record), None, record.source) for record in records]
+    return Reading("series", examples, resolver.roles(), resolver.summary())
+
+
+def read_window(table: Table, request: Request) -> Record:
+    """Read a short series to classify. Its times only order its rows."""
+    resolver = Resolver(table, request)
+    times = resolve_times(resolver)
+    resolver.columns["id"] = [c for c in resolver.free if c.is_called(_ABOUT_A_WINDOW)]
+    columns = _measured(resolver)
+    values = read_numbers(table, columns, request.format)
+    if times.order is not None:
+        values = values[np.argsort(times.order, kind="stable")]
+    return whole(Record(table.source, [column.name for column in columns], values))
+
+
+_ABOUT_A_WINDOW = names.LABELS | names.GROUPS | {"activity"}  # and so no input
+
+
+def whole(record: Record) -> Record:
+    """Refuse a series that has a column without any number."""
+    if (is_empty := np.isnan(record.values).all(0)).any():
+        name = record.names[int(is_empty.argmax())]
+        raise UserError(f"{record.source} has no number for {name!r}. Fill it in, or remove it.")
+    return record
+
+
+def _long_form(table: Table) -> Table:
+    """Turn a table that has a time in each column into one with a time in each row."""
+    for name, pattern in _ACROSS.items():
+        matches = {c: match[1] for c in table.columns if (match := pattern.fullmatch(c.title))}
+        across = {c: time for c, time in matches.items() if c.type in ("number", "empty")}
+        has_dates = any(column.type == "time" for column in table.columns)
+        if len(across) >= 4 and (name == "time" or not has_dates):
+            break
+    else:
+        return table
+    others = [column for column in table.columns if column not in across]
+    kept = [c for c in others if c.type != "number" or c.is_called(names.SERIES | names.HEADINGS)]
+    values = [list(column.cells) * len(across) for column in kept]
+    values.append([time for time in across.values() for _ in range(len(table))])
+    values.append([cell for column in across for cell in column.cells])
+    titles = [*(column.title or "series" for column in kept), name, "value"]
+    lines = list(table.lines) * len(across)
+    return Table.of(table.source, titles, values, lines, table.unit, is_plain=True)
+
+
+def _timed(table: Table, request: Request) -> tuple[Resolver, Times]:
+    """Find each row's time. Last rows without one, such as totals, are left out."""
+    resolver = Resolver(table, request)
+    times = resolve_times(resolver)
+    if times.order is None:
+        return resolver, times
+    lost = np.flatnonzero(np.isnan(times.counts) if times.dates is None else times.dates.isna())
+    if not len(lost):
+        return resolver, times
+    columns = times.columns or resolver.columns["time"]
+    cell = " ".join(column.cells[lost[0]] for column in columns)
+    is_footer = len(table) - lost[0] == len(lost) <= LONGEST_FOOTER and not TIME.fullmatch(cell)
+    if not is_footer or not lost[0]:
+        raise UserError(f"{table.where(lost[0])}: {cell!r} is not a date. Correct or remove it.")
+    log.warning(f"Left out of {table.source}, as a footer with no date: {table.places(lost)}")
+    return _timed(table.take(range(lost[0])), request)
+
+
+def _measured(resolver: Resolver) -> list[Column]:
+    """Return the columns that were named as inputs or targets, or else all those of numbers."""
+    table, targets = resolver.table, resolver.columns.get("target", [])
+    if "input" in resolver.columns:
+        return list(dict.fromkeys(targets + resolver.columns["input"]))
+    numbers = [column for column in resolver.free if holds_numbers(column)]
+    if not numbers and not targets:
+        raise UserError(f"{table.source} has no column of numbers. {table.choices()}")
+    others = [c for c in resolver.free if c not in numbers and c.type != "id"]
+    if others and resolver.request.is_training:
+        log.warning(f"Left out columns of {table.source} that are not numbers: {quoted(others)}")
+    return targets + numbers
+
+
+def _known(
+    table: Table, columns: list[Column], values: Numbers, series: Sequence[list[int]]
+) -> list[Column]:
+    """Find the columns that go on into the future, where the others are still blank."""
+    blank = np.min([np.isnan(values[rows[::-1]]).cumprod(0).sum(0) for rows in series], 0)
+    known = [
+        column for column, count in zip(columns, blank, strict=True) if count < blank.max() - 1
     ]
-
-
-def _has_dates_column(table: Table, times: Times) -> bool:
-    return bool(table.names and times.columns) and table.name(times.columns[0]).lower() != "year"
-
-
-def _spread(values: Column, places: Any, count: int) -> Column:
-    spread = np.full((count, values.shape[1]), np.nan)
-    spread[places] = values
-    return spread
-
-
-def regular(source: str, names: list[str], values: Column, when: Any = None, **more: Any) -> Record:
-    """Rows in order, with one for each step, from where every column has had a value."""
-    step = None
-    if when is not None and len(when) > 1:
-        step = step_of(when)
-        full = calendar(when := snapped(when, step), step)
-        places = full.get_indexer(when)
-        if places.min() < 0 or len(when) < (1 - MOST_GAPS) * len(full):
-            log.warning(f"The dates of {source} are irregular, so each row is taken as one step.")
-        else:
-            values, when = _spread(values, places, len(full)), full
-    filled = carried_forward(values)
-    waits = np.isnan(filled).sum(0)
-    start, late = int(waits.max()), names[int(waits.argmax())]
-    if 2 * start > len(values):
+    if any(column.distinct > FEW_VALUES for column in known):
         raise UserError(
-            f"{source} has no number for {late!r} in its first {start:,} rows of {len(values):,}. "
-            "Remove those rows, or name the other columns with --input."
+            f"The last {blank.max()} rows of {table.source} have no "
+            f"{columns[int(blank.argmax())].name!r}, but do have {quoted(known)}. Name the columns "
+            "to forecast with --target, once for each."
         )
-    if start:
-        log.warning(f"Left out the first {start:,} rows of {source}, where {late!r} has no past.")
-    if gaps := int(np.isnan(values[start:]).any(1).sum()):
-        log.warning(f"{source} has gaps at {gaps:,} steps, filled from the past and never scored.")
-    when = None if step is None else when[start:]
-    return Record(source, names, values[start:], filled[start:], when, step, **more)
+    return known
 
 
-def settle_columns(
-    data: Path, input: str | None, target: str | None, *more: str
-) -> tuple[Any, ...]:
-    """Every column that is read, with the target in the second place, or None to forecast all."""
-    table = table_of(data, input, target, *more)
-    named = [table.name(table.find(name)) for name in (input, *more) if name]
-    target = target and table.name(table.find(target))
-    names = list(dict.fromkeys([*filter(None, [target]), *(named or records(table)[0].names)]))
-    return names[0], target, *names[1:]
+def _on_calendar(records: list[Record], source: str) -> list[Record]:
+    """Give each series a row for every step. A step that the table lacks is all NaN."""
+    step = records[0].step or ""
+    firsts = [~record.dates.duplicated() for record in records]
+    moved = [snapped(r.dates[first], step) for r, first in zip(records, firsts, strict=True)]
+    steps = sum(steps_between(dates, step) for dates in moved if dates is not None)
+    rows = sum(len(record.values) for record in records)
+    if any(dates is None for dates in moved) or rows < (1 - MOST_GAPS) * steps:
+        raise UserError(
+            f"The dates of {source} lie on no regular calendar, or leave most of it empty. Give "
+            "each step a row, or add --set calendar=false to take each row as one step."
+        )
+    if steps > rows + len(records):
+        log.warning(f"{source} lacks about {steps - rows:,} steps, which are filled from the past.")
+    return [_spread(*own) for own in zip(records, moved, firsts, strict=True)]
 
 
-def read_records(data: Path, first: str, target: str | None, *more: str) -> list[Example]:
-    """A whole series is an example, until its kind cuts it into windows. Any target is first."""
-    found = records(table_of(data, first, *more), [first, *more])
-    return [
-        Example(replace(r, targets=1 if target else len(r.names)), None, r.source) for r in found
-    ]
+def _spread(record: Record, dates: Any, is_first: Any) -> Record:
+    full = calendar(dates, record.step or "").union(dates)  # with any weekend of a short series
+    values = np.full((len(full), record.values.shape[1]), np.nan)
+    values[full.get_indexer(dates)] = record.values[is_first]
+    order = np.arange(len(full))
+    if not is_first.all():  # an hour that the clocks repeat follows the whole of its first time
+        again = record.dates[~is_first]
+        places = full.searchsorted(again.floor("h") + np.timedelta64(1, "h"))
+        values = np.insert(values, places, record.values[~is_first], 0)
+        order = np.insert(order, places, full.get_indexer(again, "nearest"))
+    return replace(record, values=values, dates=full[order])
+
+
+def _trimmed(record: Record) -> Record | UserError:
+    """Cut a series to the rows from its first measured target to its last."""
+    measured = np.flatnonzero(~np.isnan(record.values[:, : record.targets]).all(1))
+    if not len(measured):
+        return UserError(
+            f"{record.source} has no number for {listing(record.names[: record.targets])}."
+        )
+    rows, future = slice(measured[0], measured[-1] + 1), len(record.values) - 1 - int(measured[-1])
+    dates = None if record.dates is None else record.dates[rows]
+    try:
+        return whole(replace(record, values=record.values[rows], dates=dates, future=future))
+    except UserError as error:
+        return error

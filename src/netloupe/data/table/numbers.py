@@ -4,84 +4,156 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.data.table.readers import MISSING, Table
+from netloupe.data.request import Format
+from netloupe.data.table.table import MISSING, NUMBER, Column, Table
 from netloupe.errors import UserError, listing, log
 
-Column = NDArray[np.float64]
+Numbers = NDArray[np.float64]
 MOST_BAD = 0.1  # of the cells of a column of numbers
-_UNITS = re.compile(r"[\s$€£¥%']")
+_SIGNS = re.compile(r"[\s$€£¥%'<>≤≥=]")
+_UNIT = re.compile(r"(?<=\d) ?[^\W\d_]?[°º]?[^\W\d_]{1,4}(/\w{1,3})?$")
 _NEGATIVE = re.compile(r"^\((.*)\)$|^\u2212(.*)|^(.+)-$")  # as accounts write -5: (5), or 5-
 _TRUTHS = {"true": "1", "false": "0"}
 _GROUPED = re.compile(r"-?(0|[1-9]\d{0,2}(\.\d{3})*)")
 _WITH_POINT = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(?<=[\d.])([eE][-+]?\d+)?")
 _WITH_COMMA = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?([eE][-+]?\d+)?")
+_NINES = re.compile(r"-?9{2,}(\.9+)?")
 
 
-def _parsed(cells: list[str], comma: bool) -> Column:
-    """NaN where a cell is not a number, with a decimal `comma` or point."""
-    if not comma:
-        with suppress(ValueError):
-            values = np.array(cells, float)
-            return np.where(np.isfinite(values), values, np.nan)
-    pattern, values = _WITH_COMMA if comma else _WITH_POINT, np.full(len(cells), np.nan)
-    for i, cell in enumerate(cells):
-        cell = _NEGATIVE.sub(r"-\1\2\3", _UNITS.sub("", unicodedata.normalize("NFKC", cell)))
-        if pattern.fullmatch(cell):
+def holds_numbers(column: Column) -> bool:
+    """Whether it holds measurements, even among many markers such as `ND`, or with a unit."""
+    if column.type not in ("category", "text", "id") or column.is_named_id or column.is_row_number:
+        return column.type == "number"
+    numbers = {cell for cell in column.sample if NUMBER.fullmatch(cell)}
+    return _unit_of(column) != "" or len(numbers) > max(3, len(set(column.sample)) / 2)
+
+
+def _unit_of(column: Column) -> str:
+    """Return the unit that follows every number, as in `12 kg`, or else an empty text."""
+    unit = _UNIT.search(column.sample[0]) if column.sample and column.type != "number" else None
+    if unit and column.share(lambda c: NUMBER.fullmatch(c.removesuffix(unit[0]))) > 0.9:
+        return unit[0]
+    return ""
+
+
+def read_numbers(table: Table, columns: Sequence[Column], format: Format) -> Numbers:
+    """Return (rows, columns) numbers, with NaN where one is missing. Bad cells are named."""
+    markers = [marker.strip() for marker in (format.missing or "").split(",")]
+    blank = MISSING | {marker.lower() for marker in markers}
+    readings = [_readings(column, format.decimal) for column in columns]
+    # Where a column could have either decimal mark, the table's other columns decide.
+    marks = {next(iter(own)) for own in readings if len(own) == 1} - {"any"}
+    numbers = np.empty((len(table), len(columns)))
+    for values, column, own in zip(numbers.T, columns, readings, strict=True):
+        values[:] = own[_decimal_mark(table, column, own, marks)]
+        gaps = np.flatnonzero(np.isnan(values)).tolist()
+        if bad := [row for row in gaps if column.cells[row].lower() not in blank]:
+            _report(table, column, bad)
+        values[np.isin(values, _parse(markers, "point"))] = np.nan
+        if "none" not in markers:
+            _drop_markers(table, column, values)
+        if column.share(lambda cell: cell[:1] in ("<", ">", "≤", "≥")):
+            log.warning(f"In column {column.name!r}, a bound such as <0.1 is read as its number.")
+    return numbers
+
+
+def _parse(cells: Sequence[str], mark: str) -> Numbers:
+    """Return NaN where a cell is not a number with this decimal mark."""
+    values = np.full(len(cells), np.nan)
+    try:
+        values[:] = np.array([cell or "nan" for cell in cells] if mark == "point" else "?", float)
+    except ValueError:
+        for i, cell in enumerate(cells):
+            cell = _TRUTHS.get(cell.lower()) or _SIGNS.sub("", unicodedata.normalize("NFKC", cell))
+            cell = _NEGATIVE.sub(r"-\1\2\3", cell)
             with suppress(ValueError):
-                values[i] = (
-                    cell.replace(".", "").replace(",", ".") if comma else cell.replace(",", "")
-                )
+                if mark == "point" and _WITH_POINT.fullmatch(cell):
+                    values[i] = cell.replace(",", "")
+                elif mark == "comma" and _WITH_COMMA.fullmatch(cell):
+                    values[i] = cell.replace(".", "").replace(",", ".")
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _is_plausible(values: Column, cells: list[str]) -> float:
-    """Higher the nearer the numbers with a separator are to those without. NaN without both."""
-    is_bare, sizes = np.array([cell.lstrip("-").isdecimal() for cell in cells]), np.abs(values)
-    sides = [sizes[side & (sizes > 0)] for side in (is_bare, ~is_bare)]
-    return (
-        -abs(np.log(np.median(sides[0]) / np.median(sides[1]))) if all(map(len, sides)) else np.nan
-    )
+def _readings(column: Column, decimal: str) -> dict[str, Numbers]:
+    """Parse a column with each decimal mark that reads the most of it."""
+    unit = _unit_of(column)
+    cells = [cell.removesuffix(unit) for cell in column.cells] if unit else column.cells
+    if decimal != "auto":
+        return {decimal: _parse(cells, decimal)}
+    text = "".join(cells)
+    if "," not in text and not ("." in text and all(map(_GROUPED.fullmatch, filter(None, cells)))):
+        return {"any": _parse(cells, "point")}
+    both = {mark: _parse(cells, mark) for mark in ("point", "comma")}
+    most = max(np.isfinite(values).sum() for values in both.values())
+    return {mark: values for mark, values in both.items() if np.isfinite(values).sum() == most}
 
 
-def numeric_columns(table: Table, columns: list[int]) -> dict[int, Column]:
-    """Those that hold numbers. A missing cell is NaN, and so is a bad one, which is named."""
-    cells = {i: [_TRUTHS.get(cell.lower(), cell) for cell in table.column(i)] for i in columns}
-    readings = {}
-    for i, own in cells.items():
-        may_differ = "," in "".join(own) or all(map(_GROUPED.fullmatch, filter(None, own)))
-        readings[i] = [_parsed(own, comma) for comma in (False, True)[: 1 + may_differ]]
-    counts = {i: [int(np.isfinite(v).sum()) for v in both] for i, both in readings.items()}
-    votes = {int(np.argmax(both)) for both in counts.values() if both[0] != both[-1]}
-    found = {}
-    for i, both in readings.items():
-        values = both[int(np.argmax(counts[i]))]
-        if counts[i][0] == counts[i][-1] and not np.array_equal(both[0], both[-1], equal_nan=True):
-            merits = [_is_plausible(reading, cells[i]) for reading in both]
-            if len(votes) == 1 or not np.isnan(merits[0]):
-                values = both[min(votes) if len(votes) == 1 else int(np.argmax(merits))]
-            elif "," in "".join(cells[i]):
-                raise UserError(
-                    f"In column {table.name(i)!r} of {table.path}, a comma could mark thousands or "
-                    "decimals. Save the numbers without separators of thousands, and with points."
-                )
-        bad = [n for n in np.flatnonzero(np.isnan(values)) if cells[i][n].lower() not in MISSING]
-        if max(counts[i]) and len(bad) <= MOST_BAD * len(values):
-            found[i] = values
-            if bad:
-                named = [f"line {table.rows[row].line} ({cells[i][row][:20]!r})" for row in bad]
-                log.warning(
-                    f"Not numbers, so taken as missing, in column {table.name(i)!r} of "
-                    f"{table.path}: {listing(named)}"
-                )
-    return found
+def _decimal_mark(table: Table, column: Column, own: dict[str, Numbers], marks: set[str]) -> str:
+    if len(own) == 1 or np.array_equal(own["point"], own["comma"], equal_nan=True):
+        return next(iter(own))
+    if len(marks) == 1:
+        return next(iter(marks))
+    # The right reading puts the numbers that have a separator near those that have none.
+    is_bare = np.array([cell.lstrip("-").isdecimal() for cell in column.cells])
+    distances = {}
+    for mark, values in own.items():
+        sides = [np.abs(values[side & (np.abs(values) > 0)]) for side in (is_bare, ~is_bare)]
+        if all(map(len, sides)):
+            distances[mark] = abs(np.log(np.median(sides[0]) / np.median(sides[1])))
+    if not distances and any("," in cell for cell in column.cells):
+        raise UserError(
+            f"In column {column.name!r} of {table.source}, a comma could mark thousands or "
+            "decimals. Say which with --set decimal=point or --set decimal=comma."
+        )
+    return min(distances, key=distances.__getitem__, default="point")
 
 
-def carried_forward(values: Column) -> Column:
-    """(rows, columns) with each gap filled from the past. One at the start stays."""
-    rows = np.where(np.isnan(values), 0, np.arange(len(values))[:, None])
+def _report(table: Table, column: Column, bad: Sequence[int]) -> None:
+    cells = [f"{table.unit} {table.lines[row]} ({column.cells[row][:20]!r})" for row in bad]
+    where = f"column {column.name!r} of {table.source}"
+    if len(bad) > MOST_BAD * len(table):
+        raise UserError(
+            f"{len(bad):,} cells in {where} should hold numbers: {listing(cells)}. If such a cell "
+            f"means no value, add --set missing={column.cells[bad[0]][:20]!r}."
+        )
+    log.warning(f"Not numbers, so taken as missing, in {where}: {listing(cells)}")
+
+
+def _drop_markers(table: Table, column: Column, values: Numbers) -> None:
+    """Blank a marker such as -999, which lies far outside the column's other values."""
+    distinct = np.unique(values[~np.isnan(values)])
+    for value, rest in ((distinct[:1], distinct[1:]), (distinct[-1:], distinct[:-1])):
+        if len(rest) < 2 or abs(value[0]) < 99:
+            continue
+        marker, count = f"{value[0]:.10g}", int((values == value[0]).sum())
+        is_apart = np.abs(rest - value).min() > np.ptp(rest) or value[0] < 0 <= rest[0]
+        # A single 999 or 9999 is as likely to be a real peak.
+        if (
+            is_apart
+            and _NINES.fullmatch(marker)
+            and (count > 2 or marker not in ("99", "999", "9999"))
+        ):
+            values[values == value[0]] = np.nan
+            log.warning(
+                f"In column {column.name!r}, {marker} is read as missing ({count:,} cells). "
+                "--set missing=none keeps it."
+            )
+        elif is_apart and value[0] < 0 and count > 2 and value[0] % 1 == 0:
+            raise UserError(
+                f"Column {column.name!r} of {table.source} has {marker} {count:,} times, far from "
+                f"its other values. Add --set missing={marker} if that marks a missing value, or "
+                "--set missing=none if it is real."
+            )
+
+
+def filled(values: Numbers) -> Numbers:
+    """Fill each gap in (rows, columns) from the past, and one at the start from the first value."""
+    is_known = ~np.isnan(values)
+    rows = np.where(is_known, np.arange(len(values))[:, None], is_known.argmax(0))
     return np.take_along_axis(values, np.maximum.accumulate(rows), 0)

@@ -1,369 +1,171 @@
-"""Tables as people save them: CSV, TSV, JSON Lines, spreadsheets and Parquet. Cells are text."""
+"""Reading a file or a data frame into a table. Each format is a library call and a few lines."""
 
 from __future__ import annotations
 
 import csv
-import json
-import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import lru_cache, partial
-from itertools import pairwise
+from collections.abc import Collection
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from netloupe.data.files import DEEPEST, entries, read_lines
-from netloupe.data.folders import suffix
-from netloupe.errors import UserError, listing, log
+from netloupe.data.files import read_lines, suffix
+from netloupe.data.request import Format, Frame, Source
+from netloupe.data.table import records
+from netloupe.data.table.layout import Row, table_from
+from netloupe.data.table.table import NUMBER, TIME, Table, as_text, is_category
+from netloupe.errors import UserError, listing
 
-SPREADSHEETS, RECORDS = {".xlsx", ".xls", ".ods"}, {".jsonl", ".ndjson", ".json"}
-SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".parquet", *SPREADSHEETS, *RECORDS}
-SNIFFED = 20_000  # characters
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."}
-NUMBER = re.compile(r"[-+$€£]?[\d.,]*\d([eE][-+]?\d+)?%?")
-_NAME = re.compile(r"[^\W\d_][\w-]{0,19}")
-_PREFIXED = re.compile(r"(?:(-?\d{1,3})|__label__(\S+))(?: (?!__label__)(.*))?")
-_parsed: ContextVar[dict[Path, list[Row]]] = ContextVar("parsed")
-
-
-class Listed(str):
-    """A cell that holds a list, in a format that has them."""
-
-    items: list[str]
+SPREADSHEETS, RECORDS = {".xlsx", ".xlsm", ".xls", ".ods"}, {".jsonl", ".ndjson", ".json"}
+DELIMITED = {".csv", ".tsv", ".tab", ".txt"}
+SUFFIXES = {".parquet", ".ts", *DELIMITED, *SPREADSHEETS, *RECORDS}
+SNIFFED = 200, 20_000  # lines and characters
+_FASTTEXT = re.compile(r"(?<!\S)__label__(\S+?)(?: ,)?(?!\S)")
+_NUMBERED = re.compile(r"(-?\d{1,3})(?: +(.*))?")
+_LISTED_FILE = re.compile(
+    r"(?i)([^\t,;|]+?\.(?:jpe?g|png|bmp|tiff?|webp|gif|wav|flac|mp[34]|ogg|m4a|avi|csv)) +(.+)"
+)
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
+def format_of(path: Path) -> str:
+    """Return the suffix that tells a file's format, which for `a.csv.gz` is `.csv`."""
+    return suffix(path.stem if suffix(path) == ".gz" else path)
 
 
-class Table(NamedTuple):
-    path: Path
-    names: list[str] | None  # of the columns, if there is a header
-    rows: list[Row]
-
-    @property
-    def width(self) -> int:
-        return len(self.rows[0].cells)
-
-    def name(self, column: int) -> str:
-        """What `find` knows a column by."""
-        name = self.names[column] if self.names else ""
-        return name if name and self._matches(name) == [column] else str(column + 1)
-
-    def find(self, wanted: str) -> int:
-        """A column by its name, in any letter case, or by its number from 1."""
-        if len(matches := self._matches(wanted)) == 1:
-            return matches[0]
-        if not matches and wanted.isdecimal() and 1 <= int(wanted) <= self.width:
-            return int(wanted) - 1
-        problem = f"{len(matches)} columns named" if matches else "no column"
-        raise UserError(f"{self.path} has {problem} {wanted!r}. {self.choices()}")
-
-    def inherited(self, column: str | None) -> str | None:
-        """Training's column for this table. A number says nothing once there is a header."""
-        return None if column and column.isdecimal() and self.names else column
-
-    def choices(self) -> str:
-        if not self.names:
-            return f"It has no header, and its columns are numbered from 1 to {self.width}."
-        return f"Its columns are {listing([repr(self.name(i)) for i in range(self.width)], 20)}."
-
-    def _matches(self, wanted: str) -> list[int]:
-        names, wanted = [name.casefold() for name in self.names or ()], wanted.strip().casefold()
-        exact = [i for i, name in enumerate(names) if name == wanted]
-        return exact or [i for i, name in enumerate(names) if name.endswith(f".{wanted}")]
-
-    def column(self, index: int) -> list[str]:
-        return [row.cells[index] for row in self.rows]
-
-    def is_index(self, column: int) -> bool:
-        """Whether it only numbers the rows."""
-        cells = self.column(column)
-        if any(" " in cell for cell in cells):
-            return False
-        counts = not column and len(cells) > 2 and all(c.isdecimal() and len(c) < 20 for c in cells)
-        is_named = re.fullmatch(r"(.*[\W_])?(id|idx|index)", self.name(column).casefold())
-        return bool(is_named) or (counts and all(int(a) + 1 == int(b) for a, b in pairwise(cells)))
-
-    def where(self, row: Row) -> str:
-        is_text = self.path.suffix.lower() not in (".parquet", ".json", *SPREADSHEETS)
-        return f"{self.path}, {'line' if is_text else 'row'} {row.line}"
+def read_table(source: Source, format: Format = Format(), expected: Collection[str] = ()) -> Table:  # noqa: B008
+    """`expected` are names of columns, which help to find the header."""
+    if isinstance(source, Frame):
+        return records.from_frame(source)
+    ending = format_of(source)
+    if ending == ".parquet":
+        return records.from_parquet(source)
+    if ending in SPREADSHEETS:
+        return table_from(source, _sheet(source, format.sheet), "row", format.header, expected)
+    return from_lines(source, read_lines(source, format.encoding), format, expected)
 
 
-def locate(data: Path, cell: str) -> str:
-    """A file that a table, or the one in a folder, names: perhaps as Windows writes paths."""
-    folder = data if data.is_dir() else data.parent
-    path = folder / (cell.replace("\\", "/") or "(no path given)")
-    others = folder / "clips" / cell, folder / "wavs" / f"{cell}.wav"  # Common Voice's, LJSpeech's
-    return str(next(filter(os.path.isfile, (path, *others)), path))
+def from_lines(path: Path, lines: list[str], format: Format, expected: Collection[str]) -> Table:
+    """Make a table of a text file that has been read already."""
+    if format_of(path) in RECORDS:
+        return records.from_json(path, lines)
+    if format_of(path) == ".ts":
+        return _ts(path, lines)
+    if not format.header and (table := labelled_lines(path, lines)):
+        return table
+    return table_from(path, _delimited(path, lines), "line", format.header, expected)
 
 
-def tables_in(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
-    return [Path(entry.path) for entry in entries(folder) if suffix(entry.name) in suffixes]
+def labelled_lines(path: Path, lines: list[str]) -> Table | None:
+    """Read lines with a space after the first field: fastText's, `3 a text` or `a.png cat`."""
+    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+    if not numbers:
+        return None
+    filled = (lines[number - 1].strip() for number in numbers)
+    if _FASTTEXT.search(first := lines[numbers[0] - 1]) and not re.search(r"__\S+[\t,]", first):
+        rows = [(_FASTTEXT.findall(line), _FASTTEXT.sub("", line).strip()) for line in filled]
+        return Table.of(path, ["label", "text"], zip(*rows, strict=True), numbers)
+    pattern = _LISTED_FILE if _LISTED_FILE.fullmatch(first.strip()) else _NUMBERED
+    pairs = []
+    for line in filled:
+        if not (match := pattern.fullmatch(line)):
+            return None
+        pairs.append((match[1], match[2] or ""))
+    firsts, rests = zip(*pairs, strict=True)
+    has_words = any(re.search(r"[^\W\deE]", rest) for rest in rests)
+    # Texts that start with a number, each with a label after a separator, are a delimited table.
+    ends = [match[1] for rest in rests if (match := re.search(r"[,;\t|]([^,;\t|]*)$", rest))]
+    is_delimited = len(ends) == len(rests) and is_category(ends)
+    is_table = pattern is _LISTED_FILE or (is_category(firsts) and has_words and not is_delimited)
+    return Table.of(path, None, [firsts, rests], numbers, is_plain=True) if is_table else None
 
 
-def only_table(data: Path, cure: str) -> Path:
-    """A file itself, or the one table in a folder."""
-    found = tables_in(data) if data.is_dir() else [data]
-    if len(found) != 1:
-        raise UserError(f"{data} is a folder. {cure}")
-    return found[0]
-
-
-@contextmanager
-def parsing_once() -> Iterator[None]:
-    """Within this, a file that is looked at several times, as for its columns, is parsed once."""
-    token = _parsed.set({})
-    try:
-        yield
-    finally:
-        _parsed.reset(token)
-
-
-def _rows(path: Path) -> list[Row]:
-    known = _parsed.get({})
-    if path not in known:
-        found = _spreadsheet(path) if path.suffix.lower() in SPREADSHEETS else _delimited(path)
-        known.clear()  # a folder may hold thousands
-        known[path] = [row for row in found if any(row.cells)]
-    return known[path]
-
-
-def is_category(values: list[str]) -> bool:
-    """Whether a column has a few short values that recur."""
-    counts = Counter(values)
-    recurring = sum(count for count in counts.values() if count > 1)
-    return len(counts) > 1 and recurring >= 0.6 * len(values) and max(map(len, counts)) <= 80
-
-
-def read_table(path: Path, headings: Iterable[str] = ()) -> Table:
-    """A first row that holds one of `headings` is a header. Otherwise the rows below it decide."""
-    ending, names = path.suffix.lower(), None
-    if ending in (".parquet", *RECORDS):
-        return from_records(path, _parquet(path) if ending == ".parquet" else _json(path))
-    wanted = {heading.strip().casefold() for heading in headings if not heading.isdecimal()}
-    rows = _body(path, _rows(path), wanted)
-    if rows and (_has_header(rows, wanted) or _looks_like_header(path, rows)):
-        names, rows = rows[0].cells, rows[1:]
-    return _filled(Table(path, names, rows))
-
-
-def from_records(path: Path, numbered: Iterable[tuple[int, dict[str, Any]]]) -> Table:
-    records = [(line, dict(_flat(record))) for line, record in numbered]
-    names = list(dict.fromkeys(key for _, record in records for key in record))
-    rows = [Row(line, [_text(record.get(key)) for key in names]) for line, record in records]
-    return _filled(Table(path, [str(name).strip() for name in names], rows))
-
-
-def _filled(table: Table) -> Table:
-    if not table.rows or not table.rows[0].cells:
-        raise UserError(f"{table.path} has no rows.")
-    return table
-
-
-def _has_header(rows: list[Row], headings: set[str]) -> bool:
-    first, columns = rows[0].cells, zip(*(row.cells for row in rows[1:]), strict=True)
-    for top, *below in zip(*(row.cells for row in rows[:200]), strict=True):
-        numbers = [cell for cell in below if NUMBER.fullmatch(cell)]
-        is_name = any(map(str.isalpha, top)) and not NUMBER.fullmatch(top)
-        if (
-            is_name
-            and top.lower() not in MISSING
-            and 10 * len(numbers) > 9 * max(1, sum(map(bool, below)))
-        ):
-            return True
-    if any(len(cell) > 60 for cell in first):
-        return False
-    categories = [(top, c) for top, c in zip(first, columns, strict=False) if is_category(list(c))]
-    if any(top and top in column for top, column in categories):
-        return False
-    is_named = any(cell.casefold() in headings for cell in first)
-    is_named |= all(re.sub(r"[\W_]\w+$", "", cell.casefold()) in headings for cell in first)
-    return is_named or any(not top.isdecimal() for top, _ in categories)
-
-
-def _looks_like_header(path: Path, rows: list[Row]) -> bool:
-    """Whether the first row is all single words, such as `de` and `en`, as hardly any other is."""
-    first = rows[0].cells[not rows[0].cells[0] :]  # pandas leaves its index unnamed
-    names = [all(map(_NAME.fullmatch, row.cells[-len(first) :])) for row in rows[:1000]]
-    is_header = bool(first) and names[0] and 50 * sum(names[1:]) < len(names) - 1
-    if is_header and not all(cell.islower() and len(cell) == 2 for cell in first):
-        log.warning(f"Taken for the header of {path}: {listing(first)}")
-    return is_header
-
-
-def _body(path: Path, rows: list[Row], headings: set[str]) -> list[Row]:
-    """Without a title above, a footer below, or columns that hold nothing."""
-    if not rows:
-        return rows
-    width = max(Counter(len(row.cells) for row in rows).items(), key=lambda item: item[::-1])[0]
-    filled = [sum(map(bool, row.cells)) for row in rows]
-    least = min(2, max(filled))
-    whole = [i for i, row in enumerate(rows) if len(row.cells) == width and filled[i] >= least]
-    # A title may hold the separator, and then only a header below it gives it away.
-    named = [i for i in whole[:5] if sum(c.casefold() in headings for c in rows[i].cells) > 1]
-    start, stop = next(iter(named + whole), 0), len(rows)
-    while stop > start and len(rows[stop - 1].cells) < width and filled[stop - 1] == 1:
-        stop -= 1
-    if outside := [*rows[:start], *rows[stop:]]:
-        told = [f"line {row.line} ({' '.join(row.cells).strip()[:40]!r})" for row in outside]
-        log.warning(f"Taken for a title or footer of {path}, and left out: {listing(told)}")
-    rows = rows[start:stop]
-    for row in rows:
-        if any(row.cells[width:]):
-            raise UserError(
-                f"{path}, line {row.line} has {len(row.cells)} cells, and most lines have {width}. "
-                "Put a text that holds the separator in double quotes."
-            )
-    rows = [
-        row if len(row.cells) == width else Row(row.line, (row.cells + [""] * width)[:width])
-        for row in rows
-    ]
-    kept = [i for i in range(width) if any(row.cells[i] for row in rows)]
-    return rows if len(kept) == width else [Row(n, [cells[i] for i in kept]) for n, cells in rows]
-
-
-def prefixed(lines: list[str]) -> list[Row] | None:
-    """Lines of a label, a space and a text, where the label is a small number or fastText's."""
-    matches = {
-        n: _PREFIXED.fullmatch(line.strip()) for n, line in enumerate(lines, 1) if line.strip()
-    }
-    rows = [Row(n, [m[1] or m[2], (m[3] or "").strip()]) for n, m in matches.items() if m]
-    has_words = any(any(map(str.isalpha, row.cells[1])) for row in rows)
-    is_labelled = (
-        has_words and len(rows) == len(matches) and is_category([row.cells[0] for row in rows])
-    )
-    return rows if is_labelled else None
-
-
-@lru_cache(maxsize=4)
-def _separator(sample: str) -> str:
+@lru_cache(maxsize=16)
+def _separator(sample: str) -> str | None:
     import clevercsv
 
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|")) if sample else None
-    return (dialect and dialect.delimiter) or "\t"
+    return dialect.delimiter or None if dialect else None
 
 
-def _delimited(path: Path) -> Iterator[Row]:
-    lines = [line.replace("\0", "") for line in read_lines(path)]
-    if rows := prefixed(lines):
-        yield from rows
-        return
-    skipped = int(bool(re.fullmatch(r"sep=.", lines[0])))  # Excel's hint
-    separator = _separator("\n".join(lines[skipped : skipped + 500])[:SNIFFED])
-
-    def parse(quoting: Any) -> Iterator[Row]:
-        ended = (f"{line}\n" for line in lines[skipped:])
-        reader = csv.reader(
-            ended, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
-        )
-        line = 1 + skipped
-        try:
-            for cells in reader:
-                yield Row(line, [cell.strip() for cell in cells])
-                line = reader.line_num + 1 + skipped
-        except csv.Error:
+def _delimited(path: Path, lines: list[str]) -> list[Row]:
+    lines = [line.replace("\0", "") for line in lines]
+    if lines and re.fullmatch(r'"?sep=."?', lines[0]):  # Excel's hint
+        lines[0] = ""
+    # With numbers made alike, the files of one data set give the same sample, and it is cached.
+    sample = re.sub(r"-?\d+", "0", "\n".join(lines[: SNIFFED[0]])[: SNIFFED[1]].strip("\n"))
+    separator = _separator(sample)
+    if separator is None and format_of(path) != ".csv" and _are_spaced_numbers(lines):
+        return [Row(number, line.split()) for number, line in enumerate(lines, 1)]
+    if re.fullmatch(r"[^,\n]*[^\W\d][^,\n]*(\n+0(,0)?)+\n*(0,?)?", sample):
+        separator = None  # one column of numbers with decimal commas
+    separator = separator or "\t"
+    csv.field_size_limit(max(csv.field_size_limit(), 2**27))
+    reader = csv.reader(
+        (f"{line}\n" for line in lines), delimiter=separator, strict=True, skipinitialspace=True
+    )
+    # Text between tabs or bars is often written raw, and then a quote is only a character.
+    counts = {line.count(separator) for line in lines if line} if separator in "\t|" else set()
+    is_regular = len(counts) == 1 and counts != {0}
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            rows.append(Row(line, [cell.strip() for cell in cells]))
+            line = reader.line_num + 1
+        is_raw = is_regular and len(rows) < len(lines)
+    except csv.Error:
+        if not (is_raw := is_regular or separator == "\t"):
             raise UserError(
                 f"{path}, line {line} has a double quote that is not closed at the end of its "
                 'cell. Put the whole cell in double quotes, and write "" for one inside it.'
             ) from None
-
-    csv.field_size_limit(max(csv.field_size_limit(), 2**27))
-    # Text between tabs or bars is often written raw, and then a quote is only a character.
-    is_raw = separator in "\t|" and len({line.count(separator) for line in lines if line}) == 1
-    try:
-        rows = list(parse(csv.QUOTE_MINIMAL))
-    except UserError:
-        if separator != "\t" and not is_raw:
-            raise
-        rows = []
-    yield from (
-        parse(csv.QUOTE_NONE) if not rows or (is_raw and len(rows) < len(lines) - skipped) else rows
-    )
+    if is_raw:
+        return [Row(n, [c.strip() for c in x.split(separator)]) for n, x in enumerate(lines, 1)]
+    return rows
 
 
-def _flat(record: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """An object inside a record gives columns such as `translation.de`."""
-    for key, value in record.items():
-        if isinstance(value, dict):
-            yield from ((f"{key}.{inner}", item) for inner, item in value.items())
-        else:
-            yield key, value
+def _are_spaced_numbers(lines: list[str]) -> bool:
+    rows = [line.split() for line in lines[-50:] if line.strip()]
+    widths = Counter(map(len, rows))
+    values = [bool(NUMBER.fullmatch(c) or TIME.fullmatch(c)) for row in rows for c in row[:20]]
+    return bool(rows) and max(widths.values()) > 0.8 * len(rows) and sum(values) > 0.6 * len(values)
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        cell = Listed(json.dumps(value, ensure_ascii=False, default=str))
-        cell.items = [str(item).strip() for item in value]
-        return cell
-    if isinstance(value, float):  # as a spreadsheet keeps whole numbers, and pandas missing ones
-        return "" if value != value else str(int(value) if value.is_integer() else value)
-    return "" if value is None else str(value).strip()
-
-
-def _spreadsheet(path: Path) -> Iterator[Row]:
-    from python_calamine import CalamineError, CalamineWorkbook
+def _sheet(path: Path, wanted: str | None) -> list[Row]:
+    """Read the named sheet, or else the only visible one that holds anything."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            open_sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
-            sheets = {name: open_sheet(name).to_python(False) for name in book.sheet_names}
+            names = [
+                sheet.name
+                for number, sheet in enumerate(book.sheets_metadata, 1)
+                if (wanted is None and sheet.visible == SheetVisibleEnum.Visible)
+                or (wanted or "").casefold() in (sheet.name.casefold(), str(number))
+            ]
+            every, sheets = book.sheet_names, {}
+            for name in names:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                sheets[name] = sheet.to_python(skip_empty_area=False)
     except (CalamineError, OSError) as error:
         raise UserError(f"{path} cannot be read as a spreadsheet: {error}") from None
-    sheets = {name: rows for name, rows in sheets.items() if rows}
-    if len(sheets) > 1:
-        raise UserError(
-            f"{path} has the sheets {listing(list(sheets))}. Save the one to use alone."
-        )
-    for line, cells in enumerate(next(iter(sheets.values()), []), start=1):
-        yield Row(line, list(map(_text, cells)))
+    filled = [sheets[wanted]] if wanted in sheets else [rows for rows in sheets.values() if rows]
+    if len(filled) != 1 and (wanted or len(every) > 1):
+        raise UserError(f"{path} has the sheets {listing(every, 20)}. Name one: --set sheet=NAME.")
+    return [Row(n, list(map(as_text, cells))) for rows in filled for n, cells in enumerate(rows, 1)]
 
 
-def _json(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    lines = read_lines(path)
-    is_list = "".join(lines[:5]).lstrip().startswith("[")
-    for number, text in enumerate(["\n".join(lines)] if is_list else lines, start=1):
-        try:
-            found = json.loads(text) if text.strip() else {}
-        except RecursionError:
-            raise _too_deep(path, number) from None
-        except ValueError as error:
-            place = number + getattr(error, "lineno", 1) - 1
-            raise UserError(
-                f"{path}, line {place} is not JSON. Give one object on each line."
-            ) from None
-        has_many = text.count("[") + text.count("{") > DEEPEST
-        for place, record in enumerate(found, start=1) if is_list else [(number, found)]:
-            record = {"text": record} if isinstance(record, str) else record
-            if not isinstance(record, dict):
-                raise UserError(f"{path}: item {place} is not an object with named columns.")
-            if has_many and _is_deeper(record, DEEPEST):
-                raise _too_deep(path, place)
-            if record:
-                yield place, record
-
-
-def _is_deeper(value: Any, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    inner = value.values() if isinstance(value, dict) else value
-    return not levels or any(_is_deeper(item, levels - 1) for item in inner)
-
-
-def _too_deep(path: Path, place: int) -> UserError:
-    return UserError(f"{path}: item {place} is nested more than {DEEPEST} levels deep. Flatten it.")
-
-
-def _parquet(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    try:
-        from pyarrow import ArrowException, parquet
-    except ImportError:
-        raise UserError(f"To read {path}, run: pip install 'netloupe[parquet]'") from None
-    try:
-        return enumerate(parquet.read_table(path).to_pylist(), start=1)
-    except (ArrowException, OSError) as error:
-        raise UserError(f"{path} cannot be read as Parquet: {error}") from None
+def _ts(path: Path, lines: list[str]) -> Table:
+    """Read the UCR and UEA archives' format: channels, then any label, with colons between."""
+    header = " ".join(line.lower() for line in lines if line.startswith("@"))
+    if "@data" not in header or re.search(r"@timestamps\s+true", header):
+        raise UserError(f"{path} must have a line @data, and series without time stamps below it.")
+    numbers = [n for n, line in enumerate(lines, 1) if line.strip()[:1] not in "#@%"]
+    rows = [lines[number - 1].strip().split(":") for number in numbers]
+    for number, row in zip(numbers, rows, strict=True):
+        if len(row) != len(rows[0]):
+            raise UserError(f"{path}, line {number} has other channels than line {numbers[0]}.")
+    columns = list(zip(*rows, strict=True))
+    labels = [columns.pop()] if columns and re.search(r"label\s+true", header) else []
+    channels = [[cell.split(",") for cell in cells] for cells in columns]
+    titles = [*(f"channel {i + 1}" for i in range(len(channels))), "label"]
+    return Table.of(path, titles, [*channels, *labels], numbers)

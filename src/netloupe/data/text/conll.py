@@ -1,69 +1,42 @@
-"""Tagged sentences: CoNLL columns, or line-aligned `seq.in` and `seq.out`."""
+"""Files of tagged words, read as tables: CoNLL columns, and aligned `seq.in` and `seq.out`."""
 
 from __future__ import annotations
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
-from netloupe.data.examples import Example
-from netloupe.data.files import entries, read_lines
-from netloupe.errors import UserError, listing
+from netloupe.data.files import read_lines
+from netloupe.data.table import names
+from netloupe.data.table.table import Table
+from netloupe.errors import UserError
 
 PREFIXED = re.compile(r"([BIESLU])[-_](.+)", re.IGNORECASE)
-SUFFIXES = {".conll", ".conllu", ".txt", ".tsv", ".bio", ".iob", ".iob2", ".csv"}
+SUFFIXES = {".conll", ".conllu", ".conll2003", ".bio", ".iob", ".iob2"}
+CONLLU = "ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"
 _COMMENT = re.compile(r"# ?\w[\w.]* ?=.|# new(doc|par)\b")
-_HEADER = re.compile(r"(words?|tokens?|form|text)\s(.*\s)?(\w*tags?|labels?|ner|slots?)", re.I)
+_CONLLU_LINE = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){9}")
 _SPACES = re.compile(r"[ \t]+")
 
-Row = tuple[int, list[str]]  # a line's number and its columns
+
+class Block(NamedTuple):
+    """The lines of one sentence."""
+
+    rows: range  # in the table
+    document: int  # from 1, or 0 in a file that marks no documents
 
 
-def read_tagged(data: Path, word: str | None = None, tag: str | None = None) -> list[Example]:
-    """Each example's input is its words and its target their tags. Columns count from 1."""
-    if data.name.lower() in ("seq.in", "seq.out"):
-        data = data.parent
-    paths = [Path(entry.path) for entry in entries(data)] if data.is_dir() else [data]
-    named = {path.name.lower(): path for path in paths}
-    if "seq.in" in named or "seq.out" in named:
-        if not {"seq.in", "seq.out"} <= set(named):
-            raise UserError(f"{data} needs both seq.in (the words) and seq.out (their tags).")
-        examples = list(_aligned(named["seq.in"], named["seq.out"]))
-    else:
-        if data.is_dir():
-            paths = [p for p in paths if p.suffix.lower() in SUFFIXES and not _is_notice(p)]
-            tests = [
-                path.name for path in paths if re.search("(?<!la)(?<!con)test", path.name.lower())
-            ]
-            if 0 < len(tests) < len(paths):
-                raise UserError(
-                    f"{data} mixes {listing(tests)} with other files. Name the file to use, or "
-                    "call the parts train, valid and test."
-                )
-        examples = [example for path in paths for example in _columns(path, word, tag)]
-    if not examples:
-        raise UserError(
-            f"{data} has no tagged sentences. Give a file with a word and its tag on each line and "
-            "an empty line after each sentence, or a folder with seq.in and seq.out."
-        )
-    return examples
-
-
-def is_tagged(data: Path) -> bool:
-    """Whether `data` holds tags, and is not plain text with a sentence on each line."""
-    if data.is_dir():
-        return (data / "seq.out").exists() or not (data / "seq.in").exists()
-    if data.suffix.lower() in SUFFIXES - {".txt", ".tsv", ".csv"}:
-        return True
-    lines = [line.strip() for line in read_lines(data)]
+def are_columns(lines: list[str]) -> bool:
+    """Whether lines hold a word each with its tag, and are not sentences of plain text."""
+    lines = [line.strip() for line in lines[:2000] if not _COMMENT.match(line)]
     rows = list(map(_cutter(lines), filter(None, lines)))
-    is_regular = (
-        len(rows) > 9 and "" in lines and {len(row) for row in rows} == {max(2, len(rows[0]))}
-    )
+    widths = {len(row) for row in rows}
+    is_regular = len(rows) > 9 and "" in lines and len(widths) == 1 and widths != {1}
     return is_regular or marks_spans([row[-1] if len(row) > 1 else "" for row in rows])
 
 
@@ -93,18 +66,14 @@ def _cells(separator: str, line: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator)) if cell.strip()]
 
 
-def _is_notice(path: Path) -> bool:
-    return path.stem.lower() in ("readme", "license", "licence")
-
-
 def _split(line: str) -> list[str]:
     return [word for word in _SPACES.split(line.strip()) if word]
 
 
-def _aligned(words_path: Path, tags_path: Path) -> Iterator[Example]:
-    lines = zip_longest(read_lines(words_path), read_lines(tags_path), fillvalue="")
-    sentences = []
-    for number, pair in enumerate(lines, start=1):
+def read_aligned_tags(words_path: Path, tags_path: Path, encoding: str | None) -> Table:
+    sides = (read_lines(path, encoding) for path in (words_path, tags_path))
+    rows = {}
+    for number, pair in enumerate(zip_longest(*sides, fillvalue=""), start=1):
         words, tags = map(_split, pair)
         if len(words) != len(tags):
             raise UserError(
@@ -112,83 +81,58 @@ def _aligned(words_path: Path, tags_path: Path) -> Iterator[Example]:
                 f"{number} has {len(tags)} tags. Give each word one tag."
             )
         if words:
-            sentences.append((number, words, [(number, tag) for tag in tags]))
-    checked = _check_tags(tags_path, [tags for _, _, tags in sentences])
-    for (number, words, _), tags in zip(sentences, checked, strict=True):
-        yield Example(words, tags, f"{words_path}, line {number}")
+            rows[number] = words, tags
+    return Table.of(words_path, ("words", "tags"), zip(*rows.values(), strict=True), list(rows))
 
 
-def _columns(path: Path, word: str | None, tag: str | None) -> Iterator[Example]:
-    sentences, documents = _blocks(path)
-    if not sentences:
-        return
-    count = Counter(len(row) for rows in sentences for _, row in rows).most_common(1)[0][0]
-    for rows in sentences:
-        while rows and rows[0][1][0].startswith("#") and len(rows[0][1]) != count:
-            del rows[0]  # a comment
-        for number, row in rows:
-            if len(row) != count or count < 2:
-                expected = f"most lines have {count}" if len(row) != count else "two are needed"
-                raise UserError(
-                    f"{path}, line {number} has {len(row)} column{'s' * (len(row) != 1)}, but "
-                    f"{expected}. Give each line a word and its tag, with a space or tab between."
-                )
-    documents = [document for document, rows in zip(documents, sentences, strict=True) if rows]
-    sentences = [rows for rows in sentences if rows]
-    conllu = count == 10 and all(rows[0][1][0] in ("1", "1-2", "1-3") for rows in sentences)
-    if conllu:  # its ranges (1-2) and empty nodes (1.1) are not words
-        sentences = [[row for row in rows if row[1][0].isdigit()] for rows in sentences]
-    columns = list(zip(*(row for rows in sentences for _, row in rows), strict=True))
-    of_spans = [i for i, column in enumerate(columns) if marks_spans(column)]
-    tag_at = _column(path, tag, count, 3 if conllu else max(of_spans, default=count - 1))
-    others = [i for i in range(count) if i != tag_at]
-    worded = [i for i in others if not _is_numbering([[row[i] for _, row in s] for s in sentences])]
-    word_at = _column(path, word, count, (worded or others)[0])
-    checked = _check_tags(path, [[(n, row[tag_at]) for n, row in rows] for rows in sentences])
-    for rows, tags, document in zip(sentences, checked, documents, strict=True):
-        words = [row[word_at] for _, row in rows]
-        group = (str(path), document) if document else None
-        yield Example(words, tags, f"{path}, line {rows[0][0]}", group)
-
-
-def _is_numbering(column: list[list[str]]) -> bool:
-    """Whether a column, given by sentence, counts the words or names their sentence or document."""
-    counts = all(cell.isdecimal() for cells in column for cell in cells)
-    return counts or (all(len(set(cells)) == 1 for cells in column) and max(map(len, column)) > 1)
-
-
-def _blocks(path: Path) -> tuple[list[list[Row]], list[int]]:
-    """The runs of lines between empty ones, and the number of the document that each is in."""
-    sentences: list[list[Row]] = []
-    documents, document, is_open = [], 0, False
-    lines = [line.strip() for line in read_lines(path)]
-    cut = _cutter(lines)
-    for number, line in enumerate(lines, start=1):
-        row = cut(line)
-        is_header = not sentences and _HEADER.fullmatch(" ".join(row))
-        starts_document = line.startswith(("-DOCSTART-", "# newdoc"))
-        document += starts_document
+def read_columns(path: Path, lines: list[str]) -> tuple[Table, list[Block]] | None:
+    """Return a table with a word on each row, and its sentences. None if there are no words."""
+    lines = [line.strip(" ") for line in lines]
+    words = [line for line in lines if line.strip() and line[0] != "#"]
+    is_conllu = 2 * sum(map(bool, map(_CONLLU_LINE.fullmatch, words))) > len(words)
+    cut = partial(re.split, "\t") if is_conllu else _cutter(lines)
+    grid = [cut(line if is_conllu else line.strip()) if line.strip() else [] for line in lines]
+    widths = Counter(len(row) for row in grid if row and (len(words) == 0 or row[0][:1] != "#"))
+    width = max(widths, key=widths.__getitem__, default=0)
+    titles: Sequence[str] | None = CONLLU if is_conllu else None
+    rows, numbers, blocks = list[list[str]](), list[int](), list[Block]()
+    document, is_open = 0, False
+    for number, (line, row) in enumerate(zip(lines, grid, strict=True), start=1):
+        if starts_document := line.startswith(("-DOCSTART-", "# newdoc")):
+            document += 1
+        is_remark = is_conllu or (not is_open and (len(row) != width or _COMMENT.match(line)))
         if not row or starts_document:
             is_open = False
-        elif is_open or not (_COMMENT.match(line) or is_header):
-            if not is_open:
-                sentences.append([])
-                documents.append(document)
+        elif (line[0] == "#" and is_remark) or (is_conllu and re.match(r"\d+[-.]", line)):
+            continue  # CoNLL-U's ranges (1-2) and empty nodes (1.1) are not words
+        elif len(row) != width:
+            raise UserError(
+                f"{path}, line {number} has {len(row)} column{'' if len(row) == 1 else 's'}, but "
+                f"most lines have {width}. Give each line a word and its tag, with a space or tab "
+                "between."
+            )
+        elif not rows and not titles and is_header(row):
+            titles = row
+        else:
+            start = blocks.pop().rows.start if is_open else len(rows)
+            rows.append(row)
+            numbers.append(number)
+            blocks.append(Block(range(start, len(rows)), document))
             is_open = True
-            sentences[-1].append((number, row))
-    return sentences, documents
+    if not rows:
+        return None
+    return Table.of(path, titles, zip(*rows, strict=True), numbers, is_plain=True), blocks
 
 
-def _column(path: Path, given: str | None, count: int, default: int) -> int:
-    if given is None:
-        return default
-    if not given.isdecimal() or not 1 <= int(given) <= count:
-        raise UserError(f"{path} has columns 1 to {count}. Name one by its number, not {given!r}.")
-    return int(given) - 1
+def is_header(cells: Sequence[str]) -> bool:
+    has_words = any(names.is_one_of(cell, names.WORDS) for cell in cells)
+    return has_words and any(
+        names.is_one_of(cell, names.TAGS) or re.fullmatch(r"\w+_?tags?", cell) for cell in cells
+    )
 
 
-def _check_tags(path: Path, sentences: list[list[tuple[int, str]]]) -> list[list[str]]:
-    """Tags with their prefixes in capitals. Among B- and I- tags, a bare one is a slip."""
+def check_tags(table: Table, sentences: list[list[tuple[int, str]]]) -> list[list[str]]:
+    """Take (row, tag) pairs, and put prefixes in capitals. Among those, a bare tag is a slip."""
     counts = Counter(tag for tags in sentences for _, tag in tags)
     tidy = {
         tag: tag[0].upper() + tag[1:]
@@ -198,10 +142,10 @@ def _check_tags(path: Path, sentences: list[list[tuple[int, str]]]) -> list[list
     prefixed = sum(counts[tag] for tag in tidy if len(tag) > 1)
     if prefixed <= sum(count for tag, count in counts.items() if tag not in tidy):
         return [[tag for _, tag in tags] for tags in sentences]
-    for number, tag in (pair for tags in sentences for pair in tags):
+    for row, tag in (pair for tags in sentences for pair in tags):
         if tag not in tidy:
             raise UserError(
-                f"{path}, line {number}: the tag {tag!r} is neither O nor of the form B-label or "
+                f"{table.where(row)}: the tag {tag!r} is neither O nor of the form B-label or "
                 "I-label, as the others are. Correct or remove the line."
             )
     return [[tidy[tag] for _, tag in tags] for tags in sentences]

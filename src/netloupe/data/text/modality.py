@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate, chain
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from torch import nn
@@ -17,11 +16,8 @@ from netloupe.data.batching import Ragged, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.texts import similar_texts
 from netloupe.data.examples import Example, Kind
-from netloupe.data.files import read_lines
 from netloupe.data.text import vocabulary
 from netloupe.data.text.augment import OTHER, ForgetWords
-from netloupe.data.text.conll import is_tagged
-from netloupe.data.text.terms import find_texts, read_terms
 from netloupe.data.text.tokens import Sentence, Span, caseless, tokenise
 from netloupe.errors import UserError
 from netloupe.nn.words import WordVectors
@@ -109,15 +105,6 @@ class Text(Kind):
         """
         return [i for i, word in enumerate(sentence.words) if _is_word(word) or self.knows(word)]
 
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        """A table's texts, the words of tagged sentences, or else each line of a text file."""
-        if (texts := find_texts(data, *columns)) is not None:
-            return list(texts)
-        if is_tagged(data):
-            return [example.input for example in read_terms(data, columns[0], columns[1])]
-        lines = read_lines(data / "seq.in" if data.is_dir() else data)
-        return [] if lines == [""] else lines
-
     def decode(self, input: Any) -> Sentence:
         """Raw text, or a list of words that are already cut."""
         if isinstance(input, Sentence):
@@ -144,6 +131,11 @@ class Text(Kind):
 
     def near_copies(self, values: Sequence[Sentence]) -> list[Link]:
         return similar_texts([sentence.text for sentence in values])
+
+    def identity(self, input: Any) -> bytes:
+        """Take the raw text, as the way that it is cut depends on the settings."""
+        text = input.text if isinstance(input, Sentence) else input
+        return "".join(caseless("".join(text)).split()).encode(errors="replace")
 
     def details(self, value: Sentence) -> bytes:
         return " ".join(value.words).encode(errors="replace")

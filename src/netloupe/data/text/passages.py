@@ -5,10 +5,8 @@ from __future__ import annotations
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar
 
-from netloupe.data.labelled import find_texts
 from netloupe.data.text.modality import Text
 from netloupe.data.text.tokens import Sentence, Span, caseless, characters, tokenise
 from netloupe.errors import UserError
@@ -35,9 +33,6 @@ class Passages(Text):
         if given.get("tokens") == "subwords":
             raise UserError("This task takes tokens=words or tokens=characters.")
         return cls(tokens=given.get("tokens", "words"))
-
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return list(find_texts(data, columns[0]))
 
     def cut(self, text: str) -> list[Span]:
         """The same before and after the vocabulary is learned."""

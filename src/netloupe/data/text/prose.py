@@ -5,20 +5,15 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from netloupe.data.batching import Ragged, Rows
 from netloupe.data.examples import Example, Kind
-from netloupe.data.files import read_text, walk
-from netloupe.data.folders import suffix
-from netloupe.data.labelled import FILES, find_texts, input_column, text_table
 from netloupe.data.splits import FEWEST_GROUPS
-from netloupe.data.table import readers as tables
 from netloupe.data.text import subwords
 from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError, listing, log
@@ -26,7 +21,6 @@ from netloupe.settings import Settings
 
 STRETCH, CONTEXT = 1000, 500  # characters: of an example, and read before it to warm the state
 LONGEST = 100_000  # characters in a prompt
-SUFFIXES = tables.SUFFIXES | FILES
 _BEFORE_A_WORD = re.compile(r"(?s).*\S(?= \S)")
 
 
@@ -35,52 +29,15 @@ class Stretch(NamedTuple):
     before: str = ""
 
 
-def _files(data: Path) -> list[Path]:
-    """Without the runs that were saved among them."""
-    paths = list(map(Path, walk(data))) if data.is_dir() else [data]
-    runs = {path.parent for path in paths if path.name == "run.json"}
-    return [path for path in paths if path.parent not in runs]
+class Document(NamedTuple):
+    text: str
+    source: str
+    has_lines: bool  # whether its source is a whole file, whose lines can be counted
 
 
-def _are_tables(paths: list[Path]) -> bool:
-    return bool(paths) and all(suffix(path.name) in tables.SUFFIXES - FILES for path in paths)
-
-
-def _documents(data: Path, input: str | None) -> Iterator[tuple[str, str, bool]]:
-    """Each one's text and source, and whether that source has lines to count."""
-    others, are_tables = [], _are_tables(paths := _files(data))
-    for path in paths:
-        if are_tables:
-            table = text_table(path, input)
-            column = input_column(table, input if table.width > 1 else None)
-            yield from ((row.cells[column], table.where(row), False) for row in table.rows)
-        elif len(paths) > 1 and _is_binary(path):
-            others.append(path)
-        else:
-            yield read_text(path), str(path), True
-    if others:
-        log.warning(f"Left out, as they are not text: {listing(others)}")
-
-
-def _is_binary(path: Path) -> bool:
-    with path.open("rb") as file:
-        return suffix(path.name) not in {*FILES, ".gz"} and b"\0" in file.read(8000)
-
-
-def settle_columns(data: Path, input: str | None, target: str | None) -> tuple[str | None, None]:
-    if target is not None:
-        raise UserError("generate learns from the texts alone: leave out --target.")
-    if not _are_tables(paths := _files(data)):
-        if input is not None:
-            raise UserError(f"{data} has no columns: leave out --input.")
-        return None, None
-    table = text_table(paths[0], input)
-    return table.name(input_column(table, input)), None
-
-
-def read_prose(data: Path, input: str | None, target: None = None) -> list[Example]:
-    """The text in stretches, in order. Each of several documents ends with END_MARK."""
-    documents, examples = list(_documents(data, input)), []
+def stretches_of(data: object, documents: list[Document]) -> list[Example]:
+    """Cut documents into stretches, in order. Each of several documents ends with END_MARK."""
+    examples = []
     if len(empty := [source for text, source, _ in documents if not text.strip()]) == len(
         documents
     ):
@@ -132,6 +89,7 @@ def _distinct_texts(examples: Sequence[Example]) -> list[str]:
 class Prose(Kind):
     name: ClassVar[str] = "text"
     noun: ClassVar[str] = "stretches of text"
+    split_rule: ClassVar[str] = "from the end of the text"
 
     vocabulary: str = ""
     start: int = END  # the token read first: a line's end, if training had no documents to end
@@ -150,9 +108,6 @@ class Prose(Kind):
         known = {example.input for example in examples[:start]}
         held = [i for i in range(start, len(examples)) if examples[i].input not in known]
         return list(range(start)), held
-
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return list(find_texts(data, columns[0]))
 
     def decode(self, input: Any) -> Stretch:
         if isinstance(input, Stretch):

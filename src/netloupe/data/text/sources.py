@@ -6,7 +6,6 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import regex
@@ -17,12 +16,12 @@ from netloupe.data.copies.links import Link
 from netloupe.data.copies.texts import similar_texts
 from netloupe.data.examples import Example, Kind
 from netloupe.data.text import subwords, vocabulary
-from netloupe.data.text.paired import LONGEST, find_sources
 from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError
 from netloupe.nn.words import WordSteps
 from netloupe.settings import Settings
 
+LONGEST = 100_000  # characters in a source or a target
 PLAIN, ASKED_ABOUT, QUESTION = range(3)  # a token's role: the second is in the question too
 _LAST_SENTENCE = regex.compile(
     r"(?s)(.*(?:[.!?]\s+|[\u3002\uff01\uff1f\n]\s*))(?=.*[^\s\p{P}])(.+)"
@@ -59,9 +58,6 @@ class Sources(Kind):
     @classmethod
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sources:
         return cls(asked=any(not isinstance(input, str) for input in inputs[:1]))
-
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return find_sources(data, self.asked, *columns)
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
         if not self.asked or len(arguments) == 1:

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from io import BytesIO
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -23,7 +22,6 @@ from netloupe.data.examples import Example, Kind, evenly
 from netloupe.data.image import networks as image_networks
 from netloupe.data.image.proportions import described, fitted, padded
 from netloupe.data.image.readers import data_url, opened
-from netloupe.data.labelled import find_files
 from netloupe.data.video import readers as clips
 from netloupe.data.video.augment import ClipAugmentation
 from netloupe.errors import UserError, extra
@@ -95,9 +93,6 @@ class Video(Kind):
     def most_rows(self) -> int:
         pixels = self.frames * (self.side**2 or self.height * self.width)
         return max(1, min(128, PASS_PIXELS // pixels))
-
-    def find_inputs(self, data: Path, *columns: str | None) -> list[str]:
-        return find_files(data, clips.SUFFIXES, self.noun, columns[0])
 
     def decode(self, input: Any) -> Clip:
         box = self.height, self.width

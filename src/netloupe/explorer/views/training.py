@@ -33,7 +33,7 @@ def mistakes(subject: RunSubject, params: Params) -> dict[str, Any]:
     for mistake in wrong[:MOST_MISTAKES]:
         value, truth, source, _ = subject.examples[mistake["example"]]
         worst.append({**mistake, "input": subject.show(value), "truth": truth, "source": source})
-    part = "validation" if subject.has_own_data else subject.part.name
+    part = "validation" if subject.has_own_data else getattr(subject.part, "name", "given")
     return {
         "confusions": counts,
         "n": len(subject.examples),

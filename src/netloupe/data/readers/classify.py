@@ -1,0 +1,210 @@
+"""Examples with one label each: class folders, or a table of texts, files or series."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from netloupe.data import media
+from netloupe.data.examples import Example
+from netloupe.data.folders import read_class_folders, subfolders
+from netloupe.data.ink import readers as ink
+from netloupe.data.labels import read_labels
+from netloupe.data.readers import common
+from netloupe.data.readers.segments import resolve_segments
+from netloupe.data.request import Frame, Reading, Request, Source
+from netloupe.data.series.rows import SHORTEST, read_rows, series_columns
+from netloupe.data.table import names
+from netloupe.data.table.readers import SUFFIXES as TABLES
+from netloupe.data.table.roles import Resolver, could_be_labels
+from netloupe.data.table.table import Column, Table, quoted
+from netloupe.data.text.readers import read_contents
+from netloupe.errors import UserError, listing
+
+MODALITIES = "image", "audio", "video", "strokes", "text", "sensors"
+LONG_TEXT = 40  # letters, on average: a column of such texts is not a note beside the real input
+
+
+def read(data: Source, request: Request) -> Reading:
+    if isinstance(data, Frame):
+        return _from_table(common.open_table(data, request), request)
+    if not request.labelled and (reading := common.unlabelled(data, request)):
+        return reading
+    modality = common.modality_in(data, [request.modality] if request.modality else MODALITIES)
+    if modality == "strokes" and not (data.is_dir() and common.tables_in(data, TABLES - {".txt"})):
+        request.refuse_columns(data)
+        return Reading(modality, ink.read_characters(data), groups="writer")
+    if not data.is_dir():
+        if modality in media.RECORDED:
+            raise UserError(f"{data} is one file. Give class folders, or a table with labels.")
+        return _from_table(common.open_table(data, request), request)
+    classes = [entry.name for entry in subfolders(data)]
+    lists = common.tables_in(data, TABLES if modality in media.RECORDED else TABLES - {".txt"})
+    if lists and len(classes) < 2:
+        lists = [path for path in lists if path.suffix.lower() != ".txt"] or lists
+        if lists[1:]:
+            raise UserError(f"{data} has the tables {listing(lists)}. Name the one to use.")
+        return _from_table(common.open_table(lists[0], request), request)
+    request.refuse_columns(data)
+    modality = modality or request.modality or "text"
+    examples = read_class_folders(data, media.SUFFIXES[modality], common.NOUNS[modality])
+    for path in lists if request.is_training else ():
+        _refuse_other_labels(path, request, examples)
+    if modality == "text":
+        encoding = request.format.encoding
+        examples = [e._replace(input=read_contents(e.input, encoding)) for e in examples]
+    return Reading(modality, examples)
+
+
+def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Example]) -> None:
+    """Folders such as `fold1` and `fold2` are no classes if a table beside them has the labels."""
+    if path.suffix.lower() == ".txt" or "test" in path.name.lower():
+        return
+    columns: list[Column] = []
+    with suppress(UserError):
+        columns = common.open_table(path, request).columns
+
+    def stem(name: str) -> str:
+        return os.path.splitext(os.path.basename(name))[0]
+
+    folders = {stem(example.source): example.target for example in examples}
+    listed = next((c for c in columns if c.share(lambda cell: stem(cell) in folders) > 0.9), None)
+    labels = [column for column in columns if column is not listed and could_be_labels(column)]
+    labels = [column for column in labels if column.is_called(names.LABELS)] or labels
+    classes = set(folders.values())
+
+    def agrees(column: Column, files: Column) -> bool:
+        """Whether it divides the files as the folders do, under whatever names."""
+        pairs = {
+            (folders.get(stem(file)), label)
+            for file, label in zip(files.cells, column.cells, strict=True)
+        }
+        return len(pairs) <= min(column.distinct, len(classes))
+
+    if listed and labels and not any(agrees(column, listed) for column in labels):
+        raise UserError(
+            f"{path} lists these files with labels in {quoted(labels)}, which differ from the "
+            f"folders {listing(sorted(classes))}. Give the table's path to use its labels, or move "
+            "it away to use the folders'."
+        )
+
+
+def _from_table(table: Table, request: Request) -> Reading:
+    resolver = Resolver(table, request)
+    modality, inputs = _resolve_inputs(resolver)
+    if "time" in resolver.columns and modality != "audio" and resolver.columns["time"]:
+        raise UserError("classify takes --time only for the parts of sound files. Leave it out.")
+    labels = None
+    if request.labelled:
+        labels = read_labels(table, _resolve_target(resolver), request)
+        common.note_empty(table, inputs if modality == "text" else (), "their texts are")
+    is_cut = modality == "audio" and bool(resolver.columns.get("time"))
+    groups = ("recording", [segment.path for segment in inputs]) if is_cut else None
+    return common.examples_of(resolver, modality, inputs, labels, groups)
+
+
+def _resolve_target(resolver: Resolver) -> Column:
+    free = [column for column in resolver.free if not column.is_row_number]
+    candidates = list(filter(could_be_labels, free)) or [c for c in free if c.type != "id"]
+    candidates = [c for c in candidates if not c.is_called(names.GROUPS)] or candidates
+    if not resolver.table.has_header:  # the numbers beside a name are such as a bounding box
+        candidates = [column for column in candidates if column.type != "number"] or candidates
+    flags = [c for c in candidates if c.type == "number" and set(c.sample) <= {"0", "1"}]
+    try:
+        return resolver.pick("target", "labels", candidates, names.LABELS)
+    except UserError as error:
+        several = " classify takes one label for each example, and not several columns of 0 and 1."
+        raise UserError(f"{error}{several if flags[1:] else ''}") from None
+
+
+def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
+    table, request = resolver.table, resolver.request
+    given = resolver.columns.get("input")
+    columns = given or [column for column in resolver.free if not column.is_called(names.LABELS)]
+    texts = [c for c in columns if c.type in ("text", "category") and c.letters]
+    named = [c for c in columns if c.is_called(names.TEXTS) and c.type not in ("path", "empty")]
+    has_prose = bool(named) or any(column.letters > LONG_TEXT for column in texts)
+    among = [request.modality] if request.modality else MODALITIES
+    has_paths = any(column.type == "path" for column in columns)
+    if (has_paths or not has_prose) and (files := common.resolve_files(resolver, among)):
+        modality, paths = files
+        if has_prose and not given and request.is_training:
+            raise resolver.doubt("input", "inputs: the files or the texts")
+        if modality == "text":
+            return modality, [read_contents(path, request.format.encoding) for path in paths]
+        return modality, resolve_segments(resolver, modality, paths)
+    if request.modality != "text" and not has_prose and (series := _series(resolver, columns)):
+        resolver.columns["input"] = series
+        return read_rows(table, series, request.format, request.modality)
+    if request.modality == "sensors" and not request.labelled and not has_paths:
+        return "sensors", [table]  # the table is itself one window
+    if not given and len(table.columns) > 1:
+        _refuse_other_inputs(resolver, columns, texts, has_prose)
+    longest = max((column.letters for column in texts), default=0)
+    long = [column for column in texts if 3 * column.letters >= longest]
+    likely = long if len(long) == 1 else [column for column in long if column.type == "text"]
+    column = resolver.pick("input", "texts", named or likely or columns, names.TEXTS)
+    is_spelled = given and column.type == "id" and request.spells_inputs
+    is_read = request.modality == "text" and column.type != "path"
+    if request.modality not in (None, "text") or (
+        column.type in ("path", "id", "binary") and not (is_spelled or is_read or column in named)
+    ):
+        raise resolver.refuse_unread(column)
+    return "text", column.cells
+
+
+def _series(resolver: Resolver, columns: list[Column]) -> list[Column]:
+    """Without a header, the labels are the first or last column if that has few whole values."""
+    if "input" in resolver.columns:
+        are_numbers = all(column.type in ("number", "empty") for column in columns)
+        return columns if columns[1:] and are_numbers else series_columns(columns)
+    table = resolver.table
+    is_bare = all(column.title == "" or column.title.isdecimal() for column in columns)
+    if is_bare and len(columns) > SHORTEST and all(c.type == "number" for c in columns[1:]):
+        ends = [c for c in (columns[0], columns[-1]) if c.is_whole and could_be_labels(c)]
+        if len(ends) == 2 and ends[1].cells.count("0") > 0.8 * len(table):
+            ends.pop()  # the last pixel of an image is mostly background
+        if (
+            resolver.request.labelled
+            and "target" not in resolver.columns
+            and columns[0].type == "number"
+        ):
+            if ends or not any(c.is_called(names.LABELS) for c in resolver.free):
+                resolver.pick(
+                    "target",
+                    "labels",
+                    [c for c in resolver.free if c.is_called(names.LABELS)] or ends,
+                    names.LABELS,
+                )
+        elif "target" not in resolver.columns and len(columns) == 1 + len(
+            resolver.request.trained.input
+        ):
+            columns = [
+                column for column in columns if column.name not in resolver.request.trained.target
+            ]
+        columns = [column for column in columns if column in resolver.free]
+    return series_columns(columns)
+
+
+def _refuse_other_inputs(
+    resolver: Resolver, columns: list[Column], texts: list[Column], has_prose: bool
+) -> None:
+    """Stop where the words in a table are more likely notes on its real inputs."""
+    if has_prose:
+        return
+    unread = [c for c in columns if c.type in ("binary", "path")] or [
+        c for c in columns if c.type == "id"
+    ]
+    numbers = [column for column in columns if column.type == "number"]
+    has_words = any(c.type == "text" or c.share(lambda cell: " " in cell) > 0.5 for c in texts)
+    if len(numbers) > 2:
+        raise UserError(
+            f"{resolver.table.source} has measurements in {quoted(numbers)}, and classify takes "
+            "texts, files or series. If it is one long recording, cut it into windows, each in a "
+            "file or on a row of its own. If a column holds the texts, name it with --input."
+        )
+    if unread and (unread[0].type != "id" or not has_words):
+        raise resolver.refuse_unread(unread[0])

@@ -1,0 +1,204 @@
+"""What the readers of all tasks share: opening a table, and making examples of its rows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Hashable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from netloupe.data import media
+from netloupe.data.examples import Example
+from netloupe.data.files import entries, read_lines, suffix, walk
+from netloupe.data.request import Frame, Reading, Request, Source
+from netloupe.data.splits import components, same_values
+from netloupe.data.table import names
+from netloupe.data.table import readers as tables
+from netloupe.data.table.roles import Resolver
+from netloupe.data.table.table import Column, Table
+from netloupe.data.text.readers import read_contents
+from netloupe.errors import UserError, listing, log
+
+NOUNS = {
+    "image": "images", "audio": "sounds", "video": "clips", "strokes": "pen strokes",
+    "text": "text files", "sensors": "series",
+}  # fmt: skip
+_NOTICES = "readme", "license", "licence", "citation", "dataset_info", "sample_submission"
+
+
+def tables_in(folder: Path, suffixes: Collection[str] = tables.SUFFIXES) -> list[Path]:
+    paths = (Path(entry.path) for entry in entries(folder) if not entry.is_dir())
+    return [p for p in paths if tables.format_of(p) in suffixes and p.stem.lower() not in _NOTICES]
+
+
+def only_table(data: Source, cure: str) -> Source:
+    """Return a file itself, or the one table in a folder."""
+    if isinstance(data, Frame) or not data.is_dir():
+        return data
+    if len(paths := tables_in(data)) != 1:
+        has = (
+            f"has the tables {listing([path.name for path in paths])}" if paths else "has no table"
+        )
+        raise UserError(f"{data} {has}. {cure}")
+    return paths[0]
+
+
+def open_table(data: Source, request: Request, lines: list[str] | None = None) -> Table:
+    """`lines` are those of a text file that has been read already."""
+    if lines is None or isinstance(data, Frame):
+        return tables.read_table(data, request.format, request.column_names)
+    return tables.from_lines(data, lines, request.format, request.column_names)
+
+
+def lines_of(data: Source, request: Request) -> list[str] | None:
+    """Read a text file that may turn out not to be a table. None for any other source."""
+    if isinstance(data, Frame) or tables.format_of(data) in tables.SUFFIXES - {".txt"}:
+        return None
+    return read_lines(data, request.format.encoding)
+
+
+def files_in(data: Path, modality: str) -> list[str]:
+    paths = [path for path in walk(data) if suffix(path) in media.SUFFIXES[modality]]
+    if not paths:
+        raise UserError(f"{data} has no {NOUNS[modality]} in or below it.")
+    return paths
+
+
+def modality_in(data: Path, among: Collection[str]) -> str | None:
+    """Judge a file by its name, or a folder by the first files of each of its entries."""
+    inside = entries(data) if data.is_dir() else []
+    paths = [
+        p for e in inside[:2000] for p in (islice(walk(e.path), 50) if e.is_dir() else [e.path])
+    ]
+    return media.modality_of(paths or [str(data)], among)
+
+
+def unlabelled(data: Source, request: Request) -> Reading | None:
+    """Read inputs to predict for that are not in a table: files, or the lines of a text file."""
+    modality = request.modality or "text"
+    if isinstance(data, Frame):
+        return None
+    if data.is_dir():
+        paths = files_in(data, modality)
+        if modality != "text":
+            return Reading(modality, [Example(path, None, path) for path in paths])
+        texts = [
+            Example(read_contents(path, request.format.encoding), None, path) for path in paths
+        ]
+        return Reading(modality, texts, ids=[{"file": path} for path in paths])
+    if modality != "text":
+        is_table = tables.format_of(data) in tables.SUFFIXES
+        return None if is_table else Reading(modality, [Example(str(data), None, str(data))])
+    if (lines := lines_of(data, request)) is None or _is_table(data, lines, request):
+        return None
+    return from_lines(data, lines, request)
+
+
+def from_lines(data: Path, lines: list[str], request: Request) -> Reading:
+    """Take each line as a text. Empty last lines count only where lines must match another file."""
+    while lines and not lines[-1].strip() and request.task != "translate":
+        lines = lines[:-1]
+    return Reading("text", [Example(x, None, f"{data}, line {n}") for n, x in enumerate(lines, 1)])
+
+
+def _is_table(path: Path, lines: list[str], request: Request) -> bool:
+    """Whether a text file has the columns that training had, and is not a text on each line."""
+    filled, trained = [line for line in lines if line.strip()], request.trained
+    if not filled or request.roles.input or request.format.header:
+        return bool(filled)
+    if all("\t" in line for line in filled):
+        return request.task != "translate" or bool(trained.input)
+    if listed := tables.labelled_lines(path, lines):
+        return listed.has_header or (trained.input, trained.target) == (("2",), ("1",))
+    cells = {cell.strip('" ') for cell in filled[0].replace(";", ",").split(",")}
+    return any(name in cells and not name.isdecimal() for name in trained.input)
+
+
+def resolve_files(resolver: Resolver, among: Collection[str]) -> tuple[str, list[str]] | None:
+    """Make the column that names files the input. Return their modality and paths, if there is one.
+
+    Ids are looked for among the files only where the table has no other input to offer.
+    """
+    request, suffixes = resolver.request, {s for name in among for s in media.SUFFIXES[name]}
+    candidates = resolver.columns.get("input") or [
+        column
+        for column in resolver.free
+        if column.type == "path" or column.is_called(names.FILES)
+        or (column.type == "id" and not (resolver.of_type("text") and "text" in among))
+    ]  # fmt: skip
+    located: dict[Column, list[str]] = {}
+    for column in sorted(candidates, key=lambda column: column.type != "path"):
+        could_name_files = column.type == "id" or column.is_called(names.FILES)
+        is_tried = could_name_files or request.modality not in (None, "text", "sensors")
+        if (column.type == "path" or (is_tried and not located)) and (
+            paths := resolver.files(column, suffixes)
+        ):
+            located[column] = paths
+    modalities = {
+        c: media.modality_of(filter(None, own[:2000]), among) for c, own in located.items()
+    }
+    recorded = [column for column in located if modalities[column] in media.RECORDED]
+    if not located:
+        return None
+    column = resolver.pick("input", "files", recorded or list(located), names.FILES)
+    if (modality := modalities[column]) is None:
+        readable = ", ".join(NOUNS[name] for name in among)
+        raise UserError(
+            f"{resolver.table.source} lists files such as {os.path.basename(column.sample[0])}, "
+            f"which {request.task} cannot read. It takes {readable}."
+        )
+    return modality, located[column]
+
+
+def texts_of(resolver: Resolver, column: Column) -> Sequence[Any]:
+    """Return a column of answers. One of paths stands for the contents of its text files."""
+    if column.type != "path":
+        return column.cells
+    paths = resolver.files(column, media.TEXT_FILES)
+    if paths is None or media.modality_of(paths, ["text"]) is None:
+        raise UserError(
+            f"Column {column.name!r} of {resolver.table.source} holds paths such as "
+            f"{column.sample[0]!r}, and no such text files were found. Name the texts with "
+            "--target."
+        )
+    texts = [read_contents(path, resolver.request.format.encoding) for path in paths]
+    if problems := [text for text in texts if isinstance(text, UserError)]:
+        raise UserError(listing(problems, 3, " "))
+    return texts
+
+
+def examples_of(
+    resolver: Resolver,
+    modality: str,
+    inputs: Sequence[Any],
+    targets: Sequence[Any] | None = None,
+    groups: tuple[str, Sequence[Hashable]] | None = None,
+    rows: Sequence[int] | None = None,
+) -> Reading:
+    """Make an example of each row, or of each of `rows`.
+
+    `groups` are a word for what must stay together and each example's value of it. They serve
+    unless a column names the groups.
+    """
+    table, request = resolver.table, resolver.request
+    rows = range(len(table)) if rows is None else rows
+    noun, members = groups or ("", [None] * len(rows))
+    if request.is_training and (columns := resolver.settle_groups()):
+        cells = [[column.cells[row] or None for row in rows] for column in columns]
+        # With several columns, rows that share a value in any one of them stay together.
+        firsts = components(len(rows), (pair for own in cells for pair in same_values(own)))
+        noun = " and ".join(column.name for column in columns)
+        members = cells[0] if len(cells) == 1 else [tuple(c[i] for c in cells) for i in firsts]
+    answers = [None] * len(rows) if targets is None else targets
+    examples = list(map(Example, inputs, answers, map(table.where, rows), members))
+    named = [] if request.labelled else resolver.ids()
+    ids = [{c.title or f"column {c.name}": c.cells[row] for c in named} for row in rows if named]
+    return Reading(modality, examples, resolver.roles(), resolver.summary(), noun, None, ids)
+
+
+def note_empty(table: Table, texts: Sequence[Any], what: str) -> None:
+    if empty := [
+        row for row, text in enumerate(texts) if isinstance(text, str) and not text.strip()
+    ]:
+        log.warning(f"Kept, though {what} empty, in {table.source}: {table.places(empty)}")

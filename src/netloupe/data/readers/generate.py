@@ -1,0 +1,77 @@
+"""What a generator learns from: text files, a table's column of documents, or music."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from netloupe.data import media
+from netloupe.data.files import read_text, suffix, walk
+from netloupe.data.music import readers as music
+from netloupe.data.readers import common
+from netloupe.data.request import Frame, Reading, Request, Source
+from netloupe.data.table import names
+from netloupe.data.table import readers as tables
+from netloupe.data.table.roles import Resolver
+from netloupe.data.text.prose import Document, stretches_of
+from netloupe.errors import listing, log
+
+SUFFIXES = tables.SUFFIXES | media.TEXT_FILES
+
+
+def read(data: Source, request: Request) -> Reading:
+    if not isinstance(data, Frame) and _is_music(data, request):
+        request.refuse_columns(data)
+        return Reading("music", music.read_music(data))
+    if not request.labelled:
+        return common.unlabelled(data, request) or _from_table(data, request)
+    files: list[Source] = [data] if isinstance(data, Frame) else list(_files(data))
+    paths = [path for path in files if isinstance(path, Path)]
+    if files and all(tables.format_of(p) in SUFFIXES - media.TEXT_FILES for p in paths):
+        first = _from_table(files[0], request)
+        others = (_from_table(path, replace(request, trained=first.roles)) for path in files[1:])
+        rows = [example for reading in (first, *others) for example in reading.examples]
+        examples = stretches_of(data, [Document(row.input, row.source, False) for row in rows])
+        if first.groups:  # each stretch has the number of its document as its group
+            examples = [e._replace(group=rows[e.group].group or e.group) for e in examples]  # type: ignore[call-overload]
+        return replace(first, examples=examples, groups=first.groups or "document")
+    request.refuse_columns(data)
+    if others_ := [path for path in paths if paths[1:] and _is_binary(path)]:
+        log.warning(f"Left out, as they are not text: {listing(others_)}")
+    texts = [path for path in paths if path not in set(others_)]
+    documents = [Document(read_text(p, request.format.encoding), str(p), True) for p in texts]
+    return Reading("text", stretches_of(data, documents), groups="document")
+
+
+def _is_music(data: Path, request: Request) -> bool:
+    if request.modality:
+        return request.modality == "music"
+    return (
+        common.modality_in(data, ["music", "text"]) == "music"
+        or data.parent.is_file()
+        or music.holds_rolls(data)
+    )
+
+
+def _files(data: Path) -> list[Path]:
+    """Return the files, without the runs that were saved among them."""
+    paths = list(map(Path, walk(data))) if data.is_dir() else [data]
+    runs = {path.parent for path in paths if path.name == "run.json"}
+    return [path for path in paths if path.parent not in runs]
+
+
+def _is_binary(path: Path) -> bool:
+    with path.open("rb") as file:
+        return suffix(path) not in {*media.TEXT_FILES, ".gz"} and b"\0" in file.read(8000)
+
+
+def _from_table(data: Source, request: Request) -> Reading:
+    resolver = Resolver(common.open_table(data, request), request)
+    texts = resolver.of_type("text") or resolver.of_type("category") or resolver.free
+    longest = max((column.letters for column in texts), default=0)
+    named = [column for column in resolver.free if column.is_called(names.TEXTS)]
+    long = [column for column in texts if 3 * column.letters >= longest]
+    column = resolver.pick("input", "texts", named or long, names.TEXTS)
+    if column.type in ("id", "path", "binary") and request.is_training and not request.roles.input:
+        raise resolver.refuse_unread(column)
+    return common.examples_of(resolver, "text", column.cells)

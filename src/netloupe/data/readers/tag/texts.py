@@ -1,0 +1,129 @@
+"""Tables with a text on each row, and its tags, spans or key terms beside it."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from netloupe.data.readers import common
+from netloupe.data.request import Reading
+from netloupe.data.table import names
+from netloupe.data.table.roles import Resolver
+from netloupe.data.table.table import Column, Table, as_list, as_text
+from netloupe.data.text import spans
+from netloupe.data.text.conll import check_tags, marks_spans
+from netloupe.errors import UserError, listing, log
+
+_SEPARATORS, _COMMAS = r"[;|\n\uff1b\u3001]", r"[,\uff0c]"
+_SPANS = frozenset({"span", "entities", "entity", "annotation", "label", "ent"})
+Tagged = list[tuple[Any, list[str]]]
+"""Each row's words and their tags."""
+
+
+def from_texts(resolver: Resolver) -> Reading:
+    table = resolver.table
+    free = [c for c in resolver.free if not c.is_named_id and not c.is_row_number]
+    marked = [c for c in (*free, *resolver.columns.get("target", ())) if _has_spans(c)]
+    column = _resolve_texts(resolver, [c for c in free if c not in marked], bool(marked))
+    words = [list(map(as_text, as_list(v))) for v in column.values] if column.type == "list" else []
+    if not resolver.request.labelled:
+        return common.examples_of(resolver, "text", words or column.cells)
+    others = [c for c in free if c is not column]
+    named = [c for c in others if c.is_called(names.TERMS | names.TAGS | _SPANS)]
+    usual = _SPANS if marked else names.TERMS | {"ner_tag"}
+    target = resolver.pick("target", "tags or terms", marked or named or others, usual)
+    if target in marked:
+        tagged = _spans(table, column, target)
+    elif words or _are_tags(target):
+        tagged = _word_lists(table, words or [text.split() for text in column.cells], target)
+    else:
+        tagged = _terms(table, column.cells, target)
+    rows = _usable_rows(table, tagged)
+    sentences, tags = [tagged[row][0] for row in rows], [tagged[row][1] for row in rows]
+    return common.examples_of(resolver, "text", sentences, tags, None, rows)
+
+
+def _are_tags(column: Column) -> bool:
+    items = re.findall(r"""[^\s,'"[\]]+""", " ".join(column.sample))
+    return marks_spans(items) and not column.is_called(names.TERMS)
+
+
+def _has_spans(column: Column) -> bool:
+    return column.type == "list" and any(map(_annotations, column.values[:1000]))
+
+
+def _annotations(value: Any) -> list[spans.Annotation]:
+    return list(spans.annotations_in(as_list(value)))
+
+
+def _resolve_texts(resolver: Resolver, columns: list[Column], has_spans: bool) -> Column:
+    """Prefer a list of words to the raw text, unless spans count the text's characters."""
+    lists = [c for c in columns if c.type == "list" and c.is_called(names.WORDS) and not has_spans]
+    named = [c for c in columns if c.is_called(names.DOCUMENTS) or c.title.endswith(".text")]
+    longest = sorted(columns, key=lambda column: column.letters)[-1:]
+    candidates = lists or named or (longest if len(columns) == 2 else columns)
+    return resolver.pick("input", "texts", candidates, names.DOCUMENTS)
+
+
+def _usable_rows(table: Table, tagged: Tagged) -> list[int]:
+    """Leave out empty texts, and those that Prodigy's user did not accept."""
+    verdicts = column.cells if (column := table.get("answer")) else [""] * len(table)
+    empty = [row for row, (_, tags) in enumerate(tagged) if not tags]
+    refused = [row for row, verdict in enumerate(verdicts) if verdict in ("reject", "ignore")]
+    for rows, reason in ((empty, "their texts are empty"), (refused, "they were not accepted")):
+        if rows:
+            log.warning(f"Left out of {table.source}, as {reason}: {table.places(rows)}")
+    return sorted(set(range(len(table))).difference(empty, refused))
+
+
+def _spans(table: Table, texts: Column, target: Column) -> Tagged:
+    """Offsets count from the text's very start, so any white space there is kept."""
+    raw = (value if isinstance(value, str) else as_text(value) for value in texts.values)
+    rows = enumerate(zip(raw, map(_annotations, target.values), strict=True))
+    return [spans.tags_of_spans(text, own, table.where(row)) for row, (text, own) in rows]
+
+
+def _word_lists(table: Table, sentences: Sequence[list[str]], target: Column) -> Tagged:
+    cells = (
+        target.values
+        if target.type == "list"
+        else [re.findall(r"[^\s,]+", c) for c in target.cells]
+    )
+    tags = [[(row, as_text(tag)) for tag in as_list(cell)] for row, cell in enumerate(cells)]
+    for row, (words, own) in enumerate(zip(sentences, tags, strict=True)):
+        if len(words) != len(own):
+            raise UserError(
+                f"{table.where(row)} has {len(words)} words and {len(own)} tags. Give each "
+                "word one tag."
+            )
+    return list(zip(sentences, check_tags(table, tags), strict=True))
+
+
+def _terms(table: Table, texts: Sequence[str], target: Column) -> Tagged:
+    shares = [
+        statistics.fmean(bool(re.search(p, c)) for c in target.cells)
+        for p in (_SEPARATORS, _COMMAS)
+    ]
+    separator = _SEPARATORS if 2 * shares[0] >= shares[1] else f"{_SEPARATORS}|{_COMMAS}"
+    tagged, absent = [], []
+    for row, (text, value) in enumerate(zip(texts, target.values, strict=True)):
+        terms = (
+            list(map(as_text, as_list(value)))
+            if target.type == "list"
+            else re.split(separator, as_text(value))
+        )
+        tags, missing = spans.tags_of_terms(sentence := spans.words_of(text), terms)
+        absent += [f"{term!r} ({table.where(row)})" for term in missing]
+        tagged.append((sentence, tags))
+    if absent and all(set(tags) <= {"O"} for _, tags in tagged):
+        raise UserError(
+            f"No term in {table.source} occurs in its text. Check --input and --target."
+        )
+    if absent:
+        log.warning(
+            f"{len(absent):,} terms do not occur in their texts, so they are neither learned nor "
+            f"scored: {listing(absent, 3, '; ')}"
+        )
+    return tagged

@@ -1,0 +1,91 @@
+"""A whole series or a small image on each row of a table: in lists, or across numbered columns."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from netloupe.data.request import Format
+from netloupe.data.table.numbers import Numbers, read_numbers
+from netloupe.data.table.table import MISSING, NUMBER, Column, Table, as_list, as_text
+from netloupe.errors import UserError
+
+SHORTEST = 8  # steps: fewer numbered columns are separate measurements
+_PIXELS = re.compile(r"(?i)pixels?|px|#x")
+
+
+def _family(column: Column) -> str:
+    """Return what is left of a title without its number: `x_12` and `x_13` are both `x`."""
+    return re.sub(r"[\d.]+", "#", re.sub(r"[\W_]*[\d.]+\W*$", "", column.title))
+
+
+def _families(columns: Sequence[Column]) -> list[list[Column]]:
+    by_title = defaultdict(list)
+    for column in columns:
+        by_title[_family(column)].append(column)
+    return list(by_title.values())
+
+
+def series_columns(columns: Sequence[Column]) -> list[Column]:
+    """Return the columns that hold each row's series: lists of numbers, or a numbered family."""
+    lists = [c for c in columns if c.type == "list" and _is_series(as_list(c.sample[0]))]
+    numbered = [c for c in columns if c.type == "number" and re.search(r"\d|^$", c.title)]
+    families = [own for own in _families(numbered) if len(own) >= SHORTEST]
+    longest = max(map(len, families), default=0)
+    return lists or [column for own in families if len(own) == longest for column in own]
+
+
+def _is_series(items: list[Any]) -> bool:
+    numbers = [item[0] if isinstance(item, list) and item else item for item in items]
+    return len(items) > 2 and bool(NUMBER.fullmatch(as_text(numbers[0])))
+
+
+def read_rows(
+    table: Table, columns: Sequence[Column], format: Format, modality: str | None
+) -> tuple[str, list[Any]]:
+    """Return the modality, and for each row (steps, channels) numbers or an image's pixels."""
+    if columns[0].type == "list":
+        rows = [_from_lists(table, row, columns) for row in range(len(table))]
+    else:
+        families = _families(columns)
+        if len(set(map(len, families))) > 1:
+            families = [list(columns)]
+        rows = list(np.stack([read_numbers(table, own, format) for own in families], 2))
+    side = math.isqrt(len(rows[0]))
+    is_named = bool(_PIXELS.fullmatch(_family(columns[0])))
+    if modality == "image" or (modality is None and _are_pixels(rows, side, is_named)):
+        if any(row.size != side**2 for row in rows):
+            raise UserError(f"Each row of {table.source} must hold the pixels of a square image.")
+        return "image", [
+            np.nan_to_num(row).clip(0, 255).astype(np.uint8).reshape(side, side) for row in rows
+        ]
+    # Shorter series are padded with blanks at their ends.
+    ends = (len(row) - int(np.isnan(row[::-1]).all(1).argmin()) if len(row) else 0 for row in rows)
+    return "sensors", [row[:end] for row, end in zip(rows, ends, strict=True)]
+
+
+def _are_pixels(rows: list[Numbers], side: int, is_named: bool) -> bool:
+    if side < 4 or any(row.shape != (side**2, 1) for row in rows):
+        return False
+    values = np.array(rows[:500])
+    are_bytes = bool(((values % 1 == 0) & (values >= 0) & (values <= 255)).all())
+    return are_bytes and (is_named or (side >= 16 and values.max() > 200))
+
+
+def _from_lists(table: Table, row: int, columns: Sequence[Column]) -> Numbers:
+    def number(item: Any) -> Any:
+        return np.nan if isinstance(item, str) and item.strip().lower() in MISSING else item
+
+    try:
+        return np.column_stack(
+            [np.array(list(map(number, as_list(column.values[row]))), float) for column in columns]
+        )
+    except (ValueError, TypeError):
+        raise UserError(
+            f"{table.where(row)} must hold lists of numbers, all of one length."
+        ) from None

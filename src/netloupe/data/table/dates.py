@@ -1,0 +1,137 @@
+"""Parsing dates and clock times. pandas reads the dates, and this decides among its readings."""
+
+from __future__ import annotations
+
+import datetime
+import re
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from netloupe.errors import UserError
+
+LAST_YEAR = 2044  # that two digits stand for
+_STAMP = re.compile(
+    r"""
+    (?P<day>.+?)
+    (?:
+        (?: [T\ ,_]+ | (?<=\d{4}): )
+        (?P<clock>
+            \d\d? (?:[:.]\d\d){1,2} (?:[.,]\d+)? (?:\ ?[ap]\.?m\.?)?
+            | \d\d? \ ?[ap]\.?m\.?
+            | (?<=\d{8}.) \d{4,6}
+        )
+        \ ?(?P<name>[a-z]{1,5})? (?P<offset>[-+]\d\d?(?::?\d\d)?)? (?:\ [a-z]{3,5})?
+    )?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_CLOCK = re.compile(
+    r"(\d\d?)(?:[:.h]?(\d\d)(?:[:.]?(\d\d(?:[.,]\d+)?))?)? ?(?:([ap])\.?m\.?)?", re.I
+)
+_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3])(:\d\d){1,2}(\.\d+)?)?")
+_OF_DIGITS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_UNGUESSED = [  # by pandas
+    *(f"%{a}{s}%{b}{s}%y" for (a, b), s in product([("d", "m"), ("m", "d")], "/.-")),
+    *("%b-%y", "%b %y", "%d-%b-%y", "%d %b %y", "%b %Y", "%B %Y", "%b-%Y", "%Y %b", "%Y-%b"),
+    *("%m/%Y", "%Y/%m", "%YM%m", "%G-W%V-%u", "%d%b%Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y"),
+]
+
+
+@lru_cache(maxsize=2**17)
+def seconds_of(clock: str) -> float:
+    """Return the seconds since midnight of a time such as `7:30 PM` or `19.30.00`, or NaN."""
+    if not (match := _CLOCK.fullmatch(clock)):
+        return np.nan
+    hour, minute, second = (float((part or "0").replace(",", ".")) for part in match.groups()[:3])
+    hour = hour % 12 + (12 if match[4] in "pP" else 0) if match[4] else hour
+    return 3600 * hour + 60 * minute + second if hour <= 24 and minute < 60 else np.nan
+
+
+def parse_dates(cells: Sequence[str], where: str) -> Any:
+    """Return a DatetimeIndex with NaT for bad cells, or None if most are bad.
+
+    Times with offsets get the zone of the latest one, unless all have one time of day.
+    """
+    import pandas as pd
+
+    if all(map(_PLAIN_ISO.fullmatch, cells)):
+        return pd.to_datetime(list(cells), format="ISO8601", errors="coerce")
+    stamps = [_STAMP.fullmatch(cell) if len(cell) < 60 else None for cell in cells]
+    codes, days = pd.factorize(np.array([stamp["day"] if stamp else "" for stamp in stamps]))
+    readings = [dates for dates in _readings(list(days)) if dates[codes].notna().mean() > 0.8]
+    if not readings:
+        return None
+    clocks = [seconds_of(stamp["clock"] or "0") if stamp else 0 for stamp in stamps]
+    dates = _likeliest(readings, where)[codes] + pd.to_timedelta(clocks, "s")
+    zones = [stamp and (stamp["offset"] or stamp["name"]) for stamp in stamps]
+    is_zoned = any(zone and (zone[0] in "+-" or zone in ("Z", "UTC")) for zone in zones)
+    if not is_zoned or len(set(clocks)) == 1:
+        return dates
+    offsets = [_offset(zone or "") for zone in zones]
+    instants = (dates - pd.to_timedelta(offsets, "s")).tz_localize("UTC")
+    return instants.tz_convert(datetime.timezone(datetime.timedelta(0, offsets[instants.argmax()])))
+
+
+def _offset(zone: str) -> float:
+    seconds = seconds_of(zone[1:]) if zone[:1] in ("+", "-") else 0
+    return 0 if not seconds < 86_400 else -seconds if zone[:1] == "-" else seconds
+
+
+def _spelled_out(day: str) -> str:
+    """Write a quarter or a week as its first day, and other dates without their ornaments."""
+    if re.fullmatch(r"\d{4}\W?Q[1-4]|Q[1-4]\W\d{4}", day, re.IGNORECASE):
+        year, quarter = re.findall(r"\d{4}", day)[0], re.findall(r"(?i)Q(\d)", day)[0]
+        return f"{year}-{3 * int(quarter) - 2:02}"
+    day = re.sub(r"^(\d{4})\W?W(\d\d?)$", r"\1-W\2-1", day)
+    day = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th|日)\b", "", day)
+    return re.sub(r"[年月] ?", "-", day).replace("Sept ", "Sep ").removesuffix("-")
+
+
+def _readings(days: list[str]) -> list[Any]:
+    """Return the different ways in which the most of these days are dates."""
+    import pandas as pd
+    from pandas.tseries.api import guess_datetime_format
+
+    days = list(map(_spelled_out, days))
+    samples = [day for day in days[:: 1 + len(days) // 5] if day] or [""]
+    if samples[0].isdecimal():
+        formats = [_OF_DIGITS.get(len(samples[0]))]
+    elif any(re.match(r"\d{4}-\d\d?\b", sample) for sample in samples):
+        formats = ["ISO8601"]
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            formats = [guess_datetime_format(c, first) for c in samples for first in (False, True)]
+        formats += _UNGUESSED
+    readings: list[Any] = []
+    for format in dict.fromkeys(f for f in formats if f and not re.match("%Y.%d", f)):
+        if pd.to_datetime(samples, format=format, errors="coerce", utc=True).notna().any():
+            dates = pd.to_datetime(days, format=format, errors="coerce", utc=True).tz_localize(None)
+            if "%y" in format:
+                dates = dates.where(dates.year <= LAST_YEAR, dates - pd.DateOffset(years=100))
+            if not any(dates.equals(other) for other in readings):
+                readings.append(dates)
+    most = max((dates.notna().sum() for dates in readings), default=0)
+    return [dates for dates in readings if dates.notna().sum() == most]
+
+
+def _likeliest(readings: list[Any], where: str) -> Any:
+    """Tell whether the day or the month comes first by which reading leaves fewer gaps."""
+
+    def gaps(dates: Any) -> int:
+        dates = dates.dropna().unique().sort_values()
+        months = np.diff(12 * dates.year + dates.month)
+        steps = months if months.all() else np.diff(dates.asi8)
+        return int((steps // steps.min() - 1).sum()) if len(steps) else 0
+
+    dates, *others = sorted(readings, key=gaps)
+    if others and gaps(dates) == gaps(others[0]):
+        raise UserError(
+            f"In {where}, either the day or the month could come first. Write the dates as "
+            "2024-12-31."
+        )
+    return dates

@@ -1,0 +1,184 @@
+"""Finding the table in a grid of cells: its title, its header rows, its body and its footer."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from netloupe.data.table import names
+from netloupe.data.table.table import MISSING, NUMBER, TIME, Table, carried_on, is_category
+from netloupe.errors import UserError, listing, log
+
+TOP = 100  # rows that a title and a header may take
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def table_from(
+    path: Path, grid: list[Row], unit: str, header: bool | None, expected: Collection[str]
+) -> Table:
+    """`header` overrides the evidence, and `expected` are column names that the user gave."""
+    rows = [row for row in grid if any(row.cells)]
+    if not rows:
+        raise UserError(f"{path} has no rows.")
+    width = max(Counter(len(row.cells) for row in rows).items(), key=lambda item: item[::-1])[0]
+    while width > 1 and not any(any(row.cells[width - 1 : width]) for row in rows):
+        width -= 1
+    wanted = {name.strip().casefold() for name in expected if not name.isdecimal()}
+
+    def headings(row: Row) -> int:
+        return sum(c.casefold() in wanted or names.is_one_of(c, names.HEADINGS) for c in row.cells)
+
+    first, stop = _extent(rows, width, headings)
+    start, typed_start = first, _typed_start(rows[first:stop], width)
+    if header is not False and typed_start:
+        start += typed_start
+    elif header or (header is None and _is_header(path, rows[first:stop], headings, typed_start)):
+        start += 1
+    titles, used = _titles(rows[first:start], width, headings) if start > first else (None, [])
+    if unused := [row for row in (*rows[:start], *rows[stop:]) if row not in used]:
+        told = [f"{unit} {row.line} ({' '.join(row.cells).strip()[:40]!r})" for row in unused]
+        log.warning(f"Left out of {path}, as a title, units or a footer: {listing(told)}")
+    body = rows[start:stop]
+    if width == 1 and body:  # there, an empty line is an empty cell
+        lines = range(rows[start - 1].line + 1 if start else body[0].line, body[-1].line + 1)
+        body = [row for row in grid if row.line in lines]
+    body = [row for row in body if row.cells != titles]  # files that were joined repeat it
+    for row in body:
+        if any(row.cells[width:]):
+            raise UserError(
+                f"{path}, {unit} {row.line} has {len(row.cells)} cells, and most have {width}. "
+                "Put a text that holds the separator in double quotes."
+            )
+    columns = list(zip(*(_padded(row.cells, width) for row in body), strict=True))
+    kept = [i for i, cells in enumerate(columns) if any(cells) or (titles and titles[i])]
+    titles = titles and [titles[i] for i in kept]
+    lines_of_body = [row.line for row in body]
+    return Table.of(path, titles, [columns[i] for i in kept], lines_of_body, unit, is_plain=True)
+
+
+def _padded(cells: list[str], width: int) -> list[str]:
+    return cells if len(cells) == width else (cells + [""] * width)[:width]
+
+
+def _extent(rows: list[Row], width: int, headings: Callable[[Row], int]) -> tuple[int, int]:
+    """Return where the rows that span the table start and stop."""
+
+    def filled(row: Row) -> int:
+        return len(row.cells) - row.cells.count("")
+
+    least = min(2, max(map(filled, rows[: 2 * TOP])))
+    top = [i for i, row in enumerate(rows[:TOP]) if len(row.cells) >= width]
+    whole = [i for i in top if filled(rows[i]) >= least and not any(rows[i].cells[width:])]
+    # A title may hold the separator, and then only a header below it gives it away.
+    named = [i for i in whole[:5] if headings(rows[i]) > 1]
+    first, stop = next(iter(named + whole), 0), len(rows)
+    if first and width > 2 and filled(above := rows[first - 1]) == len(above.cells) == width - 1:
+        rows[(first := first - 1)] = Row(above.line, ["", *above.cells])  # R leaves a cell out
+    elif first and filled(rows[first - 1]) == width - 1 == 1 and not rows[first - 1].cells[0]:
+        first -= 1  # pandas leaves its index without a name
+    while stop > first + 1 and len(rows[stop - 1].cells) < width and filled(rows[stop - 1]) == 1:
+        stop -= 1
+    return first, stop
+
+
+def _is_value(cell: str) -> bool:
+    return len(cell) < 60 and bool(NUMBER.fullmatch(cell) or TIME.fullmatch(cell))
+
+
+def _typed_start(rows: list[Row], width: int) -> int | None:
+    """Return the first row of the columns of numbers and dates, or None if there are none."""
+    grid = [_padded(row.cells, width) for row in rows[: 2 * TOP]]
+    typed = []
+    for i in range(width)[:: 1 + width // 40]:
+        below = [row[i] for row in grid[len(grid) // 2 :][:30] if row[i].lower() not in MISSING]
+        if len(grid) > 1 and sum(map(_is_value, below)) > 0.7 * len(below):
+            typed.append(i)
+    fits = [[_is_value(row[i]) for i in typed if row[i].lower() not in MISSING] for row in grid]
+    if (start := next((i for i, fit in enumerate(fits) if fit and all(fit)), None)) is None:
+        return None
+    if _counts_columns(grid[start]) and not all(map(_counts_columns, grid[start + 1 :][:2])):
+        return start + 1
+    if width > 4 and sum(bool(TIME.fullmatch(cell)) for cell in grid[start]) > width / 2:
+        return start + any(map(NUMBER.fullmatch, grid[-1][width // 2 :]))  # dates across the top
+    while start and (any(fits[start - 1]) or not fits[start - 1]):
+        start -= 1
+    return start if start or fits[0] else None  # a first row that is blank there tells nothing
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    """Whether a row numbers the columns: with years, or from 0 as pandas does."""
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 5]
+    steps = {b - a for a, b in pairwise(numbers)}
+    if len(numbers) > 3 and all(1800 <= number <= 2100 for number in numbers):
+        return steps in ({1}, {-1}, {5}, {10})
+    return len(numbers) > 3 and numbers[0] <= 1 and steps == {1} and len(cells) <= len(numbers) + 2
+
+
+def _is_header(
+    path: Path, rows: list[Row], headings: Callable[[Row], int], typed_start: int | None
+) -> bool:
+    """Decide on a first row whose cells have the same types as those below it."""
+    first = rows[0].cells
+    below = list(zip(*(_padded(row.cells, len(first)) for row in rows[1:5000]), strict=True))
+    if len(first) == 1 or not below:
+        return bool(headings(rows[0])) and not any(first[0] in cells for cells in below)
+    categories = [(top, c) for top, c in zip(first, below, strict=True) if is_category(c)]
+    if any(top and top in cells for top, cells in categories) or max(map(len, first)) > 80:
+        return False
+    if typed_start is not None:  # it has numbers where they belong, unless pandas counted them
+        return first == list(map(str, range(len(first)))) and any(
+            not NUMBER.fullmatch(cells[0]) and not TIME.fullmatch(cells[0]) for cells in below
+        )
+    if any(re.search(r"\S\.\w{3,4}$", cell) for cell in first):  # the name of a file
+        return False
+    if headings(rows[0]):
+        return True
+    are_names = [all(map(_is_name, cells)) for cells in (first, *zip(*below, strict=True))]
+    has_name = any(cell.lower() not in MISSING for cell in first)
+    if has_name and are_names[0] and 50 * sum(are_names[1:]) < len(are_names) - 1:
+        return True
+    # A first label that never comes again is a header's, unless such labels are usual.
+    if not any(10 * list(Counter(c).values()).count(1) < len(c) for _, c in categories):
+        return False
+    if all(len(cell.split()) <= 2 for cell in first):
+        return True
+    raise UserError(
+        f"The first row of {path} ({listing(first)}) could be a header, or an example whose label "
+        "occurs only once. Say which with --set header=true or --set header=false."
+    )
+
+
+def _is_name(cell: str) -> bool:
+    return bool(re.fullmatch(r"([^\W\d_][\w-]{0,19})?", cell))
+
+
+def _titles(
+    block: list[Row], width: int, headings: Callable[[Row], int]
+) -> tuple[list[str], Sequence[Row]]:
+    """Name the columns from one or more header rows. Return the names and the rows that gave them.
+
+    The main row is the fullest. Others add to its names only where those are empty or repeat.
+    """
+    main = max(block, key=lambda row: (sum(map(bool, row.cells[1:width])), headings(row)))
+    titles, used = _padded(main.cells, width), [main]
+    for row in sorted(block, key=lambda row: abs(row.line - main.line))[1:]:
+        cells = _padded(row.cells, width)
+        named = [title for title in titles if title]
+        if row.line > main.line and cells[0] and not any(cells[1:]):  # pandas names its index so
+            titles = [cells[0], *titles[1:]]
+        elif len(set(named)) < len(named) or (not titles[-1] and cells[-1]):
+            spread = carried_on(cells)
+            titles = [f"{a} {b}".strip() for a, b in zip(titles, spread, strict=True)]
+            titles[0] = main.cells[0] or cells[0]
+        else:
+            continue
+        used.append(row)
+    return titles, used

@@ -1,0 +1,158 @@
+"""Tables whose values have types of their own: JSON, Parquet and pandas."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from netloupe.data.files import DEEPEST
+from netloupe.data.request import Frame
+from netloupe.data.table.table import Table
+from netloupe.errors import UserError, extra
+
+Record = Mapping[str, Any]
+
+
+def from_records(source: object, numbered: Iterable[tuple[int, Record]], unit: str) -> Table:
+    """An object inside a record gives columns such as `translation.de`."""
+    lines, rows = [], []
+    for line, record in numbered:
+        row: dict[str, Any] = {}
+        for key, value in record.items():
+            inner = value.items() if isinstance(value, dict) else [(None, value)]
+            row |= {str(key) if name is None else f"{key}.{name}": item for name, item in inner}
+        lines.append(line)
+        rows.append(row)
+    titles = list(dict.fromkeys(key for row in rows for key in row))
+    return Table.of(source, titles, ([r.get(key) for r in rows] for key in titles), lines, unit)
+
+
+def from_frame(source: Frame) -> Table:
+    """An index becomes a column if it has a name, or holds dates or text."""
+    import numpy as np
+
+    if (frame := source.frame) is None:
+        raise UserError("The run was trained on a data frame, which it does not keep.")
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+        names = [name or "index" for name in frame.index.names]
+        frame = frame.reset_index(names=names, allow_duplicates=True)
+    titles = [
+        " ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns
+    ]
+    columns = [
+        [
+            v.tolist() if isinstance(v, np.ndarray) else list(v) if type(v) is tuple else v
+            for v in own
+        ]
+        for _, cells in frame.items()
+        for own in [cells.astype(object).where(cells.notna(), None)]
+    ]
+    has_header = titles != list(map(str, range(len(titles))))
+    if not has_header or not any(isinstance(cells[0], dict) for cells in columns if cells):
+        return Table.of(
+            source, titles if has_header else None, columns, range(1, len(frame) + 1), "row"
+        )
+    rows = (dict(zip(titles, row, strict=True)) for row in zip(*columns, strict=True))
+    return from_records(source, enumerate(rows, 1), "row")
+
+
+def from_parquet(path: Path) -> Table:
+    arrow, parquet = extra("pyarrow", "parquet"), extra("pyarrow.parquet", "parquet")
+    try:
+        with parquet.ParquetFile(path) as file:
+            stored = file.read()
+    except (arrow.ArrowException, OSError) as error:
+        raise UserError(f"{path} cannot be read as Parquet: {error}") from None
+    rows = stored.to_pylist()
+    # Hugging Face stores tags as numbers, and their names in the file's metadata.
+    about = json.loads((stored.schema.metadata or {}).get(b"huggingface", b"{}"))
+    for column, feature in about.get("info", {}).get("features", {}).items():
+        inner = feature[0] if isinstance(feature, list) else feature.get("feature", {})
+        if column in stored.column_names and isinstance(tags := inner.get("names"), list):
+            named = dict(enumerate(tags))
+            for row in rows:
+                row[column] = [named.get(tag, tag) for tag in row[column] or ()]
+    return from_records(path, enumerate(rows, 1), "row")
+
+
+def from_json(path: Path, lines: list[str]) -> Table:
+    """Read JSON Lines, or one document that holds the records."""
+    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    is_lines = len(filled) > 1 and all(
+        line.strip()[0] + line.strip()[-1] in ("{}", "[]", '""') for _, line in filled[:1]
+    )
+    if is_lines or not filled:
+        items = [(number, _parse(path, line, number)) for number, line in filled]
+    else:
+        items = list(enumerate(_items(_parse(path, "\n".join(lines), 1)), 1))
+    records = ((number, _record(path, number, item)) for number, item in items)
+    return from_records(path, records, "line" if is_lines else "row")
+
+
+def _parse(path: Path, text: str, line: int) -> Any:
+    try:
+        value = json.loads(text)
+        if text.count("[") + text.count("{") > DEEPEST and _is_deeper(value, DEEPEST):
+            raise RecursionError
+    except RecursionError:
+        raise UserError(
+            f"{path}, line {line} is nested more than {DEEPEST} levels deep. Flatten it."
+        ) from None
+    except ValueError as error:
+        line += getattr(error, "lineno", 1) - 1
+        raise UserError(f"{path}, line {line} is not JSON. Give one object on each line.") from None
+    return value
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return not levels or any(_is_deeper(item, levels - 1) for item in inner)
+
+
+def _items(document: Any) -> Iterable[Any]:
+    """Find the records: a list, the one list in an object, SQuAD's questions or pandas' columns."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    values = list(document.values())
+    if len(values) > 1 and all(
+        isinstance(v, dict) and v.keys() == values[0].keys() for v in values
+    ):
+        if all(key.isdecimal() for key in values[0]):
+            return ({name: own[key] for name, own in document.items()} for key in values[0])
+        return ({"id": key, **record} for key, record in document.items())
+    if any(isinstance(document.get(key), str) for key in ("text", "content")):  # a single record
+        return [document]
+    lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict | list)]
+    if len(lists) != 1:
+        return [document]
+    return _questions(lists[0]) if "paragraphs" in lists[0][0] else lists[0]
+
+
+def _questions(articles: list[Any]) -> Iterator[Any]:
+    for article in articles:
+        try:
+            for paragraph in article["paragraphs"]:
+                for asked in paragraph["qas"]:
+                    yield {
+                        "id": asked.get("id"),
+                        "context": paragraph["context"],
+                        "question": asked["question"],
+                        "answers": [answer["text"] for answer in asked.get("answers", ())],
+                    }
+        except (KeyError, TypeError, AttributeError):
+            yield None
+
+
+def _record(path: Path, number: int, item: Any) -> Record:
+    match item:
+        case dict():
+            return item
+        case str():
+            return {"text": item}
+        case [str(text), dict(notes)]:  # spaCy's training data
+            return {"text": text, **notes}
+    raise UserError(f"{path}: item {number} is not an object with named columns.")

@@ -1,0 +1,173 @@
+"""The resolver, which gives each column of a table its role.
+
+A column gets a role because the user named it, because training used it, or because it is the only
+one whose name and type fit. Anything less certain is an error that gives the flag to settle it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from netloupe.data.request import NONE, Request, Roles
+from netloupe.data.table import names
+from netloupe.data.table.paths import locate
+from netloupe.data.table.table import Column, Table, is_category, quoted
+from netloupe.errors import UserError
+
+FEWEST_IDS = 10  # different values, for a recurring id such as `lesion_id` to be a group
+
+
+class Resolver:
+    def __init__(self, table: Table, request: Request) -> None:
+        self.table, self.request = table, request
+        self.columns: dict[str, list[Column]] = {}  # by role, once that is settled
+        self._files: dict[Column, list[str] | None] = {}
+        for role, wanted in request.roles._asdict().items():
+            if wanted == NONE and table.get(NONE[0]) is None:
+                self.columns[role] = []
+            elif wanted:
+                self.columns[role] = [table[name] for name in wanted]
+        for role, wanted in request.trained._asdict().items():
+            if wanted and role not in self.columns and role != "id":
+                self._inherit(role, wanted)
+        named = [c for role, own in self.columns.items() for c in own if role != "input"]
+        inputs = self.columns.get("input", [])
+        named += [] if request.task == "forecast" else inputs  # a series is its own input
+        if twice := [c for own in (named, inputs) for c in dict.fromkeys(own) if own.count(c) > 1]:
+            raise UserError(
+                f"Column {twice[0].name!r} of {table.source} is named twice. Give it one role."
+            )
+
+    def _inherit(self, role: str, wanted: Sequence[str]) -> None:
+        """Read later data by training's columns, where it has them."""
+        table, is_needed = (
+            self.table,
+            role == "input" or (role == "target" and self.request.labelled),
+        )
+        columns = [column for name in wanted if (column := table.get(name))]
+        is_by_number = all(map(str.isdecimal, wanted)) and not (
+            columns and columns[0].title == wanted[0]
+        )
+        if wanted == NONE and not columns:
+            self.columns[role] = []
+        elif is_by_number and not self.request.labelled and (table.has_header or role != "input"):
+            return  # a file without its targets has its other columns in other places
+        elif len(columns) == len(wanted):
+            self.columns[role] = columns
+        elif is_needed and table.has_header and not is_by_number and len(table.columns) > 1:
+            missing = next(name for name in wanted if not table.get(name))
+            raise UserError(
+                f"{table.source} has no column {missing!r}, which the run was trained with. Name "
+                f"the one to use with --{role}. {table.choices()}"
+            )
+
+    @property
+    def free(self) -> list[Column]:
+        """The columns that hold something and have no role yet."""
+        taken = {column for own in self.columns.values() for column in own}
+        return [c for c in self.table.columns if c not in taken and c.type != "empty"]
+
+    def of_type(self, *types: str) -> list[Column]:
+        return [column for column in self.free if column.type in types]
+
+    def pick(
+        self, role: str, what: str, candidates: Sequence[Column], usual: frozenset[str]
+    ) -> Column:
+        """Give a role to the one candidate with a usual name, or else to the only candidate."""
+        if role not in self.columns:
+            exact = [column for column in candidates if column.title.casefold() in usual]
+            named = [column for column in candidates if column.is_called(usual)]
+            hinted = [column for column in candidates if column.mentions(usual)]
+            choices = (own for own in (exact, named, candidates, hinted) if len(own) == 1)
+            if (chosen := next(choices, None)) is None:
+                raise self.doubt(role, what)
+            self.columns[role] = list(chosen)
+        return self.only(role)
+
+    def only(self, role: str) -> Column:
+        if len(self.columns[role]) != 1:
+            raise UserError(
+                f"{self.request.task} takes one --{role} here, not {len(self.columns[role])}."
+            )
+        return self.columns[role][0]
+
+    def doubt(self, role: str, what: str) -> UserError:
+        table = self.table
+        if len(table.columns) == 1 and self.request.labelled:
+            return UserError(
+                f"{table.source} has only one column. Give a table of inputs and their answers, "
+                "with commas, semicolons or tabs between them."
+            )
+        return UserError(
+            f"Which column of {table.source} holds the {what}? Name it with --{role}. "
+            + table.choices()
+        )
+
+    def files(self, column: Column, suffixes: Collection[str]) -> list[str] | None:
+        """Return the files that a column names, if they are there."""
+        if column not in self._files:
+            self._files[column] = locate(self.table, column, suffixes)
+        return self._files[column]
+
+    def settle_groups(self) -> list[Column]:
+        """Find a speaker, a patient or the like: by its name, or as an id that recurs."""
+        if "group" not in self.columns:
+            targets = [column.cells for column in self.columns.get("target", ())]
+
+            def can_group(column: Column) -> bool:
+                recurs = 1 < column.distinct < len(self.table) and not column.is_sparse
+                if not recurs or (column.type == "number" and not column.is_whole):
+                    return False
+                # Each class's own number or name is the label over again.
+                pairs = set(zip(column.cells, *targets, strict=True))
+                return not targets or not len(pairs) == column.distinct == len(set(targets[0]))
+
+            named = [c for c in self.free if c.is_called(names.GROUPS) and c.type != "time"]
+            ids = [c for c in self.of_type("id") if c.is_named_id and c.distinct >= FEWEST_IDS]
+            self.columns["group"] = list(filter(can_group, named + ids))[:1]
+        return self.columns["group"]
+
+    def ids(self) -> list[Column]:
+        """The columns by which a row's owner knows it, which may include the input."""
+        inputs = [column for column in self.columns.get("input", ()) if column.type == "id"]
+        groups = self.columns.get("group", [])
+        own = {*self.of_type("id", "path"), *inputs, *(c for c in groups if c.is_named_id)}
+        return [column for column in self.table.columns if column in own]
+
+    def roles(self) -> Roles:
+        """Name the settled columns, so that later files can be read in the same way."""
+        settled = {"id": self.of_type("id"), **self.columns}
+        roles = {role: tuple(column.name for column in own) for role, own in settled.items()}
+        refused = {role: NONE for role, own in self.request.roles._asdict().items() if own == NONE}
+        return Roles(**roles | refused)
+
+    def summary(self) -> list[dict[str, str]]:
+        """Describe each column. One that is both input and target is listed as a target."""
+        settled = {"id": self.of_type("id"), **self.columns}
+        roles = {c: role for role in ("input", *Roles._fields[1:]) for c in settled.get(role, ())}
+        return [
+            {"name": column.name, "type": column.type, "role": roles.get(column, "ignored")}
+            for column in self.table.columns
+        ]
+
+    def refuse_unread(self, column: Column) -> UserError:
+        """Explain why a column of ids, paths or bytes cannot be an input."""
+        where = f"Column {quoted([column])} of {self.table.source}"
+        if column.type == "binary":
+            return UserError(f"{where} holds files' bytes. Save them as files, and list the paths.")
+        noun, cure = "paths", ""
+        if column.type == "id":
+            noun, cure = "ids", " To learn from their own characters, add --set tokens=characters."
+        return UserError(
+            f"{where} holds {noun} such as {column.sample[0][:80]!r}, and no such files were "
+            "found. Put the images, sounds or other files in a folder beside the table, or name a "
+            f"column of texts with --input.{cure}"
+        )
+
+
+def could_be_labels(column: Column) -> bool:
+    if column.is_called(names.LABELS):
+        return True
+    if column.type in ("path", "time", "binary") or column.is_sparse:
+        return False
+    return is_category(column.cells) or (column.type != "id" and 1 < column.distinct < 10)

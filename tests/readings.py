@@ -2,6 +2,9 @@
 
 from netloupe.data.readers import read
 from netloupe.data.request import Format, Request, Roles, as_source
+from netloupe.training.budget import Clock
+from netloupe.training.prepare import prepare
+from netloupe.training.progress import Display
 
 
 def reading(task, data, input=(), target=(), group=(), time=(), **format):
@@ -21,3 +24,10 @@ def unlabelled(task, data, modality="text", input=(), target=()):
 
 def roles(found):
     return {column["name"]: column["role"] for column in found.columns}
+
+
+def sides(task, data, group=(), **settings):
+    """The decoded training and validation examples."""
+    request = Request(task, Roles(group=(group,) if group else ()))
+    found = prepare(request, as_source(data), None, settings, None, Clock(0), Display(quiet=True))
+    return found.train, found.valid

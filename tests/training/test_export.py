@@ -26,7 +26,8 @@ def test_every_job_exports(stored_run, tmp_path):
     session = onnxruntime.InferenceSession(files[0])
     metadata = session.get_modelmeta().custom_metadata_map
     record = json.loads((stored_run.path / "run.json").read_text())
-    assert all(json.loads(metadata[key]) == record[key] for key in ("input", "target", "settings"))
+    for key in ("input", "target", "settings"):  # a field that came later has its default
+        assert json.loads(metadata[key]).items() >= record[key].items()
     assert session.get_inputs()[0].shape[0] == "batch"
     inputs = stored_run.encode([job.kind.placeholder()])
     feed = {

@@ -16,7 +16,6 @@ from netloupe.data.mapped import release
 FEWEST_EXAMPLES = 3
 # With this many hash buckets for each rare word, most rare words have a bucket to themselves, yet
 # one string in nine falls into a bucket that is in use, so a search cannot single a word out.
-# Half as many lowered the F1 of a tagger on 300 sentences.
 BUCKETS_PER_WORD = 8
 SAMPLE_TEXT = "This is a short text, and it is not from the data. What do you make of it?"
 

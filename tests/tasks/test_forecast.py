@@ -85,7 +85,10 @@ def test_each_of_several_series_gets_its_own_forecast(tmp_path):
 def test_a_data_frame_in_any_order_is_like_its_file(forecast_run, sales):
     frame = pandas.read_csv(sales, parse_dates=["day"], index_col="day")[::-1]
     from_frame, from_file = forecast_run.predict([frame, sales])
-    assert from_frame["upper"] == from_file["upper"]
+    # The two are rows of one batch, whose float32 products round differently from row to row.
+    rounding = 16 * float(np.finfo(np.float32).eps)
+    tables = (pandas.DataFrame(result["upper"]) for result in (from_frame, from_file))
+    pandas.testing.assert_frame_equal(*tables, rtol=rounding, atol=0)
 
 
 def test_too_few_rows_or_another_step_are_refused(forecast_run, tmp_path):

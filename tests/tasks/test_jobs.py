@@ -12,6 +12,7 @@ import netloupe
 from netloupe.nn import cell, cells, linear, sigmoid, tanh
 
 LOSSES = "nll", "wer", "cer", "mse_scaled"
+MASKED = -1e4  # the score of an illegal move, or of a character on padding
 
 
 def predict(run, inputs):
@@ -54,7 +55,10 @@ def test_padding_and_batch_order_change_nothing(job):
 
     for input, row in zip(inputs, scores(inputs), strict=True):
         own = scores([input])[0]
-        torch.testing.assert_close(row[: len(own)], own, atol=3e-5, rtol=1e-5)
+        # Another batch sums in another order, so a score near zero errs as much as the largest.
+        largest = float(own.where(own > MASKED, 0).abs().max())
+        rounding = max(3e-5, 16 * torch.finfo(torch.float32).eps * largest)
+        torch.testing.assert_close(row[: len(own)], own, atol=rounding, rtol=1e-5)
 
 
 def test_a_seed_and_epochs_repeat_exactly_and_leave_the_global_generator_alone(job, tmp_path):

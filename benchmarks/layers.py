@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from netloupe.nn import Cell, Recurrent, cells, convert, plain_loop
+from netloupe.nn.stock import DropIn
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 import own_cells
@@ -62,8 +63,8 @@ def torch_run(
     layer: nn.Module, x: Tensor, lengths: Tensor | None, training: bool
 ) -> Callable[[], object]:
     """Training gets the gradients of x and every parameter. Packing the input is not timed."""
-    call = (x, None, lengths) if isinstance(layer, Recurrent) else (x,)
-    if lengths is not None and not isinstance(layer, Recurrent):
+    call = (x, None, lengths) if isinstance(layer, Recurrent | DropIn) else (x,)
+    if lengths is not None and not isinstance(layer, Recurrent | DropIn):
         packed = pack_padded_sequence(x, lengths, enforce_sorted=False)
         x = packed.data.detach()
         call = (packed._replace(data=x),)
@@ -152,6 +153,7 @@ import re, sys, time, torch
 sys.path.append({examples!r})
 import netloupe.nn, own_cells
 from netloupe.nn import Recurrent, cells
+from netloupe.nn.stock import DropIn
 steps, batch, inputs, hidden = {shape}
 layer, x = {layer}, torch.randn(steps, batch, inputs)
 def call(x):

@@ -229,3 +229,21 @@ def test_separate_sequences_through_one_module_stay_apart(start):
     found = probe.recurrences(netloupe.trace(Twice(nn.GRUCell(4, 6)), x))
     assert list(found) == ["cell", "cell:2"]
     assert found["cell:2"].inputs.equal(x[:, 1])
+
+
+def test_a_hook_that_replaces_the_output_leaves_the_gates(caplog):
+    layer, x = nn.GRU(4, 6), torch.randn(5, 1, 4)
+    expected = netloupe.trace(layer, x)[""].gates
+    layer.register_forward_hook(lambda module, args, output: output[0][-1])
+    torch.testing.assert_close(netloupe.trace(layer, x)[""].gates, expected)
+    assert not caplog.text
+
+
+def test_gates_that_are_not_those_of_the_call_are_withheld(caplog):
+    torch.manual_seed(0)
+    chaotic, flipped, x = nn.RNN(4, 64), nn.GRU(4, 6), torch.randn(300, 1, 4)
+    nn.init.normal_(chaotic.weight_hh_l0, std=1)
+    flipped.forward = lambda x: nn.GRU.forward(flipped, x.flip(0))
+    for layer, cause in ((chaotic, "rounding errors grow"), (flipped, "changes what its base")):
+        assert not netloupe.trace(layer, x)[""].gates
+        assert cause in caplog.text

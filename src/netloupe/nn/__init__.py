@@ -1,6 +1,7 @@
 """Recurrent cells written as their equations, and the layers that run them."""
 
 from netloupe.nn import cells
+from netloupe.nn.conversion import convert, revert
 from netloupe.nn.definition import Cell, cell
 from netloupe.nn.equations import (
     CellError,
@@ -28,7 +29,7 @@ from netloupe.nn.equations import (
 )
 from netloupe.nn.paths import plain_loop
 from netloupe.nn.recurrent import Recurrent
-from netloupe.nn.stock import GRU, LSTM, RNN, convert
+from netloupe.nn.stock import GRU, LSTM, RNN
 
 __all__ = [
     "GRU",
@@ -54,6 +55,7 @@ __all__ = [
     "minimum",
     "plain_loop",
     "relu",
+    "revert",
     "sigmoid",
     "silu",
     "softmax",

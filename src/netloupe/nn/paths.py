@@ -28,9 +28,13 @@ class Path(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name}: {self.reason}"
 
+    def left_to_torch(self) -> "Path":
+        return Path("torch", f"{self.reason}; torch's own layer is used, cuDNN on CUDA")
+
 
 FUSED = Path("fused", "float32 on the CPU runs as one generated kernel")
 COMPILED = Path("fused", "torch.compile calls the generated kernel as one operator")
+EXPORTED = Path("loop", "an exporter is tracing the model")
 _PLAIN_TYPES = Tensor, nn.Parameter
 
 
@@ -44,11 +48,15 @@ def plain_loop() -> Iterator[None]:
         _plain.reset(token)
 
 
+def is_exporting() -> bool:
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+
+
 def choose(x: Tensor, others: Sequence[Tensor | None]) -> Path:
     """The kernel reads raw memory, so whatever must see each operation gets the plain loop."""
     compiling = torch.compiler.is_dynamo_compiling()
-    if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined]
-        return Path("loop", "an exporter is tracing the model")
+    if is_exporting():
+        return EXPORTED
     if not compiling and _plain.get():
         return Path("loop", "plain_loop() is in force")
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:

@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
 from netloupe.nn import native, paths
-from netloupe.nn.compiler import memory
 from netloupe.nn.definition import Cell
-from netloupe.nn.sequences import Call, Layout, Result, describe
+from netloupe.nn.stack import (
+    Executor,
+    Lengths,
+    Stack,
+    State,
+    Unrolled,
+    check_recurrent_dropout,
+    features,
+)
 from netloupe.nn.wiring import Wiring, wire
 
-State = Tensor | tuple[Tensor, ...]
-Lengths = Tensor | Sequence[int]
-
-
-class Unrolled(NamedTuple):
-    """A layer's results, and each named value as (layers * directions, batch, time, width)."""
-
-    output: Any
-    state: State
-    gates: dict[str, Tensor]
+__all__ = ["Recurrent", "State"]
 
 
 class Recurrent(nn.Module):
@@ -37,7 +34,7 @@ class Recurrent(nn.Module):
     step where the first state enters a `linear`.
     """
 
-    executor: Callable[[Wiring, Call], Result] | None = None  # in place of the fastest
+    executor: Executor | None = None  # in place of the fastest
 
     def __init__(
         self,
@@ -120,10 +117,7 @@ class Recurrent(nn.Module):
         ]
         if self._wirings[0].state_widths != self._wirings[-1].state_widths:
             raise ValueError("Layers cannot be stacked when a state is as wide as the input.")
-        if not 0 <= self.recurrent_dropout < 1:
-            raise ValueError(
-                f"recurrent_dropout must be from 0 to under 1, got {self.recurrent_dropout}."
-            )
+        check_recurrent_dropout(self.recurrent_dropout)
         if self.recurrent_dropout:
             self._wirings[0].with_dropout  # noqa: B018 - refuses a cell that it cannot apply to
 
@@ -153,29 +147,18 @@ class Recurrent(nn.Module):
 
     def path(self, input: Tensor | PackedSequence) -> paths.Path:
         """Which executor this input would get here and now, and why."""
-        x = input.data if isinstance(input, PackedSequence) else input
-        weights = self._weights(0)
-        path = paths.choose(
-            weights[0] if torch.is_autocast_enabled("cpu") and x.is_cpu else x, weights
-        )
-        if (
-            path.torch_could
-            and self._torch_has(x)
-            and not (self.training and self.recurrent_dropout)
-        ):
-            return paths.Path("torch", f"{path.reason}; torch's own layer is used, cuDNN on CUDA")
+        stack = self._stack()
+        path, has_operator = stack.path(input), self.cell in native.OPERATORS
+        if path.torch_could and has_operator and features(input).is_cuda:
+            return path if stack.recurrent_dropout else path.left_to_torch()
         return path
-
-    def _torch_has(self, x: Tensor) -> bool:
-        return x.is_cuda and self.cell in native.OPERATORS
 
     def forward(
         self,
         input: Tensor | PackedSequence,
         state: State | None = None,
         lengths: Lengths | None = None,
-        *,
-        reset: Tensor | None = None,
+        reset: Tensor | None = None,  # torch's older ONNX exporter passes every default by position
         hx: State | None = None,
     ) -> tuple[Any, State]:
         """Run the layer, and return its output and its last state.
@@ -187,7 +170,7 @@ class Recurrent(nn.Module):
                  begins, so that nothing is carried across that point in either direction
         hx       torch's name for `state`
         """
-        output, state, _ = self._run(input, state if hx is None else hx, lengths, reset, ())
+        output, state, _ = self._stack().run(input, state if hx is None else hx, lengths, reset)
         return output, state
 
     def unroll(
@@ -201,7 +184,7 @@ class Recurrent(nn.Module):
     ) -> Unrolled:
         """Like a call, but with every named gate and state at every step. All have gradients."""
         state = state if hx is None else hx
-        return Unrolled(*self._run(input, state, lengths, reset, tuple(self.cell.values)))
+        return Unrolled(*self._stack().run(input, state, lengths, reset, with_gates=True))
 
     def _weights(self, depth: int) -> list[Tensor]:
         stored: Any = self._parameters  # getattr is slower, but pruning and weight norm need it
@@ -209,94 +192,9 @@ class Recurrent(nn.Module):
             stored[name] if name in stored else getattr(self, name) for name in self._names[depth]
         ]
 
-    def _run(
-        self,
-        input: Tensor | PackedSequence,
-        state: State | None,
-        lengths: Lengths | None,
-        reset: Tensor | None,
-        gates: tuple[str, ...],
-    ) -> tuple[Any, State, dict[str, Tensor]]:
-        unbatched = isinstance(input, Tensor) and input.dim() == 2
-        if isinstance(input, Tensor) and unbatched:
-            input = input[None] if self.batch_first else input[:, None]
-        x, layout = describe(input, lengths, self.batch_first)
-        if x.shape[-1] != self.input_size:
-            raise RuntimeError(f"Expected {self.input_size} input features, got shape {x.shape}.")
-        states = self._initial(state, layout.batch, unbatched)
-        resets = None if reset is None else self._resets(reset, x, layout, unbatched)
-        output, ways = self.cell.output, self.directions
-        watch = tuple(dict.fromkeys((output, *gates)))
-        finals, seen = [], []
-        for depth, wiring in enumerate(self._wirings):
-            if depth:
-                x = functional.dropout(x, self.dropout, self.training)
-            own = [s if s is None else s[depth * ways : (depth + 1) * ways] for s in states]
-            call = Call(x, layout, ways, self._weights(depth), own, resets, watch)
-            watched, last = self._execute(wiring, call)
-            x = watched[0]
-            finals.append(last[: len(states)])
-            seen.append(watched)
-        final = finals[0] if len(finals) == 1 else [torch.cat(s) for s in zip(*finals, strict=True)]
-        values = {
-            name: _join([_by_direction(layer[watch.index(name)], layout, ways) for layer in seen])
-            for name in gates
-        }
-        if unbatched:
-            x, final = x.squeeze(0 if self.batch_first else 1), [s.squeeze(1) for s in final]
-        result = x if layout.packed is None else layout.packed._replace(data=x)
-        return result, final[0] if len(final) == 1 else tuple(final), values
-
-    def _execute(self, wiring: Wiring, call: Call) -> Result:
-        if self.training and self.recurrent_dropout:
-            width = next(iter(wiring.state_widths.values()))
-            ones = call.parameters[0].new_ones(call.directions, call.layout.batch, width)
-            mask = functional.dropout(ones, self.recurrent_dropout)
-            call = call._replace(states=[*call.states, mask])
-        if torch.is_autocast_enabled("cpu") and call.x.is_cpu:  # the layer keeps its own precision
-            dtype = call.parameters[0].dtype
-            states = [state if state is None else state.to(dtype) for state in call.states]
-            call = call._replace(x=call.x.to(dtype), states=states)
-        return (self.executor or paths.execute)(wiring, call)
-
-    def _initial(self, state: State | None, batch: int, unbatched: bool) -> list[Tensor | None]:
-        widths = self._wirings[0].state_widths
-        if state is None:
-            return [None] * len(widths)
-        given = (state,) if isinstance(state, Tensor) else state
-        rows = self.passes
-        expected = [(rows, w) if unbatched else (rows, batch, w) for w in widths.values()]
-        if [s.shape for s in given] != expected:
-            raise RuntimeError(
-                f"Expected the state ({', '.join(widths)}) with shapes {expected}, got "
-                f"{[tuple(s.shape) for s in given]}."
-            )
-        return [s[:, None] if unbatched else s for s in given]
-
-    def _resets(self, reset: Tensor, x: Tensor, layout: Layout, unbatched: bool) -> Tensor:
-        """One mask for each direction: going backward, a sequence begins one step earlier."""
-        expected = (layout.steps,) if unbatched else tuple(x.shape[:-1])
-        if reset.shape != expected:
-            raise RuntimeError(f"Expected reset of shape {expected}, got {tuple(reset.shape)}.")
-        forward = (reset != 0).to(x.device, torch.float32).reshape(*x.shape[:-1], 1)
-        if not self.bidirectional:
-            return forward[None]
-        by_time, lengths = layout.time_first(forward)
-        if lengths is not None:
-            by_time = by_time * (torch.arange(layout.steps)[:, None] < lengths.cpu())[..., None].to(
-                forward
-            )
-        earlier = torch.cat([by_time[1:], torch.zeros_like(by_time[:1])])
-        return torch.stack([forward, layout.like_input(earlier)])
-
-
-def _by_direction(value: Tensor, layout: Layout, directions: int) -> Tensor:
-    """From the input's layout to (directions, batch, time, width)."""
-    return torch.unflatten(layout.time_first(value)[0], -1, (directions, -1)).permute(2, 1, 0, 3)
-
-
-def _join(layers: list[Tensor]) -> Tensor:
-    """Where nothing needs to follow the operation, into memory that is quick to fault in."""
-    if torch.is_grad_enabled() or paths.choose(layers[0], layers) is not paths.FUSED:
-        return torch.cat(layers)
-    return torch.cat(layers, out=memory.empty(sum(map(len, layers)), *layers[0].shape[1:]))
+    def _stack(self) -> Stack:
+        dropouts = (self.dropout, self.recurrent_dropout) if self.training else (0.0, 0.0)
+        weights = [self._weights(depth) for depth in range(self.num_layers)]
+        return Stack(
+            self._wirings, weights, self.directions, self.batch_first, *dropouts, self.executor
+        )

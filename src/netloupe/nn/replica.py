@@ -11,22 +11,13 @@ from torch import Tensor, nn
 
 from netloupe.nn.circuit import keeping_gates
 from netloupe.nn.equations import Value, ordered
+from netloupe.nn.like_torch import LikeTorch, TorchLayout
 from netloupe.nn.recurrent import Recurrent
-from netloupe.nn.stock import GRU, LSTM, RNN
 
-_OURS: dict[type[nn.Module], Any] = {
-    **dict.fromkeys([nn.RNN, nn.RNNCell], RNN),
-    **dict.fromkeys([nn.LSTM, nn.LSTMCell], LSTM),
-    **dict.fromkeys([nn.GRU, nn.GRUCell], GRU),
-}
-RECURRENT: tuple[type[nn.Module], ...] = (Recurrent, *_OURS)
-_OPTIONS = "num_layers", "bias", "batch_first", "bidirectional", "nonlinearity", "proj_size"
-
-
-@lru_cache(maxsize=256)
-def _blank(kind: Any, inputs: int, hidden: int, **options: Any) -> Recurrent:
-    layer: Recurrent = kind(inputs, hidden, device="meta", **options)
-    return layer
+RECURRENT: tuple[type[nn.Module], ...] = (
+    Recurrent, nn.RNN, nn.LSTM, nn.GRU, nn.RNNCell, nn.LSTMCell, nn.GRUCell,
+)  # fmt: skip
+_blank = lru_cache(maxsize=256)(LikeTorch)
 
 
 def stored_name(module: nn.Module, name: str) -> str:
@@ -42,10 +33,7 @@ def replica(module: Any, change: Callable[[Tensor], Tensor] = lambda weight: wei
     """
     like = module
     if not isinstance(module, Recurrent):
-        kind = next(ours for theirs, ours in _OURS.items() if isinstance(module, theirs))
-        options = {name: value for name in _OPTIONS if (value := getattr(module, name, None))}
-        options["bias"] = bool(module.bias)
-        like = _blank(kind, module.input_size, module.hidden_size, **options)
+        like = _blank(TorchLayout.of(module), getattr(module, "batch_first", False))
     weights = {n: change(getattr(module, stored_name(module, n))) for n in like.weight_names}
     layer: Recurrent = object.__new__(type(like))
     layer.__dict__.update(like.__dict__, _parameters=weights, training=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -10,11 +11,13 @@ from torch.utils._pytree import tree_leaves
 
 from netloupe.errors import log
 from netloupe.nn import Recurrent
-from netloupe.nn.recurrent import Unrolled
 from netloupe.nn.replica import RECURRENT, replica
+from netloupe.nn.stack import Unrolled
+from netloupe.nn.stock import DropIn
 from netloupe.probe.running import own_copy
 
 TOLERANCE, LOOSE_TOLERANCE = 1e-3, 5e-2  # of the largest output: in full and in reduced precision
+_PLAIN_FORWARDS = {DropIn.forward, *(kind.forward for kind in RECURRENT)}
 
 
 class Given(NamedTuple):
@@ -55,39 +58,44 @@ def as_returned(module: nn.Module, unrolled: Unrolled) -> Any:
 def replay(
     name: str, module: nn.Module, args: Any, kwargs: Any, output: Any
 ) -> tuple[dict[str, Tensor], Replay | None]:
-    """The gates of one call. A subclass that computes something else gets none, and a warning."""
-    is_plain = any(type(module).forward is kind.forward for kind in RECURRENT)
+    """Return the gates of one call, or none and a warning if they would not be that call's."""
+    forward = getattr(module.forward, "__func__", None)  # an instance may have its own
+    is_plain = forward in _PLAIN_FORWARDS
     layer, title = replica(module), repr(name) if name else "the model"
     try:
         given = arguments(module, args, kwargs)
         unrolled = given.through(layer)
-        deviation, agrees = _compare(as_returned(module, unrolled), output)
+        replayed = as_returned(module, unrolled)
     except (TypeError, ValueError, RuntimeError, AttributeError):
         if is_plain:
             raise
-        agrees = False
-    if not agrees and not is_plain:
-        log.warning(
-            f"No gates for {title}: {type(module).__name__} changes what its base computes."
+        deviation, agrees = math.inf, False
+    else:
+        deviation, agrees = _compare(replayed, output)
+    if is_plain and not agrees:  # a hook may have replaced the output, which leaves the gates true
+        deviation, agrees = _compare(replayed, module.forward(*args, **kwargs))
+    if agrees:
+        return unrolled.gates, Replay(layer, own_copy(given), deviation)
+    cause = f"{type(module).__name__} changes what its base computes."
+    if is_plain:
+        cause = (
+            f"its replay differs from its output by {deviation:.2g}, as rounding errors grow "
+            "along this sequence. Try a shorter one, or the model after netloupe.nn.convert."
         )
-        return {}, None
-    if not agrees:
-        log.warning(
-            f"The replay of {title} differs from its output by {deviation:.2g}. A hook changes "
-            "that output, or rounding errors grow along this sequence."
-        )
-    return unrolled.gates, Replay(layer, own_copy(given), deviation)
+    log.warning(f"No gates for {title}: {cause}")
+    return {}, None
 
 
 def _compare(ours: Any, theirs: Any) -> tuple[float, bool]:
+    """Return the largest difference between two results, and whether rounding explains it."""
     deviation, agrees = 0.0, True
-    floats = (
+    replays, reals = (
         [x for x in tree_leaves(result) if isinstance(x, Tensor) and x.is_floating_point()]
         for result in (ours, theirs)
     )
-    for replayed, real in zip(*floats, strict=True):
-        if replayed.shape != real.shape:
-            raise ValueError("The shapes differ.")
+    if [x.shape for x in replays] != [x.shape for x in reals]:
+        return math.inf, False
+    for replayed, real in zip(replays, reals, strict=True):
         if not real.numel():
             continue
         gap = float((replayed - real).abs_().max())

@@ -82,13 +82,12 @@ class DropIn(nn.RNNBase):
         is_usual = x.is_cpu and x.dtype is torch.float32 and not paths.is_exporting()
         if not is_usual and reset is None and _suits_torch(self, input, lengths):
             return _run_by_torch(self, input, state, lengths)
-        stack = _stack(self)
-        if self.batch_first and x.dim() == 3 and lengths is None and reset is None:
+        is_torchs_call = lengths is None and reset is None
+        if self.batch_first and is_torchs_call and x.dim() == 3 and x.shape[1] > 1:
             # Torch's output lies with time first in memory, and callers `view` it accordingly.
-            stack = stack._replace(batch_first=False)
-            output, last, _ = stack.run(x.transpose(0, 1), state, None, None)
+            output, last, _ = _stack(self, False).run(x.transpose(0, 1), state, None, None)
             return output.transpose(0, 1), last
-        return stack.run(input, state, lengths, reset)[:2]
+        return _stack(self, self.batch_first).run(input, state, lengths, reset)[:2]
 
     @_Yielding
     def unroll(
@@ -102,7 +101,8 @@ class DropIn(nn.RNNBase):
     ) -> Unrolled:
         """Run the layer, and also return every named gate and state at every step."""
         state = state if hx is None else hx
-        return Unrolled(*_stack(self).run(input, state, lengths, reset, with_gates=True))
+        stack = _stack(self, self.batch_first)
+        return Unrolled(*stack.run(input, state, lengths, reset, with_gates=True))
 
     @_Yielding
     def path(self, input: Tensor | PackedSequence) -> paths.Path:
@@ -183,16 +183,16 @@ def _weights(layer: DropIn) -> list[Any]:
     return layer._flat_weights
 
 
-def _stack(layer: DropIn) -> Stack:
+def _stack(layer: DropIn, batch_first: bool) -> Stack:
     wirings, flat = layer._netloupe_wirings, _weights(layer)
     each = len(flat) // layer.num_layers
     weights = [flat[start : start + each] for start in range(0, len(flat), each)]
     dropouts = (layer.dropout, _recurrent_dropout(layer)) if layer.training else (0.0, 0.0)
-    return Stack(wirings.layers, weights, wirings.directions, layer.batch_first, *dropouts)
+    return Stack(wirings.layers, weights, wirings.directions, batch_first, *dropouts)
 
 
 def _path(layer: DropIn, input: Tensor | PackedSequence) -> paths.Path:
-    path = paths.EXPORTED if paths.is_exporting() else _stack(layer).path(input)
+    path = paths.EXPORTED if paths.is_exporting() else _stack(layer, layer.batch_first).path(input)
     if layer.training and _recurrent_dropout(layer):
         return path
     return path.left_to_torch() if path.torch_could or path is paths.EXPORTED else path

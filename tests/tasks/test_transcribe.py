@@ -4,13 +4,22 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import soundfile
 import torch
-from signal_samples import tune, write_midi, written
+from signal_samples import beeps, tune, write_midi, written
 
 import netloupe
 from netloupe.data.music.midi import read_midi
 from netloupe.tasks.compose import chord
-from netloupe.tasks.ctc import Lexicon, search
+from netloupe.tasks.ctc import (
+    SURE,
+    Lexicon,
+    Spelling,
+    choose_threshold,
+    decode,
+    probability,
+    search,
+)
 from netloupe.training.scoring import Encoded
 
 
@@ -25,11 +34,41 @@ def test_a_wide_search_finds_the_text_whose_paths_weigh_most(seed):
             totals, key=lambda t: totals[t] * novelty ** sum(w not in words for w in t.split())
         )
         assert search(shares, "ab ", Lexicon(words, novelty), 300) == best
+    assert probability(shares, "ab ", best) == pytest.approx(totals[best])
 
 
-def test_a_closed_vocabulary_overrules_a_sure_network_and_an_open_one_does_not():
-    shares = np.array([[0, 1, 0, 0], [0, 0, 1 - 1e-4, 1e-4]])
-    assert [search(shares, "abc", Lexicon(["ac"], n), 8) for n in (0.001, 0.1)] == ["ac", "ab"]
+@pytest.mark.parametrize("novelty", [1e-4, 0.1])
+def test_the_lexicon_corrects_a_doubtful_word_and_keeps_a_confident_one(novelty):
+    a, space = [0, 1, 0, 0, 0], [0, 0, 0, 0, 1]
+    confident, doubtful = [0, 0, 0.91, 0.09, 0], [0, 0, 0.6, 0.4, 0]
+    shares, lexicon = np.array([a, confident, space, a, doubtful]), Lexicon(["ac"], novelty)
+    assert decode(shares, "abc ", lexicon, 8, SURE) == "ab ac"
+    assert decode(shares, "abc ", lexicon, 8, 0.5) == "ab ab"
+
+
+def test_the_threshold_lies_over_validations_misspellings_up_to_a_limit():
+    def threshold(*misspelled):
+        words = [("ab", 0.8)] * 20 + [("xy", confidence) for confidence in misspelled]
+        spelled = [([Spelling(*word, slice(0))], "ab") for word in words]
+        return choose_threshold(spelled, Lexicon(["ab"], 0.001))
+
+    assert threshold() == 0
+    assert 0.3 < threshold(0.2, 0.3) < 0.8
+    assert threshold(*[0.7, 0.99] * 10) == SURE
+
+
+def test_new_words_are_kept_and_have_the_networks_confidence(speech_run, tmp_path):
+    texts, rng = ["cb ab", "ca abc", "bca c"], np.random.default_rng(1)
+    clips = [tmp_path / f"{i}.wav" for i in range(len(texts))]
+    for clip, text in zip(clips, texts, strict=True):
+        soundfile.write(clip, beeps(text, rng), 8000)
+    run = netloupe.load(speech_run.path)
+    for clip, result in zip(clips, run.predict(clips), strict=True):
+        assert result["prediction"] == run.predict([clip], lexicon=False)[0]["prediction"]
+        scores = run.job.run(run.encode([clip]))[0]
+        said = torch.tensor([1 + run.job.task.alphabet.index(c) for c in result["prediction"]])
+        loss = torch.nn.functional.ctc_loss(scores, said, [len(scores)], [len(said)], 0, "sum")
+        assert result["confidence"] == pytest.approx(float((-loss).exp()), rel=1e-3)
 
 
 def test_the_loss_of_a_padded_batch_is_torchs_of_each_alone(speech_run, beep_table):
@@ -59,6 +98,20 @@ def test_a_damaged_clip_and_too_long_a_text_are_named(beep_table, tmp_path, capl
     assert f"too long for its signal: {data}, line 82" in caplog.text
     assert run.evaluate(data)["n"] == 81
     assert "Counted as an error" in caplog.text
+
+
+def test_the_stride_fits_one_fast_speaker_and_many_long_texts_are_refused(
+    beep_table, tmp_path, caplog
+):
+    data = shutil.copytree(beep_table.parent, tmp_path / "data") / beep_table.name
+    options = {"epochs": 1, "size": 8, "layers": 1, "valid": beep_table, "quiet": True}
+    frames = int(100 * soundfile.info(data.parent / "5.wav").duration)
+    data.write_text(data.read_text() + f"5.wav,{'ab' * (frames // 5)}\n")
+    assert netloupe.train("transcribe", data, out=tmp_path / "a", **options).settings["stride"] == 2
+    assert "too long" not in caplog.text
+    data.write_text(data.read_text() + "".join(f"{i}.wav,{'abc' * 200}\n" for i in range(4)))
+    with pytest.raises(netloupe.UserError, match=r"4 of the 85 texts.*too long.*line 83"):
+        netloupe.train("transcribe", data, out=tmp_path / "b", **options)
 
 
 def test_strokes_from_a_screen_are_read(word_run, letter_run):

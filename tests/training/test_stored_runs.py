@@ -58,6 +58,8 @@ def test_a_stored_run_opens_whole_and_behaves_as_it_did(format, pair_name):
         pytest.skip("this job came later")
     run, record = netloupe.load(folder), json.loads((folder / "run.json").read_text())
     keys, scores = json.loads((folder / "expected.json").read_text())
-    assert behaviour(run) == (keys, pytest.approx(scores, abs=1e-3, rel=1e-4))
+    keys_now, scores_now = behaviour(run)
+    assert set(keys_now) >= set(keys)  # a later release may add to a prediction
+    assert scores_now == pytest.approx(scores, abs=1e-3, rel=1e-4)
     assert (run.scores, run.history) == (record["scores"], record["history"])
     assert run.explore().request("input")["generated"]

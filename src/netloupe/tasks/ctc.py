@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch.nn import functional
 
 BLANK = 0
 FAINTEST = 1e-3  # the probability of a character that is still tried
 HOPELESS = 1e-7  # a text's share of the best one's probability
 CLOSED = 0.01  # the novelty under which a vocabulary is closed
+SURE = 0.9  # a spelling this probable is always kept, whatever the lexicon says
+NEW_IN_USE = 0.2  # the share of words that are taken to be new in use, beyond the novelty
+BLUR = 0.1  # confidences this close count as alike in choosing a threshold
 
 
 class Lexicon:
@@ -24,7 +31,7 @@ class Lexicon:
     """
 
     def __init__(self, words: Collection[str], novelty: float) -> None:
-        self.novelty = novelty
+        self.words, self.novelty = set(words), novelty
         self.temperature = 2 if novelty < CLOSED else 1
         self.further: float = novelty**0.25 if novelty < CLOSED else 1
         self.starts = {f"{word} "[:end] for word in words for end in range(len(word) + 2)}
@@ -36,6 +43,78 @@ class Lexicon:
         if start + character in self.starts:
             return 1
         return self.novelty if start in self.starts else self.further
+
+
+NO_LEXICON = Lexicon((), 1)
+
+
+class Spelling(NamedTuple):
+    """A word as the network alone spells it."""
+
+    word: str
+    confidence: float  # its probability
+    steps: slice
+
+
+def spell(shares: NDArray[Any], alphabet: Sequence[str], width: int) -> list[Spelling]:
+    """Return the best spelling of each run of steps between two that are probably a space."""
+    is_space = shares[:, 1:] @ np.array([character == " " for character in alphabet]) > 0.5
+    spellings = []
+    for before, after in pairwise([-1, *np.flatnonzero(is_space), len(shares)]):
+        steps = slice(before + 1, after)
+        if len(own := shares[steps]):
+            word = search(own, alphabet, NO_LEXICON, width)
+            spellings.append(Spelling(word, probability(own, alphabet, word), steps))
+    return spellings
+
+
+def decode(
+    shares: NDArray[Any], alphabet: Sequence[str], lexicon: Lexicon, width: int, threshold: float
+) -> str:
+    """Return the best text. The lexicon corrects only words with a confidence under `threshold`."""
+    parts = []
+    spellings = spell(shares, alphabet, width)
+    for is_kept, group in groupby(spellings, lambda spelling: spelling.confidence >= threshold):
+        run = list(group)
+        if is_kept:
+            parts += [spelling.word for spelling in run]
+        else:  # they are searched together, as a space between them may be wrong too
+            own = shares[run[0].steps.start : run[-1].steps.stop]
+            parts.append(search(own, alphabet, lexicon, width))
+    return " ".join(filter(None, parts))
+
+
+def choose_threshold(spelled: Iterable[tuple[list[Spelling], str]], lexicon: Lexicon) -> float:
+    """Return the threshold for `decode` that should cost the fewest words.
+
+    It is given the spellings of some validation examples, each beside its true text. A misspelling
+    over the threshold stays wrong, and a new word under it is overruled. Validation may hold no
+    new word, so a share of the words that were spelled rightly stand in for them.
+    """
+    right, misspelled = [], []
+    for spellings, truth in spelled:
+        for word, confidence, _ in spellings:
+            if set(word.split()) <= set(truth.split()):
+                right.append(confidence)
+            elif not set(word.split()) <= lexicon.words:
+                misspelled.append(confidence)
+    thresholds = np.linspace(0, SURE, 91)
+
+    def count_over(confidences: list[float]) -> Any:
+        """The count is smoothed, as the sample's few words stand for others near them."""
+        return (1 + np.tanh((np.array(confidences) - thresholds[:, None]) / BLUR)).sum(1) / 2
+
+    overruled = (NEW_IN_USE + lexicon.novelty) * (len(right) - count_over(right))
+    return float(thresholds[np.argmin(count_over(misspelled) + overruled)])
+
+
+def probability(shares: NDArray[Any], alphabet: Sequence[str], text: str) -> float:
+    """Return the summed probability of every path through the steps that spells the text."""
+    scores = torch.from_numpy(shares).double().log()
+    characters = torch.tensor([1 + alphabet.index(c) for c in text], dtype=torch.long)
+    lengths = torch.tensor(len(scores)), torch.tensor(len(text))
+    loss = functional.ctc_loss(scores, characters, *lengths, BLANK, "sum")
+    return min(1.0, math.exp(-float(loss)))
 
 
 def search(shares: NDArray[Any], alphabet: Sequence[str], lexicon: Lexicon, width: int) -> str:

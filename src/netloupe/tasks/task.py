@@ -118,6 +118,10 @@ class Task(Protocol):
         """What is scored."""
         return self.predict(trial)
 
+    def tune_decoding(self, model: nn.Module, trials: Iterable[Trial]) -> None:
+        """Adjust how outputs become predictions, on a sample, before each validation."""
+        return
+
     def calibrate(self, model: nn.Module, trials: Iterable[Trial]) -> None:
         """Adjust the trained model on the validation part."""
         return

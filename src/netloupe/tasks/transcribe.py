@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -23,10 +24,12 @@ from netloupe.nn import Cell
 from netloupe.nn.front_end import STRIDES, real_steps
 from netloupe.nn.translator import Encoder
 from netloupe.settings import Settings
-from netloupe.tasks.ctc import BLANK, Lexicon, search
+from netloupe.tasks import ctc
+from netloupe.tasks.ctc import BLANK, Lexicon
 from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, encoder_of
 
 STEPS_TO_SPARE = 1.6  # steps for each character, which all but a few examples must have
+MOST_TOO_LONG = 3  # texts that may be left out by name, as no stride lets them be written
 
 
 class Transcriber(nn.Module):
@@ -52,6 +55,18 @@ def _needed(text: str) -> int:
     return len(text) + sum(a == b for a, b in pairwise(text))
 
 
+def _room(example: Example) -> float:
+    """Return the frames that an example has for each step that its text needs."""
+    return len(example.input.frames) / max(1, _needed(plain(example.target)))
+
+
+def _stride(examples: Sequence[Example]) -> int:
+    """Return the largest stride that leaves most texts steps to spare, and loses none."""
+    rooms = sorted(room for room in map(_room, examples) if room >= 1) or [1]
+    limit = min(8, rooms[0], rooms[len(rooms) // 50] / STEPS_TO_SPARE)
+    return max(stride for stride in STRIDES if stride == 1 or stride <= limit)
+
+
 @dataclass(frozen=True)
 class Transcribe(Task):
     name: ClassVar[str] = "transcribe"
@@ -64,6 +79,7 @@ class Transcribe(Task):
     words: list[str]  # those that training had more than once
     novelty: float  # the share of its words that training had only once
     is_spaced: bool  # whether most texts have several words
+    has_threshold: bool = False  # without one, as in older runs, the lexicon may correct any word
 
     @property
     def headline(self) -> str:
@@ -81,11 +97,14 @@ class Transcribe(Task):
         words = sorted(word for word, count in counts.items() if count > 1)
         novelty = (1 + len(counts) - len(words)) / (1 + counts.total())
         is_spaced = statistics.median(len(text.split()) for text in texts) > 1
-        task = cls(sorted(set("".join(texts))), settings.stride, words, novelty, is_spaced)
+        task = cls(sorted(set("".join(texts))), settings.stride, words, novelty, is_spaced, True)
         if long := [example.source for example in examples if not task._fits(example)]:
-            if 2 * len(long) > len(examples):
+            if len(long) > min(MOST_TOO_LONG, len(examples) // 2):
+                could_fit = any(_room(e) >= 1 and not task._fits(e) for e in examples)
                 raise UserError(
-                    f"Most texts in {data} are too long for their signals. Lower stride."
+                    f"{len(long):,} of the {len(examples):,} texts in {data} are too long for "
+                    f"their signals at a stride of {settings.stride}: {listing(long, 5, '; ')}. "
+                    + ("Lower stride." if could_fit else "Correct or remove them.")
                 )
             log.warning(
                 f"Not trained on, as the text is too long for its signal: {listing(long, 5, '; ')}"
@@ -101,11 +120,10 @@ class Transcribe(Task):
     ) -> dict[str, Any]:
         if given.get("model", "rnn") != "rnn":
             raise UserError("Transcribing takes the model rnn, which starts with convolutions.")
-        room = sorted(len(e.input.frames) / max(1, _needed(e.target)) for e in examples) or [1]
-        least, frames = room[len(room) // 50], sum(len(e.input.frames) for e in examples)
+        frames = sum(len(e.input.frames) for e in examples)
         return {
             "size": 192 if frames > 100_000 else 96, "layers": 3, "dropout": 0.2,
-            "stride": max(s for s in STRIDES if s == 1 or (s <= 8 and least >= STEPS_TO_SPARE * s)),
+            "stride": _stride(examples),
             "augment": ",".join(kind.augmentations), "beam": 16, "lexicon": True, "clip": 1.0,
             "batch_size": max(4, min(32, len(examples) // 64)),
             "epochs": max(5, min(100, 20_000_000 // max(1, frames))),
@@ -113,7 +131,10 @@ class Transcribe(Task):
 
     def network(self, kind: Signal, settings: Settings, cell: Cell | None) -> nn.Module:
         assert cell is not None
-        return Transcriber(encoder_of(kind.steps(settings), cell, settings), len(self.alphabet))
+        model = Transcriber(encoder_of(kind.steps(settings), cell, settings), len(self.alphabet))
+        if self.has_threshold:  # as a buffer, it is kept with the weights that it was chosen for
+            model.register_buffer("threshold", torch.tensor(ctc.SURE))
+        return model
 
     def encode(self, kind: Signal, examples: Sequence[Example]) -> Rows:
         """A text that cannot be learned is one IGNORED. A character never seen is left out."""
@@ -140,12 +161,34 @@ class Transcribe(Task):
     def _lexicon(self) -> Lexicon:
         return Lexicon(self.words, self.novelty)
 
+    def tune_decoding(self, model: nn.Module, trials: Iterable[Trial]) -> None:
+        """Choose the confidence from which the lexicon leaves the network's spelling alone."""
+        if not self.has_threshold:
+            return
+        spelled = []
+        for trial in trials:
+            rows = zip(trial.outputs.exp().numpy(), trial.targets[0].tolist(), strict=True)
+            for shares, characters in rows:
+                truth = "".join(self.alphabet[i - 1] for i in characters if i > BLANK)
+                spelled.append((ctc.spell(shares, self.alphabet, trial.settings.beam), truth))
+        model.get_buffer("threshold").fill_(ctc.choose_threshold(spelled, self._lexicon))
+
+    def _decode(self, shares: NDArray[Any], trial: Trial) -> str:
+        width = trial.settings.beam
+        if trial.settings.lexicon and self.has_threshold:
+            threshold = float(trial.model.get_buffer("threshold"))
+            return ctc.decode(shares, self.alphabet, self._lexicon, width, threshold)
+        lexicon = self._lexicon if trial.settings.lexicon else ctc.NO_LEXICON
+        return ctc.search(shares, self.alphabet, lexicon, width)
+
     def predict(self, trial: Trial) -> list[Prediction]:
-        lexicon = self._lexicon if trial.settings.lexicon else Lexicon((), 1)
-        return [
-            {"prediction": plain(search(shares, self.alphabet, lexicon, trial.settings.beam))}
-            for shares in trial.outputs.exp().numpy()
-        ]
+        """`confidence` is the probability that the network gives to the whole text."""
+        predictions = []
+        for shares in trial.outputs.exp().numpy():
+            text = self._decode(shares, trial)
+            confidence = ctc.probability(shares, self.alphabet, text)
+            predictions.append({"prediction": plain(text), "confidence": confidence})
+        return predictions
 
     def guess(self, kind: Signal, example: Example) -> str:
         return ""

@@ -2,6 +2,7 @@ import copy
 import itertools
 import shutil
 import signal
+from collections import Counter
 
 import pytest
 import torch
@@ -11,11 +12,11 @@ from samples import write_shapes
 
 import netloupe
 from netloupe import UserError
-from netloupe.data import examples
+from netloupe.data import batching
 from netloupe.data.text.augment import ForgetWords
 from netloupe.nn.convolutional import convolutions
 from netloupe.settings import Settings
-from netloupe.training import budget
+from netloupe.training import budget, scoring
 from netloupe.training.feeds import batches
 from netloupe.training.history import MOST_POINTS, History, Step
 from netloupe.training.loop import Loop
@@ -34,7 +35,7 @@ def test_a_batch_in_pieces_trains_like_a_whole_one(monkeypatch, bookings, tmp_pa
     monkeypatch.setattr(ForgetWords, "__call__", lambda _, inputs: inputs)
     losses = []
     for most in (10**6, 100):
-        monkeypatch.setattr(examples, "MOST_TOKENS", most)
+        monkeypatch.setattr(batching, "MOST_TOKENS", most)
         run = netloupe.train(
             "tag", bookings, out=tmp_path / str(most), epochs=1, size=32, dropout=0, quiet=True
         )
@@ -102,6 +103,38 @@ def test_the_schedule_ends_just_inside_the_minutes(ticks, bookings, tmp_path):
     assert 13 < next(ticks) < 15
     rates = run.history["steps"]["learning_rate"]
     assert max(rates[0], rates[-1]) < 0.05 * max(rates)
+
+
+@pytest.mark.parametrize(
+    ("untrained", "trained", "is_whole"), [(90, 1, True), (3, 3, True), (90, 40, False)]
+)
+def test_minutes_go_to_training_however_slow_validation_is(
+    monkeypatch, bookings, tmp_path, untrained, trained, is_whole
+):
+    """A step takes half a second, and the seconds are those of validating all 600 examples."""
+    seconds = Counter()
+    backpropagate, attempts = Loop._backpropagate, scoring.attempts
+
+    def step(loop, pieces):
+        seconds["training"] += 0.5
+        return backpropagate(loop, pieces)
+
+    def attempt(data, each):
+        whole = untrained if seconds["training"] < 5 else trained
+        seconds["validating"] += whole * len(data.examples) / 600
+        return attempts(data, each)
+
+    monkeypatch.setattr(budget.Clock, "elapsed", lambda _: seconds.total())
+    monkeypatch.setattr(budget.Budget, "is_checkpoint_due", lambda _: False)
+    monkeypatch.setattr(Loop, "_backpropagate", step)
+    monkeypatch.setattr(scoring, "attempts", attempt)
+    valid = shutil.copy(bookings, tmp_path / "valid.conll")
+    options = {"valid": valid, "minutes": 2, "size": 8, "quiet": True}
+    run = netloupe.train("tag", bookings, out=tmp_path / "run", **options)
+    assert 0.7 * 120 < seconds["training"] < seconds.total() < 120
+    assert seconds.total() > 0.93 * 120
+    assert (run.scores["n"] == 600) == is_whole
+    assert run.scores["f1"] == max(epoch["f1"] for epoch in run.history["epochs"])
 
 
 def test_too_few_minutes_fail_and_say_how_many(ticks, shapes, tmp_path):

@@ -18,6 +18,7 @@ LEAST_TRAINING = 1.0  # seconds
 CHECKPOINTS = 1.0, 60.0  # seconds between them, at first and in the end
 SAVING_SHARE = 0.015
 MOST_EPOCHS = 1000  # with minutes: a small data set has nothing more to teach after these
+VALIDATION_ALLOWANCE = 5.0, 0.12  # the last validation gets these seconds or this share, if more
 
 
 def rate(progress: float) -> float:
@@ -42,6 +43,11 @@ class Clock:
 
     def left(self) -> float:
         return self.minutes * 60 - self.wrap_up - self.elapsed() if self.minutes else math.inf
+
+    def validation_allowance(self) -> float:
+        """Return the most seconds that are set aside for a first and only validation."""
+        least, share = VALIDATION_ALLOWANCE
+        return max(least, share * self.minutes * 60) if self.minutes else math.inf
 
     def require(self, seconds: float = 0) -> None:
         """Fail now if there will be no time to train after `seconds` more of preparation."""

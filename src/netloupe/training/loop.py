@@ -34,6 +34,7 @@ AVERAGED_SHARE = 0.1  # the weights that are validated and kept average about th
 AVERAGE_EVERY = 4  # steps
 VALIDATING = (0, 0.08), (5, 0.02)  # with minutes: at most these seconds plus this share of the time
 TIMED_SAMPLE = 64
+TIMED_AGAIN = 1 / 3  # of the way through, as an untrained network can be far slower to decode
 WORTH_KEEPING = 20  # steps, of a run that diverges before its first validation
 LEARNING = 0.92  # of the first loss
 _COUNTERS = (
@@ -59,10 +60,8 @@ class Loop:
         keep: Callable[[Loop, Checkpoint], None] | None = None,
     ) -> None:
         self.job, self.train, self.display, self.team, self.keep = job, train, display, team, keep
-        self.valid = Encoded(job, valid)
-        self.own_valid = (
-            self.valid if team.size == 1 else Encoded(job, valid[team.rank :: team.size])
-        )
+        self._validate_on(valid)
+        self.sample = Encoded(job, evenly(valid, TIMED_SAMPLE))
         settings = job.settings
         team.copy_leader(job.model)
         self.model = copy.deepcopy(job.model).train()  # job.model follows it as a running average
@@ -79,14 +78,17 @@ class Loop:
         self.feed = (Streamed if job.task.is_running else Shuffled)(job, train, team)
         self.steps_in_epoch = self.feed.steps
         self.last_passes = 4 if job.task.calibrates else 1.3  # over the validation part
-        self.validation_time = self._time_validation(clock) if clock.minutes else 0.0
-        clock.require(self.last_passes * self.validation_time)
+        self.best: tuple[Judgement, dict[str, Tensor]] | None = None
+        self.validation_time, self.needs_timing = 0.0, bool(clock.minutes)
+        if clock.minutes:
+            judge(Encoded(job, valid[:1]))  # the first call also compiles and imports
+            self._time_validation(clock)
+        clock.require(self._last_validation(clock)[1])
         self.budget = Budget(clock, settings.epochs, self.steps_in_epoch)
         self.history = History()
         self.step = self.averaged_at = self.validated_at = 0
         self.loss = self.first_loss = 0.0  # `loss` is smoothed
         self.time_validating = self.time_stepping = 0.0
-        self.best: tuple[Judgement, dict[str, Tensor]] | None = None
         self.left_off: Checkpoint | None = None  # where Ctrl-C stopped it
         self.failure = "The loss on the validation part is not a number."
 
@@ -102,6 +104,7 @@ class Loop:
                     self._average()
                     self._validate()
                 self._review_augmentation()
+        self._fit_last_validation()
         if self.history.ending != "diverged" and self.step > self.validated_at:
             self._average()
             self._validate()
@@ -143,6 +146,9 @@ class Loop:
                     state = self.state()
                     if self.team.leads:
                         self.keep(self, state)
+            if self.needs_timing and progress >= TIMED_AGAIN:
+                self._time_validation(self.budget.clock)
+                self.needs_timing = False
             if not self._step(pieces, progress):
                 self.history.ending = "diverged"
                 return False
@@ -170,7 +176,7 @@ class Loop:
         self.time_stepping += step_time
         done = (self.step - 1) / self.steps_in_epoch * len(self.train.inputs)
         self.history.speed = done and done / self.time_stepping
-        self.budget.reserve = self.last_passes * self.validation_time + 1.5 * step_time
+        self.budget.reserve = self._last_validation(clock)[1] + 1.5 * step_time
         return True
 
     def _tensors(self) -> dict[str, Mapping[str, Tensor]]:
@@ -235,22 +241,52 @@ class Loop:
             if average.is_floating_point():
                 average.lerp_(latest, weight)
 
-    def _time_validation(self, clock: Clock) -> float:
-        """The seconds that a validation will take, from a sample. Its first try also compiles."""
-        sample = Encoded(self.job, evenly(self.valid.examples, TIMED_SAMPLE))
-        for _ in range(2):
-            began = clock.elapsed()
-            judge(sample)
+    def _validate_on(self, examples: Sequence[Example]) -> None:
+        job, team = self.job, self.team
+        self.valid = self.own_valid = Encoded(job, examples)
+        if team.size > 1:
+            self.own_valid = Encoded(job, examples[team.rank :: team.size])
+
+    def _time_validation(self, clock: Clock) -> None:
+        """Estimate the seconds that a validation takes, from the sample."""
+        began = clock.elapsed()
+        self.job.task.tune_decoding(self.job.model, self.sample.trials())
+        tuned = clock.elapsed()
+        judge(self.sample)
         whole, part = (
             len(data.examples) + (0 if data.lengths is None else int(data.lengths.sum()))
-            for data in (self.valid, sample)
+            for data in (self.valid, self.sample)
         )
-        return (clock.elapsed() - began) * whole / part / self.team.size
+        judging = (clock.elapsed() - tuned) * whole / part / self.team.size
+        self.validation_time = tuned - began + judging
+
+    def _last_validation(self, clock: Clock) -> tuple[int, float]:
+        """Return how many examples the last validation can afford, and the seconds for them.
+
+        Once a validation has scored them all, so must the last, or the two could not be compared.
+        """
+        whole, seconds = len(self.valid.examples), self.last_passes * self.validation_time
+        if self.best is not None or seconds <= clock.validation_allowance():
+            return whole, seconds
+        most = max(TIMED_SAMPLE, int(whole * clock.validation_allowance() / seconds))
+        count = len(evenly(range(whole), most))
+        return count, seconds * count / whole
+
+    def _fit_last_validation(self) -> None:
+        count = self.team.agree(self._last_validation(self.budget.clock)[0])
+        if count < (whole := len(self.valid.examples)):
+            self.display.say(
+                f"To leave the time for training, validation scores {count:,} of its {whole:,} "
+                f"{self.job.kind.noun}. `netloupe evaluate` scores a whole file."
+            )
+            self._validate_on(evenly(self.valid.examples, count))
 
     def _can_spare_a_validation(self) -> bool:
         clock = self.budget.clock
+        is_quick = self._last_validation(clock)[0] == len(self.valid.examples)
         affordable = all(self.time_validating <= a + b * clock.elapsed() for a, b in VALIDATING)
-        return not clock.minutes or (affordable and self.budget.left() > 2 * self.validation_time)
+        has_time = self.budget.left() > 2 * self.validation_time
+        return not clock.minutes or (is_quick and affordable and has_time)
 
     def _judge(self) -> Judgement:
         return verdict(self.valid, self.team.gather(tally(self.own_valid)))
@@ -263,9 +299,11 @@ class Loop:
     def _validate(self) -> None:
         clock = self.budget.clock
         began = clock.elapsed()
+        self.job.task.tune_decoding(self.job.model, self.sample.trials())
         result = self._judge()
         self.validation_time, self.validated_at = clock.elapsed() - began, self.step
         self.time_validating += self.validation_time
+        self.needs_timing = False
         if not result.is_finite:
             return
         self.history.epochs.append(self.entry(result))

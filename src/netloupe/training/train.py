@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from netloupe import settings
+from netloupe.data.examples import evenly
 from netloupe.data.table.readers import parsing_once
 from netloupe.errors import listing
 from netloupe.tasks.jobs import Columns, pair_for
@@ -92,6 +93,8 @@ def _train(command: Command, team: Team, place: torch.device, display: Display) 
         loop.restore(earlier.checkpoint)
         display.say(f"Resuming {path} at epoch {loop.epoch:g}.")
     best = loop.run()
+    scored = evenly(prepared.valid, len(best.predictions))  # a short run may not score them all
+    keeper.prepared = prepared._replace(valid=list(scored))
     prepared.job.model.cpu()
     warn_of_unseen(job.task, [example.target for example in held])
     run = keeper.describe(loop, best, loop.left_off)

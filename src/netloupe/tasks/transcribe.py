@@ -30,18 +30,26 @@ from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, encoder_of
 
 STEPS_TO_SPARE = 1.6  # steps for each character, which all but a few examples must have
 MOST_TOO_LONG = 3  # texts that may be left out by name, as no stride lets them be written
+UNREACHABLE = 2.0  # as a threshold of probability
 
 
 class Transcriber(nn.Module):
     """Frames and lengths in; (batch, steps, 1 + alphabet) log-probabilities out.
 
-    Padding is surely blank, so that it changes no text's probability.
+    Padding is surely blank, so that it changes no text's probability. The decoder's `threshold` is
+    a buffer, so that it stays with the weights that it was chosen for.
     """
 
     def __init__(self, encoder: Encoder, characters: int) -> None:
         super().__init__()
         self.encoder = encoder
         self.dense = nn.Linear(encoder.norm.normalized_shape[0], 1 + characters)
+        self.register_buffer("threshold", torch.tensor(ctc.SURE))
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any, **keys: Any) -> None:
+        """Older runs have no threshold, and their lexicon may correct any word."""
+        state_dict.setdefault(f"{prefix}threshold", torch.tensor(UNREACHABLE))
+        super()._load_from_state_dict(state_dict, prefix, *more, **keys)
 
     def forward(self, frames: Tensor, lengths: Tensor) -> Tensor:
         states, steps = self.encoder(frames, lengths)
@@ -79,7 +87,6 @@ class Transcribe(Task):
     words: list[str]  # those that training had more than once
     novelty: float  # the share of its words that training had only once
     is_spaced: bool  # whether most texts have several words
-    has_threshold: bool = False  # without one, as in older runs, the lexicon may correct any word
 
     @property
     def headline(self) -> str:
@@ -97,7 +104,7 @@ class Transcribe(Task):
         words = sorted(word for word, count in counts.items() if count > 1)
         novelty = (1 + len(counts) - len(words)) / (1 + counts.total())
         is_spaced = statistics.median(len(text.split()) for text in texts) > 1
-        task = cls(sorted(set("".join(texts))), settings.stride, words, novelty, is_spaced, True)
+        task = cls(sorted(set("".join(texts))), settings.stride, words, novelty, is_spaced)
         if long := [example.source for example in examples if not task._fits(example)]:
             if len(long) > min(MOST_TOO_LONG, len(examples) // 2):
                 could_fit = any(_room(e) >= 1 and not task._fits(e) for e in examples)
@@ -131,10 +138,7 @@ class Transcribe(Task):
 
     def network(self, kind: Signal, settings: Settings, cell: Cell | None) -> nn.Module:
         assert cell is not None
-        model = Transcriber(encoder_of(kind.steps(settings), cell, settings), len(self.alphabet))
-        if self.has_threshold:  # as a buffer, it is kept with the weights that it was chosen for
-            model.register_buffer("threshold", torch.tensor(ctc.SURE))
-        return model
+        return Transcriber(encoder_of(kind.steps(settings), cell, settings), len(self.alphabet))
 
     def encode(self, kind: Signal, examples: Sequence[Example]) -> Rows:
         """A text that cannot be learned is one IGNORED. A character never seen is left out."""
@@ -163,8 +167,6 @@ class Transcribe(Task):
 
     def tune_decoding(self, model: nn.Module, trials: Iterable[Trial]) -> None:
         """Choose the confidence from which the lexicon leaves the network's spelling alone."""
-        if not self.has_threshold:
-            return
         spelled = []
         for trial in trials:
             rows = zip(trial.outputs.exp().numpy(), trial.targets[0].tolist(), strict=True)
@@ -174,11 +176,10 @@ class Transcribe(Task):
         model.get_buffer("threshold").fill_(ctc.choose_threshold(spelled, self._lexicon))
 
     def _decode(self, shares: NDArray[Any], trial: Trial) -> str:
-        width = trial.settings.beam
-        if trial.settings.lexicon and self.has_threshold:
-            threshold = float(trial.model.get_buffer("threshold"))
-            return ctc.decode(shares, self.alphabet, self._lexicon, width, threshold)
+        width, threshold = trial.settings.beam, float(trial.model.get_buffer("threshold"))
         lexicon = self._lexicon if trial.settings.lexicon else ctc.NO_LEXICON
+        if trial.settings.lexicon and threshold != UNREACHABLE:
+            return ctc.decode(shares, self.alphabet, lexicon, width, threshold)
         return ctc.search(shares, self.alphabet, lexicon, width)
 
     def predict(self, trial: Trial) -> list[Prediction]:

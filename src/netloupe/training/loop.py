@@ -179,17 +179,16 @@ class Loop:
         self.budget.reserve = self._last_validation(clock)[1] + 1.5 * step_time
         return True
 
-    def _tensors(self) -> dict[str, Mapping[str, Tensor]]:
-        return {
-            "latest": self.model.state_dict(),
-            "average": self.job.model.state_dict(),
-            "optimiser": self.optimiser.state,
-        }
-
     def state(self) -> Checkpoint:
         """Between two steps. Every process of the team must ask."""
         carried = {str(i): tensor for i, tensor in enumerate(self.feed.carried())}
-        groups = self._tensors() | {"best": self.best[1] if self.best else {}, "carried": carried}
+        groups: dict[str, Mapping[str, Tensor]] = {
+            "latest": self.model.state_dict(),
+            "average": self.job.model.state_dict(),
+            "optimiser": self.optimiser.state,
+            "best": self.best[1] if self.best else {},
+            "carried": carried,
+        }
         facts = {name: getattr(self, name) for name in _COUNTERS}
         facts |= {"history": vars(self.history), "augment": self.augment.decided}
         tensors = {f"{g}/{name}": t for g, group in groups.items() for name, t in group.items()}
@@ -201,10 +200,11 @@ class Loop:
         if best := checkpoint.group("best"):
             self.job.model.load_state_dict(best)
             self.best = self._judge(), best
-        for name, group in self._tensors().items():
-            stored = checkpoint.group(name)
-            for key, tensor in group.items():
-                tensor.copy_(stored[key])
+        self.model.load_state_dict(checkpoint.group("latest"))
+        self.job.model.load_state_dict(checkpoint.group("average"))
+        stored = checkpoint.group("optimiser")
+        for key, tensor in self.optimiser.state.items():
+            tensor.copy_(stored[key])
         carried = checkpoint.group("carried")
         self.feed.carry([carried[str(i)].to(self.device) for i in range(len(carried))])
         for name in _COUNTERS:

@@ -13,18 +13,21 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from netloupe.data.audio.readers import Segment
 from netloupe.data.examples import Kind, decode_all
 from netloupe.data.mapped import open_map
 from netloupe.errors import UserError
+from netloupe.outputs import replacing
 
 IN_MEMORY = 2**29  # bytes
 JUDGED_AFTER = 64  # inputs, whose size stands for that of all
-VERSION = 1  # of what the kinds' `decode` gives
+VERSION = 2  # of what the kinds' `decode` gives
 KEPT_DAYS = 30  # since a cache was last used
 ALIGNMENT = 64
 
@@ -40,13 +43,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("NETLOUPE_CACHE") or user_cache_path("netloupe"))
 
 
-def decoded(kind: Kind, inputs: Sequence[Any], part: Path, tick: Tick) -> list[Any]:
+def decoded(kind: Kind, inputs: Sequence[Any], part: object, tick: Tick) -> list[Any]:
     """Each input's value, or the `UserError` that says why it has none."""
     values, size = [], 0
+    are_files = kind.is_cached and not any(isinstance(input, np.ndarray) for input in inputs[:1])
     for value in decode_all(kind, inputs):
         values.append(value)
         tick(len(values), len(inputs))
-        if kind.is_cached and not isinstance(value, UserError):
+        if are_files and not isinstance(value, UserError):
             size += kind.to_cache(value)[0].nbytes
             if size * len(inputs) > IN_MEMORY * max(len(values), min(JUDGED_AFTER, len(inputs))):
                 break
@@ -54,7 +58,7 @@ def decoded(kind: Kind, inputs: Sequence[Any], part: Path, tick: Tick) -> list[A
         return values
     values.clear()
     try:
-        return _through_cache(kind, inputs, part, tick)
+        return _through_cache(kind, inputs, Path(str(part)), tick)
     except OSError as error:
         raise UserError(
             f"The decoded {kind.noun} are too many for memory, and the cache in {cache_folder()} "
@@ -62,11 +66,15 @@ def decoded(kind: Kind, inputs: Sequence[Any], part: Path, tick: Tick) -> list[A
         ) from None
 
 
-def _through_cache(kind: Kind, paths: Sequence[str], part: Path, tick: Tick) -> list[Any]:
+def _through_cache(kind: Kind, paths: Sequence[Any], part: Path, tick: Tick) -> list[Any]:
     from filelock import FileLock
 
     (folder := cache_folder()).mkdir(0o700, parents=True, exist_ok=True)
-    name = hashlib.sha256(os.fsencode(f"{VERSION} {kind} {part.resolve()}")).hexdigest()[:24]
+    # The statistics that fitting adds play no part in decoding.
+    how = [getattr(kind, f.name) for f in fields(kind) if f.name not in ("mean", "deviation")]  # type: ignore[arg-type]
+    name = hashlib.sha256(os.fsencode(f"{VERSION} {kind.name} {how} {part.resolve()}")).hexdigest()[
+        :24
+    ]
     file, keys = folder / f"{name}.decoded", list(map(_key, paths))
     with FileLock(file.with_suffix(".lock")):  # of several processes, the first does the work
         index, problems = _read_index(file, keys), {}
@@ -89,8 +97,8 @@ def _through_cache(kind: Kind, paths: Sequence[str], part: Path, tick: Tick) -> 
                 if missing:
                     store.flush()
                     os.fsync(store.fileno())
-                    file.with_suffix(".partial").write_text(json.dumps(index))
-                    file.with_suffix(".partial").replace(file.with_suffix(".json"))
+                    with replacing(file.with_suffix(".json")) as listed:
+                        listed.write(json.dumps(index).encode())
         memory = open_map(file) if index else None
     _remove_unused(folder)
 
@@ -101,13 +109,16 @@ def _through_cache(kind: Kind, paths: Sequence[str], part: Path, tick: Tick) -> 
     return [problems[i] if i in problems else value_of(i) for i in range(len(paths))]
 
 
-def _key(path: str) -> str:
+def _key(input: str | Segment | UserError) -> str:
     """The time of the last change of any kind, as a copy can keep the time of modification."""
+    if isinstance(input, UserError):
+        return ""  # nothing is ever stored for it
+    path, part = (input.path, input[1:]) if isinstance(input, Segment) else (input, ())
     facts: tuple[int, ...] = ()
     with suppress(OSError, ValueError):  # decoding will name the file
         found = os.stat(path)
         facts = found.st_size, found.st_mtime_ns, found.st_ctime_ns
-    return hashlib.sha256(os.fsencode(f"{os.path.abspath(path)} {facts}")).hexdigest()[:24]
+    return hashlib.sha256(os.fsencode(f"{os.path.abspath(path)} {facts} {part}")).hexdigest()[:24]
 
 
 def _read_index(file: Path, keys: Sequence[str]) -> dict[str, Entry]:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from netloupe.data.batching import Batch, Ragged, Rows
 from netloupe.data.examples import Example
-from netloupe.data.text.modality import Text, fold
+from netloupe.data.text.modality import Text
 from netloupe.data.text.tokens import Sentence
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells, softmax
@@ -72,7 +72,7 @@ class Tag(Task):
 
     tags: list[str]  # the network's outputs, as B-, I- and O
     scheme: str
-    commonest: dict[str, str]  # by word, where it differs from the first of the tags
+    commonest: dict[str, str]  # by vocabulary entry, where it differs from the first of the tags
     counts: list[int]  # of each tag
 
     @cached_property
@@ -96,7 +96,7 @@ class Tag(Task):
             tags = to_tags(to_spans(target, scheme), len(target))
             counts.update(tags)
             for word, tag in zip(sentence.words, tags, strict=True):
-                by_word[fold(word)][tag] += 1
+                by_word[kind.entry(word)][tag] += 1
         if len(counts) < 2:
             raise UserError(f"Every word in {data} has the same tag. Tagging needs two or more.")
         tags = [tag for tag, _ in counts.most_common()]
@@ -160,7 +160,16 @@ class Tag(Task):
             spans = [Span(read[a], read[b - 1] + 1, label) for a, b, label in found]
             tags = to_tags(spans, len(sentence.words), self.scheme)
             located = [_located(span, sentence) for span in to_spans(tags, self.scheme)]
-            predictions.append({"prediction": tags, "tokens": sentence.words, "spans": located})
+            # A sentence is as sure as its least sure word.
+            confidence = min(scores[: len(read)].softmax(1).amax(1).tolist(), default=1.0)
+            predictions.append(
+                {
+                    "prediction": tags,
+                    "confidence": confidence,
+                    "tokens": sentence.words,
+                    "spans": located,
+                }
+            )
             if has_one_label(self.tags):
                 texts = [_located(span, sentence)["text"] for span in spans]
                 predictions[-1]["phrases"] = ranked(texts, list(found.values()))
@@ -180,11 +189,14 @@ class Tag(Task):
         return {Span(*ends, label): share for ends, share in found.items()}
 
     def guess(self, kind: Text, example: Example) -> list[str]:
-        tags = [self.commonest.get(fold(word), self.tags[0]) for word in example.input.words]
+        tags = [self.commonest.get(kind.entry(word), self.tags[0]) for word in example.input.words]
         return to_tags(to_spans(tags), len(tags), self.scheme)
 
     def tidy(self, truth: list[str]) -> list[str]:
         return to_tags(self._spans(truth), len(truth), self.scheme)
+
+    def labels_in(self, truth: list[str]) -> list[str]:
+        return [span.label for span in self._spans(truth)]
 
     def unseen(self, truths: Sequence[list[str]]) -> list[str]:
         return self._labels.unseen(span.label for tags in truths for span in self._spans(tags))

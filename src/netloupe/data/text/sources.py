@@ -6,21 +6,22 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import regex
 from torch import nn
 
 from netloupe.data.batching import Ragged, Rows
+from netloupe.data.copies.links import Link
+from netloupe.data.copies.texts import similar_texts
 from netloupe.data.examples import Example, Kind
-from netloupe.data.text import subwords
-from netloupe.data.text.paired import LONGEST, find_sources
+from netloupe.data.text import subwords, vocabulary
 from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError
 from netloupe.nn.words import WordSteps
 from netloupe.settings import Settings
 
+LONGEST = 100_000  # characters in a source or a target
 PLAIN, ASKED_ABOUT, QUESTION = range(3)  # a token's role: the second is in the question too
 _LAST_SENTENCE = regex.compile(
     r"(?s)(.*(?:[.!?]\s+|[\u3002\uff01\uff1f\n]\s*))(?=.*[^\s\p{P}])(.+)"
@@ -58,9 +59,6 @@ class Sources(Kind):
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sources:
         return cls(asked=any(not isinstance(input, str) for input in inputs[:1]))
 
-    def find_inputs(self, data: Path, *columns: str | None) -> list[Any]:
-        return find_sources(data, self.asked, *columns)
-
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
         if not self.asked or len(arguments) == 1:
             return list(arguments)
@@ -88,6 +86,9 @@ class Sources(Kind):
     def fingerprint(self, value: Source) -> bytes:
         return "\t".join(value).encode(errors="replace")
 
+    def near_copies(self, values: Sequence[Source]) -> list[Link]:
+        return similar_texts([" ".join(source) for source in values])
+
     def defaults(self, values: Sequence[Source], given: Mapping[str, Any]) -> dict[str, Any]:
         if (model := given.get("model", "rnn")) != "rnn":
             raise UserError(f"There is no model {model!r} for translating texts. Use rnn.")
@@ -98,7 +99,15 @@ class Sources(Kind):
         """A decoder that copies must spell its answers as the source is spelled."""
         texts = [part for example in examples for part in example.input]
         texts += [plain(example.target) for example in examples] if settings.copy else []
-        return replace(self, vocabulary=subwords.learn(texts, settings.vocabulary, exact=False))
+        counted, passages = [], set()
+        for group in vocabulary.distinct(self, examples):
+            text, question = group[0].input
+            answers = [plain(example.target) for example in group] if settings.copy else []
+            # A passage is one text, however many questions ask about it.
+            counted.append(" ".join(["" if text in passages else text, question, *answers]))
+            passages.add(text)
+        learned = subwords.learn(texts, counted, settings.vocabulary, exact=False)
+        return replace(self, vocabulary=learned)
 
     def _tokens(self, value: Source) -> list[tuple[int, int]]:
         """Each token with its role."""
@@ -137,3 +146,6 @@ class Sources(Kind):
     def placeholder(self) -> str:
         starts = [piece for piece in self.subwords.pieces if piece[0] == " " and len(piece) > 3]
         return "".join(starts[:8] or self.subwords.pieces[-8:])
+
+    def opening(self) -> str:
+        return vocabulary.SAMPLE_TEXT

@@ -10,6 +10,7 @@ from signal_samples import beeps, tune, write_midi, written
 
 import netloupe
 from netloupe.data.music.midi import read_midi
+from netloupe.data.request import Roles
 from netloupe.tasks.compose import chord
 from netloupe.tasks.ctc import (
     SURE,
@@ -73,7 +74,7 @@ def test_new_words_are_kept_and_have_the_networks_confidence(speech_run, tmp_pat
 
 def test_the_loss_of_a_padded_batch_is_torchs_of_each_alone(speech_run, beep_table):
     job = speech_run.job
-    found = job.read(beep_table, (None, None))[:6]
+    found = job.read(beep_table, Roles())[:6]
     data = Encoded(job, [e._replace(input=job.kind.decode(e.input), target="ab cc") for e in found])
     trial, total = next(data.trials()), 0
     for value in data.values:

@@ -55,7 +55,7 @@ def test_a_data_frame_is_like_its_file(frame, frame_run, tmp_path):
 def test_the_explorer_finds_a_frames_validation_examples(frame, frame_run):
     opened = netloupe.load(frame_run.path)
     pages = frame_run.explore(), opened.explore(data=frame), opened.explore()
-    counts = [len(page.subjects[0].examples) for page in pages]
+    counts = [len(page._subjects[0].examples) for page in pages]
     assert counts == [frame_run.scores["n"]] * 2 + [0]
 
 
@@ -70,9 +70,15 @@ def test_evaluate_says_when_it_is_given_training_examples(frame, frame_run, capl
 def test_every_row_gets_its_ids_and_an_answer_or_an_error(frame_run):
     new = pd.DataFrame({"id": [7, 8, 9], "said": ["is fine", None, "is dull"]})
     results = frame_run.predict(new)
-    assert [(result["id"], "error" in result) for result in results] == [("7", False), ("8", True), ("9", False)]
+    assert [(result["id"], "error" in result) for result in results] == [
+        ("7", False),
+        ("8", True),
+        ("9", False),
+    ]
     assert results[0]["confidence"] == max(results[0]["probabilities"].values())
-    assert results[2]["probabilities"] == pytest.approx(frame_run.predict(["is dull"])[0]["probabilities"], abs=1e-5)
+    assert results[2]["probabilities"] == pytest.approx(
+        frame_run.predict(["is dull"])[0]["probabilities"], abs=1e-5
+    )
 
 
 def test_a_bad_input_costs_no_other_its_answer(job):
@@ -85,7 +91,9 @@ def test_a_bad_input_costs_no_other_its_answer(job):
 
 
 def test_only_the_likeliest_of_many_classes_are_listed(tmp_path):
-    frame = pd.DataFrame([(f"word{i % 150} here {i}", f"k{i % 150}") for i in range(450)], columns=["text", "label"])
+    frame = pd.DataFrame(
+        [(f"word{i % 150} here {i}", f"k{i % 150}") for i in range(450)], columns=["text", "label"]
+    )
     run = netloupe.train("classify", frame, out=tmp_path / "run", epochs=1, size=4, quiet=True)
     usual, every = (run.predict(["here"], **top)[0]["probabilities"] for top in ({}, {"top": 150}))
     assert (len(usual), sum(every.values())) == (100, pytest.approx(1))

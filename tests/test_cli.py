@@ -1,11 +1,13 @@
 import csv
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from samples import write_shapes
+from samples import reviews, write_shapes, write_table
 
 from netloupe.cli import main
 from netloupe.errors import log
@@ -40,7 +42,7 @@ def test_the_commands_of_runs_that_write(
 ):
     (tmp_path / "new.de").write_text("eins zwei\n\nvier null\n")
     line = f"predict {translate_run.path} --from new.de --set beam=2 --out new.en.txt"
-    assert command(line)[0] == 0
+    assert command(line)[0] == 1  # for the blank line
     assert (tmp_path / "new.en.txt").read_text() == "two one\n\nzero four\n"
     story = "'Ana went to the hall. Li went to the attic.'"
     _, out, _ = command(
@@ -67,7 +69,7 @@ def test_forecasts_and_music_go_to_files(command, forecast_run, sales, music_run
 
 def test_the_main_job(command, shapes, tmp_path):
     code, out, err = command(f"train classify {shapes} --epochs 6 --set size=8 --out 'my run'")
-    assert (code, "Training on 96 images" in err, "no better" in out) == (0, True, False)
+    assert (code, "Read 120 images" in err, "no better" in out) == (0, True, False)
     assert "netloupe explore 'my run'" in out
 
     scores = json.loads(command(f"evaluate 'my run' {shapes} --json")[1])
@@ -80,6 +82,42 @@ def test_the_main_job(command, shapes, tmp_path):
 
     assert command("explore 'my run' --html page.html")[0] == 0
     assert (tmp_path / "page.html").stat().st_size > 1e6
+
+
+def test_check_and_train_show_what_was_read(command, tmp_path):
+    rows = [(f"T{i}", text, label, i // 10) for i, (text, label) in enumerate(reviews(100))]
+    rows[0] = "T0", "\x1b[2J is fine", "good", 0
+    write_table(tmp_path / "a.csv", [("id", "said", "mood", "author"), *rows])
+    code, out, _ = command("check classify a.csv")
+    assert (code, (tmp_path / "runs").exists(), "\x1b" in out) == (0, False, False)
+    for line in ("input    'said'", "target   'mood'", "group    'author'", "each author (10)"):
+        assert line in out
+    assert out in command("train classify a.csv --epochs 1 --set size=4")[2]
+    assert json.loads(command("check classify a.csv --json")[1])["examples"] == 100
+
+
+def test_predict_writes_a_row_for_every_row_or_file(command, text_run, image_run, shapes, tmp_path):
+    def written(line):
+        code = command(f"predict {line} --out out.csv")[0]
+        text = (tmp_path / "out.csv").read_text("utf-8-sig")
+        (tmp_path / "out.csv").unlink()
+        return code, list(csv.DictReader(text.splitlines()))
+
+    write_table(tmp_path / "a.csv", [("Row ID", "said"), ("07", "is fine"), ("8", ""), ("9", "x")])
+    code, rows = written(f"{text_run.path} --from a.csv")
+    assert (code, [row["Row ID"] for row in rows]) == (1, ["07", "8", "9"])
+    assert [bool(row["error"]) for row in rows] == [False, True, False]
+    assert 0.5 <= float(rows[0]["confidence"]) <= 1
+    shutil.copytree(shapes / "test/bar", tmp_path / "new")
+    (tmp_path / "new/1.png").write_bytes(b"")
+    code, rows = written(f"{image_run.path} --from new")
+    assert (code, [row["input"] for row in rows]) == (1, [f"new/{i}.png" for i in range(10)])
+    assert [row["prediction"] for row in rows] == ["bar", "", *["bar"] * 8]
+
+
+def test_white_noise_is_not_called_predictable(command, tmp_path):
+    write_table(tmp_path / "a.csv", [["y"], *np.random.default_rng(0).normal(size=(1500, 1))])
+    assert "no better than a baseline" in command("train forecast a.csv --epochs 3")[1]
 
 
 def test_a_run_that_learned_nothing_says_so(command, bookings):
@@ -101,7 +139,7 @@ def test_a_cell_from_a_file(command, bookings, tmp_path):
 
 def test_text_stays_text_in_a_spreadsheet_and_a_terminal(command, tag_run, tmp_path):
     (tmp_path / "lines.txt").write_text("=1+1\n\nleave Oslo \x1b[2J\n")
-    assert command(f"predict {tag_run.path} --from lines.txt --out out.csv")[0] == 0
+    assert command(f"predict {tag_run.path} --from lines.txt --out out.csv")[0] == 1
     with open(tmp_path / "out.csv", encoding="utf-8-sig", newline="") as file:
         assert [row["input"] for row in csv.DictReader(file)][:2] == ["'=1+1", ""]
     assert "\x1b" not in command(f"predict {tag_run.path} --from lines.txt")[1]
@@ -123,6 +161,10 @@ def test_text_stays_text_in_a_spreadsheet_and_a_terminal(command, tag_run, tmp_p
         ("train tag uneven --minutes nan", "minutes must be a number"),
         ("train tag uneven --set sise=3", "Did you mean size?"),
         ("train tag uneven --set clip=inf", "clip must be a number"),
+        ("train tag uneven --cell gru --cell lstm", "--cell is given more than once"),
+        ("train tag uneven --set size=3 --set size=4", "size is given twice"),
+        ("check classify one --group speaker", "no columns: leave out --group"),
+        ("check classify kept.csv --set encoding=elvish", "no encoding 'elvish'"),
         ("train tag uneven --set size", "KEY=VALUE"),
         ("train tag uneven --set direction=up", "both or forward"),
         ("train tag uneven --device abacus", "'abacus' cannot be used"),

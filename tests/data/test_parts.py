@@ -29,6 +29,7 @@ def lay_out(root, files):
         ("train/1.png test/1.png train.csv test.csv", dict(train="train.csv", test="test.csv")),
         ("train.csv.gz test.csv.gz", dict(train="train.csv.gz", test="test.csv.gz")),
         ("train/a/1.png train/b/1.png", dict(train="train")),
+        ("set/train/a/1.png set/test/a/1.png", dict(train="train", test="test")),
         ("train/seq.in train/seq.out", dict(train="train")),
         ("engtrain.bio engtest.bio", dict(train="engtrain.bio", test="engtest.bio")),
         ("trainset/a/1.png testset/a/1.png", dict(train="trainset", test="testset")),

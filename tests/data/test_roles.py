@@ -7,10 +7,10 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import soundfile
 from PIL import Image
 from readings import pairs, reading, roles, unlabelled
 from samples import reviews, write_table
-from signal_samples import beeps, sound
 
 from netloupe import UserError
 from netloupe.data.audio.readers import Segment
@@ -28,12 +28,12 @@ def pictures(folder, names):
 def sounds(folder, names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(sound(beeps("a", np.random.default_rng(0))))
+        soundfile.write(folder / name, np.zeros(800), 8000)
     return [str(folder / name) for name in names]
 
 
-def labelled(tmp_path, labels, title="label", **options):
-    rows = [(f"{TEXTS[i % 60]} {i}", label) for i, label in enumerate(labels)]
+def labelled(tmp_path, cells, title="label", **options):
+    rows = [(f"{TEXTS[i % 60]} {i}", label) for i, label in enumerate(cells)]
     data = write_table(tmp_path / "a.csv", [("text", title), *rows])
     return [label for _, label in pairs("classify", data, **options)]
 
@@ -88,7 +88,9 @@ def test_a_list_of_paths_and_labels(tmp_path):
     paths = pictures(tmp_path, [f"some images/{i}.png" for i in range(6)])
     lines = [f"some images/{i}.png {['cat', 'big dog'][i % 2]}\n" for i in range(6)]
     (tmp_path / "list.txt").write_text("".join(lines))
-    assert pairs("classify", tmp_path / "list.txt") == list(zip(paths, ["cat", "big dog"] * 3, strict=True))
+    assert pairs("classify", tmp_path / "list.txt") == list(
+        zip(paths, ["cat", "big dog"] * 3, strict=True)
+    )
 
 
 def test_folds_are_not_classes(tmp_path):
@@ -115,7 +117,9 @@ def test_sound_lists(tmp_path):
     for s in (1, 2):
         (tmp_path / f"{s}/7/{s}-7.trans.txt").write_text(f"{s}-7-0 GO ON\n{s}-7-1 STOP\n")
     found = reading("transcribe", tmp_path).examples
-    assert [(e.input, e.target, e.group) for e in found] == list(zip(paths, ["GO ON", "STOP"] * 2, "1122", strict=True))
+    assert [(e.input, e.target, e.group) for e in found] == list(
+        zip(paths, ["GO ON", "STOP"] * 2, "1122", strict=True)
+    )
     (tmp_path / "1/7/1-7-1.flac").unlink()
     with pytest.raises(UserError, match=r"not both: \S+1-7-1"):
         reading("transcribe", tmp_path)
@@ -153,7 +157,9 @@ def test_parts_of_a_recording(tmp_path, task, titles, spell):
     (path,) = sounds(tmp_path, ["talk.wav"])
     rows = [("talk.wav", *spell(i / 2), "ab"[i % 2]) for i in range(6)]
     data = write_table(tmp_path / "a.csv", [("audio", *titles.split(), "label"), *rows])
-    assert [input for input, _ in pairs(task, data)] == [Segment(path, i / 2, 0.5) for i in range(6)]
+    assert [input for input, _ in pairs(task, data)] == [
+        Segment(path, i / 2, 0.5) for i in range(6)
+    ]
 
 
 def test_times_beside_files_that_may_be_cut_already_are_asked_about(tmp_path):
@@ -170,7 +176,9 @@ WAVES = np.random.default_rng(0).normal(size=(12, 20)).round(3)
 CLASSES = ["1", "2"] * 6
 
 
-@pytest.mark.parametrize("form", ["ucr", "last", "spaces", "named", "pandas", "ts", "lists", "frame"])
+@pytest.mark.parametrize(
+    "form", ["ucr", "last", "spaces", "named", "pandas", "ts", "lists", "frame"]
+)
 def test_a_series_on_each_row(tmp_path, form):
     rows, data = list(zip(CLASSES, WAVES.tolist(), strict=True)), tmp_path / "a.csv"
     if form == "ucr":
@@ -178,7 +186,9 @@ def test_a_series_on_each_row(tmp_path, form):
     elif form == "last":
         write_table(data, [[*w, c] for c, w in rows])
     elif form == "spaces":
-        (data := tmp_path / "a.txt").write_text("".join(f"  {c}  {'  '.join(map(str, w))}\n" for c, w in rows))
+        (data := tmp_path / "a.txt").write_text(
+            "".join(f"  {c}  {'  '.join(map(str, w))}\n" for c, w in rows)
+        )
     elif form == "named":
         header = ["id", *(f"X{i}" for i in range(20)), "y"]
         write_table(data, [header, *([f"r{i}", *w, c] for i, (c, w) in enumerate(rows))])
@@ -186,9 +196,13 @@ def test_a_series_on_each_row(tmp_path, form):
         pd.DataFrame(WAVES).assign(label=CLASSES).to_csv(data)
     elif form == "ts":
         lines = [f"{','.join(map(str, w))}:{c}" for c, w in rows]
-        (data := tmp_path / "a.ts").write_text("\n".join(["#note", "@classLabel true 1 2", "@data", *lines]))
+        (data := tmp_path / "a.ts").write_text(
+            "\n".join(["#note", "@classLabel true 1 2", "@data", *lines])
+        )
     elif form == "lists":
-        (data := tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"x": w, "y": c}) for c, w in rows))
+        (data := tmp_path / "a.jsonl").write_text(
+            "\n".join(json.dumps({"x": w, "y": c}) for c, w in rows)
+        )
     else:
         data = pd.DataFrame({"signal": list(WAVES), "kind": CLASSES})
     found = reading("classify", data)
@@ -197,11 +211,16 @@ def test_a_series_on_each_row(tmp_path, form):
 
 
 def test_series_of_several_channels_and_unequal_lengths(tmp_path):
-    (data := tmp_path / "a.ts").write_text("@classLabel true a b\n@data\n1,2,3:4,?,6:a\n7,8,9,10:1,2,3,4:b\n")
+    (data := tmp_path / "a.ts").write_text(
+        "@classLabel true a b\n@data\n1,2,3:4,?,6:a\n7,8,9,10:1,2,3,4:b\n"
+    )
     (first, _), (second, _) = pairs("classify", data)
     assert np.array_equal(first, [[1, 4], [2, np.nan], [3, 6]], equal_nan=True)
     assert second.shape == (4, 2)
-    padded = [[c, *w[: 10 + i], *["NaN"] * (10 - i)] for i, (c, w) in enumerate(zip(CLASSES[:10], WAVES.tolist(), strict=False))]
+    padded = [
+        [c, *w[: 10 + i], *["NaN"] * (10 - i)]
+        for i, (c, w) in enumerate(zip(CLASSES[:10], WAVES.tolist(), strict=False))
+    ]
     found = pairs("classify", write_table(tmp_path / "a.tsv", padded, delimiter="\t"))
     assert [len(series) for series, _ in found] == list(range(10, 20))
 
@@ -211,6 +230,16 @@ def test_pixels_on_each_row(tmp_path):
     frame = pd.DataFrame(pixels.reshape(12, -1)).add_prefix("pixel").assign(label=CLASSES)
     assert np.array_equal([image for image, _ in pairs("classify", frame)], pixels)
     assert np.array_equal(unlabelled("classify", frame.drop(columns="label"), "image"), pixels)
+
+
+@pytest.mark.parametrize("form", ["recording", "scales"])
+def test_numbered_sensors_are_no_series_unless_the_user_says_so(form):
+    noise = np.random.default_rng(0).normal(size=(200, 12))
+    values = noise.cumsum(0) if form == "recording" else noise * 10.0 ** (np.arange(12) % 4)
+    frame = pd.DataFrame(values).add_prefix("s").assign(label=["a"] * 100 + ["b"] * 100)
+    with pytest.raises(UserError, match="cut it into windows"):
+        reading("classify", frame)
+    assert np.allclose(pairs("classify", frame, "s*")[0][0][:, 0], values[0])
 
 
 def test_separate_measurements_are_refused():
@@ -236,7 +265,17 @@ def test_a_quantity_is_no_class(tmp_path, labels):
     assert labelled(tmp_path, labels, "target", labels="exact") == list(map(str, labels))
 
 
-@pytest.mark.parametrize("labels", [[1, 2, 3, 4, 5], [0.5, 1.5, 2.5], list(range(77)), [200, 404, 500], ["1.1", "1.10"], ["01", "1"]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [1, 2, 3, 4, 5],
+        [0.5, 1.5, 2.5],
+        list(range(77)),
+        [200, 404, 500],
+        ["1.1", "1.10"],
+        ["01", "1"],
+    ],
+)
 def test_numbers_that_are_classes(tmp_path, labels):
     assert labelled(tmp_path, labels * 5, "y") == list(map(str, labels * 5))
 
@@ -291,7 +330,9 @@ def test_flags_override_and_none_is_dropped():
     frame = pd.DataFrame({"text": TEXTS, "title": TEXTS[::-1], "label": ["a", "b"] * 30})
     frame = frame.assign(speaker=[i // 5 for i in range(60)], room=[i // 10 for i in range(60)])
     found = reading("classify", frame, "title", "room", "none")
-    assert roles(found) == dict(text="ignored", title="input", label="ignored", speaker="ignored", room="target")
+    assert roles(found) == dict(
+        text="ignored", title="input", label="ignored", speaker="ignored", room="target"
+    )
     both = reading("classify", frame, group=("speaker", "room")).examples
     assert len({example.group for example in both}) == 6
     for flags in ({"input": ("text", "title")}, {"target": ("label", "room")}):
@@ -302,18 +343,26 @@ def test_flags_override_and_none_is_dropped():
 
 
 def test_a_first_row_in_doubt_is_asked_about(tmp_path):
-    rows = [("where is my parcel", "delivery"), *((text, "ab"[i % 2]) for i, text in enumerate(TEXTS))]
+    rows = [
+        ("where is my parcel", "delivery"),
+        *((text, "ab"[i % 2]) for i, text in enumerate(TEXTS)),
+    ]
     data = write_table(tmp_path / "a.csv", rows)
     with pytest.raises(UserError, match="header=true"):
         reading("classify", data)
-    assert (pairs("classify", data, header=False), pairs("classify", data, header=True)) == (rows, rows[1:])
+    assert (pairs("classify", data, header=False), pairs("classify", data, header=True)) == (
+        rows,
+        rows[1:],
+    )
 
 
 def test_texts_that_start_with_a_number_keep_it(tmp_path):
     rows = [(f"{1 + i % 2} stars for film {i}", "ab"[i % 2]) for i in range(20)]
     assert pairs("classify", write_table(tmp_path / "a.csv", rows)) == rows
     (tmp_path / "new.txt").write_text("".join(f"{text}\n" for text, _ in rows))
-    assert unlabelled("classify", tmp_path / "new.txt", "text", ("1",), ("2",)) == [t for t, _ in rows]
+    assert unlabelled("classify", tmp_path / "new.txt", "text", ("1",), ("2",)) == [
+        t for t, _ in rows
+    ]
 
 
 def test_a_hidden_sheet_is_passed_over_and_another_can_be_chosen(tmp_path):
@@ -346,7 +395,7 @@ WORDS = {
     "koi8_r": ("очень хороший фильм", "плохой и скучный"),
     "cp1250": ("bardzo dobry film, świetna gra", "słaby, nudny i zły"),
     "cp1253": ("πολύ καλή ταινία", "κακή και βαρετή"),
-    "cp1254": ("çok güzel bir film, beğendim", "kötü ve sıkıcı"),
+    "cp1254": ("çok güzel bir film, beğendim", "çok kötü, beğenmedim"),
     "gbk": ("这部电影很好看", "电影太差了"),
     "cp949": ("정말 좋은 영화", "재미없는 영화"),
     "cp932": ("この映画はとても面白かったです", "つまらない映画だと思いました"),
@@ -387,8 +436,13 @@ def test_squad_and_lists_of_captions(tmp_path):
     asked += [{"id": "q2", "question": "Why?", "answers": [], "is_impossible": True}]
     article = {"title": "T", "paragraphs": [{"context": "Ann left.", "qas": asked}]}
     for indent in (None, 1):
-        (data := tmp_path / "a.json").write_text(json.dumps({"version": 2, "data": [article]}, indent=indent))
-        assert pairs("translate", data) == [(("Ann left.", "Who?"), "Ann"), (("Ann left.", "Why?"), "")]
+        (data := tmp_path / "a.json").write_text(
+            json.dumps({"version": 2, "data": [article]}, indent=indent)
+        )
+        assert pairs("translate", data) == [
+            (("Ann left.", "Who?"), "Ann"),
+            (("Ann left.", "Why?"), ""),
+        ]
     (path,) = pictures(tmp_path, ["1.png"])
     data.write_text(json.dumps([{"image": "1.png", "captions": ["a cat", "a pet"]}]))
     assert pairs("translate", data) == [(path, "a cat"), (path, "a pet")]

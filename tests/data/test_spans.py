@@ -29,12 +29,21 @@ RESULT = [{"id": 1, "result": [{"type": "labels", "value": value} for value in S
 EXPORTS = {
     "doccano": {"id": 1, "text": TEXT, "label": SPANS, "Comments": []},
     "old doccano": {"text": TEXT, "labels": SPANS, "meta": {}},
-    "doccano relations": {"text": TEXT, "entities": objects("start_offset", "end_offset", "label"), "relations": []},
+    "doccano relations": {
+        "text": TEXT,
+        "entities": objects("start_offset", "end_offset", "label"),
+        "relations": [],
+    },
     "spaCy": [TEXT, {"entities": SPANS}],
-    "Prodigy": {"text": TEXT, "tokens": [{"text": "Ada", "start": 1, "end": 4}], "spans": objects("start", "end", "label"), "answer": "accept"},
+    "Prodigy": {
+        "text": TEXT,
+        "tokens": [{"text": "Ada", "start": 1, "end": 4}],
+        "spans": objects("start", "end", "label"),
+        "answer": "accept",
+    },
     "Label Studio": {"id": 1, "annotations": RESULT, "predictions": RESULT, "data": {"text": TEXT}},
     "Label Studio, short": {"text": TEXT, "id": 1, "label": STUDIO, "annotator": 1},
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("tool", EXPORTS)
@@ -50,7 +59,10 @@ def test_spans_in_a_csv_and_in_brat_files(tmp_path):
     assert read(data) == [(WORDS, TAGS)] * 3
     (folder := tmp_path / "brat").mkdir()
     lines = [f"T{a}\t{label} {a} {b}\t{TEXT[a:b]}\n" for a, b, label in SPANS]
-    for name, text, notes in (("1", TEXT, [*lines, "R1\tSaw Arg1:T1 Arg2:T14\n"]), ("2", "No one", [])):
+    for name, text, notes in (
+        ("1", TEXT, [*lines, "R1\tSaw Arg1:T1 Arg2:T14\n"]),
+        ("2", "No one", []),
+    ):
         (folder / f"{name}.txt").write_text(text)
         (folder / f"{name}.ann").write_text("".join(notes))
     assert read(folder) == [(WORDS, TAGS), (["No", "one"], ["O", "O"])]
@@ -63,27 +75,36 @@ def test_a_browsers_offsets_count_an_emoji_twice():
 
 
 @pytest.mark.parametrize(
-    ("spans", "message"), [([[0, 9, "A"], [5, 12, "B"]], "overlap"), ([[20, 99, "A"]], "does not match")]
+    ("spans", "message"),
+    [([[0, 9, "A"], [5, 12, "B"]], "overlap"), ([[20, 99, "A"]], "does not match")],
 )
 def test_spans_that_cannot_be_tags_are_refused(spans, message):
     with pytest.raises(UserError, match=f"row 1: .*{message}"):
         read(pd.DataFrame({"text": [TEXT], "label": [spans]}))
 
 
-SENTENCES = [(["Ada", "Vale", ",", "here"], ["B-PER", "I-PER", "O", "O"]), (["in", "NA", '"'], ["O", "B-LOC", "O"])] * 4
-ROWS = [(n, i, *pair) for n, s in enumerate(SENTENCES) for i, pair in enumerate(zip(*s, strict=True))]
+SENTENCES = [
+    (["Ada", "Vale", ",", "here"], ["B-PER", "I-PER", "O", "O"]),
+    (["in", "NA", '"'], ["O", "B-LOC", "O"]),
+] * 4
+ROWS = [
+    (n, i, *pair) for n, s in enumerate(SENTENCES) for i, pair in enumerate(zip(*s, strict=True))
+]
 
 
 @pytest.mark.parametrize(
     ("header", "spell"),
     [
-        (("Sentence #", "Word", "POS", "Tag"), lambda n, i, w, t: ("" if i else f"Sentence: {n}", w, "NN", t)),
+        (
+            ("Sentence #", "Word", "POS", "Tag"),
+            lambda n, i, w, t: ("" if i else f"Sentence: {n}", w, "NN", t),
+        ),
         (("sentence_id", "words", "labels"), lambda n, i, w, t: (n, w, t)),
         (("token", "tag", "sent"), lambda n, i, w, t: (w, t, f"s{n}")),
         (("doc", "word", "tag"), lambda n, i, w, t: (n, w, t)),
         (("n", "word", "tag"), lambda n, i, w, t: (i + 1, w, t)),
     ],
-)  # fmt: skip
+)
 def test_a_word_on_each_row_with_a_sentence_column(tmp_path, header, spell):
     frame = pd.DataFrame([spell(*row) for row in ROWS], columns=header)
     frame.to_csv(tmp_path / "a.csv", index=False)
@@ -102,7 +123,10 @@ def test_numbered_tags(tmp_path):
     names = ["O", "B-PER", "I-PER", "B-LOC"]
     rows = [{"tokens": w, "ner_tags": list(map(names.index, t))} for w, t in SENTENCES]
     assert read(pd.DataFrame(rows), tags=",".join(names)) == SENTENCES
-    assert [tags for _, tags in read(pd.DataFrame(rows))[:2]] == [["B-1", "I-1", "O", "O"], ["O", "B-3", "O"]]
+    assert [tags for _, tags in read(pd.DataFrame(rows))[:2]] == [
+        ["B-1", "I-1", "O", "O"],
+        ["O", "B-3", "O"],
+    ]
     about = {"info": {"features": {"ner_tags": {"feature": {"names": names}, "_type": "Sequence"}}}}
     table = pyarrow.Table.from_pylist(rows, metadata={"huggingface": json.dumps(about)})
     pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
@@ -110,12 +134,19 @@ def test_numbered_tags(tmp_path):
 
 
 def test_conllu_with_any_comment_and_any_range(tmp_path):
-    rows = ["1-4\tובשל", "1\tו\t_\tCCONJ", "2\t#\t_\tSYM", "2.1\tx\t_\tX", "3\t7\t_\tNUM", "4\tל\t_\tADP"]
+    rows = [
+        "1-4\tבשל",
+        "1\tב\t_\tCCONJ",
+        "2\t#\t_\tSYM",
+        "2.1\tx\t_\tX",
+        "3\t7\t_\tNUM",
+        "4\tל\t_\tADP",
+    ]
     lines = ["\t".join((row.split("\t") + ["_"] * 10)[:10]) for row in rows]
     sentence = "\n".join(["# newdoc", "# a remark\twith a tab", "#", *lines])
     for name in ("a.conllu", "a.txt"):
         (tmp_path / name).write_text(f"{sentence}\n\n" * 3, "utf-8")
-        assert read(tmp_path / name) == [(["ו", "#", "7", "ל"], ["CCONJ", "SYM", "NUM", "ADP"])] * 3  # noqa: RUF001
+        assert read(tmp_path / name) == [(["ב", "#", "7", "ל"], ["CCONJ", "SYM", "NUM", "ADP"])] * 3
     assert reading("tag", tmp_path / name, target="xpos").examples[0].target == ["_"] * 4
 
 
@@ -123,6 +154,6 @@ def test_chunks_give_way_to_entities_and_two_layers_of_those_are_asked_about(tmp
     (data := tmp_path / "a.txt").write_text("Ada NNP B-NP B-PER\nran VBD B-VP O\n\n" * 3)
     assert read(data)[0] == (["Ada", "ran"], ["B-PER", "O"])
     data.write_text("1 Ada B-PER B-ORG\n2 ran O O\n\n" * 3)
-    with pytest.raises(UserError, match="'3', '4'. Name the one to learn with --target"):
+    with pytest.raises(UserError, match=r"'3', '4'\. Name the one to learn with --target"):
         read(data)
     assert read(data, target="3")[0] == (["Ada", "ran"], ["B-PER", "O"])

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from readings import sides
 from samples import write_table
 
 import netloupe
 from netloupe.data.splits import hold_out
-from readings import sides
 
 
 def held(inputs, classes=None, groups=None, share=0.1, seed=0):
@@ -48,6 +48,18 @@ def test_groups_stay_whole_and_a_small_class_is_validated(seed):
     assert len(out) == 5 * len({groups[i] for i in out})
     assert {classes[i] for i in out} == {"a", "b"}
     assert 20 <= len(out) <= 45
+
+
+def test_a_phrase_that_every_speaker_says_does_not_join_them():
+    inputs, groups = [i if i % 10 else "thanks" for i in range(200)], [i // 10 for i in range(200)]
+    out = held(inputs, groups=groups)
+    assert 0 < len(out) == 10 * len({groups[i] for i in out})
+
+
+def test_a_file_that_holds_every_story_twice_keeps_the_copies_together():
+    inputs, stories = list(range(60)) * 2, [i // 3 for i in range(120)]
+    out = held(inputs, groups=stories)
+    assert len(out) == 2 * len({inputs[i] for i in out}) > 0
 
 
 def test_classes_of_two_examples_give_only_the_share():

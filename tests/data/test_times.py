@@ -149,7 +149,10 @@ def test_irregular_times_are_refused_or_taken_as_steps(tmp_path):
     ("top", "names"),
     [
         ([["Price", "Close", "High"], ["Ticker", "X", "X"], ["Date", "", ""]], ["Close", "High"]),
-        ([["Price", "Close", "Close"], ["Ticker", "X", "Y"], ["Date", "", ""]], ["Close X", "Close Y"]),
+        (
+            [["Price", "Close", "Close"], ["Ticker", "X", "Y"], ["Date", "", ""]],
+            ["Close X", "Close Y"],
+        ),
         ([["", "North", "South"], ["date", "sales", "sales"]], ["sales North", "sales South"]),
         ([["Station", "Oslo", "Norway"], ["date", "rain", "wind"]], ["rain", "wind"]),
         ([["Latitude", "59.9"], ["Made", "2024-01-01"], [], ["date", "a", "b"]], ["a", "b"]),
@@ -173,7 +176,10 @@ def test_several_header_rows(tmp_path, top, names):
     ],
 )
 def test_a_time_in_each_column(tmp_path, titles, next):
-    rows = [[name, name[:2].upper(), 59.5, *(n + i / 4 for i in range(20))] for n, name in enumerate(["Aland", "Bland", "Cland"])]
+    rows = [
+        [name, name[:2].upper(), 59.5, *(n + i / 4 for i in range(20))]
+        for n, name in enumerate(["Aland", "Bland", "Cland"])
+    ]
     found = series(tmp_path, [["Country Name", "Code", "Lat", *titles], *rows])
     assert [record.key for record in found] == [{"Country Name": row[0]} for row in rows]
     assert [record.values[:, 0].tolist() for record in found] == [row[3:] for row in rows]
@@ -187,7 +193,9 @@ def test_a_month_in_each_column(tmp_path):
     assert record.values[:, 0].tolist() == [cell for row in rows for cell in row[1:]]
 
 
-@pytest.mark.parametrize("marker", ["-999", "-999.0", "-9999", "-99.9", "999.9", "99999", "..", "NA"])
+@pytest.mark.parametrize(
+    "marker", ["-999", "-999.0", "-9999", "-99.9", "999.9", "99999", "..", "NA"]
+)
 def test_markers_are_missing_values(tmp_path, marker):
     rows = [(f"{t:%F}", marker if i % 6 == 3 else value(i)) for i, t in enumerate(DAYS[:99])]
     (record,) = series(tmp_path, [("date", "y"), *rows])
@@ -196,7 +204,10 @@ def test_markers_are_missing_values(tmp_path, marker):
 
 @pytest.mark.parametrize("marker", ["-200", "ND"])
 def test_another_marker_is_asked_about(tmp_path, marker):
-    rows = [("date", "y"), *((f"{t:%F}", marker if i % 3 == 1 else i / 9) for i, t in enumerate(DAYS[:99]))]
+    rows = [
+        ("date", "y"),
+        *((f"{t:%F}", marker if i % 3 == 1 else i / 9) for i, t in enumerate(DAYS[:99])),
+    ]
     with pytest.raises(UserError, match=f"--set missing='?{marker}"):
         series(tmp_path, rows)
     assert np.isnan(series(tmp_path, rows, missing=marker)[0].values).sum() == 33
@@ -221,7 +232,9 @@ def test_a_column_that_starts_late_costs_no_row(tmp_path):
 
 
 def test_blank_future_rows_are_the_ones_to_forecast(tmp_path):
-    rows = [(f"{t:%F}", int(i % 5 == 0), value(i) if i < 200 else "") for i, t in enumerate(DAYS[:206])]
+    rows = [
+        (f"{t:%F}", int(i % 5 == 0), value(i) if i < 200 else "") for i, t in enumerate(DAYS[:206])
+    ]
     data = write_table(tmp_path / "a.csv", [("date", "promo", "sales"), *rows])
     assert roles(reading("forecast", data)) == {"date": "time", "promo": "known", "sales": "target"}
     run = netloupe.train("forecast", data, out=tmp_path / "run", epochs=1, quiet=True)
@@ -233,41 +246,60 @@ def test_blank_future_rows_are_the_ones_to_forecast(tmp_path):
 def test_several_targets_among_more_inputs(tmp_path):
     rows = [(f"{t:%F}", value(i), i % 3, i % 11) for i, t in enumerate(DAYS)]
     data = write_table(tmp_path / "a.csv", [("date", "a", "b", "c"), *rows])
-    run = netloupe.train("forecast", data, target=["c", "a"], out=tmp_path / "run", epochs=1, quiet=True)
+    run = netloupe.train(
+        "forecast", data, target=["c", "a"], out=tmp_path / "run", epochs=1, quiet=True
+    )
     assert list(run.predict([data])[0]["prediction"][0]) == ["date", "c", "a"]
     assert run.job.kind.names == ["c", "a", "b"]
 
 
 KEYED = {
     "apart": ("date shop", [(DAYS[i], "old" if i < 50 else "new") for i in range(100)]),
-    "partly together": ("date fruit", [(DAYS[i + 30 * n], "ab"[n]) for n in (0, 1) for i in range(50)]),
+    "partly together": (
+        "date fruit",
+        [(DAYS[i + 30 * n], "ab"[n]) for n in (0, 1) for i in range(50)],
+    ),
     "interleaved": ("time sensor", [(HOURS[i], "ab"[i % 2]) for i in range(100)]),
     "steps": ("cycle unit", [(i + 1, n + 1) for n in (0, 1) for i in range(50)]),
     "no time": ("engine", [(n + 1,) for n in (0, 1) for _ in range(50)]),
     "numbered": ("date store_nbr", [(day, n) for day in DAYS[:50] for n in (3, 4)]),
-    "any case": ("date shop", [(d, s.lower() if d.day > 25 else s) for d in DAYS[:50] for s in ("Aa", "Bb")]),
-}  # fmt: skip
+    "any case": (
+        "date shop",
+        [(d, s.lower() if d.day > 25 else s) for d in DAYS[:50] for s in ("Aa", "Bb")],
+    ),
+}
 
 
 @pytest.mark.parametrize("form", KEYED)
 def test_series_are_told_apart_by_their_key(tmp_path, form):
     header, rows = KEYED[form]
-    found = series(tmp_path, [[*header.split(), "y"], *([*r, value(i)] for i, r in enumerate(rows))])
+    found = series(
+        tmp_path, [[*header.split(), "y"], *([*r, value(i)] for i, r in enumerate(rows))]
+    )
     assert [(record.names, len(record.values)) for record in found] == [(["y"], 50)] * 2
 
 
 def test_two_keys_and_notes_beside_them(tmp_path):
-    rows = [(d, s, n, ["sun", "rain"][d.day % 2], 3 + d.day % 4) for d in DAYS[:40] for s in "AB" for n in (1, 2, 3)]
+    rows = [
+        (d, s, n, ["sun", "rain"][d.day % 2], 3 + d.day % 4)
+        for d in DAYS[:40]
+        for s in "AB"
+        for n in (1, 2, 3)
+    ]
     found = series(tmp_path, [("date", "store", "item", "weather", "units"), *rows])
     assert [tuple(r.key.values()) for r in found] == [(s, n) for s in "AB" for n in "123"]
     assert found[0].names == ["units"]
 
 
 def test_a_doubtful_key_is_asked_about(tmp_path):
-    phases = [("date", "phase", "y"), *((d, "ab"[i // 50], value(i)) for i, d in enumerate(DAYS[:100]))]
+    phases = [
+        ("date", "phase", "y"),
+        *((d, "ab"[i // 50], value(i)) for i, d in enumerate(DAYS[:100])),
+    ]
     slots = [("date", "slot", "y"), *((d, n, value(n)) for d in DAYS[:30] for n in range(1, 5))]
-    for rows in (phases, slots):
-        with pytest.raises(UserError, match=f"--group '{rows[0][1]}'"):
+    units = [("u", "n", "y"), *((1 + i // 50, i % 50, value(i)) for i in range(150))]
+    for rows in (phases, slots, units):
+        with pytest.raises(UserError, match="--group '(phase|slot|u)'"):
             series(tmp_path, rows)
     counts = [len(series(tmp_path, phases, group=name)) for name in ("phase", "none")]
     assert counts == [2, 1]

@@ -106,7 +106,8 @@ def test_the_same_city_gets_its_slot_from_the_words_before(tag_run):
 def test_raw_text_with_punctuation_and_new_words(tag_run):
     found = spans(tag_run, "  Fly from Zanzibar to New  York.")
     assert found == [("origin", "Zanzibar"), ("destination", "New  York")]
-    assert spans(tag_run, "") == spans(tag_run, "?!") == []
+    assert spans(tag_run, "?!") == []
+    assert tag_run.predict([" "])[0]["error"] == "The input is blank."
     assert tag_run.predict(["?!"])[0]["prediction"] == ["O", "O"]
 
 
@@ -179,7 +180,7 @@ def test_each_reader_classifies_texts_of_any_length(settings, review_table, tmp_
     netloupe.train("classify", review_table, out=tmp_path, **usual, **settings)
     run, texts = (
         netloupe.load(tmp_path),
-        ["", "it is not 1 stars", "The film is 差", "dull " * 3000],
+        ["?", "it is not 1 stars", "The film is 差", "dull " * 3000],
     )
     assert run.evaluate(review_table)["accuracy"] > 0.95
     for text, together in zip(

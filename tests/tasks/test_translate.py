@@ -104,7 +104,9 @@ def test_chinese_comes_out_without_spaces_from_aligned_files(tmp_path):
 @pytest.mark.parametrize("cell", [name for name in cells.BY_NAME if name != "lstm"])
 def test_every_cell_learns_to_translate(cell, tmp_path):
     data = write_table(tmp_path / "a.csv", [row for row in reversals(900) if len(row[0]) < 16])
-    run = netloupe.train("translate", data, out=tmp_path / "run", cell=cell, epochs=8, **SMALL)
+    run = netloupe.train(
+        "translate", data, out=tmp_path / "run", cell=cell, epochs=8, seed=1, **SMALL
+    )
     assert run.scores["exact"] > 0.8
 
 

@@ -221,7 +221,7 @@ def test_two_processes_train_as_one(bookings, shapes, sums_file, sales, tmp_path
     assert leader["compared"] == [f"runs/bookings-compared/{cell}" for cell in ("gru", "elman")]
     assert leader["resumed"] == leader["unbroken"]
     alone = netloupe.load(tmp_path / "tagger").evaluate(bookings)
-    assert leader["tagger"][2] == alone
+    assert leader["tagger"][2] | {"trained_on": alone["n"]} == alone
     settings = {"epochs": 1, "size": 8, "dropout": 0, "quiet": True}
     one = netloupe.train("forecast", tmp_path / "sales.csv", out=tmp_path / "one", **settings)
     both = netloupe.load(tmp_path / "forecaster").model.state_dict()

@@ -22,7 +22,7 @@ def test_a_run_is_json_and_safetensors_and_copies_no_example(tag_run):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(format=2), "format 2.*Upgrade"),
+        (lambda record: record.update(format=99), "format 99.*Upgrade"),
         (lambda record: record.pop("input"), "damaged"),
         (lambda record: record.update(weights="../elsewhere.safetensors"), "damaged"),
         (lambda record: record["settings"].update(size=33), "damaged"),

@@ -42,7 +42,9 @@ def _detect(content: bytes, path: Path) -> str:
     # By chance, up to a fifth of the lines of a double-byte encoding are valid UTF-8 too.
     if in_utf8 > (0 if encoding == "cp1252" else 0.3 * len(lines)):
         return "utf-8"  # a mix of two encodings, which fails at its first stray line
-    if guess["confidence"] < LEAST_CONFIDENCE and (scripts, encoding) != (_LATIN, "cp1252"):
+    if guess["confidence"] < LEAST_CONFIDENCE and scripts == _LATIN:
+        encoding = "cp1252"  # a few signs, with no word to judge them by
+    elif guess["confidence"] < LEAST_CONFIDENCE:
         raise UserError(f"{path} is not UTF-8, and its encoding cannot be told. {_CURE}")
     log.warning(f"{path} is not UTF-8. It was read as {encoding}; --set encoding names another.")
     return encoding

@@ -39,9 +39,9 @@ def read_labels(table: Table, column: Column, request: Request) -> list[str]:
     if not request.is_training or mode == "exact":
         return labels  # the run matches later spellings to its own
     labels = _one_spelling(labels, is_asked=mode == "merged")
-    _refuse_quantities(table, column, Counter(labels))
     if combined := _combined(set(labels)):
         raise _several(table, labels.index(combined), combined)
+    _refuse_quantities(table, column, Counter(labels))
     return labels
 
 
@@ -60,7 +60,7 @@ def _combined(labels: set[str]) -> str | None:
         lists = [
             label
             for label, parts in sorted(split.items())
-            if len(parts) > 1 and not NUMBER.fullmatch(label)
+            if len(parts) > 1 and not re.fullmatch(r"\D?\d+(,\d+|(,\d{3})+)\D?", label)
             if labels.issuperset(parts)
             or orders[frozenset(parts)] > 1
             or (re.search("[;|]", label) and not labels.isdisjoint(parts))

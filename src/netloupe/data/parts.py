@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from netloupe.data.files import entries, halves
+from netloupe.data.files import DEEPEST, entries, halves
 from netloupe.errors import UserError, listing
 
 PARTS = {
@@ -29,6 +29,15 @@ def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
             raise UserError(f"{path} does not exist. Check the path.")
     if not data.is_dir():
         return {}
+    inside = [entry for entry in entries(data) if entry.name != "runs"]
+    # An unpacked archive often has one folder around everything.
+    is_wrapped = len(inside) == 1 and inside[0].is_dir(follow_symlinks=False)
+    if is_wrapped and inside[0].name.lower() not in PARTS and len(data.parts) < DEEPEST:
+        return find_parts(Path(inside[0].path), suffixes) or _parts_in(data, suffixes)
+    return _parts_in(data, suffixes)
+
+
+def _parts_in(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
     families: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries(data):
         stem, suffix = os.path.splitext(name := entry.name.lower().removesuffix(".gz"))

@@ -31,6 +31,29 @@ def components(count: int, links: Iterable[tuple[int, int]]) -> list[int]:
     return [firsts.setdefault(joined.root(i), i) for i in range(count)]
 
 
+def _units(
+    groups: Sequence[Hashable], copies: Sequence[tuple[int, int]], share: float
+) -> list[list[int]]:
+    """Join the examples by their groups and as copies.
+
+    Copies such as "thank you" can chain most groups into one. Then the groups alone count, which
+    is honest too: a new speaker says such things as well.
+    """
+
+    def joined(links: Iterable[tuple[int, int]]) -> list[list[int]]:
+        members = defaultdict(list)
+        for i, first in enumerate(components(len(groups), chain(same_values(groups), links))):
+            members[first].append(i)
+        return list(members.values())
+
+    units = joined(copies)
+    largest = max(map(len, units))
+    if largest <= share * len(groups):
+        return units
+    apart = joined(link for link in copies if groups[link[0]] is None or groups[link[1]] is None)
+    return apart if largest > 2 * max(map(len, apart)) else units
+
+
 def hold_out(
     identities: Sequence[bytes],
     links: Iterable[tuple[int, int]],
@@ -44,10 +67,7 @@ def hold_out(
     A unit is what groups, equal identities and `links` join. Labels matter only at the margins:
     no class loses all its training examples, and one that is large enough is validated too.
     """
-    joined = chain(same_values(groups), same_values(identities), links)
-    members = defaultdict(list)
-    for i, first in enumerate(components(len(identities), joined)):
-        members[first].append(i)
+    members = _units(groups, [*same_values(identities), *links], share)
 
     def draw(unit: list[int]) -> float:
         content = b"%d " % seed + min(identities[i] for i in unit)
@@ -62,7 +82,7 @@ def hold_out(
             in_training.subtract(own)
             held.update(unit)
 
-    drawn = sorted((draw(unit), unit) for unit in members.values())
+    drawn = sorted((draw(unit), unit) for unit in members)
     for number, unit in drawn:
         if number >= share and len(held) >= (1 - LEEWAY) * wanted:
             break

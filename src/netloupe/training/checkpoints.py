@@ -94,8 +94,7 @@ class Keeper:
 
     def describe(self, loop: Loop, best: Judgement, state: Checkpoint | None) -> folder.Saved:
         job, chosen, _, held, origin, source, *_ = self.prepared
-        if len(best.predictions) < len(held):
-            held = list(evenly(held, TIMED_SAMPLE))
+        held = list(evenly(held, len(best.predictions)))  # a short run may not score them all
         return folder.Saved(
             self.path, job, chosen, loop.history.to_json(), scorecard(job, held, best.predictions),
             confusions(job, held, best.predictions), origin,

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import torch
 
 from netloupe import settings
-from netloupe.data.examples import evenly
 from netloupe.data.readers import reader_for, splits_of
 from netloupe.data.request import Format, Request, Roles, Source
 from netloupe.errors import collected_warnings
@@ -113,8 +112,6 @@ def _train(
         loop.restore(earlier.checkpoint)
         display.say(f"Resuming {path} at epoch {loop.epoch:g}.")
     best = loop.run()
-    scored = evenly(prepared.valid, len(best.predictions))  # a short run may not score them all
-    keeper.prepared = prepared._replace(valid=list(scored))
     prepared.job.model.cpu()
     warn_of_unseen(job.task, [example.target for example in held])
     run = keeper.describe(loop, best, loop.left_off)

@@ -16,7 +16,7 @@ from netloupe.data.labels import read_labels
 from netloupe.data.readers import common
 from netloupe.data.readers.segments import resolve_segments
 from netloupe.data.request import Frame, Reading, Request, Source
-from netloupe.data.series.rows import SHORTEST, read_rows, series_columns
+from netloupe.data.series.rows import are_series, read_rows, series_columns
 from netloupe.data.table import names
 from netloupe.data.table.readers import SUFFIXES as TABLES
 from netloupe.data.table.roles import Resolver, could_be_labels
@@ -109,7 +109,8 @@ def _from_table(table: Table, request: Request) -> Reading:
 def _resolve_target(resolver: Resolver) -> Column:
     free = [column for column in resolver.free if not column.is_row_number]
     candidates = list(filter(could_be_labels, free)) or [c for c in free if c.type != "id"]
-    candidates = [c for c in candidates if not c.is_called(names.GROUPS)] or candidates
+    others = [c for c in candidates if c.is_called(names.GROUPS) or c.type == "id"]
+    candidates = [c for c in candidates if c not in others or c.is_called(names.LABELS)] or others
     if not resolver.table.has_header:  # the numbers beside a name are such as a bounding box
         candidates = [column for column in candidates if column.type != "number"] or candidates
     flags = [c for c in candidates if c.type == "number" and set(c.sample) <= {"0", "1"}]
@@ -138,7 +139,11 @@ def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
         return modality, resolve_segments(resolver, modality, paths)
     if request.modality != "text" and not has_prose and (series := _series(resolver, columns)):
         resolver.columns["input"] = series
-        return read_rows(table, series, request.format, request.modality)
+        modality, rows = read_rows(table, series, request.format, request.modality)
+        is_guess = request.is_training and not given and series[0].type != "list"
+        if is_guess and modality == "sensors" and not are_series(rows):
+            raise _measurements(table, series)
+        return modality, rows
     if request.modality == "sensors" and not request.labelled and not has_paths:
         return "sensors", [table]  # the table is itself one window
     if not given and len(table.columns) > 1:
@@ -157,36 +162,25 @@ def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
 
 
 def _series(resolver: Resolver, columns: list[Column]) -> list[Column]:
-    """Without a header, the labels are the first or last column if that has few whole values."""
+    """Return the columns that hold a series on each row, if there are any."""
+    request = resolver.request
     if "input" in resolver.columns:
         are_numbers = all(column.type in ("number", "empty") for column in columns)
         return columns if columns[1:] and are_numbers else series_columns(columns)
-    table = resolver.table
-    is_bare = all(column.title == "" or column.title.isdecimal() for column in columns)
-    if is_bare and len(columns) > SHORTEST and all(c.type == "number" for c in columns[1:]):
-        ends = [c for c in (columns[0], columns[-1]) if c.is_whole and could_be_labels(c)]
-        if len(ends) == 2 and ends[1].cells.count("0") > 0.8 * len(table):
+    series = series_columns(columns)
+    is_bare = series and (not series[0].title or series[-1].title.isdecimal())
+    if not is_bare or "target" in resolver.columns:
+        return series
+    # Without a header, numbered labels look like the first or the last step of the series.
+    if not request.labelled:
+        has_labels = len(series) > len(request.trained.input)
+        return [c for c in series if not (has_labels and c.name in request.trained.target)]
+    if all(column in series or not could_be_labels(column) for column in resolver.free):
+        ends = [c for c in (series[0], series[-1]) if c.is_whole and could_be_labels(c)]
+        if len(ends) == 2 and ends[1].cells.count("0") > 0.8 * len(resolver.table):
             ends.pop()  # the last pixel of an image is mostly background
-        if (
-            resolver.request.labelled
-            and "target" not in resolver.columns
-            and columns[0].type == "number"
-        ):
-            if ends or not any(c.is_called(names.LABELS) for c in resolver.free):
-                resolver.pick(
-                    "target",
-                    "labels",
-                    [c for c in resolver.free if c.is_called(names.LABELS)] or ends,
-                    names.LABELS,
-                )
-        elif "target" not in resolver.columns and len(columns) == 1 + len(
-            resolver.request.trained.input
-        ):
-            columns = [
-                column for column in columns if column.name not in resolver.request.trained.target
-            ]
-        columns = [column for column in columns if column in resolver.free]
-    return series_columns(columns)
+        series.remove(resolver.pick("target", "labels", ends, names.LABELS))
+    return series
 
 
 def _refuse_other_inputs(
@@ -201,10 +195,15 @@ def _refuse_other_inputs(
     numbers = [column for column in columns if column.type == "number"]
     has_words = any(c.type == "text" or c.share(lambda cell: " " in cell) > 0.5 for c in texts)
     if len(numbers) > 2:
-        raise UserError(
-            f"{resolver.table.source} has measurements in {quoted(numbers)}, and classify takes "
-            "texts, files or series. If it is one long recording, cut it into windows, each in a "
-            "file or on a row of its own. If a column holds the texts, name it with --input."
-        )
+        raise _measurements(resolver.table, numbers)
     if unread and (unread[0].type != "id" or not has_words):
         raise resolver.refuse_unread(unread[0])
+
+
+def _measurements(table: Table, columns: list[Column]) -> UserError:
+    return UserError(
+        f"{table.source} has measurements in {quoted(columns)}, and classify takes texts, files or "
+        "series. If it is one long recording, cut it into windows, each in a file or on a row of "
+        "its own. If a column holds the texts, or each row is a series, name the columns with "
+        "--input, where 't*' stands for all that start with t."
+    )

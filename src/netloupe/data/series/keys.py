@@ -17,6 +17,7 @@ from netloupe.data.table.times import Times
 from netloupe.errors import UserError, log
 
 Key = tuple[str, ...]
+FEWEST_CLASHES = 8  # repeated dates, which a column must tell apart to be a key by that alone
 SHORTEST_RUN = 10  # rows, on average, for runs of one value to look like series
 
 
@@ -95,12 +96,7 @@ def _find_keys(resolver: Resolver, times: Times, order: list[int]) -> list[Colum
         return len(repeats) - len(_copies(table, repeats))
 
     if count := clashes(keys):
-        # A column that happens to differ on a few repeated dates is no key.
-        few = [
-            c
-            for c in recurring
-            if c not in named and c.distinct <= count and 5 * count > len(table)
-        ]
+        few = [c for c in recurring if c not in named and max(c.distinct, FEWEST_CLASHES) <= count]
         few.sort(key=lambda column: column not in words)
         more = (own for size in (1, 2, 3) for own in combinations(few[:8], size))
         added = next((own for own in more if not clashes([*keys, *own])), ())
@@ -112,7 +108,7 @@ def _find_keys(resolver: Resolver, times: Times, order: list[int]) -> list[Colum
                 "If it counts within a day, write clock times.",
             )
         return [*keys, *added]
-    for column in () if keys else words:
+    for column in () if keys else recurring if times.order is None else words:
         runs = 1 + sum(column.cells[a] != column.cells[b] for a, b in pairwise(order))
         is_apart = runs == column.distinct <= len(table) / SHORTEST_RUN
         if is_apart and "" not in column.cells:

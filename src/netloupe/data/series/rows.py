@@ -69,6 +69,18 @@ def read_rows(
     return "sensors", [row[:end] for row, end in zip(rows, ends, strict=True)]
 
 
+def are_series(rows: list[Numbers]) -> bool:
+    """Whether rows run along time, and are not one moment's readings of several sensors."""
+    steps = min(map(len, rows))
+    if len(rows) < 30 or steps < 2:
+        return True
+    values = np.nan_to_num(np.array([row[:steps] for row in rows[:2000]]))
+    # Steps of a series are on one scale, and a recording's rows are like their neighbours.
+    scales = np.log(values.std(0) + 1e-3 * values.std() + 1e-300)
+    near, far = (np.median(np.abs(values[lag:] - values[:-lag]).sum((1, 2))) for lag in (1, 15))
+    return bool(np.abs(np.diff(scales, axis=0)).mean() < 0.5 and near >= 0.6 * far)
+
+
 def _are_pixels(rows: list[Numbers], side: int, is_named: bool) -> bool:
     if side < 4 or any(row.shape != (side**2, 1) for row in rows):
         return False

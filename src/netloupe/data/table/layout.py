@@ -104,17 +104,20 @@ def _typed_start(rows: list[Row], width: int) -> int | None:
     fits = [[_is_value(row[i]) for i in typed if row[i].lower() not in MISSING] for row in grid]
     if (start := next((i for i, fit in enumerate(fits) if fit and all(fit)), None)) is None:
         return None
-    if _counts_columns(grid[start]) and not all(map(_counts_columns, grid[start + 1 :][:2])):
-        return start + 1
-    if width > 4 and sum(bool(TIME.fullmatch(cell)) for cell in grid[start]) > width / 2:
-        return start + any(map(NUMBER.fullmatch, grid[-1][width // 2 :]))  # dates across the top
+    for i, row in enumerate(grid[: start + 1]):
+        if _has_times_across(row) and not any(map(_has_times_across, grid[i + 1 :][:2])):
+            return i + 1
     while start and (any(fits[start - 1]) or not fits[start - 1]):
         start -= 1
     return start if start or fits[0] else None  # a first row that is blank there tells nothing
 
 
-def _counts_columns(cells: list[str]) -> bool:
-    """Whether a row numbers the columns: with years, or from 0 as pandas does."""
+def _has_times_across(cells: list[str]) -> bool:
+    """Whether a row heads the columns with dates, with years, or with numbers as pandas does."""
+    if sum(len(cell) < 30 and bool(TIME.fullmatch(cell)) for cell in cells) > max(
+        3, len(cells) / 2
+    ):
+        return True
     numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 5]
     steps = {b - a for a, b in pairwise(numbers)}
     if len(numbers) > 3 and all(1800 <= number <= 2100 for number in numbers):

@@ -51,7 +51,7 @@ DATE_PARTS = {
 
 HEADINGS = TEXTS.union(
     LABELS, FILES, IDS, SOURCES, QUESTIONS, ANSWERS, TRANSCRIPTS, LANGUAGES, DOCUMENTS, TERMS,
-    _names("date time timestamp datetime year speaker"),
+    _names("date time timestamp datetime year speaker title description feedback lyric poem"),
 )  # fmt: skip
 """A row that holds one of these is likely to be a header."""
 

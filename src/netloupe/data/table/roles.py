@@ -22,11 +22,11 @@ class Resolver:
         self.table, self.request = table, request
         self.columns: dict[str, list[Column]] = {}  # by role, once that is settled
         self._files: dict[Column, list[str] | None] = {}
-        for role, wanted in request.roles._asdict().items():
+        for role, wanted in reversed(request.roles._asdict().items()):  # the inputs come last
             if wanted == NONE and table.get(NONE[0]) is None:
                 self.columns[role] = []
             elif wanted:
-                self.columns[role] = [table[name] for name in wanted]
+                self.columns[role] = [column for name in wanted for column in self._named(name)]
         for role, wanted in request.trained._asdict().items():
             if wanted and role not in self.columns and role != "id":
                 self._inherit(role, wanted)
@@ -37,6 +37,13 @@ class Resolver:
             raise UserError(
                 f"Column {twice[0].name!r} of {table.source} is named twice. Give it one role."
             )
+
+    def _named(self, name: str) -> list[Column]:
+        """Find a column, or with a name such as `t*` all that start so and have no role yet."""
+        if not name.endswith("*") or self.table.get(name):
+            return [self.table[name]]
+        start = name[:-1].casefold()
+        return [c for c in self.free if c.name.casefold().startswith(start)] or [self.table[name]]
 
     def _inherit(self, role: str, wanted: Sequence[str]) -> None:
         """Read later data by training's columns, where it has them."""

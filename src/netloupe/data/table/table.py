@@ -99,6 +99,7 @@ class Column:
     number: int  # from 1
     values: Sequence[Any]  # as the file has them
     is_plain: bool = False  # whether the values are all stripped text already
+    is_index: bool = False  # whether it is first and has no title, as pandas writes its index
     name: str = ""  # the title, or the number if the title is empty or not the only one
 
     @cached_property
@@ -149,18 +150,16 @@ class Column:
         ends = {words[0], words[-1], "_".join(words)}
         return bool(ends & names.IDS) and not is_measure and self.share(lambda c: " " in c) < 0.5
 
-    @property
+    @cached_property
     def is_row_number(self) -> bool:
-        cells = self.cells
-        if self.number > 1 or len(cells) < 3 or not all(c.isdecimal() for c in self.sample):
+        if self.number > 1 or not all(cell.isdecimal() and len(cell) < 20 for cell in self.cells):
             return False
-        if not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
-            return False
-        return all(int(a) + 1 == int(b) for a, b in pairwise(cells))
+        counts = all(int(a) + 1 == int(b) for a, b in pairwise(self.cells))
+        return self.is_index or (counts and len(self.cells) > 2)
 
     @cached_property
     def type(self) -> ColumnType:
-        if not self.sample:
+        if not self.sample or (self.sample[0].lower() in MISSING and self.distinct == 1):
             return "empty"
         if any(isinstance(value, bytes) for value in evenly(self.values, SAMPLE)):
             return "binary"
@@ -205,6 +204,7 @@ class Table:
         ]
         if not lines or not columns:
             raise UserError(f"{source} has no rows.")
+        columns[0].is_index = bool(titles) and not columns[0].title
         counts = Counter(column.title.casefold() for column in columns)
         for column in columns:
             is_unique = column.title and counts[column.title.casefold()] == 1

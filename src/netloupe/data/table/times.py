@@ -128,6 +128,8 @@ def _parts(columns: Sequence[Column], by_place: bool) -> dict[str, Column]:
             if part not in parts and not is_lone and (is_named_day or fits(part, column)):
                 parts[part] = column
                 break
+    if "year" not in parts:  # then "mm" is more likely rain than a month
+        parts = {p: c for p, c in parts.items() if len(_key(c)) > 2 or p in ("hour", "minute")}
     if by_place and "year" not in parts and len(columns) > 1 and _numbers(columns[0]).min() > 1700:
         for part, column in zip(_IN_ORDER, columns, strict=False):
             # Without names, the last column is the series, and a part must go through its range.

@@ -299,7 +299,7 @@ def test_a_doubtful_key_is_asked_about(tmp_path):
     slots = [("date", "slot", "y"), *((d, n, value(n)) for d in DAYS[:30] for n in range(1, 5))]
     units = [("u", "n", "y"), *((1 + i // 50, i % 50, value(i)) for i in range(150))]
     for rows in (phases, slots, units):
-        with pytest.raises(UserError, match="--group '(phase|slot|u)'"):
+        with pytest.raises(UserError, match=r"--group '(phase|slot|u)'"):
             series(tmp_path, rows)
     counts = [len(series(tmp_path, phases, group=name)) for name in ("phase", "none")]
     assert counts == [2, 1]

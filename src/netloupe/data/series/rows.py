@@ -16,6 +16,7 @@ from netloupe.data.table.table import MISSING, NUMBER, Column, Table, as_list, a
 from netloupe.errors import UserError
 
 SHORTEST = 8  # steps: fewer numbered columns are separate measurements
+MOST_SENSORS = 100  # more columns are a series, whatever their scales
 _PIXELS = re.compile(r"(?i)pixels?|px|#x")
 
 
@@ -75,10 +76,11 @@ def are_series(rows: list[Numbers]) -> bool:
     if len(rows) < 30 or steps < 2:
         return True
     values = np.nan_to_num(np.array([row[:steps] for row in rows[:2000]]))
-    # Steps of a series are on one scale, and a recording's rows are like their neighbours.
     scales = np.log(values.std(0) + 1e-3 * values.std() + 1e-300)
-    near, far = (np.median(np.abs(values[lag:] - values[:-lag]).sum((1, 2))) for lag in (1, 15))
-    return bool(np.abs(np.diff(scales, axis=0)).mean() < 0.5 and near >= 0.6 * far)
+    has_one_scale = steps > MOST_SENSORS or np.abs(np.diff(scales, axis=0)).mean() < 0.5
+    # In a recording, a row is more like the next one than like those a little further on.
+    near, far = (np.median(np.abs(values[lag:] - values[:-lag]).sum((1, 2))) for lag in (1, 4))
+    return bool(has_one_scale and (len(rows) < 100 or near >= 0.7 * far))
 
 
 def _are_pixels(rows: list[Numbers], side: int, is_named: bool) -> bool:

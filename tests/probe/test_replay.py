@@ -239,11 +239,11 @@ def test_a_hook_that_replaces_the_output_leaves_the_gates(caplog):
     assert not caplog.text
 
 
-def test_gates_that_are_not_those_of_the_call_are_withheld(caplog):
+def test_gates_that_are_not_those_of_the_call_are_withheld_or_named(caplog):
     torch.manual_seed(0)
     chaotic, flipped, x = nn.RNN(4, 64), nn.GRU(4, 6), torch.randn(300, 1, 4)
     nn.init.normal_(chaotic.weight_hh_l0, std=1)
     flipped.forward = lambda x: nn.GRU.forward(flipped, x.flip(0))
     for layer, cause in ((chaotic, "rounding errors grow"), (flipped, "changes what its base")):
-        assert not netloupe.trace(layer, x)[""].gates
+        assert bool(netloupe.trace(layer, x)[""].gates) == (layer is chaotic)
         assert cause in caplog.text

@@ -58,7 +58,7 @@ def as_returned(module: nn.Module, unrolled: Unrolled) -> Any:
 def replay(
     name: str, module: nn.Module, args: Any, kwargs: Any, output: Any
 ) -> tuple[dict[str, Tensor], Replay | None]:
-    """Return the gates of one call, or none and a warning if they would not be that call's."""
+    """Return the gates of one call, or none and a warning if it computes something else."""
     forward = getattr(module.forward, "__func__", None)  # an instance may have its own
     is_plain = forward in _PLAIN_FORWARDS
     layer, title = replica(module), repr(name) if name else "the model"
@@ -74,16 +74,17 @@ def replay(
         deviation, agrees = _compare(replayed, output)
     if is_plain and not agrees:  # a hook may have replaced the output, which leaves the gates true
         deviation, agrees = _compare(replayed, module.forward(*args, **kwargs))
-    if agrees:
-        return unrolled.gates, Replay(layer, own_copy(given), deviation)
-    cause = f"{type(module).__name__} changes what its base computes."
-    if is_plain:
-        cause = (
-            f"its replay differs from its output by {deviation:.2g}, as rounding errors grow "
-            "along this sequence. Try a shorter one, or the model after netloupe.nn.convert."
+    if not agrees and not is_plain:
+        log.warning(
+            f"No gates for {title}: {type(module).__name__} changes what its base computes."
         )
-    log.warning(f"No gates for {title}: {cause}")
-    return {}, None
+        return {}, None
+    if not agrees:  # a chaotic layer has no single true course, and its gradients still matter
+        log.warning(
+            f"The replay of {title} differs from its output by {deviation:.2g}, as rounding errors "
+            "grow along this sequence. Its later gates are those of the replay."
+        )
+    return unrolled.gates, Replay(layer, own_copy(given), deviation)
 
 
 def _compare(ours: Any, theirs: Any) -> tuple[float, bool]:

@@ -76,8 +76,11 @@ def are_series(rows: list[Numbers]) -> bool:
     if len(rows) < 30 or steps < 2:
         return True
     values = np.nan_to_num(np.array([row[:steps] for row in rows[:2000]]))
-    scales = np.log(values.std(0) + 1e-3 * values.std() + 1e-300)
-    has_one_scale = steps > MOST_SENSORS or np.abs(np.diff(scales, axis=0)).mean() < 0.5
+    spreads = values.std(0) + 1e-9 * values.std() + 1e-300
+    has_one_scale = steps > MOST_SENSORS or (
+        np.median(np.abs(np.diff(np.log(spreads), axis=0))) < 0.7
+        and np.median(np.abs(np.diff(values.mean(0), axis=0))) < 10 * np.median(spreads)
+    )
     # In a recording, a row is more like the next one than like those a little further on.
     near, far = (np.median(np.abs(values[lag:] - values[:-lag]).sum((1, 2))) for lag in (1, 4))
     return bool(has_one_scale and (len(rows) < 100 or near >= 0.7 * far))

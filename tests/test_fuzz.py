@@ -8,6 +8,7 @@ import os
 import random
 import re
 
+import numpy as np
 import pytest
 import torch
 from readings import reading
@@ -73,7 +74,8 @@ def mutated(text, chance):
 def read_tags(path):
     examples = reading("tag", path).examples
     scheme = scheme_of({tag for example in examples for tag in example.target})
-    for words, tags, *_ in examples:
+    for sentence, tags, *_ in examples:
+        words = getattr(sentence, "words", sentence)
         assert (
             len(words) == len(tags) >= sum(end - start for start, end, _ in to_spans(tags, scheme))
         )
@@ -98,7 +100,25 @@ def read_games(path):
         assert isinstance(position, UserError) or (position.planes()[..., :3].sum(2) == 1).all()
 
 
+def read_series(path):
+    for record, *_ in reading("forecast", path).examples:
+        assert isinstance(record, UserError) or np.isfinite(record.filled).all()
+
+
+DAYS = "".join(f"{d}/01/2024,10:00,{s},{d}.5\n" for d in (11, 12, 13) for s in "ab")
 SEEDS = {
+    "days.csv": (read_series, "Sales\nDate,Time,shop,y\n" + DAYS),
+    "parts.csv": (
+        read_series,
+        "year,month,day,hour,y\n" + "".join(f"2024,Jan,1,{h},{h}.5\n" for h in range(6)),
+    ),
+    "wide.csv": (read_series, "name,2020,2021,2022,2023\nAa,1,2,3,4\nBb,2,,4,<5\n"),
+    "a.ts": (read_labels, "@classLabel true a b\n@data\n1,2,3:4,5,6:a\n3,?,1:1,1,2:b\n"),
+    "spans.jsonl": (
+        read_tags,
+        '{"text": "go to Oslo", "label": [[6, 10, "X"]]}\n{"text": "no", "label": []}\n',
+    ),
+    "tags.json": (read_tags, '{"data": [{"tokens": ["a", "b", "c"], "ner_tags": [0, 1, 0]}]}'),
     "a.conll": (
         read_tags,
         "-DOCSTART- X O\n\n# id = 1\nNew N B-x\nYork N I-x\n\ngo V O\nOslo N B-x\n",

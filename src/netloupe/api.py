@@ -124,7 +124,9 @@ class Run:
         origin, source = self._saved.origin, as_source(data)
         format = origin.format_for(source)
         request = self.job.request(origin.columns, replace(format, **of_files))
-        return split_of(self.job.task.name, source, "test"), replace(request, roles=roles)
+        return split_of(self.job.task.name, source, "test"), replace(
+            request, roles=roles, split="test"
+        )
 
     def save(self, path: AnyPath) -> Run:
         """Write a copy of the run into a new folder, and return that copy."""

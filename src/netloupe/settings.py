@@ -91,9 +91,11 @@ class FileSettings:
 
     encoding: str = _setting("", "of text files, such as cp1251 or shift_jis")
     sheet: str = _setting("", "the sheet of a workbook, by name or number")
+    separator: str = _setting("", "between a table's cells, such as ; or tab")
     header: bool = _setting(True, "whether a table's first row names its columns")
     missing: str = _setting("", "what marks a missing number, such as -200,ND; or none")
     decimal: str = _choice("the decimal mark", "auto", "point", "comma")
+    dates: str = _choice("what comes first in 01/02/2024", "auto", "day_first", "month_first")
     calendar: bool = _setting(True, "put a series' rows on their dates; false makes each one step")
     labels: str = _choice("whether similar labels are one class", "auto", "exact", "merged")
     tags: str = _setting("", "names for tags that are numbers, such as O,B-PER,I-PER")

@@ -12,6 +12,7 @@ from PIL import Image
 from readings import pairs, reading, roles, unlabelled
 from samples import reviews, write_table
 
+import netloupe
 from netloupe import UserError
 from netloupe.data.audio.readers import Segment
 
@@ -446,3 +447,77 @@ def test_squad_and_lists_of_captions(tmp_path):
     (path,) = pictures(tmp_path, ["1.png"])
     data.write_text(json.dumps([{"image": "1.png", "captions": ["a cat", "a pet"]}]))
     assert pairs("translate", data) == [(path, "a cat"), (path, "a pet")]
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["review_id review_body stars", "SentenceId Phrase Sentiment", "comments description category",
+     "ItemID SentimentText Sentiment", "n text spam"],
+)  # fmt: skip
+def test_an_id_or_a_count_is_not_the_text_whatever_its_name(tmp_path, header):
+    rows = [(7 * i + 100, f"{text} {i}", ["spam", "ham"][i % 2]) for i, text in enumerate(TEXTS)]
+    assert pairs("classify", write_table(tmp_path / "a.csv", [header.split(), *rows])) == [
+        row[1:] for row in rows
+    ]
+
+
+def test_no_example_is_taken_for_a_header_row_nor_a_header_for_an_example(tmp_path):
+    rows = [(text, "other" if i < 15 else str(i % 3)) for i, text in enumerate(TEXTS)]
+    header = [("text", "label")]
+    for own in (header + rows, header + rows[:30] + header + rows[30:]):
+        assert pairs("classify", write_table(tmp_path / "a.csv", own)) == rows
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_stray_quotes_do_not_swallow_rows(tmp_path, order):
+    rows = [[f"some text {i}", "ab"[i % 2]] for i in range(20)]
+    rows[5][0], rows[9][0] = '"an open quote', 'it is 5"'
+    lines = [",".join(row[::order]) for row in [["text", "label"], *rows]]
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    with pytest.raises(UserError, match="line 7 has a double quote"):
+        reading("classify", tmp_path / "a.csv")
+
+
+def test_every_row_to_predict_for_keeps_its_place(tmp_path):
+    (data := tmp_path / "a.csv").write_text("id,text,label\nA1,one,a\n,,\n3,two,b\n4,three,a\n5\n")
+    assert unlabelled("classify", data, "text", ("text",)) == ["one", "", "two", "three", ""]
+    data.write_text('text\nwell, yes\nno, no\n""\n')
+    assert unlabelled("classify", data, "text", ("text",)) == ["well, yes", "no, no", ""]
+
+
+def test_the_id_that_names_the_files_is_the_input(tmp_path):
+    paths = pictures(tmp_path, [f"images/{i}.png" for i in range(20)])
+    frame = pd.DataFrame({"image_id": range(19, -1, -1), "title": list("abcdefghijklmnopqrst")})
+    frame.assign(id=range(20), label=[0, 1] * 10).to_csv(tmp_path / "a.csv")
+    assert [path for path, _ in pairs("classify", tmp_path / "a.csv")] == paths[::-1]
+
+
+def test_all_the_shards_of_a_split_are_read_and_no_other(tmp_path):
+    frame = pd.DataFrame({"text": TEXTS, "label": [0, 1] * 30})
+    names = ["train-00000-of-00002-ab12", "train-00001-of-00002-cd34", "test-00000-of-00001"]
+    for i, name in enumerate(names):
+        frame[20 * i : 20 * i + 20].to_parquet(tmp_path / f"{name}.parquet")
+    assert netloupe.check("classify", tmp_path)["examples"] == 40
+
+
+def test_a_table_that_marks_its_own_splits(tmp_path):
+    marks = ["train"] * 40 + ["dev"] * 12 + ["test"] * 8
+    frame = pd.DataFrame(
+        {"text": [f"{t} {i}" for i, t in enumerate(TEXTS)], "y": [0, 1] * 30, "split": marks}
+    )
+    run = netloupe.train("classify", frame, out=tmp_path / "run", epochs=1, size=4, quiet=True)
+    scores = run.evaluate(frame)
+    assert (run.scores["n"], scores["n"], "trained_on" in scores) == (12, 8, False)
+    assert len(run.predict(frame)) == 60
+
+
+def test_a_person_is_kept_together_before_a_session():
+    frame = pd.DataFrame({"session": range(60), "text": TEXTS, "label": [0, 1] * 30})
+    frame = frame.assign(session=frame.session // 2, username=frame.session // 10)
+    assert reading("classify", frame).groups == "username"
+
+
+def test_half_of_a_pair_of_texts_is_not_read_in_silence():
+    frame = pd.DataFrame({"question": TEXTS[::-1], "sentence": TEXTS, "label": [0, 1] * 30})
+    with pytest.raises(UserError, match="--input"):
+        reading("classify", frame)

@@ -19,6 +19,7 @@ HOURS = list(pd.date_range("2023-06-10", periods=130, freq="h"))
 MONTHS = list(pd.date_range("2015-01-01", periods=60, freq="MS"))
 QUARTERS = list(pd.date_range("2010-01-01", periods=40, freq="QS"))
 WEEKS = list(pd.date_range("2019-12-02", periods=120, freq="W-MON"))
+MOIS = "janvier février mars avril mai juin juillet août septembre octobre novembre décembre"
 
 
 def value(i):
@@ -68,6 +69,13 @@ SPREAD = {
     "ISO with PM": (HOURS, "stamp", spelled("%Y-%m-%d %I:%M %p")),
     "no midnight": (HOURS, "Date", lambda t: [f"{t:%d/%m/%Y %H:%M}".removesuffix(" 00:00")]),
     "named zone": (HOURS, "time", spelled("%F %T CEST")),
+    "spans": (HOURS, "MTU", spelled("%d.%m.%Y %H:%M - %d.%m.%Y %H:59")),
+    "slots": (HOURS, "date period", lambda t: [f"{t:%F}", t.hour + 1]),
+    "unnamed Unix time": (HOURS, "created_at", lambda t: [int(t.timestamp())]),
+    "unnamed digits": (DAYS, "MESS_DATUM", spelled("%Y%m%d")),
+    "Korean": (DAYS, "날짜", lambda t: [f"{t.year}. {t.month}. {t.day}."]),
+    "French months": (MONTHS, "Année Mois", lambda t: [t.year, MOIS.split()[t.month - 1]]),
+    "an update beside the time": (MONTHS, "UPDATED TIME_PERIOD", spelled("2024-05-06", "%Y-%m")),
     "compact": (HOURS, "time", spelled("%Y%m%dT%H%M")),
     "milliseconds": (HOURS, "timestamp", lambda t: [int(t.timestamp() * 1000)]),
 }
@@ -214,7 +222,12 @@ def test_another_marker_is_asked_about(tmp_path, marker):
 
 
 def test_real_values_that_look_like_markers_stay(tmp_path):
-    for values in ([990 + i % 10 for i in range(50)], [-999 + 40 * i for i in range(50)]):
+    for values in (
+        [[999, 849, 799][i // 20] for i in range(50)],
+        [95, 96, 99] * 9,
+        [990 + i % 10 for i in range(50)],
+        [-999 + 40 * i for i in range(50)],
+    ):
         rows = [("date", "y"), *zip(DAYS, values, strict=False)]
         assert series(tmp_path, rows)[0].values[:, 0].tolist() == values
 
@@ -317,3 +330,63 @@ def test_white_noise_does_not_beat_its_mean(tmp_path):
     trained, held = frame.y[: -scores["n"]], frame.y[-scores["n"] :]
     assert scores["mean"]["mse"] == pytest.approx(((held - trained.mean()) ** 2).mean())
     assert scores["mean"]["mse"] < 0.7 * scores["baseline"]["mse"]
+
+
+def test_a_german_file_is_not_split_at_its_decimal_commas(tmp_path):
+    lines = [f"{t:%d.%m.%Y %H:%M};40.{100 + i},25" for i, t in enumerate(HOURS)]
+    (data := tmp_path / "a.csv").write_text("\n".join(["Zeit;Wert", *lines]))
+    ((record, *_),) = reading("forecast", data).examples
+    assert (list(record.dates), record.values[1, 0]) == (HOURS, 40101.25)
+
+
+def test_a_short_later_file_is_read_as_training_was(tmp_path):
+    def save(name, rows):
+        return write_table(tmp_path / name, [("date", "y", "heat"), *rows], delimiter=";")
+
+    rows = [
+        (f"{t:%d/%m/%Y}", f"{900 + 9 * i:,}".replace(",", "."), 9999 if i % 31 == 3 else i % 7)
+        for i, t in enumerate(DAYS[:129])
+    ]
+    run = netloupe.train(
+        "forecast", save("a.csv", rows), out=tmp_path / "run", window=4, epochs=1, quiet=True
+    )
+    whole, short = run.predict([tmp_path / "a.csv", save("b.csv", rows[-6:])])
+    (whole,), (short,) = whole["prediction"], short["prediction"]
+    assert short.pop("date") == whole.pop("date")
+    assert short == pytest.approx(whole, rel=1e-4)
+
+
+def test_measurements_with_misleading_names_and_sparse_flags_stay(tmp_path):
+    chance = random.Random(0)
+    rows = [
+        (f"{t:%F}", 100.5 + i, chance.randint(1, 30), chance.randint(1, 8), "" if i % 50 else 1)
+        for i, t in enumerate(DAYS)
+    ]
+    (record,) = series(tmp_path, [("date", "Index", "day", "unit", "promo"), *rows])
+    assert (record.names, record.targets, len(record.values)) == (
+        ["Index", "day", "unit", "promo"],
+        4,
+        len(DAYS),
+    )
+
+
+def test_a_series_on_each_row_and_merged_keys(tmp_path):
+    rows = [[f"H{n}", *(n + i / 4 for i in range(40))] for n in range(3)]
+    found = series(tmp_path, [[f"V{i}" for i in range(1, 42)], *rows])
+    assert [record.values[:, 0].tolist() for record in found] == [row[1:] for row in rows]
+    one = pd.DataFrame({"y": list(map(value, range(30)))}, DAYS[:30])
+    pd.concat({"a": one, "b": one}, names=["shop", "date"]).to_excel(tmp_path / "a.xlsx")
+    found = reading("forecast", tmp_path / "a.xlsx").examples
+    assert [len(example.input.values) for example in found] == [30, 30]
+
+
+def test_a_windows_clock_and_label_are_no_channels(tmp_path):
+    noise = np.random.default_rng(0)
+    for n in range(12):
+        (folder := tmp_path / "ab"[n % 2]).mkdir(exist_ok=True)
+        rows = [
+            (1_700_000_000_000 + 20 * (99 * n + i), n % 2, *noise.normal(size=2)) for i in range(20)
+        ]
+        write_table(folder / f"{n}.csv", [("ts", "gesture", "x", "y"), *rows])
+    assert netloupe.check("classify", tmp_path)["encoding"] == "rows of x, y"
+    assert netloupe.check("classify", tmp_path, input="y")["encoding"] == "rows of y"

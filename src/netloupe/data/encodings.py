@@ -17,6 +17,8 @@ _CURE = "Save it as UTF-8, or name its encoding, as in --set encoding=cp1252."
 
 def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
     """Return the text of the file at `path`, in the given encoding or else the detected one."""
+    if encoding and not content.isascii() and _is_utf8(content):
+        encoding = None  # no other text is valid UTF-8 by chance, and a data set may mix its files
     try:
         return content.decode(encoding or _detect(content, path)).removeprefix("\ufeff")
     except LookupError:
@@ -24,6 +26,10 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
     except UnicodeDecodeError as error:
         line = 1 + content.count(b"\n", 0, error.start)
         raise UserError(f"{path}, line {line} is not text in {error.encoding}. {_CURE}") from None
+
+
+def _is_utf8(content: bytes) -> bool:
+    return len(content.decode(errors="ignore").encode()) == len(content)
 
 
 def _detect(content: bytes, path: Path) -> str:
@@ -38,7 +44,7 @@ def _detect(content: bytes, path: Path) -> str:
         return "utf-8"
     if encoding.startswith("utf"):
         return encoding
-    in_utf8 = sum(line.decode(errors="ignore").encode() == line for line in lines)
+    in_utf8 = sum(map(_is_utf8, lines))
     # By chance, up to a fifth of the lines of a double-byte encoding are valid UTF-8 too.
     if in_utf8 > (0 if encoding == "cp1252" else 0.3 * len(lines)):
         return "utf-8"  # a mix of two encodings, which fails at its first stray line

@@ -18,6 +18,7 @@ from netloupe.errors import UserError
 DEEPEST = 64  # levels of folders, or of JSON
 LARGEST_TEXT = 2**30  # bytes in a text file or table, once unpacked
 _STRETCH = 2**16  # bytes
+_SHARD = re.compile(r"-(\d{5})-of-\d{5}(-[0-9a-f]+)?(?=\.parquet$)")
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
 
 
@@ -44,6 +45,8 @@ def suffix(path: str | Path) -> str:
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Return a file's text, with LF after each line. A name that ends in .gz is unpacked."""
+    if suffix(path) in (".zip", ".7z", ".rar", ".tar", ".tgz", ".bz2", ".xz"):
+        raise UserError(f"{path} is an archive. Unpack it first.")
     content, size = b"", path.stat().st_size
     try:
         if suffix(path) == ".gz":
@@ -102,6 +105,27 @@ def halves(data: Path) -> list[Path]:
             is_beside = beside.exists() and (not second.exists() or len(second.parts) == 1)
             return [first, beside if is_beside else second]
     return [data]
+
+
+def is_later_shard(name: str) -> bool:
+    match = _SHARD.search(name)
+    return match is not None and int(match[1]) > 0
+
+
+def without_shard(name: str) -> str:
+    return _SHARD.sub("", name)
+
+
+def shards_of(path: Path) -> list[Path]:
+    """Return all the files of a Parquet table from its first, as Hugging Face names them."""
+    if not _SHARD.search(path.name) or is_later_shard(path.name):
+        return [path]
+    paths = (Path(entry.path) for entry in entries(path.parent))
+    return [
+        own
+        for own in paths
+        if _SHARD.search(own.name) and without_shard(own.name) == without_shard(path.name)
+    ]
 
 
 def joined(files: Iterable[Path]) -> Path:

@@ -20,7 +20,7 @@ _EXACT = "To take each value as a class of its own, add --set labels=exact."
 def label_key(label: str) -> str:
     """Return what spellings of one label share: `Yes.` and `yes`, or `1.0` and `1`."""
     plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return re.sub(r"(?<=\d)\.0+$|(?<=\w\w)[.,;:]$", "", plain)
+    return re.sub(r"(?<=\d)\.0+(e\+00)?$|(?<=\w\w)[.,;:]$", "", plain)
 
 
 def read_labels(table: Table, column: Column, request: Request) -> list[str]:
@@ -32,7 +32,17 @@ def read_labels(table: Table, column: Column, request: Request) -> list[str]:
         cells = [as_text(items[0]) if items else "" for items in lists]
     elif column.type == "list":
         cells = [", ".join(sorted(map(as_text, as_list(value)))) for value in column.values]
-    if missing := [row for row, cell in enumerate(cells) if not cell]:
+    # Among several numbered classes, R's NA and pandas' nan are missing labels.
+    words = {cell for cell in set(cells) if not NUMBER.fullmatch(cell)}
+    blank = {
+        "",
+        *(
+            words
+            if words <= {"", "NA", "nan", "NaN"} and column.distinct > 2 and mode != "exact"
+            else ()
+        ),
+    }
+    if missing := [row for row, cell in enumerate(cells) if cell in blank]:
         more = f", nor have {len(missing) - 1} more" if missing[1:] else ""
         raise UserError(f"{table.where(missing[0])} has no label{more}. Label or remove it.")
     labels = [unicodedata.normalize("NFC", cell) for cell in cells]

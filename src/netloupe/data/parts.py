@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from netloupe.data.files import DEEPEST, entries, halves
+from netloupe.data.files import DEEPEST, entries, halves, is_later_shard, without_shard
 from netloupe.errors import UserError, listing
 
 PARTS = {
@@ -40,7 +40,11 @@ def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
 def _parts_in(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
     families: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries(data):
-        stem, suffix = os.path.splitext(name := entry.name.lower().removesuffix(".gz"))
+        if is_later_shard(entry.name):
+            continue
+        stem, suffix = os.path.splitext(
+            name := without_shard(entry.name.lower()).removesuffix(".gz")
+        )
         if suffix in suffixes and not entry.is_dir():
             name = stem
         elif not (entry.is_dir() or (suffixes and suffix[1:] in ("", *PARTS))):
@@ -74,7 +78,7 @@ def _inner_folders(folder: Path) -> list[str]:
 def _is_data_set(path: Path) -> bool:
     """A lone `train` or `valid` folder that is full of pictures is a class, not a part."""
     inside = entries(path) if path.is_dir() else None
-    if inside is None or any(entry.name.lower() == "seq.in" for entry in inside):
+    if inside is None or any(re.match(r"seq\.in|metadata\.", e.name.lower()) for e in inside):
         return True
     if 2 * sum(entry.is_dir() for entry in inside) <= len(inside):
         return False

@@ -34,6 +34,7 @@ Source = Path | Frame
 
 
 def as_source(data: Any) -> Source:
+    data = data.to_frame() if hasattr(data, "to_frame") else data  # a pandas Series
     if isinstance(data, Frame) or is_frame(data):
         return data if isinstance(data, Frame) else Frame(data)
     if not isinstance(data, str | os.PathLike):
@@ -59,6 +60,7 @@ class Roles(NamedTuple):
     time: tuple[str, ...] = ()
     known: tuple[str, ...] = ()  # a forecast's inputs that are filled in for the future too
     id: tuple[str, ...] = ()  # copied to predictions
+    split: tuple[str, ...] = ()  # says whether each row is for training, validation or the test
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Sequence[str]]) -> Roles:
@@ -71,16 +73,18 @@ class Format:
 
     encoding: str | None = None
     sheet: str | None = None
+    separator: str | None = None
     header: bool | None = None
     missing: str | None = None  # markers of a missing number, with commas between them
-    decimal: str = "auto"
+    decimal: str = "auto"  # decides only where both marks fit
+    dates: str = "auto"  # decides only where both the day and the month could come first
     calendar: bool = True
     labels: str = "auto"
     tags: str | None = None  # the names of the tags 0, 1, 2 and so on, with commas between them
 
     def for_other_files(self) -> Format:
         """Keep what describes the data's meaning, and forget how one file was saved."""
-        return replace(self, encoding=None, sheet=None, header=None, decimal="auto")
+        return replace(self, encoding=None, sheet=None, separator=None, header=None)
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,7 @@ class Request:
     modality: str | None = None
     trained: Roles = field(default_factory=Roles)
     labelled: bool = True  # whether the targets are wanted
+    split: str = "train"  # the rows to take from a table that marks its own splits
     spells_inputs: bool = False  # whether texts are read by the character, as ids can be
 
     @property
@@ -107,9 +112,9 @@ class Request:
     def column_names(self) -> list[str]:
         return [name for role in (*self.roles, *self.trained) for name in role]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, roles: Roles) -> dict[str, Any]:
         """Describe how later files are read, for a modality that opens tables itself."""
-        columns = {role: list(own) for role, own in self.trained._asdict().items()}
+        columns = {role: list(own) for role, own in roles._asdict().items()}
         return {"columns": columns, "format": asdict(self.format)}
 
     @classmethod
@@ -136,5 +141,7 @@ class Reading:
     roles: Roles = field(default_factory=Roles)
     columns: Sequence[Mapping[str, str]] = ()  # each one's name, type and role
     groups: str = ""  # what the examples' groups are, in a word or two
-    tags: str | None = None  # the names that numbered tags were given
+    format: Format | None = None  # with what was learned from the data, such as its decimal mark
+    valid: Sequence[int] = ()  # the examples that the table itself marks for validation
     ids: Sequence[Mapping[str, str]] = ()  # for each example, what tells it apart for its owner
+    window_roles: Roles = field(default_factory=Roles)  # in each example that is itself a table

@@ -13,7 +13,6 @@ from torch.nn import functional
 
 from netloupe.data.batching import Batch, Gathered, Rows
 from netloupe.data.examples import Example
-from netloupe.data.series.calendar import written
 from netloupe.data.series.modality import Moment, Series
 from netloupe.data.table.numbers import Numbers
 from netloupe.errors import UserError
@@ -143,9 +142,9 @@ class Forecast(Task):
     def predict(self, trial: Trial) -> list[Prediction]:
         predictions, names = [], trial.kind.names[: len(self.deviation)]
         for moment, found in zip(trial.values, self._rows(trial), strict=True):
-            record, when = moment.record, moment.dates(self.horizon)
+            record = moment.record
             labels = [dict(record.key) for _ in found]
-            for label, date in zip(labels, written(when) if record.step else (), strict=False):
+            for label, date in zip(labels, moment.written(self.horizon), strict=False):
                 label[record.date_name] = date
             predictions.append(
                 {

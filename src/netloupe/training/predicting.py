@@ -81,9 +81,9 @@ def predict(job: Job, inputs: Iterable[Any]) -> list[dict[str, Any]]:
             shown = os.fspath(input) if isinstance(input, os.PathLike) else input
             results.append({**ids, "input": ids.get("input", shown), **answer})
     if unreadable and len(unreadable) == len(results) and not isinstance(inputs, Inputs):
-        raise UserError(listing(unreadable, 10, "\n"))
+        raise UserError(listing(list(dict.fromkeys(unreadable)), 10, "\n"))
     for key, what in (
-        ("error", "No prediction, as they are blank or unreadable: inputs"),
+        ("error", "An error stands in place of the prediction for inputs"),
         ("cut", "Stopped, as the model had not ended them: outputs"),
     ):
         if numbers := [number for number, result in enumerate(results, start=1) if key in result]:

@@ -122,7 +122,7 @@ def prepare(
     reading = read(part, replace(request, spells_inputs=given.get("tokens") == "characters"))
     pair, format = (
         find_pair(request.task, reading.modality),
-        replace(request.format, tags=reading.tags),
+        reading.format or request.format,
     )
     later = Request(request.task, Roles(), format, reading.modality, reading.roles)
     found, found_valid = reading.examples, read(valid_part, later).examples if valid_part else []
@@ -130,7 +130,15 @@ def prepare(
     kind = (
         earlier.job.kind
         if earlier
-        else pair.kind.survey(inputs, {**given, "reading": later.to_json()})
+        else pair.kind.survey(
+            inputs,
+            {
+                **given,
+                "reading": later.to_json(
+                    reading.roles if reading.modality == "series" else reading.window_roles
+                ),
+            },
+        )
     )
     found, found_valid = kind.select(found), found_valid and kind.select(found_valid)
     choose_settings(pair, kind, [], given, not valid_part)  # a wrong one fails before the wait
@@ -168,6 +176,13 @@ def prepare(
     validation = list(held.values())
     held_contents = list(fingerprints(kind, validation))
     repeated = _repeated(kind, train, contents, validation, held_contents) if valid_part else []
+    if _are_named(reading) and (
+        shared := {e.group for e in train} & {e.group for e in validation} - {None}
+    ):
+        log.warning(
+            f"The validation part has the same {reading.groups} as training, such as "
+            f"{min(map(str, shared))!r}. Its score may not hold for a new one."
+        )
     labels = {pair.task.stratum(example) for example in train}
     if labels != {None} and len(task.unseen(truths := [e.target for e in validation])) == len(
         set(truths)
@@ -274,7 +289,13 @@ class _Split(NamedTuple):
     ) -> tuple[list[Example], dict[int, Example], str]:
         """Return the examples to train on, those held out by their places, and the rule."""
         places, listed = list(self.examples), list(self.examples.values())
-        if split := self.kind.split(listed, given["valid_share"]):
+        if marked := set(self.reading.valid):
+            held, how = (
+                [i for i, place in enumerate(places) if place in marked],
+                "as the table says",
+            )
+            train = [i for i, place in enumerate(places) if place not in marked]
+        elif split := self.kind.split(listed, given["valid_share"]):
             (train, held), how = split, self.kind.split_rule
         else:
             if earlier:

@@ -74,9 +74,9 @@ def lines(summary: Mapping[str, Any], data: object) -> str:
 
 
 def _rows(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    for role in ("input", "target", "group", "time", "known", "id", "ignored"):
+    for role in ("input", "target", "group", "time", "known", "id", "split", "ignored"):
         columns = [f"{c['name']!r} ({c['type']})" for c in summary["columns"] if c["role"] == role]
-        yield role, listing(columns, 8)
+        yield "marks" if role == "split" else role, listing(columns, 8)
     if labels := summary["labels"]:
         counts = [f"{label!r} {count:,}" for label, count in labels.items()]
         shown = counts if len(counts) <= 12 else [*counts[:9], "...", *counts[-2:]]

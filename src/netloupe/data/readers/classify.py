@@ -15,11 +15,11 @@ from netloupe.data.ink import readers as ink
 from netloupe.data.labels import read_labels
 from netloupe.data.readers import common
 from netloupe.data.readers.segments import resolve_segments
-from netloupe.data.request import Frame, Reading, Request, Source
+from netloupe.data.request import NONE, Frame, Reading, Request, Source
 from netloupe.data.series.rows import are_series, read_rows, series_columns
 from netloupe.data.table import names
 from netloupe.data.table.readers import SUFFIXES as TABLES
-from netloupe.data.table.roles import Resolver, could_be_labels
+from netloupe.data.table.roles import FEWEST_IDS, Resolver, could_be_labels
 from netloupe.data.table.table import Column, Table, quoted
 from netloupe.data.text.readers import read_contents
 from netloupe.errors import UserError, listing
@@ -48,15 +48,19 @@ def read(data: Source, request: Request) -> Reading:
         if lists[1:]:
             raise UserError(f"{data} has the tables {listing(lists)}. Name the one to use.")
         return _from_table(common.open_table(lists[0], request), request)
-    request.refuse_columns(data)
     modality = modality or request.modality or "text"
+    if modality != "sensors" or request.roles.target or request.roles.group not in ((), NONE):
+        request.refuse_columns(data)  # for tables of numbers, flags name the columns of each
+    is_wrapped = len(classes) == 1 and (request.is_training or classes == [data.name])
+    if is_wrapped and len(subfolders(data / classes[0])) > 1:  # as in seg_train/seg_train
+        data /= classes[0]
     examples = read_class_folders(data, media.SUFFIXES[modality], common.NOUNS[modality])
     for path in lists if request.is_training else ():
         _refuse_other_labels(path, request, examples)
     if modality == "text":
         encoding = request.format.encoding
         examples = [e._replace(input=read_contents(e.input, encoding)) for e in examples]
-    return Reading(modality, examples)
+    return Reading(modality, examples, window_roles=request.roles)
 
 
 def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Example]) -> None:
@@ -99,6 +103,15 @@ def _from_table(table: Table, request: Request) -> Reading:
         raise UserError("classify takes --time only for the parts of sound files. Leave it out.")
     labels = None
     if request.labelled:
+        if any(
+            set(c.cells) <= {"accept", "reject", "ignore"} and c.distinct > 1
+            for c in resolver.free
+            if c.title == "answer"
+        ):
+            raise UserError(
+                f"{table.source} has rows whose label was rejected or ignored in Prodigy. Remove "
+                "them, or learn to accept and reject with --target answer."
+            )
         labels = read_labels(table, _resolve_target(resolver), request)
         common.note_empty(table, inputs if modality == "text" else (), "their texts are")
     is_cut = modality == "audio" and bool(resolver.columns.get("time"))
@@ -109,8 +122,10 @@ def _from_table(table: Table, request: Request) -> Reading:
 def _resolve_target(resolver: Resolver) -> Column:
     free = [column for column in resolver.free if not column.is_row_number]
     candidates = list(filter(could_be_labels, free)) or [c for c in free if c.type != "id"]
-    others = [c for c in candidates if c.is_called(names.GROUPS) or c.type == "id"]
-    candidates = [c for c in candidates if c not in others or c.is_called(names.LABELS)] or others
+    # Many speakers or patients beside a column of a few values are not the classes.
+    groups = [c for c in candidates if c.is_called(names.GROUPS) or c.type == "id"]
+    many = [c for c in groups if c.distinct >= FEWEST_IDS and not c.is_called(names.LABELS)]
+    candidates = [column for column in candidates if column not in many] or candidates
     if not resolver.table.has_header:  # the numbers beside a name are such as a bounding box
         candidates = [column for column in candidates if column.type != "number"] or candidates
     flags = [c for c in candidates if c.type == "number" and set(c.sample) <= {"0", "1"}]
@@ -124,13 +139,17 @@ def _resolve_target(resolver: Resolver) -> Column:
 def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
     table, request = resolver.table, resolver.request
     given = resolver.columns.get("input")
-    columns = given or [column for column in resolver.free if not column.is_called(names.LABELS)]
-    texts = [c for c in columns if c.type in ("text", "category") and c.letters]
-    named = [c for c in columns if c.is_called(names.TEXTS) and c.type not in ("path", "empty")]
+    columns = given or [
+        c for c in resolver.free if c.type == "text" or not c.is_called(names.LABELS)
+    ]
+    texts = [c for c in columns if c.type in ("text", "category") and c.letters and not c.is_sparse]
+    named = [c for c in columns if c.holds_texts(names.TEXTS) and c.type != "path"]
     has_prose = bool(named) or any(column.letters > LONG_TEXT for column in texts)
     among = [request.modality] if request.modality else MODALITIES
     has_paths = any(column.type == "path" for column in columns)
-    if (has_paths or not has_prose) and (files := common.resolve_files(resolver, among)):
+    if (has_paths or not (given and has_prose)) and (
+        files := common.resolve_files(resolver, among)
+    ):
         modality, paths = files
         if has_prose and not given and request.is_training:
             raise resolver.doubt("input", "inputs: the files or the texts")
@@ -139,25 +158,27 @@ def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
         return modality, resolve_segments(resolver, modality, paths)
     if request.modality != "text" and not has_prose and (series := _series(resolver, columns)):
         resolver.columns["input"] = series
-        modality, rows = read_rows(table, series, request.format, request.modality)
+        modality, rows = read_rows(resolver, series)
         is_guess = request.is_training and not given and series[0].type != "list"
         if is_guess and modality == "sensors" and not are_series(rows):
             raise _measurements(table, series)
         return modality, rows
     if request.modality == "sensors" and not request.labelled and not has_paths:
         return "sensors", [table]  # the table is itself one window
-    if not given and len(table.columns) > 1:
+    if not given and len(table.columns) > 1 and not request.spells_inputs:
         _refuse_other_inputs(resolver, columns, texts, has_prose)
     longest = max((column.letters for column in texts), default=0)
     long = [column for column in texts if 3 * column.letters >= longest]
     likely = long if len(long) == 1 else [column for column in long if column.type == "text"]
     column = resolver.pick("input", "texts", named or likely or columns, names.TEXTS)
-    is_spelled = given and column.type == "id" and request.spells_inputs
-    is_read = request.modality == "text" and column.type != "path"
-    if request.modality not in (None, "text") or (
-        column.type in ("path", "id", "binary") and not (is_spelled or is_read or column in named)
-    ):
+    has_spaces = column.share(lambda cell: " " in cell) > 0.5
+    is_read = request.modality == "text" and (column.type != "path" or has_spaces)
+    is_text = column.type not in ("path", "id", "binary") or column in named or is_read
+    if request.modality not in (None, "text") or not (is_text or request.spells_inputs):
         raise resolver.refuse_unread(column)
+    pair = [c for c in (column, *texts) if c.is_called(names.SECOND_TEXTS) or c is column]
+    if not given and request.is_training and len(set(pair)) > 1:
+        raise resolver.doubt("input", "one text that classify reads")
     return "text", column.cells
 
 
@@ -166,6 +187,8 @@ def _series(resolver: Resolver, columns: list[Column]) -> list[Column]:
     request = resolver.request
     if "input" in resolver.columns:
         are_numbers = all(column.type in ("number", "empty") for column in columns)
+        if not request.roles.input and columns[0].title:  # a later file's series may be longer
+            columns = series_columns(columns + (resolver.free if columns[1:] else [])) or columns
         return columns if columns[1:] and are_numbers else series_columns(columns)
     series = series_columns(columns)
     is_bare = series and (not series[0].title or series[-1].title.isdecimal())
@@ -194,7 +217,7 @@ def _refuse_other_inputs(
     ]
     numbers = [column for column in columns if column.type == "number"]
     has_words = any(c.type == "text" or c.share(lambda cell: " " in cell) > 0.5 for c in texts)
-    if len(numbers) > 2:
+    if len(numbers) > (2 if has_words else 1):
         raise _measurements(resolver.table, numbers)
     if unread and (unread[0].type != "id" or not has_words):
         raise resolver.refuse_unread(unread[0])
@@ -205,5 +228,5 @@ def _measurements(table: Table, columns: list[Column]) -> UserError:
         f"{table.source} has measurements in {quoted(columns)}, and classify takes texts, files or "
         "series. If it is one long recording, cut it into windows, each in a file or on a row of "
         "its own. If a column holds the texts, or each row is a series, name the columns with "
-        "--input, where 't*' stands for all that start with t."
+        "--input, where 't*' stands for t1, t2 and so on."
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Hashable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -10,12 +11,13 @@ from typing import Any
 
 from netloupe.data import media
 from netloupe.data.examples import Example
-from netloupe.data.files import entries, read_lines, suffix, walk
+from netloupe.data.files import entries, is_later_shard, read_lines, suffix, walk
 from netloupe.data.request import Frame, Reading, Request, Source
 from netloupe.data.splits import components, same_values
 from netloupe.data.table import names
 from netloupe.data.table import readers as tables
-from netloupe.data.table.roles import Resolver
+from netloupe.data.table.paths import DEEPEST
+from netloupe.data.table.roles import Resolver, split_in
 from netloupe.data.table.table import Column, Table
 from netloupe.data.text.readers import read_contents
 from netloupe.errors import UserError, listing, log
@@ -24,12 +26,16 @@ NOUNS = {
     "image": "images", "audio": "sounds", "video": "clips", "strokes": "pen strokes",
     "text": "text files", "sensors": "series",
 }  # fmt: skip
-_NOTICES = "readme", "license", "licence", "citation", "dataset_info", "sample_submission"
+NOTICES = "readme", "license", "licence", "citation", "dataset_info", "sample_submission"
 
 
 def tables_in(folder: Path, suffixes: Collection[str] = tables.SUFFIXES) -> list[Path]:
-    paths = (Path(entry.path) for entry in entries(folder) if not entry.is_dir())
-    return [p for p in paths if tables.format_of(p) in suffixes and p.stem.lower() not in _NOTICES]
+    paths = (
+        Path(entry.path)
+        for entry in entries(folder)
+        if not (entry.is_dir() or is_later_shard(entry.name))
+    )
+    return [p for p in paths if tables.format_of(p) in suffixes and p.stem.lower() not in NOTICES]
 
 
 def only_table(data: Source, cure: str) -> Source:
@@ -47,8 +53,8 @@ def only_table(data: Source, cure: str) -> Source:
 def open_table(data: Source, request: Request, lines: list[str] | None = None) -> Table:
     """`lines` are those of a text file that has been read already."""
     if lines is None or isinstance(data, Frame):
-        return tables.read_table(data, request.format, request.column_names)
-    return tables.from_lines(data, lines, request.format, request.column_names)
+        return tables.read_table(data, request)
+    return tables.from_lines(data, lines, request)
 
 
 def lines_of(data: Source, request: Request) -> list[str] | None:
@@ -111,30 +117,40 @@ def _is_table(path: Path, lines: list[str], request: Request) -> bool:
         return request.task == "classify" or bool(trained.input)
     if listed := tables.labelled_lines(path, lines):
         return listed.has_header or (trained.input, trained.target) == (("2",), ("1",))
-    cells = {cell.strip('" ') for cell in filled[0].replace(";", ",").split(",")}
+    cells = {cell.strip('" ') for cell in re.split("[,;]", filled[0])}
+    cells = (
+        set() if any(" " in cell and cell not in request.column_names for cell in cells) else cells
+    )
     return any(name in cells and not name.isdecimal() for name in trained.input)
 
 
 def resolve_files(resolver: Resolver, among: Collection[str]) -> tuple[str, list[str]] | None:
     """Make the column that names files the input. Return their modality and paths, if there is one.
 
-    Ids are looked for among the files only where the table has no other input to offer.
+    Where the table has texts to offer too, names without an extension are looked for only in the
+    nearest folders, and only among pictures, sounds and clips.
     """
-    request, suffixes = resolver.request, {s for name in among for s in media.SUFFIXES[name]}
-    candidates = resolver.columns.get("input") or [
-        column
-        for column in resolver.free
-        if column.type == "path" or column.is_called(names.FILES)
-        or (column.type == "id" and not (resolver.of_type("text") and "text" in among))
-    ]  # fmt: skip
+    request, given = resolver.request, resolver.columns.get("input")
+    is_sure = given or request.modality or not resolver.of_type("text")
+    kinds = [name for name in among if is_sure or name in media.RECORDED]
+    suffixes = {ending for name in kinds for ending in media.SUFFIXES[name]}
     located: dict[Column, list[str]] = {}
-    for column in sorted(candidates, key=lambda column: column.type != "path"):
-        could_name_files = column.type == "id" or column.is_called(names.FILES)
-        is_tried = could_name_files or request.modality not in (None, "text", "sensors")
-        if (column.type == "path" or (is_tried and not located)) and (
-            paths := resolver.files(column, suffixes)
+    for column in given or resolver.free:
+        is_name = (
+            column.type == "id"
+            or column.is_called(names.FILES)
+            or (given and column.type == "number")
+        )
+        is_short = column.type == "text" and column.letters < 40
+        is_deep = column.type == "path" or (is_name and is_sure)
+        is_tried = column.type == "path" or ((is_name or is_short) and request.modality != "text")
+        if (
+            is_tried
+            and not column.is_index
+            and (paths := resolver.files(column, suffixes, DEEPEST if is_deep else 2))
         ):
             located[column] = paths
+    located = {c: paths for c, paths in located.items() if c.type == "path"} or located
     modalities = {
         c: media.modality_of(filter(None, own[:2000]), among) for c, own in located.items()
     }
@@ -184,7 +200,11 @@ def examples_of(
     table, request = resolver.table, resolver.request
     rows = range(len(table)) if rows is None else rows
     noun, members = groups or ("", [None] * len(rows))
-    if request.is_training and (columns := resolver.settle_groups()):
+    if (
+        columns := resolver.settle_groups()
+        if request.is_training
+        else resolver.columns.get("group")
+    ):
         cells = [[column.cells[row] or None for row in rows] for column in columns]
         # With several columns, rows that share a value in any one of them stay together.
         firsts = components(len(rows), (pair for own in cells for pair in same_values(own)))
@@ -194,7 +214,31 @@ def examples_of(
     examples = list(map(Example, inputs, answers, map(table.where, rows), members))
     named = [] if request.labelled else resolver.ids()
     ids = [{c.title or f"column {c.name}": c.cells[row] for c in named} for row in rows if named]
-    return Reading(modality, examples, resolver.roles(), resolver.summary(), noun, None, ids)
+    valid: list[int] = []
+    if request.labelled and (marks := resolver.columns["split"]):
+        examples, valid = _own_split(
+            resolver, examples, [split_in(marks[0].cells[r]) for r in rows]
+        )
+    return Reading(
+        modality, examples, resolver.roles(), resolver.summary(), noun, resolver.format, valid, ids
+    )
+
+
+def _own_split(
+    resolver: Resolver, examples: list[Example], splits: list[str | None]
+) -> tuple[list[Example], list[int]]:
+    """Take a table's test rows to evaluate on, or else its others, and say which validate."""
+    wants_test = resolver.request.split == "test"
+    kept = [i for i, split in enumerate(splits) if (split == "test") == wants_test]
+    if not kept or len(kept) == len(examples):
+        kept = list(range(len(examples)))
+    else:
+        which = "Only" if wants_test else "All but"
+        log.warning(
+            f"{which} the {splits.count('test'):,} test rows of {resolver.table.source} are read."
+        )
+    valid = [place for place, i in enumerate(kept) if splits[i] == "valid"]
+    return [examples[i] for i in kept], valid if len(valid) < len(kept) else []
 
 
 def note_empty(table: Table, texts: Sequence[Any], what: str) -> None:

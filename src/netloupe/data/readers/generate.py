@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from netloupe.data import media
-from netloupe.data.files import read_text, suffix, walk
+from netloupe.data.files import is_later_shard, read_text, suffix, walk
 from netloupe.data.music import readers as music
 from netloupe.data.readers import common
 from netloupe.data.request import Frame, Reading, Request, Source
@@ -54,10 +54,13 @@ def _is_music(data: Path, request: Request) -> bool:
 
 
 def _files(data: Path) -> list[Path]:
-    """Return the files, without the runs that were saved among them."""
+    """Return the files, without runs that were saved among them, or a README beside tables."""
     paths = list(map(Path, walk(data))) if data.is_dir() else [data]
     runs = {path.parent for path in paths if path.name == "run.json"}
-    return [path for path in paths if path.parent not in runs]
+    paths = [path for path in paths if path.parent not in runs and not is_later_shard(path.name)]
+    others = [path for path in paths if path.stem.lower() not in common.NOTICES]
+    are_tables = all(tables.format_of(path) in SUFFIXES - media.TEXT_FILES for path in others)
+    return others if others and are_tables else paths
 
 
 def _is_binary(path: Path) -> bool:
@@ -69,7 +72,7 @@ def _from_table(data: Source, request: Request) -> Reading:
     resolver = Resolver(common.open_table(data, request), request)
     texts = resolver.of_type("text") or resolver.of_type("category") or resolver.free
     longest = max((column.letters for column in texts), default=0)
-    named = [column for column in resolver.free if column.is_called(names.TEXTS)]
+    named = [column for column in resolver.free if column.holds_texts(names.TEXTS)]
     long = [column for column in texts if 3 * column.letters >= longest]
     column = resolver.pick("input", "texts", named or long, names.TEXTS)
     if column.type in ("id", "path", "binary") and request.is_training and not request.roles.input:

@@ -71,5 +71,5 @@ def _seconds(resolver: Resolver, column: Column) -> Numbers:
         return np.array(
             [sum(float(part or "nan") * 60**i for i, part in enumerate(c)) for c in clocks]
         )
-    values = read_numbers(resolver.table, [column], resolver.request.format)[:, 0]
+    values = read_numbers(resolver, [column])[:, 0]
     return values / 1000 if "ms" in names.words_of(column.title) else values

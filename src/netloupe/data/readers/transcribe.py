@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def _beside_the_sounds(folder: Path, request: Request) -> Table | None:
         elif suffix(path) in (".txt", ".lab") and (stem := os.path.splitext(path)[0]) in sounds:
             if isinstance(contents := read_contents(path, encoding), UserError):
                 raise contents
-            texts[stem] = contents
+            texts[stem] = re.sub(r"^0 \d{4,} ", "", contents)  # TIMIT starts with its samples
     if not texts:
         return None
     if alone := sorted(sounds.keys() ^ texts.keys()):
@@ -80,6 +81,7 @@ def _from_table(resolver: Resolver) -> Reading:
     if not resolver.request.labelled:
         return common.examples_of(resolver, modality, inputs)
     candidates = list(filter(_could_be_transcripts, resolver.free))
+    candidates = [column for column in candidates if column.type != "number"] or candidates
     column = resolver.pick("target", "texts", candidates, names.TRANSCRIPTS | names.ANSWERS)
     texts = common.texts_of(resolver, column)
     common.note_empty(table, texts, "their texts are")

@@ -66,15 +66,14 @@ def _from_table(resolver: Resolver) -> Reading:
         answers = [c for c in answers if c.type not in ("id", "path")] or answers
         resolver.pick("target", "targets", answers, names.ANSWERS)
     columns = resolver.columns.get("input") or [c for c in resolver.free if c not in answers]
-    # Where texts are on offer, an id beside them names no file.
-    has_texts = sum(column.type in ("text", "category") for column in columns) > (not answers)
     among = [request.modality] if request.modality else ("image", "video")
-    may_be_files = any(column.type == "path" for column in columns) or not has_texts
-    if (
-        request.modality != "text"
-        and may_be_files
-        and (files := common.resolve_files(resolver, among))
-    ):
+    if request.modality != "text" and (files := common.resolve_files(resolver, among)):
+        asks = [column for column in resolver.free if column.is_called(names.QUESTIONS)]
+        if asks and request.is_training and not request.roles.input:
+            raise UserError(
+                f"{table.source} has files and {asks[0].name!r}, and translate reads only one of "
+                "them. Name it with --input."
+            )
         return _examples(resolver, files[0], resolve_segments(resolver, *files))
     if "input" not in resolver.columns:
         resolver.columns["input"] = _infer_inputs(resolver, columns)
@@ -125,6 +124,13 @@ def _infer_inputs(resolver: Resolver, columns: list[Column]) -> list[Column]:
     return sources + asks
 
 
+def _answers_in(value: Any) -> list[str]:
+    """Return the different texts in a list of answers, or in SQuAD's objects that hold them."""
+    items = [item.get("text", item) if isinstance(item, dict) else item for item in as_list(value)]
+    texts = (text for item in items for text in (item if isinstance(item, list) else [item]))
+    return list(dict.fromkeys(map(as_text, texts)))
+
+
 def _texts(columns: Sequence[Column]) -> Sequence[Any]:
     return list(zip(*(c.cells for c in columns), strict=True)) if columns[1:] else columns[0].cells
 
@@ -139,12 +145,13 @@ def _examples(
     if not resolver.request.labelled:
         return common.examples_of(resolver, modality, inputs)
     candidates = [c for c in resolver.free if not c.is_row_number and not c.is_named_id]
-    candidates = [c for c in candidates if not c.is_called(names.GROUPS)]
+    candidates = [c for c in candidates if not c.is_called(names.GROUPS)] or candidates
     usual = names.ANSWERS if modality == "text" else names.ANSWERS | names.TRANSCRIPTS
     column = resolver.pick("target", "targets", candidates, usual)
     targets = common.texts_of(resolver, column)
-    if any(isinstance(value, list) for value in column.values):
-        lists = [list(dict.fromkeys(map(as_text, as_list(value)))) for value in column.values]
+    is_printed = column.type == "list" and column.is_called(names.ANSWERS - {"output", "target"})
+    if is_printed or any(isinstance(value, list) for value in column.values):
+        lists = list(map(_answers_in, column.values))
         if modality != "text" and resolver.request.is_training:  # each caption is an example
             rows = [row for row, texts in enumerate(lists) for _ in texts]
             captions = [text for texts in lists for text in texts]

@@ -48,9 +48,10 @@ def snapped(dates: Any, step: str) -> Any:
         return dates if is_on and dates.is_unique else None
     length = _length(step) // pd.Timedelta(microseconds=1)
     phases = dates.as_unit("us").asi8 % length
-    values, counts = np.unique(phases, return_counts=True)
+    latest = phases[-20:]  # which a forecast goes on from, even after a change of the clocks
+    values, counts = np.unique(latest, return_counts=True)
     usual = values[counts.argmax()]
-    if 3 * counts.max() < len(phases):
+    if 3 * counts.max() < len(latest):
         usual = np.angle(np.exp(2j * np.pi * phases / length).sum()) * length / (2 * np.pi)
         usual = 0 if abs(usual) < LATEST * length else round(usual)
     late = (phases - usual + length // 2) % length - length // 2

@@ -17,6 +17,7 @@ from netloupe.data.table.times import Times
 from netloupe.errors import UserError, log
 
 Key = tuple[str, ...]
+_NO_KEYS = frozenset({"season", "month", "quarter", "year", "flag", "cd", "status", "quality"})
 FEWEST_CLASHES = 8  # repeated dates, which a column must tell apart to be a key by that alone
 SHORTEST_RUN = 10  # rows, on average, for runs of one value to look like series
 
@@ -85,6 +86,8 @@ def _find_keys(resolver: Resolver, times: Times, order: list[int]) -> list[Colum
         if (column.is_whole or not holds_numbers(column)) and 1 < column.distinct <= len(table) / 2
     ]
     named = [c for c in recurring if _is_key_name(c) and not c.is_sparse]
+    if not _repeats(_keys_of(table, []), times):  # then a number may as well count such things
+        named = [c for c in named if c.type != "number" or _is_orderly(c, order)]
     words = [c for c in recurring if c not in named and not holds_numbers(c)]
     keys: list[Column] = []
     for column in sorted(named, key=lambda column: -column.distinct):
@@ -100,7 +103,7 @@ def _find_keys(resolver: Resolver, times: Times, order: list[int]) -> list[Colum
         few.sort(key=lambda column: column not in words)
         more = (own for size in (1, 2, 3) for own in combinations(few[:8], size))
         added = next((own for own in more if not clashes([*keys, *own])), ())
-        if numbers := [column for column in added if column not in words]:
+        if numbers := [c for c in added if c not in words or c.mentions(_NO_KEYS)]:
             raise _doubt(
                 table,
                 numbers[0],
@@ -108,7 +111,8 @@ def _find_keys(resolver: Resolver, times: Times, order: list[int]) -> list[Colum
                 "If it counts within a day, write clock times.",
             )
         return [*keys, *added]
-    for column in () if keys else recurring if times.order is None else words:
+    others = [c for c in (recurring if times.order is None else words) if not c.mentions(_NO_KEYS)]
+    for column in () if keys or not resolver.request.is_training else others:
         runs = 1 + sum(column.cells[a] != column.cells[b] for a, b in pairwise(order))
         is_apart = runs == column.distinct <= len(table) / SHORTEST_RUN
         if is_apart and "" not in column.cells:
@@ -116,6 +120,16 @@ def _find_keys(resolver: Resolver, times: Times, order: list[int]) -> list[Colum
                 table, column, "No date recurs, but", "Add --group none if there is one series."
             )
     return keys
+
+
+def _is_orderly(column: Column, order: list[int]) -> bool:
+    """Whether a column's values come in runs or take turns, as the keys of series do."""
+    last, distances = dict[str, int](), Counter[int]()
+    for place, row in enumerate(order):
+        if (cell := column.cells[row]) in last:
+            distances[place - last[cell]] += 1
+        last[cell] = place
+    return max(distances.values(), default=0) > 0.8 * distances.total()
 
 
 def _is_key_name(column: Column) -> bool:

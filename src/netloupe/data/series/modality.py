@@ -45,6 +45,12 @@ class Moment(NamedTuple):
         when, step = self.record.dates, self.record.step
         return step and calendar(when[self.now - 1 :], step, count + 1)[1:]
 
+    def written(self, count: int) -> list[str]:
+        """Spell the coming dates like the last ones, so that a midnight keeps its clock."""
+        if not self.record.step:
+            return []
+        return written(self.record.dates[: self.now][-2:].append(self.dates(count)))[-count:]
+
     def __repr__(self) -> str:
         return f"Moment({self.now})"
 
@@ -197,14 +203,17 @@ class Series(Kind):
         if not isinstance(input, Ending) and (source := table_source(input)) is not None:
             input, *others = self.find_inputs(source)
             if others:
-                raise UserError(f"{input} is one of several series. Use run.inputs_in(data).")
+                raise UserError(
+                    f"{input} is one of several series. Give a table of that one alone, or in "
+                    "Python take it from run.inputs_in(data)."
+                )
             raise_if_unreadable(input)
         record = input.moment.record if isinstance(input, Ending) else from_array(input, self.names)
-        self._check_step(record)
         if len(record.values) < self.window:
             raise UserError(
                 f"{record.source} has {len(record.values)} rows, and this run reads {self.window}."
             )
+        self._check_step(record)
         return Moment(
             replace(record, step=record.step and (self.step or record.step)), len(record.values)
         )

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,15 @@ from netloupe.data.series.keys import rows_by_series
 from netloupe.data.table import names
 from netloupe.data.table.numbers import Numbers, filled, holds_numbers, read_numbers
 from netloupe.data.table.roles import Resolver
-from netloupe.data.table.table import CLOCK, MONTH, TIME, Column, Table, quoted
+from netloupe.data.table.table import CLOCK, MONTH, TIME, Column, Table, carried_on, quoted
 from netloupe.data.table.times import Times, resolve_times
 from netloupe.errors import UserError, listing, log
 
 MOST_GAPS = 0.5  # of a calendar's steps. With more, the dates are taken to be irregular
 LONGEST_FOOTER = 3  # rows without a date, such as totals
-FEW_VALUES = 12  # a column with no more, such as a flag for holidays, can be known in advance
+FEW_VALUES = 4  # a column with no more, such as a flag for holidays, can be known in advance
+MOST_COLUMNS = 30  # with more numbered ones beside a column of names, each row is a series
+_FLAG = re.compile(r"(?<=[\d:]) [a-z]{1,3}$")  # Eurostat marks a value as provisional, say
 _ACROSS = {  # titles that are times, by the name of the column that they become
     "year": re.compile(r"\D{0,5}((?:1[89]|2[01])\d\d)(?: \[.*\])?"),
     "month": re.compile(rf"({MONTH})", re.IGNORECASE),
@@ -59,10 +62,12 @@ class Record:
 
 def read_series(table: Table, request: Request) -> Reading:
     """Each example is a whole series, until its modality cuts it into windows."""
-    resolver, times = _timed(_long_form(table), request)
+    if (long := _long_form(table)) is not table and not request.roles.input:
+        request = replace(request, roles=request.roles._replace(input=("value",)))
+    resolver, times = _timed(_unmerged(long), request)
     table, series = resolver.table, rows_by_series(resolver, times)
     columns = _measured(resolver)
-    values = read_numbers(table, columns, request.format)
+    values = read_numbers(resolver, columns)
     if "target" not in resolver.columns:
         known = _known(table, columns, values, list(series.values()))
         resolver.columns |= {"known": known, "target": [c for c in columns if c not in known]}
@@ -87,16 +92,18 @@ def read_series(table: Table, request: Request) -> Reading:
     if step:
         records = _on_calendar(records, table.source)
     examples = [Example(_trimmed(record), None, record.source) for record in records]
-    return Reading("series", examples, resolver.roles(), resolver.summary())
+    return Reading("series", examples, resolver.roles(), resolver.summary(), "", resolver.format)
 
 
 def read_window(table: Table, request: Request) -> Record:
     """Read a short series to classify. Its times only order its rows."""
     resolver = Resolver(table, request)
+    if resolver.format.dates == "auto":  # within a window, either order of day and month will do
+        resolver.format = replace(resolver.format, dates="day_first")
     times = resolve_times(resolver)
     resolver.columns["id"] = [c for c in resolver.free if c.is_called(_ABOUT_A_WINDOW)]
     columns = _measured(resolver)
-    values = read_numbers(table, columns, request.format)
+    values = read_numbers(resolver, columns)
     if times.order is not None:
         values = values[np.argsort(times.order, kind="stable")]
     return whole(Record(table.source, [column.name for column in columns], values))
@@ -113,21 +120,42 @@ def whole(record: Record) -> Record:
     return record
 
 
+def _unmerged(table: Table) -> Table:
+    """Fill in the names of series that a spreadsheet's first columns give only once each."""
+    keys = list(takewhile(lambda c: c.type in ("category", "text", "id"), table.columns))
+    merged = [c for c in keys if table.unit == "row" and c.is_sparse and c.cells[0]]
+    columns = [replace(c, values=carried_on(c.cells)) if c in merged else c for c in table.columns]
+    return replace(table, columns=columns) if merged else table
+
+
 def _long_form(table: Table) -> Table:
     """Turn a table that has a time in each column into one with a time in each row."""
+    first, has_dates = table.columns[0], any(column.type == "time" for column in table.columns)
+    names_rows = (
+        first.type in ("id", "text") and not first.is_whole and first.distinct == len(table)
+    )
     for name, pattern in _ACROSS.items():
-        matches = {c: match[1] for c in table.columns if (match := pattern.fullmatch(c.title))}
-        across = {c: time for c, time in matches.items() if c.type in ("number", "empty")}
-        has_dates = any(column.type == "time" for column in table.columns)
-        if len(across) >= 4 and (name == "time" or not has_dates):
+        if name == "step" and names_rows and len(table.columns) > MOST_COLUMNS:
+            pattern = re.compile(r"\D*(\d+)")
+        across = {c: m[1] for c in table.columns[1:] if (m := pattern.fullmatch(c.title))}
+        across = (
+            {first: m[1], **across}
+            if (m := pattern.fullmatch(first.title)) and first.type == "number"
+            else across
+        )
+        numbers = sum(column.type == "number" for column in across)
+        if (
+            numbers >= max(3, len(across) / 4)
+            and len(across) >= 4
+            and (name == "time" or not has_dates)
+        ):
             break
     else:
         return table
-    others = [column for column in table.columns if column not in across]
-    kept = [c for c in others if c.type != "number" or c.is_called(names.SERIES | names.HEADINGS)]
+    kept = [column for column in table.columns if column not in across]
     values = [list(column.cells) * len(across) for column in kept]
     values.append([time for time in across.values() for _ in range(len(table))])
-    values.append([cell for column in across for cell in column.cells])
+    values.append([_FLAG.sub("", cell) for column in across for cell in column.cells])
     titles = [*(column.title or "series" for column in kept), name, "value"]
     lines = list(table.lines) * len(across)
     return Table.of(table.source, titles, values, lines, table.unit, is_plain=True)
@@ -170,9 +198,10 @@ def _known(
 ) -> list[Column]:
     """Find the columns that go on into the future, where the others are still blank."""
     blank = np.min([np.isnan(values[rows[::-1]]).cumprod(0).sum(0) for rows in series], 0)
-    known = [
-        column for column, count in zip(columns, blank, strict=True) if count < blank.max() - 1
-    ]
+    # A column that is often blank, such as a flag that is 1 or nothing, has not stopped.
+    is_full = np.isnan(values).sum(0) - blank * len(series) <= 0.1 * len(values)
+    blank = np.where(is_full, blank, 0)
+    known = [c for c, count in zip(columns, blank, strict=True) if count < blank.max() - 1]
     if any(column.distinct > FEW_VALUES for column in known):
         raise UserError(
             f"The last {blank.max()} rows of {table.source} have no "

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.data.request import Format
 from netloupe.data.table.numbers import Numbers, read_numbers
+from netloupe.data.table.roles import Resolver
 from netloupe.data.table.table import MISSING, NUMBER, Column, Table, as_list, as_text
 from netloupe.errors import UserError
 
@@ -29,7 +29,12 @@ def _families(columns: Sequence[Column]) -> list[list[Column]]:
     by_title = defaultdict(list)
     for column in columns:
         by_title[_family(column)].append(column)
-    return list(by_title.values())
+    return [sorted(own, key=_numbers_in) for own in by_title.values()]
+
+
+def _numbers_in(column: Column) -> list[float]:
+    """Return the numbers in a title, by which `t10` follows `t9` wherever the file has it."""
+    return [float(number) for number in re.findall(r"(?:^-)?\d+(?:\.\d+)?", column.title)]
 
 
 def series_columns(columns: Sequence[Column]) -> list[Column]:
@@ -46,17 +51,27 @@ def _is_series(items: list[Any]) -> bool:
     return len(items) > 2 and bool(NUMBER.fullmatch(as_text(numbers[0])))
 
 
-def read_rows(
-    table: Table, columns: Sequence[Column], format: Format, modality: str | None
-) -> tuple[str, list[Any]]:
-    """Return the modality, and for each row (steps, channels) numbers or an image's pixels."""
+def read_rows(resolver: Resolver, columns: Sequence[Column]) -> tuple[str, list[Any]]:
+    """Return the modality, and for each row (steps, channels) numbers or an image's pixels.
+
+    A row that holds something else is the error that says so.
+    """
+    table, modality = resolver.table, resolver.request.modality
+    problems: dict[int, UserError] = {}
     if columns[0].type == "list":
-        rows = [_from_lists(table, row, columns) for row in range(len(table))]
+        rows = [_from_lists(table, row, columns, problems) for row in range(len(table))]
     else:
         families = _families(columns)
         if len(set(map(len, families))) > 1:
             families = [list(columns)]
-        rows = list(np.stack([read_numbers(table, own, format) for own in families], 2))
+        rows = list(np.stack([read_numbers(resolver, own, problems) for own in families], 2))
+    modality, rows = _shaped(table, columns, rows, modality)
+    return modality, [problems.get(i, row) for i, row in enumerate(rows)]
+
+
+def _shaped(
+    table: Table, columns: Sequence[Column], rows: list[Numbers], modality: str | None
+) -> tuple[str, list[Any]]:
     side = math.isqrt(len(rows[0]))
     is_named = bool(_PIXELS.fullmatch(_family(columns[0])))
     if modality == "image" or (modality is None and _are_pixels(rows, side, is_named)):
@@ -70,9 +85,10 @@ def read_rows(
     return "sensors", [row[:end] for row, end in zip(rows, ends, strict=True)]
 
 
-def are_series(rows: list[Numbers]) -> bool:
+def are_series(rows: list[Any]) -> bool:
     """Whether rows run along time, and are not one moment's readings of several sensors."""
-    steps = min(map(len, rows))
+    rows = [row for row in rows if isinstance(row, np.ndarray)]
+    steps = min(map(len, rows), default=0)
     if len(rows) < 30 or steps < 2:
         return True
     values = np.nan_to_num(np.array([row[:steps] for row in rows[:2000]]))
@@ -94,7 +110,9 @@ def _are_pixels(rows: list[Numbers], side: int, is_named: bool) -> bool:
     return are_bytes and (is_named or (side >= 16 and values.max() > 200))
 
 
-def _from_lists(table: Table, row: int, columns: Sequence[Column]) -> Numbers:
+def _from_lists(
+    table: Table, row: int, columns: Sequence[Column], problems: dict[int, UserError]
+) -> Numbers:
     def number(item: Any) -> Any:
         return np.nan if isinstance(item, str) and item.strip().lower() in MISSING else item
 
@@ -103,6 +121,5 @@ def _from_lists(table: Table, row: int, columns: Sequence[Column]) -> Numbers:
             [np.array(list(map(number, as_list(column.values[row]))), float) for column in columns]
         )
     except (ValueError, TypeError):
-        raise UserError(
-            f"{table.where(row)} must hold lists of numbers, all of one length."
-        ) from None
+        problems[row] = UserError(f"{table.where(row)} must hold lists of numbers, of one length.")
+        return np.zeros((1, len(columns)))

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -38,13 +39,19 @@ class Sensors(Signal):
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sensors:
         """Take the columns of numbers that most files have."""
         blank, counts = cls(reading=given.get("reading", {})), Counter[tuple[str, ...]]()
+        varying = set()
         for input in evenly(inputs, 12):
             if isinstance(input, np.ndarray):
                 counts[tuple(f"channel {i + 1}" for i in range(input.shape[1]))] += 1
-            else:
+            elif not isinstance(input, UserError):
                 with suppress(UserError):
-                    counts[tuple(blank._record(input).names)] += 1
-        return replace(blank, names=list(max(counts, key=counts.__getitem__, default=())))
+                    record = blank._record(input)
+                    counts[tuple(record.names)] += 1
+                    varying |= set(compress(record.names, np.ptp(record.filled, 0) > 0))
+        names = list(max(counts, key=counts.__getitem__, default=()))
+        # A column that never changes within a file describes it, and may well be its label.
+        is_chosen = bool(blank._request.roles.input)
+        return replace(blank, names=[n for n in names if n in varying or is_chosen] or names)
 
     def describe(self) -> str:
         return f"rows of {listing(self.names)}"
@@ -52,7 +59,8 @@ class Sensors(Signal):
     @cached_property
     def _request(self) -> Request:
         stored = Request.from_json("classify", self.name, self.reading)
-        return replace(stored, roles=Roles(input=tuple(self.names)), trained=Roles())
+        roles = Roles(tuple(self.names) or stored.trained.input, time=stored.trained.time)
+        return replace(stored, roles=roles, trained=Roles())
 
     def _record(self, input: Any) -> Record:
         if isinstance(input, Table):
@@ -61,7 +69,7 @@ class Sensors(Signal):
             return from_array(input, self.names)
         if isinstance(source, Path) and not source.is_file():
             raise UserError(f"{source} does not exist. Check the path.")
-        return read_window(read_table(source, self._request.format, self.names), self._request)
+        return read_window(read_table(source, self._request), self._request)
 
     def decode(self, input: Any) -> Framed:
         """Take a file, a data frame, or an array of rows and columns."""

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from netloupe.data.table.table import MONTH, MONTHS, month_of
 from netloupe.errors import UserError
 
-LAST_YEAR = 2044  # that two digits stand for
+LAST_YEAR = 2036  # that two digits stand for
 _STAMP = re.compile(
     r"""
     (?P<day>.+?)
@@ -33,11 +34,23 @@ _STAMP = re.compile(
 _CLOCK = re.compile(
     r"(\d\d?)(?:[:.h]?(\d\d)(?:[:.]?(\d\d(?:[.,]\d+)?))?)? ?(?:([ap])\.?m\.?)?", re.I
 )
+_MONTHS = [starts[:3].title() for starts in MONTHS]
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3])(:\d\d){1,2}(\.\d+)?)?")
 _OF_DIGITS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _UNGUESSED = [  # by pandas
     *(f"%{a}{s}%{b}{s}%y" for (a, b), s in product([("d", "m"), ("m", "d")], "/.-")),
-    *("%b-%y", "%b %y", "%d-%b-%y", "%d %b %y", "%b %Y", "%B %Y", "%b-%Y", "%Y %b", "%Y-%b"),
+    *(
+        "%b-%y",
+        "%b %y",
+        "%d-%b-%y",
+        "%d %b %y",
+        "%b %Y",
+        "%B %Y",
+        "%b-%Y",
+        "%Y %b",
+        "%Y-%b",
+        "%y-%b",
+    ),
     *("%m/%Y", "%Y/%m", "%YM%m", "%G-W%V-%u", "%d%b%Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y"),
 ]
 
@@ -52,29 +65,41 @@ def seconds_of(clock: str) -> float:
     return 3600 * hour + 60 * minute + second if hour <= 24 and minute < 60 else np.nan
 
 
-def parse_dates(cells: Sequence[str], where: str) -> Any:
+def parse_dates(cells: Sequence[str], where: str, order: str) -> tuple[Any, str]:
     """Return a DatetimeIndex with NaT for bad cells, or None if most are bad.
+
+    Beside it comes whether the day or the month is first, which `order` says if it is known.
 
     Times with offsets get the zone of the latest one, unless all have one time of day.
     """
     import pandas as pd
 
     if all(map(_PLAIN_ISO.fullmatch, cells)):
-        return pd.to_datetime(list(cells), format="ISO8601", errors="coerce")
+        return pd.to_datetime(list(cells), format="ISO8601", errors="coerce"), order
+    cells = [re.sub(r"(?<=:\d\d) - .*", "", cell) for cell in cells]  # a span counts by its start
     stamps = [_STAMP.fullmatch(cell) if len(cell) < 60 else None for cell in cells]
     codes, days = pd.factorize(np.array([stamp["day"] if stamp else "" for stamp in stamps]))
-    readings = [dates for dates in _readings(list(days)) if dates[codes].notna().mean() > 0.8]
+    readings = {f: d for f, d in _readings(list(days)).items() if d[codes].notna().mean() > 0.8}
     if not readings:
-        return None
+        return None, order
     clocks = [seconds_of(stamp["clock"] or "0") if stamp else 0 for stamp in stamps]
-    dates = _likeliest(readings, where)[codes] + pd.to_timedelta(clocks, "s")
+    format = _likeliest(readings, where, order, has_clocks=len(set(clocks)) > 1)
+    dates, order = (
+        readings[format][codes] + pd.to_timedelta(clocks, "s"),
+        _order_of(format) or order,
+    )
     zones = [stamp and (stamp["offset"] or stamp["name"]) for stamp in stamps]
     is_zoned = any(zone and (zone[0] in "+-" or zone in ("Z", "UTC")) for zone in zones)
     if not is_zoned or len(set(clocks)) == 1:
-        return dates
+        return dates, order
     offsets = [_offset(zone or "") for zone in zones]
     instants = (dates - pd.to_timedelta(offsets, "s")).tz_localize("UTC")
-    return instants.tz_convert(datetime.timezone(datetime.timedelta(0, offsets[instants.argmax()])))
+    zone = datetime.timezone(datetime.timedelta(0, offsets[instants.argmax()]))
+    return instants.tz_convert(zone), order
+
+
+def _order_of(format: str) -> str | None:
+    return {"%d%m": "day_first", "%m%d": "month_first"}.get(format[:2] + format[3:5])
 
 
 def _offset(zone: str) -> float:
@@ -89,14 +114,21 @@ def _spelled_out(day: str) -> str:
         return f"{year}-{3 * int(quarter) - 2:02}"
     day = re.sub(r"^(\d{4})\W?W(\d\d?)$", r"\1-W\2-1", day)
     day = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th|日)\b", "", day)
-    return re.sub(r"[年月] ?", "-", day).replace("Sept ", "Sep ").removesuffix("-")
+    day = re.sub(r"^(\d{4})\. (\d\d?)\. (\d\d?)\.?$", r"\1-\2-\3", day)  # as in Korea
+    day = re.sub(
+        rf"(?i)(?<![^\W\d]){MONTH}\.?", lambda name: _MONTHS[(month_of(name[0]) or 1) - 1], day
+    )
+    return re.sub(r"[年月] ?", "-", day).removesuffix("-")
 
 
-def _readings(days: list[str]) -> list[Any]:
-    """Return the different ways in which the most of these days are dates."""
+def _readings(days: list[str]) -> dict[str, Any]:
+    """Return the different ways in which the most of these days are dates, by their formats."""
     import pandas as pd
     from pandas.tseries.api import guess_datetime_format
 
+    seasons = [re.fullmatch(r"(\d{4})[-/](\d\d)", day) for day in days]  # such as 1970/71
+    if len(days) > 2 and all(own and (int(own[1]) + 1) % 100 == int(own[2]) for own in seasons):
+        days = [day[:4] for day in days]
     days = list(map(_spelled_out, days))
     samples = [day for day in days[:: 1 + len(days) // 5] if day] or [""]
     if samples[0].isdecimal():
@@ -107,31 +139,35 @@ def _readings(days: list[str]) -> list[Any]:
         with warnings.catch_warnings(action="ignore"):
             formats = [guess_datetime_format(c, first) for c in samples for first in (False, True)]
         formats += _UNGUESSED
-    readings: list[Any] = []
+    readings: dict[str, Any] = {}
     for format in dict.fromkeys(f for f in formats if f and not re.match("%Y.%d", f)):
         if pd.to_datetime(samples, format=format, errors="coerce", utc=True).notna().any():
             dates = pd.to_datetime(days, format=format, errors="coerce", utc=True).tz_localize(None)
             if "%y" in format:
                 dates = dates.where(dates.year <= LAST_YEAR, dates - pd.DateOffset(years=100))
-            if not any(dates.equals(other) for other in readings):
-                readings.append(dates)
-    most = max((dates.notna().sum() for dates in readings), default=0)
-    return [dates for dates in readings if dates.notna().sum() == most]
+            if not any(dates.equals(other) for other in readings.values()):
+                readings[format] = dates
+    most = max((dates.notna().sum() for dates in readings.values()), default=0)
+    return {format: dates for format, dates in readings.items() if dates.notna().sum() == most}
 
 
-def _likeliest(readings: list[Any], where: str) -> Any:
+def _likeliest(readings: dict[str, Any], where: str, order: str, has_clocks: bool) -> str:
     """Tell whether the day or the month comes first by which reading leaves fewer gaps."""
 
-    def gaps(dates: Any) -> int:
-        dates = dates.dropna().unique().sort_values()
-        months = np.diff(12 * dates.year + dates.month)
-        steps = months if months.all() else np.diff(dates.asi8)
-        return int((steps // steps.min() - 1).sum()) if len(steps) else 0
-
-    dates, *others = sorted(readings, key=gaps)
-    if others and gaps(dates) == gaps(others[0]):
-        raise UserError(
-            f"In {where}, either the day or the month could come first. Write the dates as "
-            "2024-12-31."
+    def gaps(format: str) -> int:
+        dates = readings[format].dropna().unique().sort_values()
+        days, months = (
+            np.diff(dates).astype("m8[D]").astype(int),
+            np.diff(12 * dates.year + dates.month),
         )
-    return dates
+        steps = months if months.all() and not has_clocks else days
+        unit = 1 if has_clocks else max(1, min(steps, default=1))
+        return int((steps // unit - 1).sum())
+
+    format, *others = sorted([f for f in readings if _order_of(f) == order] or readings, key=gaps)
+    if others and gaps(format) == gaps(others[0]):
+        raise UserError(
+            f"In {where}, either the day or the month could come first. Say which with "
+            "--set dates=day_first or --set dates=month_first."
+        )
+    return format

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from netloupe.data.request import Request
 from netloupe.data.table import names
 from netloupe.data.table.table import MISSING, NUMBER, TIME, Table, carried_on, is_category
 from netloupe.errors import UserError, listing, log
 
-TOP = 100  # rows that a title and a header may take
+TOP, LONGEST_FOOTER = 100, 5  # rows that a title and a header may take, and those of a footer
 
 
 class Row(NamedTuple):
@@ -21,35 +22,31 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def table_from(
-    path: Path, grid: list[Row], unit: str, header: bool | None, expected: Collection[str]
-) -> Table:
-    """`header` overrides the evidence, and `expected` are column names that the user gave."""
+def table_from(path: Path, grid: list[Row], unit: str, request: Request) -> Table:
+    """Cut a table out of a grid. Where each row is to get a prediction, none is left out."""
     rows = [row for row in grid if any(row.cells)]
     if not rows:
         raise UserError(f"{path} has no rows.")
     width = max(Counter(len(row.cells) for row in rows).items(), key=lambda item: item[::-1])[0]
     while width > 1 and not any(any(row.cells[width - 1 : width]) for row in rows):
         width -= 1
-    wanted = {name.strip().casefold() for name in expected if not name.isdecimal()}
+    wanted = {name.strip().casefold() for name in request.column_names if not name.isdecimal()}
 
     def headings(row: Row) -> int:
         return sum(c.casefold() in wanted or names.is_one_of(c, names.HEADINGS) for c in row.cells)
 
     first, stop = _extent(rows, width, headings)
-    start, typed_start = first, _typed_start(rows[first:stop], width)
-    if header is not False and typed_start:
-        start += typed_start
-    elif header or (header is None and _is_header(path, rows[first:stop], headings, typed_start)):
-        start += 1
+    stop = stop if request.labelled else len(rows)
+    start = first + _header_rows(path, rows[first:stop], width, headings, request.format.header)
     titles, used = _titles(rows[first:start], width, headings) if start > first else (None, [])
     if unused := [row for row in (*rows[:start], *rows[stop:]) if row not in used]:
         told = [f"{unit} {row.line} ({' '.join(row.cells).strip()[:40]!r})" for row in unused]
         log.warning(f"Left out of {path}, as a title, units or a footer: {listing(told)}")
     body = rows[start:stop]
-    if width == 1 and body:  # there, an empty line is an empty cell
-        lines = range(rows[start - 1].line + 1 if start else body[0].line, body[-1].line + 1)
-        body = [row for row in grid if row.line in lines]
+    if body and (width == 1 or not request.labelled):  # then a blank row keeps its place
+        top, end = rows[start - 1].line + 1 if start else body[0].line, body[-1].line
+        end = max(row.line for row in grid if row.cells) if width == 1 and unit == "line" else end
+        body = [row for row in grid if top <= row.line <= end and (row.cells or width == 1)]
     body = [row for row in body if row.cells != titles]  # files that were joined repeat it
     for row in body:
         if any(row.cells[width:]):
@@ -82,10 +79,14 @@ def _extent(rows: list[Row], width: int, headings: Callable[[Row], int]) -> tupl
     first, stop = next(iter(named + whole), 0), len(rows)
     if first and width > 2 and filled(above := rows[first - 1]) == len(above.cells) == width - 1:
         rows[(first := first - 1)] = Row(above.line, ["", *above.cells])  # R leaves a cell out
+    elif first and filled(rows[first - 1]) > width and any(map(_is_value, rows[first].cells)):
+        first -= 1  # a header with a remark after its last title
     elif first and filled(rows[first - 1]) == width - 1 == 1 and not rows[first - 1].cells[0]:
         first -= 1  # pandas leaves its index without a name
     while stop > first + 1 and len(rows[stop - 1].cells) < width and filled(rows[stop - 1]) == 1:
         stop -= 1
+    if len(rows) - stop > LONGEST_FOOTER:  # these are rows that lack their other cells
+        stop = len(rows)
     return first, stop
 
 
@@ -93,14 +94,31 @@ def _is_value(cell: str) -> bool:
     return len(cell) < 60 and bool(NUMBER.fullmatch(cell) or TIME.fullmatch(cell))
 
 
-def _typed_start(rows: list[Row], width: int) -> int | None:
-    """Return the first row of the columns of numbers and dates, or None if there are none."""
-    grid = [_padded(row.cells, width) for row in rows[: 2 * TOP]]
-    typed = []
-    for i in range(width)[:: 1 + width // 40]:
+def _header_rows(
+    path: Path, rows: list[Row], width: int, headings: Callable[[Row], int], header: bool | None
+) -> int:
+    """Count the rows above the body. Only a table that is mostly numbers can have several."""
+    if header is False:
+        return 0
+    grid, typed = [_padded(row.cells, width) for row in rows[: 2 * TOP]], []
+    columns = range(width)[:: 1 + width // 40]
+    for i in columns:
         below = [row[i] for row in grid[len(grid) // 2 :][:30] if row[i].lower() not in MISSING]
         if len(grid) > 1 and sum(map(_is_value, below)) > 0.7 * len(below):
             typed.append(i)
+    start = _typed_start(grid, typed)
+    if start and 2 * len(typed) > len(columns):
+        return start
+    if start:
+        main = max(range(min(start, 5)), key=lambda i: headings(rows[i]))
+        if header or headings(rows[main]) or all(len(cell.split()) <= 3 for cell in grid[main]):
+            return main + 1
+        raise _doubt(path, grid[0])
+    return int(header or _is_header(path, rows, headings, has_values=start == 0))
+
+
+def _typed_start(grid: list[list[str]], typed: list[int]) -> int | None:
+    """Return the first row whose `typed` columns hold numbers or dates, if any can tell."""
     fits = [[_is_value(row[i]) for i in typed if row[i].lower() not in MISSING] for row in grid]
     if (start := next((i for i, fit in enumerate(fits) if fit and all(fit)), None)) is None:
         return None
@@ -126,34 +144,39 @@ def _has_times_across(cells: list[str]) -> bool:
 
 
 def _is_header(
-    path: Path, rows: list[Row], headings: Callable[[Row], int], typed_start: int | None
+    path: Path, rows: list[Row], headings: Callable[[Row], int], has_values: bool
 ) -> bool:
     """Decide on a first row whose cells have the same types as those below it."""
     first = rows[0].cells
-    below = list(zip(*(_padded(row.cells, len(first)) for row in rows[1:5000]), strict=True))
-    if len(first) == 1 or not below:
-        return bool(headings(rows[0])) and not any(first[0] in cells for cells in below)
-    categories = [(top, c) for top, c in zip(first, below, strict=True) if is_category(c)]
-    if any(top and top in cells for top, cells in categories) or max(map(len, first)) > 80:
-        return False
-    if typed_start is not None:  # it has numbers where they belong, unless pandas counted them
-        return first == list(map(str, range(len(first)))) and any(
-            not NUMBER.fullmatch(cells[0]) and not TIME.fullmatch(cells[0]) for cells in below
-        )
-    if any(re.search(r"\S\.\w{3,4}$", cell) for cell in first):  # the name of a file
-        return False
-    if headings(rows[0]):
+    others = [_padded(row.cells, len(first)) for row in rows[1:5000] if row.cells != first]
+    below = list(zip(*others, strict=True)) or [()] * len(first)
+    new = [top for top, cells in zip(first, below, strict=True) if top not in cells]
+    is_counted = len(first) > 1 and first == list(map(str, range(len(first))))  # as pandas does
+    if headings(Row(0, new)) or (is_counted and not all(map(_is_value, (others or [first])[0]))):
         return True
-    are_names = [all(map(_is_name, cells)) for cells in (first, *zip(*below, strict=True))]
+    categories = [(top, c) for top, c in zip(first, below, strict=True) if is_category(c)]
+    has_label = any(top and top not in new for top, _ in categories)
+    names_a_file = any(re.search(r"\S\.\w{3,4}$", cell) for cell in first)
+    if len(first) == 1 or has_values or has_label or names_a_file or max(map(len, first)) > 80:
+        return False
+    words = list(map(names.words_of, first))
+    if all(len(own) <= 3 and headings(Row(0, own)) for own in words):  # such as "French words"
+        return True
+    are_names = [all(map(_is_name, cells)) for cells in (first, *others)]
     has_name = any(cell.lower() not in MISSING for cell in first)
-    if has_name and are_names[0] and 50 * sum(are_names[1:]) < len(are_names) - 1:
+    if has_name and are_names[0] and 50 * sum(are_names[1:]) < len(others):
         return True
     # A first label that never comes again is a header's, unless such labels are usual.
     if not any(10 * list(Counter(c).values()).count(1) < len(c) for _, c in categories):
         return False
-    if all(len(cell.split()) <= 2 for cell in first):
+    shortest = [max(2, min(3, min(len(cell.split()) for cell in cells) - 1)) for cells in below]
+    if all(len(cell.split()) <= most for cell, most in zip(first, shortest, strict=True)):
         return True
-    raise UserError(
+    raise _doubt(path, first)
+
+
+def _doubt(path: Path, first: list[str]) -> UserError:
+    return UserError(
         f"The first row of {path} ({listing(first)}) could be a header, or an example whose label "
         "occurs only once. Say which with --set header=true or --set header=false."
     )

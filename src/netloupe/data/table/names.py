@@ -7,15 +7,22 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+def _keys(text: str) -> frozenset[str]:
+    """Add forms such as `speaker_id` and `store_name`, which stand for the same thing."""
+    endings = "", "_id", "_name", "_no", "_nbr", "_number", "_code"
+    return frozenset(name + ending for name in text.split() for ending in endings)
+
+
 TEXTS = _names("text sentence review message comment tweet content utterance")
-LABELS = _names("label target class category sentiment intent")
-FILES = _names("path file filename filepath file_name fname image img audio wav video clip")
+LABELS = _keys("label target class category sentiment intent")
+FILES = _keys("path file filename filepath fname image img audio wav video clip")
 IDS = _names("id idx index uuid guid key unnamed_0 index_level_0")
 
-SOURCES = _names("source src input context passage story")
+SOURCES = _names("source src input context passage story prompt instruction")
 QUESTIONS = _names("question query")
-ANSWERS = _names("target tgt trg output translation answer caption summary")
-TRANSCRIPTS = _names("text transcript transcription sentence label")
+ANSWERS = _names("target tgt trg output translation answer caption summary completion response")
+SECOND_TEXTS = _names("question query premise hypothesis passage context claim sentence1 sentence2")
+TRANSCRIPTS = _names("text transcript transcription sentence utterance label")
 LANGUAGES = _names("english german french spanish chinese japanese")
 STARTS = _names("offset start begin start_time start_s start_sec start_seconds onset")
 ENDS = _names("end stop end_time stop_time end_s end_sec end_seconds")
@@ -25,23 +32,30 @@ DOCUMENTS = TEXTS | _names("abstract document body")
 WORDS = _names("word token form text")
 TAGS = _names("tag ner_tag ner label slot upos bio iob")
 TERMS = _names("term keyword keyphrase keyterm phrase key_term")
-SENTENCES = _names("sentence sentence_id sentence_idx sentence_no sentence_number sent sent_id")
+SENTENCES = _keys("sentence sent") | {"sentence_idx"}
 
-GROUPS = _names(
-    "speaker client patient subject participant person writer author user performer actor "
-    "session recording group"
-)
-SERIES = _names(
+PEOPLE = _keys(
+    "speaker client patient subject participant person writer author user username screen customer "
+    "performer actor"
+) - {"screen"}
+GROUPS = PEOPLE | _keys("session recording thread conversation group")
+SPLITS = _names("split set subset partition usage dataset")
+SERIES = _keys(
     "id series key shop store branch dept item product sku unit engine machine device sensor "
     "meter station site location city region country ticker symbol customer"
 )
 TIMES = _names("date time timestamp datetime date_time ds t step cycle period epoch")
+TIME_WORDS = _names(
+    "time date datum fecha zeit timestamp ts dt unix epoch millis second elapsed year quarter month"
+)
+"""A column with one of these in its name tells the time only if it is in order."""
+SLOTS = _names("period settlement_period slot interval half_hour")  # of a day
 DATE_PARTS = {
     "year": _names("year yr yy yyyy jahr année año"),
     "quarter": _names("quarter qtr q"),
     "month": _names("month mo mon mnth mm monat mois mes"),
     "week": _names("week wk week_of_year"),
-    "day_of_year": _names("doy day_of_year dayofyear julian_day yday"),
+    "day_of_year": _names("doy do_y day_of_year dayofyear julian_day yday"),
     "day": _names("day dy dd da day_of_month dayofmonth tag jour día"),
     "weekday": _names("weekday day_of_week dayofweek dow"),
     "hour": _names("hour hr hh hour_ending stunde heure hora"),
@@ -52,6 +66,7 @@ DATE_PARTS = {
 HEADINGS = TEXTS.union(
     LABELS, FILES, IDS, SOURCES, QUESTIONS, ANSWERS, TRANSCRIPTS, LANGUAGES, DOCUMENTS, TERMS,
     _names("date time timestamp datetime year speaker title description feedback lyric poem"),
+    _names("rating star score"),
 )  # fmt: skip
 """A row that holds one of these is likely to be a header."""
 
@@ -62,7 +77,8 @@ def words_of(title: str) -> list[str]:
 
 
 def is_one_of(title: str, names: frozenset[str]) -> bool:
-    """Match a name, its plural, and forms such as `answers.text` and `speaker_id`."""
+    """Match a name, its plural, and a form such as `answers.text`."""
     key = "_".join(words_of(title))
-    bare = re.sub(r"_(text|id|name|no|nbr|number|code)$", "", key)
-    return bool({key, bare, bare.removesuffix("s")} & names)
+    return bool(
+        {key, key.removesuffix("_text").removesuffix("s"), key.removesuffix("_text")} & names
+    )

@@ -22,10 +22,13 @@ DEEPEST, MOST_FILES = 5, 2_000_000  # of a search
 _OF_LISTS = re.compile(r"meta(data)?|annotations?|labels?|lists?|splits?|manifests?|csv|etc", re.I)
 
 
-def locate(table: Table, column: Column, suffixes: Collection[str]) -> list[str] | None:
+def locate(
+    table: Table, column: Column, suffixes: Collection[str], split: str, depth: int = DEEPEST
+) -> list[str] | None:
     """Return each cell's file, or None if most are not there. An empty cell stays empty.
 
-    A cell without an extension may stand for a file with one of `suffixes`.
+    A cell without an extension may stand for a file with one of `suffixes`. `split` is that of a
+    table whose name does not say.
     """
     cells = [re.sub(r"(?<=\w)#\d+$", "", cell.replace("\\", "/")) for cell in column.cells]
     sample = evenly(list(filter(None, cells)), 100)
@@ -33,7 +36,7 @@ def locate(table: Table, column: Column, suffixes: Collection[str]) -> list[str]
         if 2 * sum(os.path.isfile(folder / cell) for cell in sample) >= max(1, len(sample)):
             return [cell and str(folder / cell) for cell in cells]
     by_name = defaultdict(list)
-    for path in islice(_files_near(table.folder), MOST_FILES):
+    for path in islice(_files_near(table.folder, depth), MOST_FILES):
         by_name[(name := os.path.basename(path).casefold())].append(path)
         if suffix(name) in suffixes and path != table.source:
             by_name[os.path.splitext(name)[0]].append(path)
@@ -52,7 +55,7 @@ def locate(table: Table, column: Column, suffixes: Collection[str]) -> list[str]
     if 2 * sum(bool(matches(cell)) for cell in sample) < max(1, len(sample)):
         return None
     return [
-        cell and _choose(table, row, matches(cell) or [str(table.folder / cell)])
+        cell and _choose(table, row, split, matches(cell) or [str(table.folder / cell)])
         for row, cell in enumerate(cells)
     ]
 
@@ -64,18 +67,18 @@ def _common_folder(cells: list[str]) -> str:
     return cells[0][: len(cells[0]) - len(cells[0].lstrip("/"))] + posixpath.commonpath(folders)
 
 
-def _files_near(folder: Path) -> Iterator[str]:
+def _files_near(folder: Path, depth: int) -> Iterator[str]:
     top = os.path.normpath(folder / ".." if _OF_LISTS.fullmatch(folder.resolve().name) else folder)
     for parent, folders, files in os.walk(top, followlinks=True):
-        is_deep = parent.count(os.sep) - top.count(os.sep) >= DEEPEST
+        is_deep = parent.count(os.sep) - top.count(os.sep) >= depth
         folders[:] = [] if is_deep else sorted(name for name in folders if name[0] not in "._")
         yield from (os.path.normpath(os.path.join(parent, name)) for name in sorted(files))
 
 
-def _choose(table: Table, row: int, paths: list[str]) -> str:
+def _choose(table: Table, row: int, split: str, paths: list[str]) -> str:
     """Of several files with one name, take the one in the folder of the table's own split."""
     if len(paths) > 1:
-        own = _splits_in(Path(table.source).stem) or {"train"}
+        own = _splits_in(Path(table.source).stem.replace("submission", "test")) or {split}
         splits = {path: _splits_in(os.path.relpath(path, table.folder)) for path in paths}
         paths = (
             [p for p in paths if splits[p] & own] or [p for p in paths if not splits[p]] or paths

@@ -5,13 +5,13 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from netloupe.data.files import read_lines, suffix
-from netloupe.data.request import Format, Frame, Source
-from netloupe.data.table import records
+from netloupe.data.request import Frame, Request, Source
+from netloupe.data.table import names, records
 from netloupe.data.table.layout import Row, table_from
 from netloupe.data.table.table import NUMBER, TIME, Table, as_text, is_category
 from netloupe.errors import UserError, listing
@@ -32,27 +32,31 @@ def format_of(path: Path) -> str:
     return suffix(path.stem if suffix(path) == ".gz" else path)
 
 
-def read_table(source: Source, format: Format = Format(), expected: Collection[str] = ()) -> Table:  # noqa: B008
-    """`expected` are names of columns, which help to find the header."""
+def read_table(source: Source, request: Request) -> Table:
     if isinstance(source, Frame):
         return records.from_frame(source)
     ending = format_of(source)
     if ending == ".parquet":
         return records.from_parquet(source)
     if ending in SPREADSHEETS:
-        return table_from(source, _sheet(source, format.sheet), "row", format.header, expected)
-    return from_lines(source, read_lines(source, format.encoding), format, expected)
+        return table_from(source, _sheet(source, request.format.sheet), "row", request)
+    return from_lines(source, read_lines(source, request.format.encoding), request)
 
 
-def from_lines(path: Path, lines: list[str], format: Format, expected: Collection[str]) -> Table:
+def from_lines(path: Path, lines: list[str], request: Request) -> Table:
     """Make a table of a text file that has been read already."""
     if format_of(path) in RECORDS:
         return records.from_json(path, lines)
     if format_of(path) == ".ts":
         return _ts(path, lines)
-    if not format.header and (table := labelled_lines(path, lines)):
+    if not request.format.separator and (table := labelled_lines(path, lines)):
         return table
-    return table_from(path, _delimited(path, lines), "line", format.header, expected)
+    lines = [line.replace("\0", "") for line in lines]
+    if lines and re.fullmatch(r'"?sep=."?', lines[0]):  # Excel's hint
+        lines[0] = ""
+    separator = _separator_of(lines, request)
+    table = table_from(path, _delimited(path, lines, separator), "line", request)
+    return replace(table, separator=separator)
 
 
 def labelled_lines(path: Path, lines: list[str]) -> Table | None:
@@ -64,6 +68,12 @@ def labelled_lines(path: Path, lines: list[str]) -> Table | None:
     if _FASTTEXT.search(first := lines[numbers[0] - 1]) and not re.search(r"__\S+[\t,]", first):
         rows = [(_FASTTEXT.findall(line), _FASTTEXT.sub("", line).strip()) for line in filled]
         return Table.of(path, ["label", "text"], zip(*rows, strict=True), numbers)
+    titles = (
+        first.split() if len(numbers) > 1 and names.is_one_of(first.split()[0], names.FILES) else []
+    )
+    if len(titles) == 2:  # a header above a list of files
+        first, numbers = lines[numbers[1] - 1], numbers[1:]
+        next(filled)
     pattern = _LISTED_FILE if _LISTED_FILE.fullmatch(first.strip()) else _NUMBERED
     pairs = []
     for line in filled:
@@ -74,31 +84,47 @@ def labelled_lines(path: Path, lines: list[str]) -> Table | None:
     has_words = any(re.search(r"[^\W\deE]", rest) for rest in rests)
     # Texts that start with a number, each with a label after a separator, are a delimited table.
     ends = [match[1] for rest in rests if (match := re.search(r"[,;\t|]([^,;\t|]*)$", rest))]
-    is_delimited = len(ends) == len(rests) and is_category(ends)
+    is_regular = len({len(re.findall(r"[,;\t|]", rest)) for rest in rests}) == 1
+    is_delimited = len(ends) == len(rests) and (is_regular or is_category(ends))
     is_table = pattern is _LISTED_FILE or (is_category(firsts) and has_words and not is_delimited)
-    return Table.of(path, None, [firsts, rests], numbers, is_plain=True) if is_table else None
+    return (
+        Table.of(
+            path, titles if len(titles) == 2 else None, [firsts, rests], numbers, is_plain=True
+        )
+        if is_table
+        else None
+    )
+
+
+def _separator_of(lines: list[str], request: Request) -> str:
+    """Return the separator that was given, or else CleverCSV's. A single column gets a tab."""
+    if given := request.format.separator:
+        if len(given := {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given)) != 1:
+            raise UserError(f"separator must be one character, tab or space, got {given!r}.")
+        return given
+    top = [line for line in lines[: SNIFFED[0]] if line]
+    if not request.labelled and top and top[0].strip('" ') in request.trained.input:
+        return "\t"
+    # With numbers made alike, the files of one data set give the same sample, and it is cached.
+    sample = re.sub(r"-?\d+", "0", "\n".join(top)[: SNIFFED[1]])
+    is_one_column = re.fullmatch(r"[^,\n]*[^\W\d][^,\n]*(\n0(,0)?)+\n?(0,?)?", sample)
+    if is_one_column or sum(bool(re.search(r"[;\t].", line)) for line in top) > 0.9 * len(top):
+        sample = sample.replace("0,0", "0.0")  # decimal commas
+    if re.fullmatch(r'"[^"]*"( "[^"]*")+', top[0] if top else ""):  # a header as R writes it
+        return " "
+    return _sniff(sample) or (" " if _are_spaced_numbers(lines) else "\t")
 
 
 @lru_cache(maxsize=16)
-def _separator(sample: str) -> str | None:
+def _sniff(sample: str) -> str | None:
     import clevercsv
 
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|")) if sample else None
-    return dialect.delimiter or None if dialect else None
+    return dialect.delimiter if dialect else None
 
 
-def _delimited(path: Path, lines: list[str]) -> list[Row]:
-    lines = [line.replace("\0", "") for line in lines]
-    if lines and re.fullmatch(r'"?sep=."?', lines[0]):  # Excel's hint
-        lines[0] = ""
-    # With numbers made alike, the files of one data set give the same sample, and it is cached.
-    sample = re.sub(r"-?\d+", "0", "\n".join(lines[: SNIFFED[0]])[: SNIFFED[1]].strip("\n"))
-    separator = _separator(sample)
-    if separator is None and format_of(path) != ".csv" and _are_spaced_numbers(lines):
-        return [Row(number, line.split()) for number, line in enumerate(lines, 1)]
-    if re.fullmatch(r"[^,\n]*[^\W\d][^,\n]*(\n+0(,0)?)+\n*(0,?)?", sample):
-        separator = None  # one column of numbers with decimal commas
-    separator = separator or "\t"
+def _delimited(path: Path, lines: list[str], separator: str) -> list[Row]:
+    lines = [line.strip() for line in lines] if separator == " " else lines
     csv.field_size_limit(max(csv.field_size_limit(), 2**27))
     reader = csv.reader(
         (f"{line}\n" for line in lines), delimiter=separator, strict=True, skipinitialspace=True
@@ -114,20 +140,40 @@ def _delimited(path: Path, lines: list[str]) -> list[Row]:
         is_raw = is_regular and len(rows) < len(lines)
     except csv.Error:
         if not (is_raw := is_regular or separator == "\t"):
-            raise UserError(
-                f"{path}, line {line} has a double quote that is not closed at the end of its "
-                'cell. Put the whole cell in double quotes, and write "" for one inside it.'
-            ) from None
+            raise _unclosed(path, line) from None
+    if len(rows) < len(lines) and not is_raw:
+        _refuse_swallowed(path, rows, separator)
     if is_raw:
         return [Row(n, [c.strip() for c in x.split(separator)]) for n, x in enumerate(lines, 1)]
     return rows
+
+
+def _refuse_swallowed(path: Path, rows: list[Row], separator: str) -> None:
+    """Two stray quotes make one cell of the rows between them, each of which has its label."""
+    firsts, lasts = ({row.cells[i] for row in rows if row.cells[1:]} - {""} for i in (0, -1))
+    for line, cells in rows:
+        for cell in (cell for cell in cells if "\n" in cell):
+            inner = [own.split(separator) for own in cell.split("\n")]
+            if all(own[1:] and own[-1] in lasts for own in inner[:-1]) or all(
+                own[1:] and own[0] in firsts for own in inner[1:]
+            ):
+                raise _unclosed(path, line)
+
+
+def _unclosed(path: Path, line: int) -> UserError:
+    return UserError(
+        f"{path}, line {line} has a double quote that is not closed at the end of its cell. Put "
+        'the whole cell in double quotes, and write "" for one inside it.'
+    )
 
 
 def _are_spaced_numbers(lines: list[str]) -> bool:
     rows = [line.split() for line in lines[-50:] if line.strip()]
     widths = Counter(map(len, rows))
     values = [bool(NUMBER.fullmatch(c) or TIME.fullmatch(c)) for row in rows for c in row[:20]]
-    return bool(rows) and max(widths.values()) > 0.8 * len(rows) and sum(values) > 0.6 * len(values)
+    is_regular = bool(rows) and max(widths.values()) > 0.8 * len(rows) and 1 not in widths
+    is_grouped = all(re.fullmatch(r"-?\d{1,3}( \d{3})+([.,]\d+)?", x.strip()) for x in lines[-3:])
+    return is_regular and not is_grouped and sum(values) > 0.6 * len(values)
 
 
 def _sheet(path: Path, wanted: str | None) -> list[Row]:
@@ -141,6 +187,7 @@ def _sheet(path: Path, wanted: str | None) -> list[Row]:
                 for number, sheet in enumerate(book.sheets_metadata, 1)
                 if (wanted is None and sheet.visible == SheetVisibleEnum.Visible)
                 or (wanted or "").casefold() in (sheet.name.casefold(), str(number))
+                or len(book.sheet_names) == 1
             ]
             every, sheets = book.sheet_names, {}
             for name in names:

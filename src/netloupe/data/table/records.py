@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from netloupe.data.files import DEEPEST
+from netloupe.data.files import DEEPEST, shards_of
 from netloupe.data.request import Frame
 from netloupe.data.table.table import Table
-from netloupe.errors import UserError, extra
+from netloupe.errors import UserError, extra, log
 
 Record = Mapping[str, Any]
 
@@ -30,11 +30,15 @@ def from_records(source: object, numbered: Iterable[tuple[int, Record]], unit: s
 
 
 def from_frame(source: Frame) -> Table:
+    if source.frame is None:
+        raise UserError("The run was trained on a data frame, which it does not keep.")
+    return _from_pandas(source, source.frame)
+
+
+def _from_pandas(source: object, frame: Any) -> Table:
     """An index becomes a column if it has a name, or holds dates or text."""
     import numpy as np
 
-    if (frame := source.frame) is None:
-        raise UserError("The run was trained on a data frame, which it does not keep.")
     if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         names = [name or "index" for name in frame.index.names]
         frame = frame.reset_index(names=names, allow_duplicates=True)
@@ -47,7 +51,8 @@ def from_frame(source: Frame) -> Table:
             for v in own
         ]
         for _, cells in frame.items()
-        for own in [cells.astype(object).where(cells.notna(), None)]
+        for dated in [cells.dt.start_time if cells.dtype.name.startswith("period") else cells]
+        for own in [dated.astype(object).where(cells.notna(), None)]
     ]
     has_header = titles != list(map(str, range(len(titles))))
     if not has_header or not any(isinstance(cells[0], dict) for cells in columns if cells):
@@ -63,8 +68,13 @@ def from_parquet(path: Path) -> Table:
     try:
         with parquet.ParquetFile(path) as file:
             stored = file.read()
+        if len(shards := shards_of(path)) > 1:
+            log.warning(f"{path} is the first of {len(shards)} shards, and all of them are read.")
+            stored = arrow.concat_tables([stored, *map(parquet.read_table, shards[1:])])
     except (arrow.ArrowException, OSError) as error:
         raise UserError(f"{path} cannot be read as Parquet: {error}") from None
+    if b"period[" in (stored.schema.metadata or {}).get(b"pandas", b""):  # stored as bare numbers
+        return _from_pandas(path, stored.to_pandas())
     rows = stored.to_pylist()
     # Hugging Face stores tags as numbers, and their names in the file's metadata.
     about = json.loads((stored.schema.metadata or {}).get(b"huggingface", b"{}"))
@@ -118,12 +128,19 @@ def _items(document: Any) -> Iterable[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     values = list(document.values())
-    if len(values) > 1 and all(
-        isinstance(v, dict) and v.keys() == values[0].keys() for v in values
-    ):
-        if all(key.isdecimal() for key in values[0]):
-            return ({name: own[key] for name, own in document.items()} for key in values[0])
+    if {"columns", "data"} <= document.keys():  # pandas' split form
+        return (dict(zip(document["columns"], row, strict=False)) for row in document["data"])
+    if all(isinstance(v, dict) and v and v.keys() == values[0].keys() for v in values) and values:
+        if all(key[0].isdecimal() for key in values[0] if key):
+            rows = ({name: own[key] for name, own in document.items()} for key in values[0])
+            return ({"index": key, **row} for key, row in zip(values[0], rows, strict=True))
         return ({"id": key, **record} for key, record in document.items())
+    for columns in (document, *(value for value in values if isinstance(value, dict))):
+        lengths = {len(own) if isinstance(own, list) else 0 for own in columns.values()}
+        if len(columns) > 1 and len(lengths) == 1 and min(lengths) > 2 and "tokens" not in columns:
+            return (
+                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+            )
     if any(isinstance(document.get(key), str) for key in ("text", "content")):  # a single record
         return [document]
     lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict | list)]
@@ -149,10 +166,17 @@ def _questions(articles: list[Any]) -> Iterator[Any]:
 
 def _record(path: Path, number: int, item: Any) -> Record:
     match item:
+        case {
+            "annotations": [{"result": [{"value": {"choices": labels}}, *_]}, *_],
+            "data": dict(data),
+        }:
+            return {"id": item.get("id"), **data, "label": labels}  # Label Studio's classes
         case dict():
             return item
         case str():
             return {"text": item}
         case [str(text), dict(notes)]:  # spaCy's training data
             return {"text": text, **notes}
+        case list():
+            return {str(number): cell for number, cell in enumerate(item, 1)}
     raise UserError(f"{path}: item {number} is not an object with named columns.")

@@ -6,11 +6,13 @@ one whose name and type fit. Anything less certain is an error that gives the fl
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 
+from netloupe.data.parts import PARTS
 from netloupe.data.request import NONE, Request, Roles
 from netloupe.data.table import names
-from netloupe.data.table.paths import locate
+from netloupe.data.table.paths import DEEPEST, locate
 from netloupe.data.table.table import Column, Table, is_category, quoted
 from netloupe.errors import UserError
 
@@ -21,6 +23,7 @@ class Resolver:
     def __init__(self, table: Table, request: Request) -> None:
         self.table, self.request = table, request
         self.columns: dict[str, list[Column]] = {}  # by role, once that is settled
+        self.format = request.format  # which gains what is learned from the cells
         self._files: dict[Column, list[str] | None] = {}
         for role, wanted in reversed(request.roles._asdict().items()):  # the inputs come last
             if wanted == NONE and table.get(NONE[0]) is None:
@@ -28,8 +31,10 @@ class Resolver:
             elif wanted:
                 self.columns[role] = [column for name in wanted for column in self._named(name)]
         for role, wanted in request.trained._asdict().items():
-            if wanted and role not in self.columns and role != "id":
+            if wanted and role not in self.columns and role not in ("id", "split"):
                 self._inherit(role, wanted)
+        marks = (c for c in self.table.columns if c.is_called(names.SPLITS) and c in self.free)
+        self.columns["split"] = [c for c in marks if c.share(split_in) == 1][:1]
         named = [c for role, own in self.columns.items() for c in own if role != "input"]
         inputs = self.columns.get("input", [])
         named += [] if request.task == "forecast" else inputs  # a series is its own input
@@ -39,33 +44,33 @@ class Resolver:
             )
 
     def _named(self, name: str) -> list[Column]:
-        """Find a column, or with a name such as `t*` all that start so and have no role yet."""
+        """Find a column, or with a name such as `t*` all such as `t1` that have no role yet."""
         if not name.endswith("*") or self.table.get(name):
             return [self.table[name]]
-        start = name[:-1].casefold()
-        return [c for c in self.free if c.name.casefold().startswith(start)] or [self.table[name]]
+        pattern = re.compile(rf"{re.escape(name[:-1])}[\W_]*\d.*", re.IGNORECASE)
+        return [c for c in self.free if pattern.fullmatch(c.name)] or [self.table[name]]
 
     def _inherit(self, role: str, wanted: Sequence[str]) -> None:
         """Read later data by training's columns, where it has them."""
-        table, is_needed = (
-            self.table,
-            role == "input" or (role == "target" and self.request.labelled),
-        )
+        table, labelled = self.table, self.request.labelled
+        is_needed = role == "input" or (role == "target" and labelled)
         columns = [column for name in wanted if (column := table.get(name))]
-        is_by_number = all(map(str.isdecimal, wanted)) and not (
-            columns and columns[0].title == wanted[0]
+        is_by_number = all(map(str.isdecimal, wanted))
+        # A number says nothing once the column has a name, or in a file without its targets.
+        has_moved = any(column.name not in wanted for column in columns) or (
+            not labelled and role != "input"
         )
         if wanted == NONE and not columns:
             self.columns[role] = []
-        elif is_by_number and not self.request.labelled and (table.has_header or role != "input"):
-            return  # a file without its targets has its other columns in other places
+        elif is_by_number and has_moved:
+            return
         elif len(columns) == len(wanted):
             self.columns[role] = columns
         elif is_needed and table.has_header and not is_by_number and len(table.columns) > 1:
             missing = next(name for name in wanted if not table.get(name))
             raise UserError(
-                f"{table.source} has no column {missing!r}, which the run was trained with. Name "
-                f"the one to use with --{role}. {table.choices()}"
+                f"{table.source} has no column {missing!r}, which the training data has. Rename "
+                f"one, or in evaluate and predict name it with --{role}. {table.choices()}"
             )
 
     @property
@@ -110,10 +115,14 @@ class Resolver:
             + table.choices()
         )
 
-    def files(self, column: Column, suffixes: Collection[str]) -> list[str] | None:
-        """Return the files that a column names, if they are there."""
+    def files(
+        self, column: Column, suffixes: Collection[str], depth: int = DEEPEST
+    ) -> list[str] | None:
+        """Return the files that a column names, if they are within `depth` folders of the table."""
         if column not in self._files:
-            self._files[column] = locate(self.table, column, suffixes)
+            self._files[column] = locate(
+                self.table, column, suffixes, "train" if self.request.labelled else "", depth
+            )
         return self._files[column]
 
     def settle_groups(self) -> list[Column]:
@@ -131,6 +140,8 @@ class Resolver:
 
             named = [c for c in self.free if c.is_called(names.GROUPS) and c.type != "time"]
             ids = [c for c in self.of_type("id") if c.is_named_id and c.distinct >= FEWEST_IDS]
+            # A person matters more than one of their sessions, and a wide group more than a narrow.
+            named.sort(key=lambda column: (not column.is_called(names.PEOPLE), column.distinct))
             self.columns["group"] = list(filter(can_group, named + ids))[:1]
         return self.columns["group"]
 
@@ -161,15 +172,21 @@ class Resolver:
         """Explain why a column of ids, paths or bytes cannot be an input."""
         where = f"Column {quoted([column])} of {self.table.source}"
         if column.type == "binary":
-            return UserError(f"{where} holds files' bytes. Save them as files, and list the paths.")
-        noun, cure = "paths", ""
-        if column.type == "id":
-            noun, cure = "ids", " To learn from their own characters, add --set tokens=characters."
+            return UserError(
+                f"{where} holds images, sounds or bytes. Save them as files, and list the paths."
+            )
+        noun = "ids" if column.type == "id" else "paths"
         return UserError(
             f"{where} holds {noun} such as {column.sample[0][:80]!r}, and no such files were "
             "found. Put the images, sounds or other files in a folder beside the table, or name a "
-            f"column of texts with --input.{cure}"
+            "column of texts with --input. To learn from their own spelling, add "
+            f"--input {column.name!r} --set tokens=characters."
         )
+
+
+def split_in(cell: str) -> str | None:
+    """Return the split that a cell such as `Training` or `dev` names."""
+    return PARTS.get(cell.lower()) or ("test" if cell.lower().endswith("test") else None)
 
 
 def could_be_labels(column: Column) -> bool:

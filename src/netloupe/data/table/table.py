@@ -21,26 +21,33 @@ from netloupe.errors import UserError, listing
 ColumnType = Literal["empty", "binary", "list", "time", "number", "path", "id", "category", "text"]
 
 SAMPLE = 300  # cells
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "?", ".", "..", "nat", "<na>"}
+MISSING = frozenset("|na|n/a|#n/a|nan|nat|<na>|null|none|-|--|?|.|..|:".split("|"))  # noqa: SIM905
 NUMBER = re.compile(
-    r"[<>≤≥]?=? ?[-+\u2212(]?[$€£¥]? ?-?[\d.,']*\d(\s\d{3}[\d.,]*)*\.?([eE][-+]?\d+)?\s?[-%€$£)]?"
+    r"[<>≤≥]?=? ?[-+\u2212(]?[$€£¥₹]? ?-?[\d.,']*\d(\s\d{3}[\d.,]*)*\.?"
+    r"([eE][-+]?\d+)?\s?[-%€$£)]?(?-i:[KMB])?"
     r"|true|false|-?inf",
     re.IGNORECASE,
 )
-MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+MONTHS = (  # how each starts in English, German, French, Spanish, Italian, Portuguese and Dutch
+    "jan|jän|ene|gen", "feb|fév|fev", "mar|mär|mrz|mrt|maa", "apr|avr|abr", "may|mai|mag|mei",
+    "jun|juin|giu", "jul|juil|lug", "aug|aoû|ago", "sep|set", "oct|okt|ott|out", "nov",
+    "dec|dez|déc|dic",
+)  # fmt: skip
+MONTH = rf"(?:{'|'.join(MONTHS)})[^\W\d_]{{0,7}}"
 CLOCK = re.compile(r"(\d\d?)((:\d\d){1,2}(\.\d+)?|(?= ?[ap]\.?m))( ?[ap]\.?m\.?)?", re.IGNORECASE)
 TIME = re.compile(
     rf"""
     ([a-z]{{3,9}},?\ )?  # a weekday
     (
-        \d{{1,4}} [-./年]\ ? \d\d? [-./月]\ ? \d{{1,4}} 日?
+        \d{{1,4}} [-./年]\ ? \d\d? [-./月]\ ? \d{{1,4}} [日.]?
         | \d{{4}} [-/M] \d\d? | \d\d? / \d{{4}}  # a month
-        | (\d{{1,4}} \w{{0,2}} [-\ /]?)? {MONTH}\.? [-\ /,]* \d{{1,4}} (\w\w)? (,?\ \d{{4}})?
-        | \d{{4}} [-\ ] {MONTH}
+        | (\d{{1,4}} \w{{0,2}} \.? [-\ /]?)? {MONTH}\.?
+          [-\ /,]* \d{{1,4}} (\w\w)? (,?\ \d{{4}})?
+        | (\d\d-|\d{{4}}[-\ ]) {MONTH}
         | \d{{4}} \W? [QW]\d\d? | Q\d \W \d{{4}}  # a quarter or a week
         | \d{{8}} (?=[T\ :]\d)
     )
-    ([T\ ,_:]+ \d [-+:.,\w\ ]{{0,32}})?  # a time of day, and its zone
+    ([T\ ,_:]+ \d [-+:.,/\w\ ]{{0,32}})?  # a time of day, and its zone
     | (?-x:{CLOCK.pattern})
     """,
     re.IGNORECASE | re.VERBOSE,
@@ -49,7 +56,16 @@ TIME = re.compile(
 _PATH = re.compile(
     r"(?i).*\.(?!(com|org|net|edu|gov|html?|php|aspx?)$)([a-z][a-z\d]{2,4}|gz|ts|3gp)(#\d+)?"
 )
+_WHOLE = re.compile(r"-?\d+(\.0*)?(e\+\d+)?|-?\d\.\d0*e\+01", re.IGNORECASE)
+_CODE = re.compile(r"(?=.*\d)[-\w./\\:]+|[a-f]{8,}|https?://\S+", re.ASCII)
 _NUMBERS = re.compile(r"([-+.\deE]+[ ,;]+){15}[-+.\deE ,;]+")
+
+
+def month_of(name: str) -> int | None:
+    """Return the number of a month from its name or its abbreviation."""
+    if not re.fullmatch(rf"(?i){MONTH}\.?", name):
+        return None
+    return next(n for n, start in enumerate(MONTHS, 1) if re.match(start, name, re.IGNORECASE))
 
 
 def as_text(value: Any) -> str:
@@ -84,6 +100,13 @@ def carried_on(cells: Iterable[str]) -> list[str]:
     """Fill each empty cell from the one before, as a merged cell stands for all that it spans."""
     last = ""
     return [last := cell or last for cell in cells]
+
+
+def _is_object(value: Any) -> bool:
+    """Whether a value is a file's bytes, an image or the like, which has no spelling."""
+    return isinstance(value, bytes) or (
+        not isinstance(value, str) and " at 0x" in repr(value)[-40:]
+    )
 
 
 def is_category(cells: Sequence[str]) -> bool:
@@ -134,10 +157,14 @@ class Column:
 
     @property
     def is_whole(self) -> bool:
-        return self.share(re.compile(r"-?\d+(\.0*)?").fullmatch) == 1
+        return self.share(_WHOLE.fullmatch) == 1
 
     def is_called(self, usual: frozenset[str]) -> bool:
         return names.is_one_of(self.title, usual)
+
+    def holds_texts(self, usual: frozenset[str]) -> bool:
+        """Whether it has a usual name for texts, and is not their count or a rare remark."""
+        return self.is_called(usual) and self.type not in ("number", "empty") and not self.is_sparse
 
     def mentions(self, usual: frozenset[str]) -> bool:
         return any(names.is_one_of(word, usual) for word in names.words_of(self.title))
@@ -146,9 +173,13 @@ class Column:
     def is_named_id(self) -> bool:
         """Whether its name, such as `id`, `ImageId` or `id_code`, says that it holds ids."""
         words = names.words_of(self.title) or [""]
-        is_measure = words[-1] == "index" and len(words) > 1  # such as a price index
-        ends = {words[0], words[-1], "_".join(words)}
-        return bool(ends & names.IDS) and not is_measure and self.share(lambda c: " " in c) < 0.5
+        if not {words[0], words[-1], "_".join(words)} & names.IDS:
+            return False
+        if words[-1] == "index" and self.share(NUMBER.fullmatch) > 0.5:  # it may be a price index
+            numbers = [float(cell) for cell in self.sample if _WHOLE.fullmatch(cell)]
+            is_count = numbers == sorted(numbers) or self.distinct == len(self.cells)
+            return len(words) == 1 and self.is_whole and is_count
+        return self.share(lambda cell: " " in cell) < 0.5
 
     @cached_property
     def is_row_number(self) -> bool:
@@ -161,13 +192,13 @@ class Column:
     def type(self) -> ColumnType:
         if not self.sample or (self.sample[0].lower() in MISSING and self.distinct == 1):
             return "empty"
-        if any(isinstance(value, bytes) for value in evenly(self.values, SAMPLE)):
+        if any(map(_is_object, evenly(self.values, SAMPLE))):
             return "binary"
         if self.share(lambda c: c[0] + c[-1] in ("[]", "{}") or _NUMBERS.fullmatch(c)) > 0.9:
             return "list"
         if self.share(lambda cell: len(cell) < 60 and TIME.fullmatch(cell)) > 0.8:
             return "time"
-        if self.share(lambda cell: len(cell) < 500 and _PATH.fullmatch(cell)) > 0.9:
+        if self.share(lambda c: len(c) < 500 and c.count(" ") < 4 and _PATH.fullmatch(c)) > 0.9:
             return "path"
         if self.is_named_id or self.is_row_number:
             return "id"
@@ -175,8 +206,7 @@ class Column:
             return "number"
         if is_category(self.cells):
             return "category"
-        is_code = re.compile(r"(?=.*\d)[-\w./\\:]+|[a-f]{8,}", re.ASCII).fullmatch
-        return "id" if self.share(is_code) > 0.9 else "text"
+        return "id" if self.share(_CODE.fullmatch) > 0.9 else "text"
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,6 +216,7 @@ class Table:
     columns: list[Column]
     lines: Sequence[int]  # the number of each row in its file
     unit: str = "line"
+    separator: str = ""  # if it is a delimited file
 
     @classmethod
     def of(

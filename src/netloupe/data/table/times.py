@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from netloupe.data.table import names
 from netloupe.data.table.dates import LAST_YEAR, parse_dates, seconds_of
 from netloupe.data.table.roles import Resolver
-from netloupe.data.table.table import CLOCK, MONTH, NUMBER, Column, Table, quoted
+from netloupe.data.table.table import CLOCK, NUMBER, Column, month_of, quoted
 from netloupe.errors import UserError
 
 _RANGES = {
@@ -20,6 +21,7 @@ _RANGES = {
     "day_of_year": (1, 366), "weekday": (0, 7), "hour": (0, 24), "minute": (0, 59),
     "second": (0, 60),
 }  # fmt: skip
+SLOTS_IN_A_DAY = 24, 48, 96, 144, 288
 _IN_ORDER = "year", "month", "day", "hour", "minute", "second"
 _DECORATION = re.compile(
     r"^(unix|epoch|local|utc)_|_([nmu]?s|sec|seconds|utc|gmt|local|lst|stamp|step|index)$"
@@ -41,36 +43,53 @@ def resolve_times(resolver: Resolver) -> Times:
     """Give the role of time to every column that tells it, so that none is data or a key."""
     table, is_given = resolver.table, "time" in resolver.columns
     candidates = resolver.columns["time"] if is_given else resolver.free
-    is_named = {column: is_given or _is_time_name(column) for column in candidates}
     parts = _parts(candidates, is_given or not table.has_header)
-    others = [column for column in candidates if column not in parts.values()]
-    stamps = [c for c in others if c.type == "time" or (is_named[c] and c.type != "empty")]
-    clock = next(
-        (c for c in stamps if _is_clock(c, is_beside_a_date=bool(stamps[1:] or parts))), None
-    )
-    wholes = sorted(
-        (c for c in stamps if c is not clock), key=lambda c: (c.type != "time", not is_named[c])
-    )
-    readings = (_whole(table, column, is_given) for column in wholes)
-    times = next((times for times in readings if times), Times([]))
-    if times.dates is None and "year" in parts and (dates := _from_parts(parts)) is not None:
-        times = Times(times.columns, dates)
+    others = [c for c in candidates if c not in parts.values() and c.type != "empty"]
+    stamps = [c for c in others if is_given or c.type == "time" or _could_be_times(c)]
+    clock = next((c for c in stamps if _is_clock(c, bool(stamps[1:] or parts))), None)
+    readings = [_whole(resolver, column, is_given) for column in stamps if column is not clock]
+    wholes = sorted(filter(None, readings), key=_rank)
+    times = next(iter(wholes), Times([]))
+    if "year" in parts and _rank(times)[:2] != (0, 0) and (dates := _from_parts(parts)) is not None:
+        times = Times([], dates)
     if times.dates is not None:
+        slots = [c for c in others if _key(c) in names.SLOTS and c.distinct in SLOTS_IN_A_DAY]
+        clock = clock or next((c for c in slots if c.is_whole and c not in times.columns), None)
         times = times._replace(dates=_with_clock(times.dates, clock, parts))
+        parts = {part: c for part, c in parts.items() if _agrees(part, c, times.dates)}
     elif times.counts is None:
         # Without a year, only a part that never falls, such as a count of days, orders the rows.
         numbers = (_numbers(column) for column in parts.values())
         counts = [own for own in numbers if (np.diff(own) >= 0).all()] if len(parts) == 1 else []
-        times = Times(times.columns, None, counts[0] if counts else None)
+        times = Times([], None, counts[0] if counts else None)
     if is_given and candidates and times.order is None and not clock and not parts:
         raise UserError(f"In {table.source}, {quoted(candidates)} cannot be read as times.")
     timed = [
         *times.columns,
+        *(own.columns[0] for own in wholes),
         *parts.values(),
-        *(c for c in stamps if c.type == "time" or c is clock),
+        *filter(None, [clock]),
     ]
-    resolver.columns["time"] = list(dict.fromkeys([*timed, *(candidates if is_given else ())]))
+    timed += [column for column in stamps if is_given or column.type == "time"]
+    resolver.columns["time"] = list(dict.fromkeys(timed))
     return times
+
+
+def _rank(times: Times) -> tuple[int, int, int]:
+    """Prefer dates to counts, a time that changes to a constant, and a column named for it."""
+    if times.order is None:
+        return 1, 1, 1
+    column = times.columns[0]
+    return int(column.distinct == 1), int(times.dates is None), int(_key(column) not in names.TIMES)
+
+
+def _agrees(part: str, column: Column, dates: Any) -> bool:
+    """Whether a column named for a part of the date follows from that part, or is a measurement."""
+    if part in ("year", "week"):
+        return True
+    own = getattr(dates, {"weekday": "day_of_week"}.get(part, part))
+    values = own if part != "day" or column.distinct <= 31 else dates.day_of_year
+    return len(set(zip(column.cells, values, strict=True))) <= 2 * int(values.nunique())
 
 
 def _key(column: Column) -> str:
@@ -80,18 +99,38 @@ def _key(column: Column) -> str:
 def _is_time_name(column: Column) -> bool:
     key = _key(column)
     is_part = any(key in names.DATE_PARTS[part] for part in ("year", "month", "week", "day"))
-    if key in names.TIMES or "date" in key.split("_") or key == "timestep":
+    if key == "t" and column.type == "number":  # a temperature does not rise in equal steps
+        return column.title == "t" and len(np.unique(np.diff(_numbers(column)).round(6))) <= 3
+    if key in {*names.TIMES, "timestep", "time_period"} or {"date", "timestamp"} & {
+        *key.split("_")
+    }:
         return True
     return is_part and key not in ("mm", "da", "dy") and (column.type == "time" or column.is_whole)
 
 
+def _could_be_times(column: Column) -> bool:
+    """Judge by the name, or for numbers in order by a word in it or by their digits."""
+    if _is_time_name(column):
+        return True
+    if column.type not in ("number", "id") or column.is_index:
+        return False
+    digits = {len(cell) for cell in column.sample if cell.isdecimal()} if column.is_whole else set()
+    has_digits = len(digits) == 1 and digits <= {8, 10, 12, 13, 14, 16, 19}
+    if not has_digits and not column.mentions(names.TIME_WORDS):
+        return False
+    steps = np.diff(_numbers(column))
+    is_ordered = max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.9 if len(steps) > 3 else False
+    _, counts = np.unique(steps[steps != 0], return_counts=True)
+    is_regular = 2 * counts.max(initial=0) > counts.sum()
+    return bool(is_ordered and steps.any() and (is_regular or column.mentions(names.TIME_WORDS)))
+
+
 def _numbers(column: Column) -> Any:
     """Read a counter or a part of a date. A month may be a name, and a quarter such as `Q3`."""
-    months = {name: n for n, name in enumerate(re.findall("[a-z]{3}", MONTH), 1)}
 
     def number(cell: str) -> float:
-        if re.fullmatch(rf"(?i){MONTH}\.?", cell):
-            return months[cell[:3].lower()]
+        if month := month_of(cell):
+            return month
         match = re.fullmatch(r"(?i)[MQW]?(-?\d{1,19}([.,]\d*)?(e[-+]?\d\d?)?)", cell)
         return float(match[1].replace(",", ".")) if match else np.nan
 
@@ -105,18 +144,17 @@ def _parts(columns: Sequence[Column], by_place: bool) -> dict[str, Column]:
 
     def fits(part: str, column: Column) -> bool:
         values, (low, high) = _numbers(column), _RANGES[part]
-        values = values[~np.isnan(values)]
-        is_filled = len(values) > (0 if part == "year" else 0.8 * len(column.cells))
-        return is_filled and bool(((values % 1 == 0) & (low <= values) & (values <= high)).all())
+        is_in_range = (
+            (low <= values) & (values <= high) & (values % (0.25 if part == "hour" else 1) == 0)
+        )
+        is_blank = np.isnan(values) if part == "year" else False  # under a merged cell
+        return bool(is_in_range.any() and (is_in_range | is_blank).mean() > 0.9)
 
     for column in columns:
         wanted = [part for part, usual in names.DATE_PARTS.items() if _key(column) in usual]
         if column.type in ("category", "text", "id"):
-            wanted += (
-                ["month"]
-                if column.share(re.compile(rf"(?i){MONTH}\.?|M\d\d").fullmatch) > 0.9
-                else []
-            )
+            are_months = column.share(lambda cell: month_of(cell) or re.fullmatch(r"M\d\d", cell))
+            wanted += ["month"] if are_months > 0.9 and column.distinct > 5 else []
             wanted += ["quarter"] if column.share(re.compile(r"Q0?\d").fullmatch) > 0.9 else []
         for part in wanted:
             is_lone = part in ("minute", "second") and not {"hour", "minute"} & set(parts)
@@ -167,8 +205,8 @@ def _from_parts(parts: dict[str, Column]) -> Any:
 def _is_clock(column: Column, is_beside_a_date: bool) -> bool:
     if column.share(CLOCK.fullmatch) > 0.9:
         return True
-    is_spelled = re.compile(r"\d\d?\.\d\d\.\d\d|\d\d?h\d\d|\d{0,2}[0-5]?[05]").fullmatch
-    is_named = _key(column) == "time" and is_beside_a_date
+    is_spelled = re.compile(r"\d\d?\.\d\d\.\d\d|\d\d?h\d\d|\d{0,2}[0-5]?[05](00)?").fullmatch
+    is_named = _key(column) in ("time", "hhmm") and is_beside_a_date
     return is_named and column.share(is_spelled) == 1 and max(map(len, column.sample)) > 2
 
 
@@ -178,20 +216,35 @@ def _with_clock(dates: Any, clock: Column | None, parts: dict[str, Column]) -> A
 
     if not (dates.dropna() == dates.dropna().normalize()).all():
         return dates
+    if clock is not None and _key(clock) in names.SLOTS and clock.is_whole:
+        slots = _numbers(clock)
+        return dates + pd.to_timedelta((slots - slots.min()) * 1440 / clock.distinct, "min")
     if clock is not None:
-        cells = (cell.zfill(4) if cell.isdecimal() else cell for cell in clock.cells)
+        digits = 6 if max(map(len, clock.cells)) > 4 else 4
+        cells = (cell.zfill(digits) if cell.isdecimal() else cell for cell in clock.cells)
         return dates + pd.to_timedelta(list(map(seconds_of, cells)), "s")
     for part, unit in (("hour", "h"), ("minute", "min"), ("second", "s")):
         if part in parts and dates.has_duplicates:
-            dates += pd.to_timedelta(_numbers(parts[part]), unit)
+            dates = dates + pd.to_timedelta(_numbers(parts[part]), unit)
     return dates
 
 
-def _whole(table: Table, column: Column, is_given: bool) -> Times | None:
+def _whole(resolver: Resolver, column: Column, is_given: bool) -> Times | None:
     """Read a column that tells the time by itself, unless it turns out to hold measurements."""
-    where, key = f"column {column.name!r} of {table.source}", _key(column)
+    where, key = f"column {column.name!r} of {resolver.table.source}", _key(column)
+
+    def parsed(cells: Sequence[str]) -> Any:
+        dates, order = parse_dates(cells, where, resolver.format.dates)
+        resolver.format = replace(resolver.format, dates=order)
+        return dates
+
     if column.type == "time" or column.share(NUMBER.fullmatch) < 0.8:
-        if (dates := parse_dates(column.cells, where)) is not None:
+        weeks = (
+            [re.sub(r"^(\d{4})-(\d\d)$", r"\1-W\2", c) for c in column.cells]
+            if "week" in key
+            else ()
+        )
+        if (dates := parsed(weeks or column.cells)) is not None:
             return Times([column], dates)
         if column.type == "time" or key in ("date", "datetime", "timestamp"):
             raise UserError(
@@ -208,8 +261,8 @@ def _whole(table: Table, column: Column, is_given: bool) -> Times | None:
     ):
         return None
     digits, low, high = len(f"{known[0]:.0f}"), known.min(), known.max()
-    if column.is_whole and (digits >= 8 or (could_be_dates and low > 1700)):
-        dates = parse_dates([f"{count:.0f}" for count in counts], where)
+    if column.is_whole and (digits >= 8 or (low > 1700 and (could_be_dates or high < 2100))):
+        dates = parsed([f"{count:.0f}" for count in counts])
         if dates is not None and dates.notna().sum() == len(known) and dates.max().year < 2200:
             return Times([column], dates)
     import pandas as pd

@@ -129,6 +129,8 @@ def _from_table(table: Table, request: Request) -> Reading:
     )
     are_single = all(c.share(lambda x: " " in x or _TEXT.search(x)) < 0.1 for c in words or others)
     if has_tags and are_single and all(column.type != "list" for column in table.columns):
+        rows = [row for row in range(len(table)) if any(c.cells[row] for c in table.columns)]
+        resolver = Resolver(table := table.take(rows), request)  # a blank row ends a sentence
         gaps = (b - a > 1 for a, b in pairwise(table.lines))
         return from_words(resolver, blocks_from([True, *gaps]))
     return from_texts(resolver)

@@ -29,7 +29,7 @@ def name_numbers(reading: Reading, request: Request) -> Reading:
         )
     named = {tag: known[int(tag)] if int(tag) < len(known) else f"B-{tag}" for tag in counts}
     examples = [e._replace(target=[named[tag] for tag in e.target]) for e in reading.examples]
-    return replace(reading, examples=examples, tags=given)
+    return replace(reading, examples=examples, format=replace(request.format, tags=given))
 
 
 def _infer_names(sentences: Sequence[list[str]], counts: Counter[str]) -> str | None:

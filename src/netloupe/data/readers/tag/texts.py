@@ -36,7 +36,7 @@ def from_texts(resolver: Resolver) -> Reading:
     target = resolver.pick("target", "tags or terms", marked or named or others, usual)
     if target in marked:
         tagged = _spans(table, column, target)
-    elif words or _are_tags(target):
+    elif words or _are_tags(target, column):
         tagged = _word_lists(table, words or [text.split() for text in column.cells], target)
     else:
         tagged = _terms(table, column.cells, target)
@@ -45,9 +45,12 @@ def from_texts(resolver: Resolver) -> Reading:
     return common.examples_of(resolver, "text", sentences, tags, None, rows)
 
 
-def _are_tags(column: Column) -> bool:
+def _are_tags(column: Column, texts: Column) -> bool:
+    """Whether a column that is not named for terms has span tags, or one item for each word."""
     items = re.findall(r"""[^\s,'"[\]]+""", " ".join(column.sample))
-    return marks_spans(items) and not column.is_called(names.TERMS)
+    pairs = zip(texts.cells[:300], column.cells, strict=False)
+    is_aligned = all(len(text.split()) == len(tags.split()) for text, tags in pairs)
+    return (marks_spans(items) or is_aligned) and not column.is_called(names.TERMS)
 
 
 def _has_spans(column: Column) -> bool:
@@ -61,7 +64,7 @@ def _annotations(value: Any) -> list[spans.Annotation]:
 def _resolve_texts(resolver: Resolver, columns: list[Column], has_spans: bool) -> Column:
     """Prefer a list of words to the raw text, unless spans count the text's characters."""
     lists = [c for c in columns if c.type == "list" and c.is_called(names.WORDS) and not has_spans]
-    named = [c for c in columns if c.is_called(names.DOCUMENTS) or c.title.endswith(".text")]
+    named = [c for c in columns if c.holds_texts(names.DOCUMENTS) or c.title.endswith(".text")]
     longest = sorted(columns, key=lambda column: column.letters)[-1:]
     candidates = lists or named or (longest if len(columns) == 2 else columns)
     return resolver.pick("input", "texts", candidates, names.DOCUMENTS)
@@ -82,7 +85,18 @@ def _spans(table: Table, texts: Column, target: Column) -> Tagged:
     """Offsets count from the text's very start, so any white space there is kept."""
     raw = (value if isinstance(value, str) else as_text(value) for value in texts.values)
     rows = enumerate(zip(raw, map(_annotations, target.values), strict=True))
-    return [spans.tags_of_spans(text, own, table.where(row)) for row, (text, own) in rows]
+    tagged = []
+    for row, (text, own) in rows:
+        # A CSV's cells lose their outer white space and their CRs, which the offsets counted.
+        ends = [end for span in own if span.text is None for end in span[:2]]
+        if texts.is_plain and any(
+            re.fullmatch("[A-Za-z]{2}", text[end - 1 : end + 1]) for end in ends
+        ):
+            raise UserError(
+                f"{table.where(row)} has a span that ends within a word. Export it as JSON."
+            )
+        tagged.append(spans.tags_of_spans(text, own, table.where(row)))
+    return tagged
 
 
 def _word_lists(table: Table, sentences: Sequence[list[str]], target: Column) -> Tagged:

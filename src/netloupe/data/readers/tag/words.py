@@ -79,6 +79,11 @@ def _sentences(resolver: Resolver, numbering: list[Column]) -> list[Block] | Non
         changes = [a != b for a, b in pairwise(cells)]
         if all(map(str.isdecimal, cells)) and not named and 2 * sum(changes) > len(changes):
             changes = [int(b[:18]) <= int(a[:18]) for a, b in pairwise(cells)]
+        documents = [
+            c.cells for c in numbering if c.mentions(names.DOCUMENTS | {"doc"}) and c not in named
+        ]
+        for own in documents if named else ():  # each document may count its sentences anew
+            changes = [was or a != b for was, (a, b) in zip(changes, pairwise(own), strict=True)]
         if any(changes) and (named or not all(changes)):
             return blocks_from([True, *changes])
     return None

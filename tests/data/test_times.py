@@ -318,6 +318,11 @@ def test_a_doubtful_key_is_asked_about(tmp_path):
     assert counts == [2, 1]
 
 
+def test_rows_marked_as_test_are_not_trained_on(tmp_path):
+    rows = [(day, value(i), "train" if i < 80 else "test") for i, day in enumerate(DAYS[:99])]
+    assert len(series(tmp_path, [("date", "y", "split"), *rows])[0].values) == 80
+
+
 def test_a_row_that_comes_twice_is_read_once(tmp_path, caplog):
     rows = [(dt.date(2023, 1, 1) + dt.timedelta(i), value(i)) for i in range(30)]
     assert len(series(tmp_path, [("date", "y"), *rows, *rows[-3:]])[0].values) == 30

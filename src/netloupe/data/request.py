@@ -144,4 +144,4 @@ class Reading:
     format: Format | None = None  # with what was learned from the data, such as its decimal mark
     valid: Sequence[int] = ()  # the examples that the table itself marks for validation
     ids: Sequence[Mapping[str, str]] = ()  # for each example, what tells it apart for its owner
-    window_roles: Roles = field(default_factory=Roles)  # in each example that is itself a table
+    inner: Roles = field(default_factory=Roles)  # for a modality whose inputs are whole tables

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, NamedTuple
 
 from netloupe.data.cache import decoded
 from netloupe.data.examples import Example, Kind, located
-from netloupe.data.files import run_script
+from netloupe.data.files import run_script, shards_of
 from netloupe.data.mapped import release
 from netloupe.data.readers import read, split_of, splits_of
-from netloupe.data.request import NONE, Format, Frame, Reading, Request, Roles, Source, resolved
-from netloupe.data.splits import FEWEST_GROUPS, components, hold_out, same_values
+from netloupe.data.request import Format, Frame, Reading, Request, Roles, Source, resolved
 from netloupe.data.unreadable import are_too_many
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell, cells
@@ -25,9 +22,8 @@ from netloupe.settings import Settings, pretrained_name
 from netloupe.tasks.jobs import Job, Pair, find_pair
 from netloupe.training.budget import Clock
 from netloupe.training.progress import Display
+from netloupe.training.validation import Splitter, check_parts, default_share, find_repeated
 
-MOST_VALID = 3000  # examples held out by default: more would cost training time and tell no more
-MOST_VALID_STEPS = 5000  # the same in characters of running text, whose end may matter most
 SHARED = "epochs", "seed", "learning_rate", "weight_decay", "clip"
 
 
@@ -120,26 +116,11 @@ def prepare(
 ) -> Prepared:
     part, valid_part = _parts(request.task, data, valid)
     reading = read(part, replace(request, spells_inputs=given.get("tokens") == "characters"))
-    pair, format = (
-        find_pair(request.task, reading.modality),
-        reading.format or request.format,
-    )
+    pair, format = find_pair(request.task, reading.modality), reading.format or request.format
     later = Request(request.task, Roles(), format, reading.modality, reading.roles)
     found, found_valid = reading.examples, read(valid_part, later).examples if valid_part else []
-    inputs = [example.input for example in found]
-    kind = (
-        earlier.job.kind
-        if earlier
-        else pair.kind.survey(
-            inputs,
-            {
-                **given,
-                "reading": later.to_json(
-                    reading.roles if reading.modality == "series" else reading.window_roles
-                ),
-            },
-        )
-    )
+    inputs, hints = [e.input for e in found], {**given, "reading": later.to_json(reading.inner)}
+    kind = earlier.job.kind if earlier else pair.kind.survey(inputs, hints)
     found, found_valid = kind.select(found), found_valid and kind.select(found_valid)
     choose_settings(pair, kind, [], given, not valid_part)  # a wrong one fails before the wait
     name = pretrained_name(given.get("model", ""))
@@ -147,12 +128,18 @@ def prepare(
     examples = _decode(kind, found, part, clock, display)
     train, contents = list(examples.values()), list(fingerprints(kind, examples.values()))
     trained = digest(kind, contents, train)
-    share = {} if valid_part else {"valid_share": given.get("valid_share", _share(pair, train))}
+    share = (
+        {} if valid_part else {"valid_share": given.get("valid_share", default_share(pair, train))}
+    )
     if valid_part:
         held, split = _decode(kind, found_valid, valid_part, clock, display), f"from {valid_part}"
     else:
-        drawn = _Split(pair, kind, found, examples, contents, reading)
-        train, held, split = drawn.draw({**given, **share}, earlier)
+        splitter = Splitter(pair, kind, reading, found, examples, contents)
+        seed, before = (
+            given.get("seed", Settings.seed),
+            earlier.origin.held_out if earlier else None,
+        )
+        train, held, split = splitter.split(share["valid_share"], seed, before)
     if earlier:
         chosen, task = earlier.chosen, earlier.job.task
         settings = Settings(**chosen)
@@ -164,33 +151,14 @@ def prepare(
     if not held:
         raise UserError(
             f"{part} has too few different {kind.noun} ({len(train)}) to hold any out for "
-            f"validation, when they are {split}. Add more, or give --valid."
-            + (
-                " --group none lets them mix, which flatters the score."
-                if "together" in split
-                else ""
-            )
+            "validation. Add more, or give --valid."
         )
     if cell is None and "cell" in chosen:
         cell = task.cell(settings.cell)
     validation = list(held.values())
     held_contents = list(fingerprints(kind, validation))
-    repeated = _repeated(kind, train, contents, validation, held_contents) if valid_part else []
-    if _are_named(reading) and (
-        shared := {e.group for e in train} & {e.group for e in validation} - {None}
-    ):
-        log.warning(
-            f"The validation part has the same {reading.groups} as training, such as "
-            f"{min(map(str, shared))!r}. Its score may not hold for a new one."
-        )
-    labels = {pair.task.stratum(example) for example in train}
-    if labels != {None} and len(task.unseen(truths := [e.target for e in validation])) == len(
-        set(truths)
-    ):
-        raise UserError(
-            f"No label in {valid_part or part}, such as {truths[0]!r}, is one of training's "
-            f"({listing(sorted(map(str, labels)))}). Label both parts in the same way."
-        )
+    repeated = find_repeated(kind, train, contents, validation, held_contents) if valid_part else []
+    check_parts(task, reading, train, validation)
     places = resolved(data), resolved(valid_part or part)
     held_digest = digest(kind, held_contents, validation)
     origin = Origin(*places, reading.roles, format, list(held), held_digest, trained, repeated)
@@ -208,31 +176,14 @@ def _parts(task: str, data: Source, valid: Source | None) -> tuple[Source, Sourc
         is_same = isinstance(valid_part, Frame) and valid_part.frame is part.frame
     else:
         is_same = valid_part is not None and resolved(valid_part) == resolved(part)
-        others = [path.name for path in part.parent.glob(f"*{part.suffix}") if path != part]
+        others = [
+            path.name for path in part.parent.glob(f"*{part.suffix}") if path not in shards_of(part)
+        ]
         if list(parts) == ["train"] and part.is_file() and others:
             log.warning(f"{part} is taken as the training part, and not {listing(sorted(others))}.")
     if is_same:
         raise UserError(f"{part} cannot validate its own training. Leave out --valid.")
     return part, valid_part
-
-
-def _repeated(
-    kind: Kind,
-    train: Sequence[Example],
-    contents: Sequence[bytes],
-    valid: Sequence[Example],
-    valid_contents: Sequence[bytes],
-) -> list[int]:
-    """Find the examples of a given validation part that are copies or near copies of training's."""
-    values = [example.input for example in (*train, *valid)]
-    links = chain(same_values([*contents, *valid_contents]), kind.near_copies(values))
-    firsts = components(len(values), links)[len(train) :]
-    if repeated := [i for i, first in enumerate(firsts) if first < len(train)]:
-        log.warning(
-            f"{len(repeated):,} of the {len(valid):,} validation {kind.noun} are in the training "
-            f"data too, or nearly so, such as {valid[repeated[0]].source}. They flatter its score."
-        )
-    return repeated
 
 
 def _decode(
@@ -263,77 +214,6 @@ def _decode(
     for problem in problems:
         log.warning(f"Skipped: {problem}")
     return examples
-
-
-def _share(pair: Pair, examples: Sequence[Example]) -> float:
-    if pair.task.is_running:
-        return min(0.1, round(MOST_VALID_STEPS / sum(len(e.target) for e in examples), 6))
-    return 0.2 if len(examples) < 500 else min(0.1, round(MOST_VALID / len(examples), 4))
-
-
-def _are_named(reading: Reading) -> bool:
-    """Whether a column names the groups, which then stay together however few they are."""
-    return reading.roles.group not in ((), NONE)
-
-
-class _Split(NamedTuple):
-    pair: Pair
-    kind: Kind
-    raw: Sequence[Example]
-    examples: dict[int, Example]  # decoded, by their place among the raw ones
-    contents: list[bytes]
-    reading: Reading
-
-    def draw(
-        self, given: Mapping[str, Any], earlier: Earlier | None
-    ) -> tuple[list[Example], dict[int, Example], str]:
-        """Return the examples to train on, those held out by their places, and the rule."""
-        places, listed = list(self.examples), list(self.examples.values())
-        if marked := set(self.reading.valid):
-            held, how = (
-                [i for i, place in enumerate(places) if place in marked],
-                "as the table says",
-            )
-            train = [i for i, place in enumerate(places) if place not in marked]
-        elif split := self.kind.split(listed, given["valid_share"]):
-            (train, held), how = split, self.kind.split_rule
-        else:
-            if earlier:
-                before = set(earlier.origin.held_out)
-                held, how = [i for i, place in enumerate(places) if place in before], "as before"
-            else:
-                held, how = self._hold_out(given["valid_share"], given.get("seed", Settings.seed))
-            train = sorted(set(range(len(listed))) - set(held))
-        return [listed[i] for i in train], {places[i]: listed[i] for i in held}, how
-
-    def _hold_out(self, share: float, seed: int) -> tuple[list[int], str]:
-        kind, listed = self.kind, list(self.examples.values())
-        groups = [example.group for example in listed]
-        count = len(set(groups) - {None})
-        if count < (2 if _are_named(self.reading) else FEWEST_GROUPS):
-            groups, count = [None] * len(listed), 0
-        identities = [kind.identity(self.raw[place].input) for place in self.examples]
-        links = list(same_values(self.contents))
-        if self.reading.roles.group != NONE:
-            links += kind.near_copies([example.input for example in listed])
-        classes = [self.pair.task.stratum(example) for example in listed]
-        together = [f"each {self.reading.groups} ({count:,})"] if count else []
-        together += (
-            [f"copies and overlaps ({len({i for link in links for i in link}):,} {kind.noun})"]
-            if links
-            else []
-        )
-        kept = f", keeping together {' and '.join(together)}" if together else ""
-        held = hold_out(identities, links, groups, classes, share, seed)
-        counts, validated = Counter(classes), {classes[i] for i in held}
-        if held and (
-            unseen := [c for c in counts if c not in validated and counts[c] * share >= 2]
-        ):
-            log.warning(
-                f"The validation part has no {listing(unseen)}, whose {kind.noun} are one group "
-                "or overlap. Its score says nothing of them: add others, or give --valid."
-            )
-        return held, f"drawn with seed {seed}{kept}"
 
 
 def choose_settings(

@@ -60,7 +60,7 @@ def read(data: Source, request: Request) -> Reading:
     if modality == "text":
         encoding = request.format.encoding
         examples = [e._replace(input=read_contents(e.input, encoding)) for e in examples]
-    return Reading(modality, examples, window_roles=request.roles)
+    return Reading(modality, examples, inner=request.roles)
 
 
 def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Example]) -> None:
@@ -103,11 +103,8 @@ def _from_table(table: Table, request: Request) -> Reading:
         raise UserError("classify takes --time only for the parts of sound files. Leave it out.")
     labels = None
     if request.labelled:
-        if any(
-            set(c.cells) <= {"accept", "reject", "ignore"} and c.distinct > 1
-            for c in resolver.free
-            if c.title == "answer"
-        ):
+        verdicts = table.get("answer")
+        if verdicts and verdicts in resolver.free and {"reject", "ignore"} & set(verdicts.cells):
             raise UserError(
                 f"{table.source} has rows whose label was rejected or ignored in Prodigy. Remove "
                 "them, or learn to accept and reject with --target answer."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from netloupe.data import media
 from netloupe.data.files import is_later_shard, read_text, suffix, walk
@@ -32,13 +33,18 @@ def read(data: Source, request: Request) -> Reading:
         others = (_from_table(path, replace(request, trained=first.roles)) for path in files[1:])
         rows = [example for reading in (first, *others) for example in reading.examples]
         examples = stretches_of(data, [Document(row.input, row.source, False) for row in rows])
-        if first.groups:  # each stretch has the number of its document as its group
-            examples = [e._replace(group=rows[e.group].group or e.group) for e in examples]  # type: ignore[call-overload]
-        return replace(first, examples=examples, groups=first.groups or "document")
+        numbers: list[Any] = [example.group for example in examples]  # of their documents
+        marked = set(first.valid)
+        valid = [i for i, number in enumerate(numbers) if number in marked]
+        if first.groups:
+            examples = [
+                e._replace(group=rows[n].group or n) for e, n in zip(examples, numbers, strict=True)
+            ]
+        return replace(first, examples=examples, groups=first.groups or "document", valid=valid)
     request.refuse_columns(data)
-    if others_ := [path for path in paths if paths[1:] and _is_binary(path)]:
-        log.warning(f"Left out, as they are not text: {listing(others_)}")
-    texts = [path for path in paths if path not in set(others_)]
+    if binaries := [path for path in paths if paths[1:] and _is_binary(path)]:
+        log.warning(f"Left out, as they are not text: {listing(binaries)}")
+    texts = [path for path in paths if path not in set(binaries)]
     documents = [Document(read_text(p, request.format.encoding), str(p), True) for p in texts]
     return Reading("text", stretches_of(data, documents), groups="document")
 

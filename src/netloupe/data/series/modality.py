@@ -179,7 +179,9 @@ class Series(Kind):
         trained = request.trained._replace(
             input=tuple(self.names), target=tuple(self.names[: self.targets])
         )
-        return replace(request, format=request.format.for_other_files(), trained=trained)
+        return replace(
+            request, format=request.format.for_other_files(), trained=trained, split="test"
+        )
 
     def find_inputs(self, data: Source, request: Request | None = None) -> list[Any]:
         """Return the end of each series. One that has no numbers fails when it is decoded."""

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -15,25 +13,18 @@ from netloupe.data.examples import Example
 from netloupe.data.request import Reading, Request
 from netloupe.data.series.calendar import calendar, snapped, step_of, steps_between
 from netloupe.data.series.keys import rows_by_series
+from netloupe.data.series.reshaping import long_form, unmerged
 from netloupe.data.table import names
 from netloupe.data.table.numbers import Numbers, filled, holds_numbers, read_numbers
-from netloupe.data.table.roles import Resolver
-from netloupe.data.table.table import CLOCK, MONTH, TIME, Column, Table, carried_on, quoted
+from netloupe.data.table.roles import Resolver, split_in
+from netloupe.data.table.table import TIME, Column, Table, quoted
 from netloupe.data.table.times import Times, resolve_times
 from netloupe.errors import UserError, listing, log
 
 MOST_GAPS = 0.5  # of a calendar's steps. With more, the dates are taken to be irregular
 LONGEST_FOOTER = 3  # rows without a date, such as totals
 FEW_VALUES = 4  # a column with no more, such as a flag for holidays, can be known in advance
-MOST_COLUMNS = 30  # with more numbered ones beside a column of names, each row is a series
-_FLAG = re.compile(r"(?<=[\d:]) [a-z]{1,3}$")  # Eurostat marks a value as provisional, say
-_ACROSS = {  # titles that are times, by the name of the column that they become
-    "year": re.compile(r"\D{0,5}((?:1[89]|2[01])\d\d)(?: \[.*\])?"),
-    "month": re.compile(rf"({MONTH})", re.IGNORECASE),
-    "time": re.compile(rf"({CLOCK.pattern})", re.IGNORECASE),
-    "date": re.compile(rf"({TIME.pattern})", TIME.flags),
-    "step": re.compile(r"(?:d|day|week|month)[_ ]?(\d+)", re.IGNORECASE),
-}
+_ABOUT_A_WINDOW = names.LABELS | names.GROUPS | {"activity"}  # and so no input
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +53,9 @@ class Record:
 
 def read_series(table: Table, request: Request) -> Reading:
     """Each example is a whole series, until its modality cuts it into windows."""
-    if (long := _long_form(table)) is not table and not request.roles.input:
+    if (long := long_form(table)) is not table and not request.roles.input:
         request = replace(request, roles=request.roles._replace(input=("value",)))
-    resolver, times = _timed(_unmerged(long), request)
+    resolver, times = _timed(unmerged(long), request)
     table, series = resolver.table, rows_by_series(resolver, times)
     columns = _measured(resolver)
     values = read_numbers(resolver, columns)
@@ -92,7 +83,8 @@ def read_series(table: Table, request: Request) -> Reading:
     if step:
         records = _on_calendar(records, table.source)
     examples = [Example(_trimmed(record), None, record.source) for record in records]
-    return Reading("series", examples, resolver.roles(), resolver.summary(), "", resolver.format)
+    roles = resolver.roles()
+    return Reading("series", examples, roles, resolver.summary(), "", resolver.format, inner=roles)
 
 
 def read_window(table: Table, request: Request) -> Record:
@@ -109,9 +101,6 @@ def read_window(table: Table, request: Request) -> Record:
     return whole(Record(table.source, [column.name for column in columns], values))
 
 
-_ABOUT_A_WINDOW = names.LABELS | names.GROUPS | {"activity"}  # and so no input
-
-
 def whole(record: Record) -> Record:
     """Refuse a series that has a column without any number."""
     if (is_empty := np.isnan(record.values).all(0)).any():
@@ -120,50 +109,16 @@ def whole(record: Record) -> Record:
     return record
 
 
-def _unmerged(table: Table) -> Table:
-    """Fill in the names of series that a spreadsheet's first columns give only once each."""
-    keys = list(takewhile(lambda c: c.type in ("category", "text", "id"), table.columns))
-    merged = [c for c in keys if table.unit == "row" and c.is_sparse and c.cells[0]]
-    columns = [replace(c, values=carried_on(c.cells)) if c in merged else c for c in table.columns]
-    return replace(table, columns=columns) if merged else table
-
-
-def _long_form(table: Table) -> Table:
-    """Turn a table that has a time in each column into one with a time in each row."""
-    first, has_dates = table.columns[0], any(column.type == "time" for column in table.columns)
-    names_rows = (
-        first.type in ("id", "text") and not first.is_whole and first.distinct == len(table)
-    )
-    for name, pattern in _ACROSS.items():
-        if name == "step" and names_rows and len(table.columns) > MOST_COLUMNS:
-            pattern = re.compile(r"\D*(\d+)")
-        across = {c: m[1] for c in table.columns[1:] if (m := pattern.fullmatch(c.title))}
-        across = (
-            {first: m[1], **across}
-            if (m := pattern.fullmatch(first.title)) and first.type == "number"
-            else across
-        )
-        numbers = sum(column.type == "number" for column in across)
-        if (
-            numbers >= max(3, len(across) / 4)
-            and len(across) >= 4
-            and (name == "time" or not has_dates)
-        ):
-            break
-    else:
-        return table
-    kept = [column for column in table.columns if column not in across]
-    values = [list(column.cells) * len(across) for column in kept]
-    values.append([time for time in across.values() for _ in range(len(table))])
-    values.append([_FLAG.sub("", cell) for column in across for cell in column.cells])
-    titles = [*(column.title or "series" for column in kept), name, "value"]
-    lines = list(table.lines) * len(across)
-    return Table.of(table.source, titles, values, lines, table.unit, is_plain=True)
-
-
 def _timed(table: Table, request: Request) -> tuple[Resolver, Times]:
-    """Find each row's time. Last rows without one, such as totals, are left out."""
+    """Find each row's time, leaving out a footer such as totals, and test rows when training."""
     resolver = Resolver(table, request)
+    for marks in resolver.columns["split"] if request.split == "train" else ():
+        rows = [row for row, cell in enumerate(marks.cells) if split_in(cell) != "test"]
+        if 0 < len(rows) < len(table):
+            log.warning(
+                f"All but the {len(table) - len(rows):,} test rows of {table.source} are read."
+            )
+            return _timed(table.take(rows), request)
     times = resolve_times(resolver)
     if times.order is None:
         return resolver, times

@@ -44,7 +44,9 @@ SERIES = _keys(
     "id series key shop store branch dept item product sku unit engine machine device sensor "
     "meter station site location city region country ticker symbol customer"
 )
-TIMES = _names("date time timestamp datetime date_time ds t step cycle period epoch")
+TIMES = _names(
+    "date time timestamp datetime date_time ds t step cycle period epoch timestep time_period"
+)
 TIME_WORDS = _names(
     "time date datum fecha zeit timestamp ts dt unix epoch millis second elapsed year quarter month"
 )

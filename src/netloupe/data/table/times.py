@@ -5,27 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from netloupe.data.table import names
-from netloupe.data.table.dates import LAST_YEAR, parse_dates, seconds_of
+from netloupe.data.table.date_parts import agrees, dates_from, find_parts, key_of, numbers_of
+from netloupe.data.table.dates import parse_dates, seconds_of
 from netloupe.data.table.roles import Resolver
-from netloupe.data.table.table import CLOCK, NUMBER, Column, month_of, quoted
+from netloupe.data.table.table import CLOCK, NUMBER, Column, quoted
 from netloupe.errors import UserError
 
-_RANGES = {
-    "year": (0, 2200), "quarter": (1, 4), "month": (1, 12), "week": (0, 53), "day": (1, 366),
-    "day_of_year": (1, 366), "weekday": (0, 7), "hour": (0, 24), "minute": (0, 59),
-    "second": (0, 60),
-}  # fmt: skip
 SLOTS_IN_A_DAY = 24, 48, 96, 144, 288
-_IN_ORDER = "year", "month", "day", "hour", "minute", "second"
-_DECORATION = re.compile(
-    r"^(unix|epoch|local|utc)_|_([nmu]?s|sec|seconds|utc|gmt|local|lst|stamp|step|index)$"
-)
 
 
 class Times(NamedTuple):
@@ -43,36 +34,40 @@ def resolve_times(resolver: Resolver) -> Times:
     """Give the role of time to every column that tells it, so that none is data or a key."""
     table, is_given = resolver.table, "time" in resolver.columns
     candidates = resolver.columns["time"] if is_given else resolver.free
-    parts = _parts(candidates, is_given or not table.has_header)
+    parts = find_parts(candidates, is_given or not table.has_header)
     others = [c for c in candidates if c not in parts.values() and c.type != "empty"]
     stamps = [c for c in others if is_given or c.type == "time" or _could_be_times(c)]
     clock = next((c for c in stamps if _is_clock(c, bool(stamps[1:] or parts))), None)
     readings = [_whole(resolver, column, is_given) for column in stamps if column is not clock]
     wholes = sorted(filter(None, readings), key=_rank)
     times = next(iter(wholes), Times([]))
-    if "year" in parts and _rank(times)[:2] != (0, 0) and (dates := _from_parts(parts)) is not None:
+    if "year" in parts and _rank(times)[:2] != (0, 0) and (dates := dates_from(parts)) is not None:
         times = Times([], dates)
     if times.dates is not None:
-        slots = [c for c in others if _key(c) in names.SLOTS and c.distinct in SLOTS_IN_A_DAY]
+        slots = [c for c in others if key_of(c) in names.SLOTS and c.distinct in SLOTS_IN_A_DAY]
         clock = clock or next((c for c in slots if c.is_whole and c not in times.columns), None)
         times = times._replace(dates=_with_clock(times.dates, clock, parts))
-        parts = {part: c for part, c in parts.items() if _agrees(part, c, times.dates)}
+        parts = {part: c for part, c in parts.items() if agrees(part, c, times.dates)}
     elif times.counts is None:
         # Without a year, only a part that never falls, such as a count of days, orders the rows.
-        numbers = (_numbers(column) for column in parts.values())
+        numbers = (numbers_of(column) for column in parts.values())
         counts = [own for own in numbers if (np.diff(own) >= 0).all()] if len(parts) == 1 else []
         times = Times([], None, counts[0] if counts else None)
     if is_given and candidates and times.order is None and not clock and not parts:
         raise UserError(f"In {table.source}, {quoted(candidates)} cannot be read as times.")
-    timed = [
-        *times.columns,
-        *(own.columns[0] for own in wholes),
-        *parts.values(),
-        *filter(None, [clock]),
-    ]
+    others = [own.columns[0] for own in wholes if _is_the_same(own, times)]
+    timed = [*times.columns, *others, *parts.values(), *filter(None, [clock])]
     timed += [column for column in stamps if is_given or column.type == "time"]
     resolver.columns["time"] = list(dict.fromkeys(timed))
     return times
+
+
+def _is_the_same(other: Times, times: Times) -> bool:
+    """Whether a second column tells the time over again, and is not a total such as `run time`."""
+    if other.dates is not None or times.order is None or _is_time_name(other.columns[0]):
+        return True
+    with np.errstate(all="ignore"):
+        return bool(abs(np.corrcoef(other.counts, times.order.astype(float))[0, 1]) > 0.9999)
 
 
 def _rank(times: Times) -> tuple[int, int, int]:
@@ -80,30 +75,19 @@ def _rank(times: Times) -> tuple[int, int, int]:
     if times.order is None:
         return 1, 1, 1
     column = times.columns[0]
-    return int(column.distinct == 1), int(times.dates is None), int(_key(column) not in names.TIMES)
-
-
-def _agrees(part: str, column: Column, dates: Any) -> bool:
-    """Whether a column named for a part of the date follows from that part, or is a measurement."""
-    if part in ("year", "week"):
-        return True
-    own = getattr(dates, {"weekday": "day_of_week"}.get(part, part))
-    values = own if part != "day" or column.distinct <= 31 else dates.day_of_year
-    return len(set(zip(column.cells, values, strict=True))) <= 2 * int(values.nunique())
-
-
-def _key(column: Column) -> str:
-    return _DECORATION.sub("", "_".join(names.words_of(column.title)))
+    return (
+        int(column.distinct == 1),
+        int(times.dates is None),
+        int(key_of(column) not in names.TIMES),
+    )
 
 
 def _is_time_name(column: Column) -> bool:
-    key = _key(column)
+    key = key_of(column)
     is_part = any(key in names.DATE_PARTS[part] for part in ("year", "month", "week", "day"))
     if key == "t" and column.type == "number":  # a temperature does not rise in equal steps
-        return column.title == "t" and len(np.unique(np.diff(_numbers(column)).round(6))) <= 3
-    if key in {*names.TIMES, "timestep", "time_period"} or {"date", "timestamp"} & {
-        *key.split("_")
-    }:
+        return column.title == "t" and len(np.unique(np.diff(numbers_of(column)).round(6))) <= 3
+    if key in names.TIMES or re.search("(^|_)(date|timestamp)(_|$)", key):
         return True
     return is_part and key not in ("mm", "da", "dy") and (column.type == "time" or column.is_whole)
 
@@ -118,95 +102,18 @@ def _could_be_times(column: Column) -> bool:
     has_digits = len(digits) == 1 and digits <= {8, 10, 12, 13, 14, 16, 19}
     if not has_digits and not column.mentions(names.TIME_WORDS):
         return False
-    steps = np.diff(_numbers(column))
+    steps = np.diff(numbers_of(column))
     is_ordered = max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.9 if len(steps) > 3 else False
     _, counts = np.unique(steps[steps != 0], return_counts=True)
     is_regular = 2 * counts.max(initial=0) > counts.sum()
     return bool(is_ordered and steps.any() and (is_regular or column.mentions(names.TIME_WORDS)))
 
 
-def _numbers(column: Column) -> Any:
-    """Read a counter or a part of a date. A month may be a name, and a quarter such as `Q3`."""
-
-    def number(cell: str) -> float:
-        if month := month_of(cell):
-            return month
-        match = re.fullmatch(r"(?i)[MQW]?(-?\d{1,19}([.,]\d*)?(e[-+]?\d\d?)?)", cell)
-        return float(match[1].replace(",", ".")) if match else np.nan
-
-    known = {cell: number(cell) for cell in set(column.cells)}
-    return np.array([known[cell] for cell in column.cells])
-
-
-def _parts(columns: Sequence[Column], by_place: bool) -> dict[str, Column]:
-    """Find a date's parts by their names and ranges, or `by_place` as year, month and so on."""
-    parts: dict[str, Column] = {}
-
-    def fits(part: str, column: Column) -> bool:
-        values, (low, high) = _numbers(column), _RANGES[part]
-        is_in_range = (
-            (low <= values) & (values <= high) & (values % (0.25 if part == "hour" else 1) == 0)
-        )
-        is_blank = np.isnan(values) if part == "year" else False  # under a merged cell
-        return bool(is_in_range.any() and (is_in_range | is_blank).mean() > 0.9)
-
-    for column in columns:
-        wanted = [part for part, usual in names.DATE_PARTS.items() if _key(column) in usual]
-        if column.type in ("category", "text", "id"):
-            are_months = column.share(lambda cell: month_of(cell) or re.fullmatch(r"M\d\d", cell))
-            wanted += ["month"] if are_months > 0.9 and column.distinct > 5 else []
-            wanted += ["quarter"] if column.share(re.compile(r"Q0?\d").fullmatch) > 0.9 else []
-        for part in wanted:
-            is_lone = part in ("minute", "second") and not {"hour", "minute"} & set(parts)
-            is_named_day = (
-                part in ("weekday", "day")
-                and column.share(lambda c: re.match("(?i)mon|tue|wed|thu|fri|sat|sun", c)) > 0.9
-            )
-            part = "weekday" if is_named_day else part
-            if part not in parts and not is_lone and (is_named_day or fits(part, column)):
-                parts[part] = column
-                break
-    if "year" not in parts:  # then "mm" is more likely rain than a month
-        parts = {p: c for p, c in parts.items() if len(_key(c)) > 2 or p in ("hour", "minute")}
-    if by_place and "year" not in parts and len(columns) > 1 and _numbers(columns[0]).min() > 1700:
-        for part, column in zip(_IN_ORDER, columns, strict=False):
-            # Without names, the last column is the series, and a part must go through its range.
-            is_data = not column.title and part != "year" and column.distinct < 4
-            if is_data or not fits(part, column) or (not column.title and column is columns[-1]):
-                break
-            parts[part] = column
-    return parts
-
-
-def _from_parts(parts: dict[str, Column]) -> Any:
-    import pandas as pd
-
-    values = {part: _numbers(column) for part, column in parts.items()}
-    is_blank = np.array([not cell for cell in parts["year"].cells])  # under a merged cell
-    year = values["year"][list(accumulate(np.where(is_blank, 0, np.arange(len(is_blank))), max))]
-    if np.nanmax(year) < 100 and len(parts) == 1:
-        return None
-    year = np.where(year < 100, year + np.where(year > LAST_YEAR % 100, 1900, 2000), year)
-    days = values.get("day_of_year", values.get("day"))
-    if "month" in values and "day" in values:
-        fields = {"year": year, "month": values["month"], "day": values["day"]}
-        return pd.DatetimeIndex(pd.to_datetime(pd.DataFrame(fields), errors="coerce"))
-    first = pd.DataFrame({"year": year, "month": 1, "day": 1})
-    if days is None and "week" not in values:
-        first["month"] = values.get("month", 3 * values.get("quarter", np.ones(len(year))) - 2)
-    dates = pd.DatetimeIndex(pd.to_datetime(first, errors="coerce"))
-    if days is not None:
-        return dates + pd.to_timedelta(days - 1, "D")
-    if "week" in values:  # an ISO year's first week holds 4 January
-        return dates + pd.to_timedelta(7 * values["week"] - 4 - (dates.day_of_week + 3) % 7, "D")
-    return dates
-
-
 def _is_clock(column: Column, is_beside_a_date: bool) -> bool:
     if column.share(CLOCK.fullmatch) > 0.9:
         return True
     is_spelled = re.compile(r"\d\d?\.\d\d\.\d\d|\d\d?h\d\d|\d{0,2}[0-5]?[05](00)?").fullmatch
-    is_named = _key(column) in ("time", "hhmm") and is_beside_a_date
+    is_named = key_of(column) in ("time", "hhmm") and is_beside_a_date
     return is_named and column.share(is_spelled) == 1 and max(map(len, column.sample)) > 2
 
 
@@ -216,8 +123,8 @@ def _with_clock(dates: Any, clock: Column | None, parts: dict[str, Column]) -> A
 
     if not (dates.dropna() == dates.dropna().normalize()).all():
         return dates
-    if clock is not None and _key(clock) in names.SLOTS and clock.is_whole:
-        slots = _numbers(clock)
+    if clock is not None and key_of(clock) in names.SLOTS and clock.is_whole:
+        slots = numbers_of(clock)
         return dates + pd.to_timedelta((slots - slots.min()) * 1440 / clock.distinct, "min")
     if clock is not None:
         digits = 6 if max(map(len, clock.cells)) > 4 else 4
@@ -225,13 +132,13 @@ def _with_clock(dates: Any, clock: Column | None, parts: dict[str, Column]) -> A
         return dates + pd.to_timedelta(list(map(seconds_of, cells)), "s")
     for part, unit in (("hour", "h"), ("minute", "min"), ("second", "s")):
         if part in parts and dates.has_duplicates:
-            dates = dates + pd.to_timedelta(_numbers(parts[part]), unit)
+            dates = dates + pd.to_timedelta(numbers_of(parts[part]), unit)
     return dates
 
 
 def _whole(resolver: Resolver, column: Column, is_given: bool) -> Times | None:
     """Read a column that tells the time by itself, unless it turns out to hold measurements."""
-    where, key = f"column {column.name!r} of {resolver.table.source}", _key(column)
+    where, key = f"column {column.name!r} of {resolver.table.source}", key_of(column)
 
     def parsed(cells: Sequence[str]) -> Any:
         dates, order = parse_dates(cells, where, resolver.format.dates)
@@ -252,7 +159,7 @@ def _whole(resolver: Resolver, column: Column, is_given: bool) -> Times | None:
                 "them as 2024-12-31, or add --time none to take the rows as they come."
             )
         return None
-    counts = _numbers(column)
+    counts = numbers_of(column)
     steps = np.diff(known := counts[~np.isnan(counts)])
     is_ordered = max((steps >= 0).sum(), (steps <= 0).sum()) >= 0.9 * len(steps)
     could_be_dates = bool(re.search("date|stamp|year|month|period", key))

@@ -1,0 +1,126 @@
+"""Drawing the validation part, and checking that its score can be trusted."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from netloupe.data.examples import Example, Kind
+from netloupe.data.request import NONE, Reading
+from netloupe.data.splits import FEWEST_GROUPS, components, hold_out, same_values
+from netloupe.errors import UserError, listing, log
+from netloupe.tasks.jobs import Pair
+from netloupe.tasks.task import Task
+
+MOST_VALID = 3000  # examples held out by default: more would cost training time and tell no more
+MOST_VALID_STEPS = 5000  # the same in characters of running text, whose end may matter most
+
+
+def default_share(pair: Pair, examples: Sequence[Example]) -> float:
+    if pair.task.is_running:
+        return min(0.1, round(MOST_VALID_STEPS / sum(len(e.target) for e in examples), 6))
+    return 0.2 if len(examples) < 500 else min(0.1, round(MOST_VALID / len(examples), 4))
+
+
+def _are_named(reading: Reading) -> bool:
+    """Whether a column names the groups, which then stay together however few they are."""
+    return reading.roles.group not in ((), NONE)
+
+
+class Splitter(NamedTuple):
+    pair: Pair
+    kind: Kind
+    reading: Reading
+    raw: Sequence[Example]
+    examples: dict[int, Example]  # decoded, by their places among the raw ones
+    contents: list[bytes]  # their fingerprints
+
+    def split(
+        self, share: float, seed: int, before: Sequence[int] | None
+    ) -> tuple[list[Example], dict[int, Example], str]:
+        """Return the examples to train on, those held out by their places, and the rule.
+
+        `before` are the places that a run held out before it was resumed.
+        """
+        places, examples = list(self.examples), list(self.examples.values())
+        if split := self.kind.split(examples, share) if not self.reading.valid else None:
+            (train, held), rule = split, self.kind.split_rule
+        else:
+            if marked := set(self.reading.valid or before or ()):
+                held = [i for i, place in enumerate(places) if place in marked]
+                rule = "as the table says" if self.reading.valid else "as before"
+            else:
+                held, rule = self._draw(share, seed)
+            train = sorted(set(range(len(examples))) - set(held))
+        return [examples[i] for i in train], {places[i]: examples[i] for i in held}, rule
+
+    def _draw(self, share: float, seed: int) -> tuple[list[int], str]:
+        kind, examples = self.kind, list(self.examples.values())
+        groups, together = [example.group for example in examples], []
+        count = len(set(groups) - {None})
+        if count >= (2 if _are_named(self.reading) else FEWEST_GROUPS):
+            together.append(f"each {self.reading.groups} ({count:,})")
+        else:
+            groups = [None] * len(examples)
+        links = list(same_values(self.contents))
+        if self.reading.roles.group != NONE:
+            links += kind.near_copies([example.input for example in examples])
+        if linked := {i for link in links for i in link}:
+            together.append(f"copies and overlaps ({len(linked):,} {kind.noun})")
+        identities = [kind.identity(self.raw[place].input) for place in self.examples]
+        classes = list(map(self.pair.task.stratum, examples))
+        held = hold_out(identities, links, groups, classes, share, seed)
+        if together and not held:
+            raise UserError(
+                f"There are too few different {kind.noun} to hold any out for validation while "
+                f"{' and '.join(together)} stay on one side. Add more, or give --valid. With "
+                "--group none they may mix, which flatters the score."
+            )
+        validated = {classes[i] for i in held}
+        unseen = [c for c, n in Counter(classes).items() if c not in validated and n * share >= 2]
+        if held and unseen:
+            log.warning(
+                f"The validation part has no {listing(unseen)}, whose {kind.noun} are one group "
+                "or overlap. Its score says nothing of them: add others, or give --valid."
+            )
+        kept = f", keeping together {' and '.join(together)}" if together else ""
+        return held, f"drawn with seed {seed}{kept}"
+
+
+def find_repeated(
+    kind: Kind,
+    train: Sequence[Example],
+    contents: Sequence[bytes],
+    valid: Sequence[Example],
+    valid_contents: Sequence[bytes],
+) -> list[int]:
+    """Find the examples of a given validation part that are copies or near copies of training's."""
+    values = [example.input for example in (*train, *valid)]
+    links = chain(same_values([*contents, *valid_contents]), kind.near_copies(values))
+    firsts = components(len(values), links)[len(train) :]
+    if repeated := [i for i, first in enumerate(firsts) if first < len(train)]:
+        log.warning(
+            f"{len(repeated):,} of the {len(valid):,} validation {kind.noun} are in the training "
+            f"data too, or nearly so, such as {valid[repeated[0]].source}. They flatter its score."
+        )
+    return repeated
+
+
+def check_parts(
+    task: Task, reading: Reading, train: Sequence[Example], valid: Sequence[Example]
+) -> None:
+    """Warn of a group that is in both parts, and refuse parts that have no class in common."""
+    shared = {example.group for example in train} & {example.group for example in valid} - {None}
+    if shared and _are_named(reading):
+        log.warning(
+            f"The validation part has the same {reading.groups} as training, such as "
+            f"{min(map(str, shared))!r}. Its score may not hold for a new one."
+        )
+    classes, truths = set(map(task.stratum, train)), [example.target for example in valid]
+    if classes != {None} and len(task.unseen(truths)) == len(set(truths)):
+        raise UserError(
+            f"No validation label, such as {truths[0]!r} of {valid[0].source}, is one of "
+            f"training's ({listing(sorted(map(str, classes)))}). Label both parts in the same way."
+        )

@@ -160,3 +160,9 @@ def test_a_sheet_with_day_numbers_units_and_an_accountants_signs(tmp_path):
     (record,) = read(tmp_path, rows, ("Date", "sales", "heat"))
     assert record.values.tolist() == [[12.5, -3], [1200.5, -4], [7, 5]]
     assert next_dates(record, 1) == ["2024-01-04"]
+
+
+def test_a_row_of_dashes_below_the_header_is_no_reading(tmp_path):
+    rows = [("", "-"), *((f"2024-01-0{day}", day) for day in range(1, 6))]
+    (record,) = read(tmp_path, rows, ("Date", "sales"))
+    assert record.values[:, 0].tolist() == [1, 2, 3, 4, 5]

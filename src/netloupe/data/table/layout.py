@@ -126,6 +126,8 @@ def _typed_start(grid: list[list[str]], typed: list[int]) -> int | None:
         if _has_times_across(row) and not any(map(_has_times_across, grid[i + 1 :][:2])):
             return i + 1
     while start and (any(fits[start - 1]) or not fits[start - 1]):
+        if start > 1 and not "".join(grid[start - 1]).strip("-"):  # columns that have no unit
+            break
         start -= 1
     return start if start or fits[0] else None  # a first row that is blank there tells nothing
 

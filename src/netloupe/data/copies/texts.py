@@ -76,10 +76,13 @@ def _edited(texts: Sequence[str], most: int) -> Iterator[tuple[int, int, float]]
         same = np.flatnonzero(keys[order[:-1]] == keys[order[1:]])
         candidates.update(zip(order[same].tolist(), order[same + 1].tolist(), strict=True))
     for a, b in sorted(candidates):
-        shared, longer = np.isin(bigrams[a], bigrams[b]), max(lengths[a], lengths[b])
-        rare = shared & is_rare[starts[a] : starts[a] + lengths[a]]
-        if shared.sum() >= SHARED * longer and rare.sum() >= SHARED_RARE * longer:
-            yield a, b, float((1 - shared.sum() / longer) / (1 - SHARED))
+        own, other = bigrams[a].tolist(), set(bigrams[b].tolist())
+        shared = [i for i, bigram in enumerate(own) if bigram in other]
+        longer = max(len(own), len(other))
+        if len(shared) >= SHARED * longer and (
+            is_rare[starts[a] :][shared].sum() >= SHARED_RARE * longer
+        ):
+            yield a, b, (1 - len(shared) / longer) / (1 - SHARED)
 
 
 def _bigrams(text: str) -> Hashes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 from netloupe.data.text.modality import Text
@@ -19,6 +20,7 @@ class Passages(Text):
     tokens: str = "words"
 
     @staticmethod
+    @lru_cache(maxsize=2**16)
     def fold(word: str) -> str:
         """Digits are kept, as "1 star" is not "5 stars"."""
         return caseless(word)

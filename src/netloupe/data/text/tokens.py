@@ -36,7 +36,12 @@ def caseless(word: str) -> str:
 
 def tokenise(text: str, known: Callable[[str], bool]) -> list[Span]:
     """The start and end of each word. The longest `known` word wins, so "st." can keep its stop."""
-    pieces = [span for match in _PIECE.finditer(text) for span in _open(match, known)]
+    pieces: list[Span] = []
+    for match in _PIECE.finditer(text):
+        if match[0].isalpha():
+            pieces.append(match.span())
+        else:
+            pieces += _open(match, known)
     words, i = [], 0
     while i < len(pieces):
         last = i
@@ -53,7 +58,7 @@ def tokenise(text: str, known: Callable[[str], bool]) -> list[Span]:
 def _open(match: regex.Match[str], known: Callable[[str], bool]) -> Iterator[Span]:
     """An unknown compound falls apart if its parts are known: "John's", "Boston-Denver", "5pm"."""
     word, (start, end) = match[0], match.span()
-    if not word.isalpha() and not known(word):
+    if not known(word):
         clitic = _CLITIC.search(word)
         if clitic and clitic.start() and (known(clitic[0]) or known(word[: clitic.start()])):
             yield from [(start, start + clitic.start()), (start + clitic.start(), end)]

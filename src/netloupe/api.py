@@ -21,6 +21,7 @@ from netloupe.tasks.jobs import Job, find_pair
 from netloupe.training import claims, folder, predicting
 from netloupe.training import compare as comparing
 from netloupe.training.budget import Clock
+from netloupe.training.prepare import read_training
 from netloupe.training.provenance import among_training
 from netloupe.training.scoring import evaluate
 
@@ -270,13 +271,8 @@ def compare(
     data, modality = None if data is None else as_source(data), "text"
     if task and data:
         given, of_files = split_off_files(parse(settings))
-        request = Request(
-            task,
-            _roles(*map(options.get, _ROLES)),
-            Format(**of_files),
-            spells_inputs=given.get("tokens") == "characters",
-        )
-        modality = read(split_of(task, data, "train"), request).modality
+        request = Request(task, _roles(*map(options.get, _ROLES)), Format(**of_files))
+        modality = read_training(split_of(task, data, "train"), request, given).modality
     runs = comparing.variants(find_pair(task or "tag", modality), cells, models, settings)
     out = Path(out) if out else None
 

@@ -31,7 +31,6 @@ SUFFIXES: dict[str, Collection[str]] = {
 }
 RECORDED = "image", "audio", "video", "strokes", "music"
 """Modalities whose files often have tables and texts beside them, as labels and notes."""
-READABLE = frozenset().union(*SUFFIXES.values())
 
 
 def modality_of(paths: Iterable[str], among: Collection[str] = SUFFIXES) -> str | None:

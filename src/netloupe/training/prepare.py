@@ -115,7 +115,7 @@ def prepare(
     earlier: Earlier | None = None,
 ) -> Prepared:
     part, valid_part = _parts(request.task, data, valid)
-    reading = read(part, replace(request, spells_inputs=given.get("tokens") == "characters"))
+    reading = read_training(part, request, given)
     pair, format = find_pair(request.task, reading.modality), reading.format or request.format
     later = Request(request.task, Roles(), format, reading.modality, reading.roles)
     found, found_valid = reading.examples, read(valid_part, later).examples if valid_part else []
@@ -166,6 +166,11 @@ def prepare(
     if source is not None:
         job.model.get_submodule(job.backbone).load_state_dict(source.backbone)
     return Prepared(job, chosen, train, validation, origin, source, reading, split)
+
+
+def read_training(part: Source, request: Request, given: Mapping[str, Any]) -> Reading:
+    """Read the training part. Ids can be its texts only if the settings spell them."""
+    return read(part, replace(request, spells_inputs=given.get("tokens") == "characters"))
 
 
 def _parts(task: str, data: Source, valid: Source | None) -> tuple[Source, Source | None]:

@@ -22,7 +22,7 @@ from netloupe.data.examples import Example, Kind, evenly
 from netloupe.data.image import networks as image_networks
 from netloupe.data.image.augment import ImageAugmentation
 from netloupe.data.image.depth import FULL_RANGE, is_deep, levels_of, white_of
-from netloupe.data.image.proportions import described, fitted, padded
+from netloupe.data.image.proportions import described, fitted, median_size, padded
 from netloupe.data.image.readers import Pixels, data_url, opened, upright, upright_size
 from netloupe.errors import UserError
 from netloupe.nn.classics import CLASSICS, LENET_SIDE
@@ -62,7 +62,7 @@ class Images(Kind):
                 if is_deep(image):
                     white = max(white, white_of(levels_of(image), image.mode))
                 sizes.append(upright_size(image))
-        height, width = (statistics.median(side) for side in zip(*sizes or [(1, 1)], strict=True))
+        height, width = median_size(sizes)
         model, typical = given.get("model", "cnn"), [round(height), round(width)]
         if name := pretrained_name(model):
             kind = cls._for_pretrained(name, typical, len(inputs), given)

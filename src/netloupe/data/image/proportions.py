@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import statistics
+from collections.abc import Sequence
+
 import numpy as np
 
 from netloupe.data.image.readers import Pixels
@@ -10,6 +13,12 @@ Size = tuple[int, int]
 """A height and a width."""
 
 ROUNDING = 0.75  # pixels by which rounding, here and in a JPEG's quick decoding, can move a side
+
+
+def median_size(sizes: Sequence[Size]) -> tuple[float, float]:
+    """Return the median height and width, or one pixel if no file could be measured."""
+    heights, widths = zip(*sizes or [(1, 1)], strict=True)
+    return statistics.median(heights), statistics.median(widths)
 
 
 def fitted(own: Size, box: Size) -> Size:

@@ -152,16 +152,19 @@ class Resolver:
         own = {*self.of_type("id", "path"), *inputs, *(c for c in groups if c.is_named_id)}
         return [column for column in self.table.columns if column in own]
 
+    def _settled(self) -> dict[str, list[Column]]:
+        """Return the columns by role. Ids that have no other role are the id columns."""
+        return {"id": self.of_type("id"), **self.columns}
+
     def roles(self) -> Roles:
         """Name the settled columns, so that later files can be read in the same way."""
-        settled = {"id": self.of_type("id"), **self.columns}
-        roles = {role: tuple(column.name for column in own) for role, own in settled.items()}
+        roles = {role: tuple(c.name for c in own) for role, own in self._settled().items()}
         refused = {role: NONE for role, own in self.request.roles._asdict().items() if own == NONE}
         return Roles(**roles | refused)
 
     def summary(self) -> list[dict[str, str]]:
         """Describe each column. One that is both input and target is listed as a target."""
-        settled = {"id": self.of_type("id"), **self.columns}
+        settled = self._settled()
         roles = {c: role for role in ("input", *Roles._fields[1:]) for c in settled.get(role, ())}
         return [
             {"name": column.name, "type": column.type, "role": roles.get(column, "ignored")}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -20,7 +19,7 @@ from netloupe.data.copies.links import Link
 from netloupe.data.copies.pictures import similar_pictures
 from netloupe.data.examples import Example, Kind, evenly
 from netloupe.data.image import networks as image_networks
-from netloupe.data.image.proportions import described, fitted, padded
+from netloupe.data.image.proportions import described, fitted, median_size, padded
 from netloupe.data.image.readers import data_url, opened
 from netloupe.data.video import readers as clips
 from netloupe.data.video.augment import ClipAugmentation
@@ -73,7 +72,7 @@ class Video(Kind):
         for input in evenly(inputs, 15):
             with suppress(UserError):
                 sizes.append(clips.upright_size(input))
-        height, width = (statistics.median(side) for side in zip(*sizes or [(1, 1)], strict=True))
+        height, width = median_size(sizes)
         frames, typical = given.get("frames", Settings.frames), [round(height), round(width)]
         if not (name := pretrained_name(given.get("model", ""))):
             size = image_networks.shrunk(height, width, given)

@@ -22,7 +22,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import netloupe
-from netloupe.demo import write_bookings
+from netloupe.demo.bookings import write_bookings
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 

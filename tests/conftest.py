@@ -18,7 +18,7 @@ from signal_samples import (
 )
 
 import netloupe
-from netloupe.demo import write_bookings
+from netloupe.demo.bookings import write_bookings
 from netloupe.tasks.jobs import PAIRS
 from netloupe.training.folder import FORMAT
 

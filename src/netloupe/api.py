@@ -26,7 +26,7 @@ from netloupe.training.provenance import among_training
 from netloupe.training.scoring import evaluate
 
 if TYPE_CHECKING:
-    from netloupe.explorer.findings import Finding
+    from netloupe.explorer.findings import Findings
     from netloupe.explorer.page import Explorer
     from netloupe.explorer.subjects import Subject
 
@@ -145,7 +145,7 @@ class Run:
         """The explorer's page for this run, with the options of `netloupe.explore`."""
         return explore(self, input, **options)
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> Findings:
         """What looks wrong with the network or its data, with the evidence and what to try."""
         return self.explore().findings()
 
@@ -293,28 +293,40 @@ def explore(
     beside: Any = None,
     preprocess: Callable[[Any], Any] | None = None,
     classes: Sequence[str] | None = None,
+    output: str | int | Callable[[Any], Any] | None = None,
 ) -> Explorer:
     """The explorer for a run, a module, "timm:NAME", "torchvision:NAME" or "FILE.py:NAME".
 
     A folder of runs compares them, and no source gives the lessons. `input` is what it opens on: a
-    picture, a text, or for a module its tensor or tuple of arguments. `beside` is a second sequence
-    to compare that with, and `against` a second model of the same classes. `preprocess`, from a
-    Pillow image to a tensor, and `classes` describe a module of your own.
+    picture, a text, a table, or for a module its tensor, its tuple of arguments or its dict of
+    keywords. `beside` is a second sequence to compare that with, and `against` a second model of
+    the same classes.
+
+    Three options describe a module of your own. `preprocess` turns a Pillow image into a tensor,
+    and `classes` names the classes. `output` says where their scores are, by a key, a position or
+    a function of the model's output.
 
     The result shows itself in a notebook, and has `.serve()` and `.save("page.html")`. A saved
     page holds examples from the data only when `data` is given.
     """
     from netloupe.explorer.page import Explorer
-    from netloupe.explorer.sources import Lessons, names_a_model, open_model, read_array
+    from netloupe.explorer.sources import (
+        Lessons,
+        names_a_model,
+        open_model,
+        read_array,
+        refuse_weights,
+    )
     from netloupe.explorer.writers import run_subject
 
     def open_source(source: Any, input: Any = None, data: Any = None) -> list[Subject]:
         if names_a_model(source):
             if data is not None and not isinstance(data, Path):
                 raise UserError("A model of your own takes class folders as its data.")
-            return [open_model(source, input, data, preprocess, classes)]
-        if preprocess or classes:
-            raise UserError("A run has its own preprocessing and classes. Leave those out.")
+            return [open_model(source, input, data, preprocess, classes, output)]
+        refuse_weights(source)
+        if source is not against and (preprocess or classes or output is not None):
+            raise UserError("A run has its own preprocessing, classes and output. Leave those out.")
         if isinstance(source, Run):
             return [run_subject(source._saved, input, data)]
         if not isinstance(source, str | os.PathLike):
@@ -323,7 +335,7 @@ def explore(
                 f"{'a class' if isinstance(source, type) else type(source).__name__}."
             )
         runs = [folder.load(path) for path in comparing.runs_in(Path(source)) or [Path(source)]]
-        return [run_subject(run, input, data, peers=runs * (len(runs) > 1)) for run in runs]
+        return [run_subject(run, input, data, runs if len(runs) > 1 else ()) for run in runs]
 
     if source is None:
         if data is not None or against or beside is not None:

@@ -46,6 +46,7 @@ class Settings:
     spelling: bool = _setting(True, "also embed each word's shape, start and end")
     context: int = _setting(0, "neighbours on each side that come with each word", 0, 16)
     image_size: int = _setting(64, "pictures are resized to about this many pixels a side", 4, 1024)
+    drawings: bool = _setting(False, "crop each picture to its mark, as white strokes on black")
     frames: int = _setting(16, "frames that are taken from each clip", 1, 1024)
     pooling: str = _choice(
         "how the default CNN halves its maps", "max", "average", "stride", "none"

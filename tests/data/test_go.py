@@ -153,6 +153,7 @@ def test_ko_suicide_and_eyes():
         (b"\xef\xbb\xbf junk\r\n( ;SZ[9:9]C[a \\] b ;B[ii\\]]\n;B [aa] )", "A9"),
         (b"(;SZ[9]PB[\xff\xfe\x95\\]PW[\x95\\];B[aa];W[bb])", "A9 B8"),
         (b"(;SZ[9];AB[aa:ab];AE[aa];B[ee];B[ff])", "AB:A9 AB:A8 AE:A9 B:E5 B:F4"),
+        (b"(;SZ[9]AB[aa]AW[bb]PL[W])", "AB:A9 AW:B8 PL:W"),
         (b"(;SiZe[9];Black[aa])", "A9"),
     ],
 )
@@ -160,6 +161,7 @@ def test_records_as_people_save_them(record, moves):
     game = Positions(9).decode(record).game
     assert to_moves(game, len(game.events)) == moves
     assert from_moves(moves, 9).events.tolist() == game.events.tolist()
+    assert at_end(from_moves(moves, 9)).mover == at_end(game).mover
 
 
 def test_each_odd_game_is_handed_on_with_its_fault(tmp_path):

@@ -1,7 +1,9 @@
+import asyncio
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import Error, sync_playwright
@@ -60,6 +62,24 @@ def serve():
     for process, _ in servers.values():
         process.terminate()
         process.communicate()
+
+
+@pytest.fixture
+def served():
+    """Serves a page as a notebook does, from within an event loop, and returns its address."""
+    servers = []
+
+    def start(explorer):
+        async def cell():
+            servers.append(explorer.serve(0, browser=False))
+
+        with ThreadPoolExecutor(1) as kernel:  # this thread's loop may be the browser's
+            kernel.submit(asyncio.run, cell()).result()
+        return servers[-1].address
+
+    yield start
+    for server in servers:
+        server.stop()
 
 
 @pytest.fixture(scope="session", params=["served", "file"])

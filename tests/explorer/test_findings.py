@@ -3,12 +3,16 @@
 import shutil
 
 import numpy as np
+import pytest
 import torch
+from pages import settle
 from PIL import Image
+from playwright.sync_api import expect
 from samples import write_shapes
 from torch import nn
 
 import netloupe
+from netloupe.nn import Recurrent
 from netloupe.training.compare import write_long_memory
 
 
@@ -109,7 +113,7 @@ def test_overfitting_on_noise(tmp_path):
     assert kinds(run.findings()) == ["overfitting"]
 
 
-def test_wrong_labels_and_repeated_examples_are_named(tmp_path, caplog):
+def test_wrong_labels_and_repeated_examples_are_named(tmp_path, caplog, page):
     data = tmp_path / "data"
     write_shapes(data / "train", 40)
     write_shapes(data / "valid", 15, seed=1)
@@ -120,8 +124,10 @@ def test_wrong_labels_and_repeated_examples_are_named(tmp_path, caplog):
     labels, repeats = run.findings()
     assert "1 of 166 images: valid/post/odd.png (labelled post, taken for bar)" in labels.evidence
     assert repeats.evidence.endswith(" valid/cross/again.png.")
-    private = run.explore()._subjects[0].shareable()
-    assert ".png" not in str(netloupe.explorer.findings.findings(private))
+    page.goto(run.explore().save(tmp_path / "page.html").as_uri())
+    expect(page.locator(".findings")).to_contain_text("another label for 1 of 166 images. This")
+    expect(page.locator(".findings")).to_contain_text("1 of the 46 validation images")
+    expect(page.locator(".findings")).not_to_contain_text(".png")
 
 
 def test_a_wrong_tag(tag_run, bookings, tmp_path):
@@ -143,3 +149,42 @@ def test_nan_is_named_where_it_begins_even_after_the_model_changes():
     assert kinds(netloupe.explore(nn.GRU(1, 4), torch.full((9, 1), torch.nan)).findings()) == [
         "nan"
     ]
+
+
+@pytest.mark.parametrize("name", ["forecast", "tone", "speech", "word", "clip", "sensor", "music"])
+@pytest.mark.parametrize("zeroed", ["", "weight"])
+def test_a_recurrent_layer_without_weights_is_found_in_any_run(name, zeroed, request):
+    run = netloupe.load(request.getfixturevalue(f"{name}_run").path)
+    layer = next(module for module in run.model.modules() if isinstance(module, Recurrent))
+    for key, weight in layer.named_parameters():
+        weight.data *= not key.startswith(zeroed)
+    findings = run.findings()
+    assert "dead recurrent units" in findings.checked
+    width = layer.hidden_size
+    assert any(f.evidence.startswith(f"{width} of the {width} units") for f in findings)
+
+
+def test_no_check_fails_on_any_job_and_none_finds_a_healthy_layer_dead(job):
+    findings = job[0].findings()
+    assert [reason for reason in findings.not_run.values() if "It needs" not in reason] == []
+    assert "Dead units" not in [finding.title for finding in findings]
+
+
+def test_a_layer_that_multiplies_its_state_by_zero():
+    layer = nn.GRU(4, 8)
+    layer.weight_hh_l0.data.zero_()
+    (finding,) = netloupe.explore(layer, torch.randn(9, 1, 4)).findings()
+    assert finding.title == "No recurrent weights"
+
+
+def test_one_input_shows_silent_channels_and_is_no_all_clear(page, served):
+    model, x = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU()), torch.randn(1, 3, 16, 16)
+    page.goto(served(netloupe.explore(model, x)))
+    settle(page)
+    expect(page.locator(".checks")).to_contain_text("No findings from the 1 check that could run")
+    expect(page.locator(".checks")).to_contain_text("Not checked for dead filters. It needs 16")
+    model[0].bias.data[:6] = -100
+    findings = netloupe.explore(model, x).findings()
+    assert findings[0].evidence == "6 of the 8 filters of 0 are constant on the only input."
+    assert "Not checked for dead filters" in repr(findings)
+    assert netloupe.explore(model, 0 * x).findings() == []

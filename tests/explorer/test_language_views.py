@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from pages import choose, named, near, open_view, point, settle, shown, tip
+from pages import choose, named, near, number, open_view, point, settle, shown, tip
 from playwright.sync_api import expect
 
 import netloupe
@@ -56,6 +56,11 @@ def test_the_beams_marked_path_is_the_prediction(translate_run, page, tmp_path):
         assert shown(page, "total") == pytest.approx(totals, abs=0.006)
         won = page.locator(".search .won text:not(.share)").all_text_contents()
         assert won == [*result["prediction"].split(), "⟨end⟩"]
+        captions = page.locator(".search .share").evaluate_all(
+            "all => all.map((t) => [+t.getAttribute('x'), +t.getAttribute('y'), t.textContent])"
+        )
+        downward = [(x, -number(text.split("·")[1])) for x, _, text in sorted(captions)]
+        assert downward == sorted(downward)
 
 
 def test_each_layer_has_its_own_tokens(translate_run):

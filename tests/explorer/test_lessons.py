@@ -137,3 +137,29 @@ def test_architectures(page, lessons):
     assert values == near([2014, 16, 138_357_544, 15.47e9, 212, 0.716], rel=2e-4)
     choose(page, "Against", "field")
     page.wait_for_function("document.querySelector('.chart').data?.[0].x[0] === 195")
+
+
+def test_a_kernel_is_used_unrounded_and_can_be_typed_straight_through(page, lessons):
+    picture = netloupe.explore().request("lesson")["grey"][2]
+    open_view(page, lessons, "convolution", weights="average", kernel=8, padding=0)
+    assert_grid(page, "Output", torch.nn.functional.avg_pool2d(picture, 8, 1)[0])
+    choose(page, "Kernel size", 3)
+    named(page, "Weight 1").select_text()
+    page.keyboard.type("1\t-2\t0.125\t")
+    expect(named(page, "Weight 4")).to_be_focused()
+    kernel = torch.tensor([1, -2, 0.125] + [1 / 9] * 6).view(1, 3, 3)
+    assert_grid(page, "Output", probe.convolve(picture, kernel))
+
+
+def test_a_long_stack_stays_where_it_is_edited_and_survives_other_views(page, lessons):
+    open_view(page, lessons, "field", stack="_".join(["c3.1.1.1"] * 40))
+    menu, listing = named(page, "Layer 35 kernel"), page.locator(".scroll:has(select)")
+    menu.focus()
+    before = listing.evaluate("node => node.scrollTop")
+    menu.press("ArrowDown")
+    settle(page)
+    expect(menu).to_be_focused()
+    assert listing.evaluate("node => node.scrollTop") == before > 300
+    for view in ("Pooling", "Receptive field"):
+        page.get_by_role("link", name=view).click()
+    expect(menu).to_have_value("4")

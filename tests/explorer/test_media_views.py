@@ -7,6 +7,14 @@ from playwright.sync_api import expect
 
 import netloupe
 
+TWO_CLICKS = """(board) => {
+  const { left, top, width } = board.getBoundingClientRect();
+  for (const share of [0.7, 0.9]) {
+    const at = { clientX: left + share * width, clientY: top + 0.9 * width, detail: 1 };
+    board.dispatchEvent(new MouseEvent("click", at));
+  }
+}"""
+
 
 @pytest.mark.parametrize("name", ["clip", "story", "go"])
 def test_every_view_of_a_saved_page_opens(name, request, page, tmp_path):
@@ -49,18 +57,19 @@ def test_a_clip_and_a_game_can_be_uploaded(clip_run, slides, go_run, captures):
         )
 
 
-def test_a_game_on_the_board(go_run, page, serve):
-    def at(row, column):
-        box = named(page, "The board").bounding_box()
-        return {"x": (column + 1.4) / 10.2 * box["width"], "y": (row + 1.4) / 10.2 * box["height"]}
+def on_board(page, row, column):
+    box = named(page, "The board").bounding_box()
+    return {"x": (column + 1.4) / 10.2 * box["width"], "y": (row + 1.4) / 10.2 * box["height"]}
 
+
+def test_a_game_on_the_board(go_run, page, served):
     def play(row, column):
-        named(page, "The board").click(position=at(row, column))
+        named(page, "The board").click(position=on_board(page, row, column))
         settle(page)
 
     stones = page.locator(".goban :is(.black, .white):not(.ghost)")
-    open_view(page, serve("explore", str(go_run.path)), "board", text="AW:E5+AB:D5+AB:F5+AB:E4")
-    named(page, "The board").hover(position=at(3, 4))
+    open_view(page, served(go_run.explore()), "board", text="AW:E5+AB:D5+AB:F5+AB:E4")
+    named(page, "The board").hover(position=on_board(page, 3, 4))
     expected = go_run.predict(["AW:E5 AB:D5 AB:F5 AB:E4"])[0]["probabilities"]["E6"]
     assert tip(page) == ("E6", near(expected, abs=1e-3))
     named(page, "Capture size: 1").click()
@@ -76,3 +85,27 @@ def test_a_game_on_the_board(go_run, page, serve):
     expect(stones).to_have_count(0)
     play(0, 0)
     expect(page.get_by_text("White to play move 2").last).to_be_visible()
+
+
+def test_a_problem_keeps_its_colour_and_takes_no_stray_click(go_run, page, served, tmp_path):
+    (problem := tmp_path / "problem.sgf").write_text("(;SZ[9]AB[dd][de]AW[ee][ed]PL[W])")
+    stones, board = page.locator(".goban :is(.black, .white):not(.ghost)"), named(page, "The board")
+    open_view(page, served(go_run.explore(problem)), "board")
+    choose(page, "The network replies", "no")
+    board.click(position=on_board(page, -1, 2))
+    board.press("Enter")
+    settle(page)
+    expect(stones).to_have_count(4)
+    board.dblclick(position=on_board(page, 0, 0), delay=60)
+    settle(page)
+    board.evaluate(TWO_CLICKS)
+    settle(page)
+    expect(stones).to_have_count(6)
+    expect(page.get_by_role("alert")).to_have_count(0)
+    for view in ("Curves", "The board"):
+        page.get_by_role("link", name=view).click()
+    for caption in ("Black to play move 2", "White to play move 1"):
+        named(page, "Undo").click()
+        expect(page.locator(".board figcaption b").first).to_have_text(caption)
+    expect(named(page, "Undo")).to_be_disabled()
+    expect(page.locator(".verdict strong")).to_have_text(go_run.predict([problem])[0]["prediction"])

@@ -5,11 +5,18 @@ import shutil
 
 import torch
 from pages import assert_grid, choose, named, near, outlined, point, settle, shown
+from PIL import Image, ImageDraw, ImageFont
 from playwright.sync_api import expect
 from torch import nn
 
 import netloupe
 from netloupe.nn import Recurrent, cells
+
+DRAWN = {
+    "1": [[(55, 15), (53, 95)]],
+    "7": [[(25, 20), (85, 22), (45, 95)]],
+    "4": [[(35, 15), (25, 60), (85, 60)], [(68, 20), (66, 100)]],
+}
 
 
 def test_a_picture_of_ones_own(page, serve, image_run, shapes):
@@ -119,12 +126,31 @@ def test_any_module_in_a_notebook(page):
     expect(frame.get_by_text("400 values are NaN or infinite")).to_be_visible()
 
 
-def test_the_demo_tells_arriving_from_leaving_even_on_a_phone(page, serve):
+def test_the_demo_reads_ones_own_digits_and_sentences_even_on_a_phone(page, serve, tmp_path):
     page.set_viewport_size({"width": 380, "height": 700})
     page.emulate_media(color_scheme="dark")
     page.goto(serve("demo"))
     expect(page.locator(".verdict strong")).to_have_text("0")
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert named(page, "The chosen map").locator("canvas").get_attribute("width") == "28"
+    for digit, strokes in DRAWN.items():
+        named(page, "Write here").scroll_into_view_if_needed()
+        box = named(page, "Write here").bounding_box()
+        for stroke in strokes:
+            for i, (x, y) in enumerate(stroke):
+                page.mouse.move(box["x"] + x, box["y"] + y, steps=3)
+                if not i:
+                    page.mouse.down()
+            page.mouse.up()
+        page.get_by_role("button", name="Read it").click()
+        expect(page.locator(".verdict strong")).to_have_text(digit)
+    for digit in "0123456789":  # thin, dark and off centre, on unevenly lit paper
+        paper = Image.linear_gradient("L").resize((400, 300)).point(lambda v: 150 + v // 3)
+        ImageDraw.Draw(paper).text((60, 90), digit, 40, ImageFont.load_default(120))
+        paper.save(file := tmp_path / f"my {digit}.jpg")
+        page.locator("input[type=file]").set_input_files(file)
+        expect(page.locator(".offers [aria-current]")).to_have_text(file.name)
+        expect(page.locator(".verdict strong")).to_have_text(digit)
     page.get_by_role("link", name="generated bookings").click()
     for words, slot in (("arrive in", "destination"), ("leave", "origin")):
         page.get_by_label("Your sentence").fill(f"{words} Shanghai on 1 June")

@@ -138,6 +138,18 @@ def test_two_sentences_part_only_in_the_model_with_a_memory(page, site, tag_run)
     named(page, "Second answer").first.hover(position={"x": 2.5 * 76, "y": 9})
     share = other[""].output[0, 2, 0].softmax(0).max()
     expect(page.locator("#tip")).to_contain_text(f"B-destination: {share:.1%}")
+    ours, theirs = site.gates["h"][:, 1:], other["rnn"].gates["h"][:, 0, 2:]
+    peaks = (theirs - ours).abs().amax(1)
+    assert list(map(abs, shown(page, "difference"))) == near(peaks.flatten().topk(8)[0], rel=1e-2)
+    direction, unit = divmod(int(peaks.argmax()), 32)
+    page.get_by_role("link", name=f"unit {unit}", exact=True).first.click()
+    expect(page.get_by_text(f"Coloured by h, unit {unit}")).to_be_visible()
+    expect(named(page, "Pass").get_by_role("button").nth(direction)).to_have_attribute(
+        "aria-pressed", "true"
+    )
+    page.locator(".timeline").scroll_into_view_if_needed()
+    expect(named(page, "h at each step")).to_be_in_viewport(ratio=0.99)
+    page.go_back()
     expect(named(page, "The other sentence")).to_be_editable(editable=not site.saved)
     if not site.saved:
         named(page, "The other sentence").fill("leave Shanghai on 2 June")
@@ -233,6 +245,11 @@ def test_a_cell_by_hand(page, lessons, name):
     assert settings["x"][1] == -1.5
     for state, values in probe.by_hand(cells.BY_NAME[name], settings).items():
         assert shown(page, state) == near(values, abs=0.006)
+        assert shown(page, f"{state} now") == near([values[2]], abs=0.006)
+    expect(page.locator(".worked math")).to_have_count(6 if name == "lstm" else 4)
+    formula = page.locator(".worked tr", has=page.locator(f'[name="{memory} now"]')).locator("td")
+    sum, value = formula.last.inner_text().translate({0x2212: "-", 0xD7: "*"}).split(" = ")
+    assert eval(sum) == pytest.approx(float(value), abs=0.02)
 
 
 OVERLAPS = """() => {
@@ -334,3 +351,16 @@ def test_a_verdict_forms_word_by_word(page, serve, text_run, review_table, tmp_p
         view.click()
         settle(page)
         expect(page.get_by_role("alert")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("index", "name"), [(3, "layer 2 ← backward"), (0, "layer 1 forward →")])
+def test_one_units_gradient_is_that_of_the_chosen_pass(page, served, index, name):
+    layer, x = nn.RNN(3, 4, 2, bidirectional=True), torch.randn(6, 1, 3)
+    open_view(page, served(netloupe.explore(layer, x)), "gradients", output="unit", unit=2)
+    choose(page, "Pass", name)
+    last, before = (0, 1) if index % 2 else (5, 4)
+    state = netloupe.trace(layer, x)[""].gates["h"][index, 0, last, 2]
+    weights = layer.weight_hh_l1_reverse if index else layer.weight_hh_l0
+    for step, expected in ((last, 1), (before, ((1 - state**2) * weights[2]).norm().item())):
+        point(page, "Gradient at each step", (1, 6), 0, step)
+        assert tip(page)[1] == pytest.approx(expected, rel=1e-2)

@@ -4,21 +4,29 @@ import pytest
 import torch
 
 import netloupe
+from netloupe.explorer.failures import ViewError
 from netloupe.explorer.views import REQUESTS, VIEWS
 from netloupe.explorer.views.plans import Wanted
+
+ODD_OPTIONS = {"origin": "0001-99", "seed": [], "length": "1e9", "start": -1, "name": ".."}
 
 
 def crashes(explorer):
     layers = explorer.request("about")["subjects"][0]["recurrent"][:1]
     found = {}
     for name in ["input", "upload", *(answer.__name__ for answer in REQUESTS)]:
-        for params in [{}, {"text": ""}, *({"layer": layer, "gate": "h"} for layer in layers)]:
+        for params in [
+            {},
+            {"text": ""},
+            ODD_OPTIONS,
+            *({"layer": layer, "gate": "h"} for layer in layers),
+        ]:
             try:
                 explorer.request(name, params)
+            except ViewError as error:
+                found[name, *params] = str(error)
             except netloupe.UserError:
                 pass
-            except Exception as error:
-                found[name, *params] = repr(error)
     return found
 
 

@@ -1,3 +1,6 @@
+import io
+
+import mido
 import numpy as np
 import pytest
 from pages import choose, named, near, open_view, point, settle, tip
@@ -45,8 +48,8 @@ def test_a_sound_its_alignment_and_a_gate_share_an_axis(speech_run, beep_table, 
     )
 
 
-def test_what_is_written_on_the_pad_is_read(word_run, page, serve):
-    open_view(page, serve("explore", str(word_run.path)), "signal")
+def test_what_is_written_on_the_pad_is_read(word_run, page, served):
+    open_view(page, served(word_run.explore()), "signal")
     box = named(page, "Write here").bounding_box()
     for stroke in written("vzl", np.random.default_rng(1)):
         for i, (x, y) in enumerate(stroke.tolist()):
@@ -59,17 +62,55 @@ def test_what_is_written_on_the_pad_is_read(word_run, page, serve):
     expect(page.locator(".verdict")).to_have_text("vzl")
 
 
-def test_the_forecast_drawn_is_the_prediction(forecast_run, sales, page, tmp_path):
-    open_view(page, alone(forecast_run, sales, tmp_path), "signal")
-    choose(page, "Column", "heat")
-    frames = forecast_run.settings["window"] + 3
-    point(page, "Forecast", (1, frames), 0, frames - 1)
-    assert tip(page)[1] == near(forecast_run.predict([sales])[0]["upper"][2]["heat"], rel=1e-3)
+def test_a_sounds_cursor_follows_its_player_which_no_control_rewinds(speech_run, page, served):
+    def cursor():
+        return int(page.locator(".beam.chosen").evaluate("b => b.style.getPropertyValue('--step')"))
+
+    open_view(page, served(speech_run.explore()), "signal")
+    audio = page.locator("audio")
+    audio.evaluate("a => { a.currentTime = 0.205 }")
+    expect(page.locator(".beam.chosen")).to_be_visible()
+    assert cursor() == 20
+    frames = speech_run.explore().request("signal")["frames"]
+    point(page, "Log power", (40, frames), 5, 12, click=True)
+    choose(page, "Gate", "forget")
+    assert (cursor(), audio.evaluate("a => a.currentTime")) == (12, pytest.approx(0.125, abs=1e-3))
+    page.get_by_role("link", name="Gates and states").click()
+    settle(page)
+    steps = -(-frames // speech_run.settings["stride"])
+    point(page, "h at each step", (16, steps), 0, 3)
+    assert tip(page)[0] == f"h, unit 0, at {3 * speech_run.settings['stride'] / 100:.2f} s"
 
 
-def test_a_piano_roll_is_drawn_and_played(music_run, tunes, page, tmp_path):
-    open_view(page, alone(music_run, tunes / "0.MID", tmp_path), "signal")
-    expect(page.locator(".roll .given").first).to_be_visible()
+def test_a_new_piece_a_start_of_ones_own_and_its_midi(music_run, tunes, page, served):
+    def downloaded():
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download MIDI").click()
+        return download.value.path().read_bytes()
+
+    def expected(start):
+        return music_run.job.kind.to_midi(music_run.predict([start], seed=7, length=12)[0])
+
+    open_view(page, served(music_run.explore()), "signal")
+    page.get_by_role("link", name="A new piece").click()
+    for label, value in (("Steps added", "12"), ("Seed", "6")):
+        settle(page)
+        named(page, label).fill(value)
+        named(page, label).press("Enter")
+        page.wait_for_url(f"**={value}")
+    settle(page)
+    named(page, "Seed: next").click()
+    settle(page)
+    assert downloaded() == expected("")
+    expect(page.locator(".roll .given")).to_have_count(0)
+
+    page.locator("input[type=file]").set_input_files(tunes / "0.MID")
+    expect(page.locator(".offers [aria-current]")).to_have_text("0.MID")
+    midi = downloaded()
+    assert midi == expected(tunes / "0.MID")
+    notes = [m for m in mido.MidiFile(file=io.BytesIO(midi)) if m.type == "note_on"]
+    assert page.locator(".roll rect").count() >= len(notes) > 12
     page.get_by_role("button", name="Play").click()
     expect(page.locator(".beam.chosen")).to_be_visible()
+    choose(page, "Gate", "forget")
     page.get_by_role("button", name="Stop").click()

@@ -158,7 +158,7 @@ class Translatable(Kind, Protocol):
         """What turns a batch into (batch, steps, width) vectors and lengths. It has a `width`."""
 
 
-def located(example: Example, problem: UserError) -> str:
+def located(example: Example, problem: UserError | str) -> str:
     return str(problem) if example.source in str(problem) else f"{example.source}: {problem}"
 
 

@@ -2,32 +2,44 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
-from netloupe.data.examples import Example, evenly
-from netloupe.data.go.games import from_moves
-from netloupe.data.go.positions import Positions, at_end
-from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.subjects import Params
+from netloupe.data.examples import evenly
+from netloupe.data.go.games import from_moves, to_moves
+from netloupe.data.go.positions import Position, Positions, at_end
+from netloupe.explorer.inputs import Input
+from netloupe.explorer.params import Params
+from netloupe.explorer.run_subject import Data, RunSubject
 
 MOST_POSITIONS = 1000
 OPENING_MOVE = 50  # an empty board shows nothing of the planes
 
 
 class BoardSubject(RunSubject):
-    @cached_property
-    def examples(self) -> list[Example]:
-        return list(evenly(self._find_examples(), MOST_POSITIONS))
+    def as_shown(self, data: Data) -> Data:
+        if len(data.examples) <= MOST_POSITIONS:
+            return data
+        examples, raw = (list(evenly(own, MOST_POSITIONS)) for own in (data.examples, data.raw))
+        return Data(examples, raw, data.unreadable, len(data.examples) + len(data.unreadable))
 
-    def opening(self) -> tuple[Any, dict[str, Any]]:
-        if self._first is not None or not self.examples:
+    def opening(self) -> Input:
+        if not self.examples:
             return super().opening()
         distances = [abs(example.input.played - OPENING_MOVE) for example in self.examples]
         return self.find({"example": distances.index(min(distances))})
 
-    def find(self, params: Params) -> tuple[Any, dict[str, Any]]:
+    def find(self, params: Params) -> Input:
         if "text" not in params:
             return super().find(params)
         assert isinstance(self.job.kind, Positions)  # whose `decode` would take a file's name too
-        return at_end(from_moves(str(params["text"]), self.job.kind.size)), {}
+        moves = str(params["text"])
+        return Input(at_end(from_moves(moves, self.job.kind.size)), moves)
+
+    def show(self, value: Position) -> dict[str, Any]:
+        """`earlier` lists the positions one and two moves back, as far as there are moves."""
+        earlier = []
+        for count in range(value.played - 1, max(-1, value.played - 3), -1):
+            if not value.game.events[count, 2]:  # a stone that was set up
+                break
+            earlier.append(to_moves(value.game, count))
+        return {**super().show(value), "earlier": earlier}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,21 +15,35 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils._pytree import tree_leaves
 
 from netloupe.data.examples import Example
 from netloupe.data.files import suffix, walk
 from netloupe.data.folders import read_class_folders
 from netloupe.data.image.readers import SUFFIXES, Pixels, data_url
 from netloupe.data.parts import choose_part, find_parts
-from netloupe.errors import UserError, log
+from netloupe.errors import UserError, listing, log
 from netloupe.explorer import preprocessing
+from netloupe.explorer.inputs import Input
+from netloupe.explorer.module_output import Call, Choice, Meaning, find_meaning
+from netloupe.explorer.params import Params, whole
 from netloupe.explorer.preprocessing import PHOTOS, Preprocessing, photo
-from netloupe.explorer.subjects import SAMPLE, Params, Specimen, Subject, spread, whole
-from netloupe.probe.running import as_inputs, first_tensor
-from netloupe.probe.verdict import as_rows, binary_scores, class_scores
+from netloupe.explorer.specimens import Place, Specimen
+from netloupe.explorer.subjects import SAMPLE, Subject, spread
+from netloupe.nn.replica import RECURRENT
+from netloupe.probe.recurrence import recurrences
+from netloupe.probe.rows import batch_size, differing_rows, follow_first_row
+from netloupe.probe.running import Keywords, as_inputs, first_tensor, own_copy, run, untouched
+from netloupe.probe.verdict import as_rows
 
 LISTED_CLASSES = 10
-_RESHAPING = "view", "_unsafe_view", "squeeze", "select", "detach", "clone"
+_ALONE = "Give a batch of one to be sure of what is drawn."
+LOST_ROW = (
+    "The batch's first sequence could not be followed through the model, so there is no verdict, "
+    f"and each layer's own first row is drawn. {_ALONE}"
+)
+LOST_OUTPUT = f"The model reorders its batch, and its output's row could not be found. {_ALONE}"
 
 
 def is_picture(input: Any) -> bool:
@@ -46,40 +62,78 @@ class ModuleSubject(Subject):
         data: Path | None = None,
         prepare: Preprocessing | None = None,
         classes: Sequence[str] | None = None,
+        output: Choice = None,
     ) -> None:
         super().__init__()
-        self.name, self.model, self._data = name, model, data
+        self.name, self.model, self._folder = name, model, data
         self._prepare = prepare or _guess_preprocessing(model, input)
         self.kind = "image" if self._prepare else None
-        self._first = None if input is None else self.take(input)
-        self._named = _listed(classes)
-        scores = self.specimen({}).scores  # a model that cannot run fails now, not on the page
-        if scores is not None and len(self._named) == len(scores):
-            self.classes = self._named
+        self.open_on(input)
+        specimen, names = self.specimen({}), _listed(classes)
+        self._meaning = self._find_meaning(specimen, output, len(names))  # which runs the model
+        if specimen.scores is not None and len(names) == len(specimen.scores):
+            self.classes = names
+        elif names and not self.is_in_doubt(specimen):
+            log.warning(
+                f"The {len(names)} classes do not match the model's output, and are not used."
+            )
+        for remark in self.remarks(specimen) if self.is_in_doubt(specimen) else ():
+            log.warning(remark)
 
-    @cached_property
-    def _ends_in_sigmoid(self) -> bool:
-        is_shown = self.show(self.specimen({}).value)
-        done = [name for layer in self.usual.steps for name in layer.operations] if is_shown else []
-        return [name for name in done if name not in _RESHAPING][-1:] == ["sigmoid"]
+    def _find_meaning(self, specimen: Specimen, output: Choice, classes: int) -> Meaning:
+        """A bare recurrent layer gives its states, which are no classes."""
+        batch, recurrent = _batch_of(specimen), list(recurrences(specimen.seen).values())
+        if output is None and isinstance(self.model, RECURRENT):
+            return Meaning("")
+        steps = len(recurrent[0].inputs) if recurrent else None
+        call = Call(self.model, specimen.inputs, specimen.output, batch, steps)
+        return find_meaning(call, output, classes)
+
+    def is_in_doubt(self, specimen: Specimen) -> bool:
+        return self._meaning.is_in_doubt or bool(specimen.place.doubt)
 
     def read_scores(self, output: Any, batch: int) -> Tensor | None:
-        """One output is a class's if it passes a sigmoid or has two names. Several sigmoids are
-        no softmax."""
-        rows = as_rows(output, batch)
-        if rows is not None and rows.shape[1] == 1:
-            is_binary = self._ends_in_sigmoid or len(self._named) == 2
-            return binary_scores(output, batch, self._ends_in_sigmoid) if is_binary else None
-        return None if rows is None or self._ends_in_sigmoid else class_scores(output, batch)
+        return self._meaning.scores(output, batch)
 
-    def take(self, input: Any) -> Any:
-        if is_picture(input):
-            return self.decode(input)
+    def answers_whole(self, specimen: Specimen) -> bool:
+        return self._meaning.pick is not None
+
+    def locate(self, specimen: Specimen) -> Place:
+        """Follow the input's first sequence, as a recurrent model may sort its batch."""
+        batch, pick = _batch_of(specimen), self._meaning.pick
+        is_packed = any(isinstance(input, PackedSequence) for input in specimen.inputs)
+        is_inside = any(call.gates for name, call in specimen.seen.items() if name)
+        if batch == 1 or is_packed or not is_inside:
+            return Place(batch)
+        if not (followed := follow_first_row(self.model, specimen.inputs, specimen.seen)):
+            return Place(batch, None, doubt=LOST_ROW)
+        layers, changed = followed
+        if pick is None:
+            return Place(batch, None, layers)
+        before, after = (as_rows(pick(output), batch) for output in (specimen.output, changed))
+        rows = [] if before is None or after is None else differing_rows(before, after)
+        if len(rows) == 1 or not any(layers.values()):
+            return Place(batch, rows[0] if len(rows) == 1 else 0, layers)
+        return Place(batch, None, layers, LOST_OUTPUT)
+
+    def remarks(self, specimen: Specimen) -> list[str]:
+        meaning, place = self._meaning, specimen.place
+        note = meaning.note
+        if meaning.pick and not meaning.form and not meaning.is_in_doubt and not place.doubt:
+            rows = as_rows(meaning.pick(specimen.output), place.batch)
+            numbers = [] if rows is None else rows[place.output or 0].tolist()
+            note += f" Here it is {listing([f'{n:.4g}' for n in numbers], LISTED_CLASSES)}."
+        return [remark for remark in (place.doubt, note) if remark]
+
+    def take(self, raw: Any) -> Input:
+        if is_picture(raw):
+            return Input(self.decode(raw), raw)
+        input = raw
         if isinstance(input, np.ndarray):
             input = preprocessing.like_weights(torch.from_numpy(input.copy()), self.model)
         if (first := first_tensor(input)) is not None and not first.numel():
             raise UserError(f"The input is empty: its shape is {tuple(first.shape)}.")
-        return as_inputs(input)
+        return Input(_as_arguments(self.model, input), raw)
 
     def decode(self, input: Any) -> tuple[Tensor]:
         if self._prepare is None:
@@ -104,63 +158,105 @@ class ModuleSubject(Subject):
             planes = planes.movedim(2, 0)
         return {"image": data_url(self.pixels(planes))} if min(planes.shape[1:]) > 1 else {}
 
-    def opening(self) -> tuple[Any, dict[str, Any]]:
-        if self._first is not None:
-            return self._first, {}
+    def opening(self) -> Input:
         return self.find({"example" if self.examples else "photo": 0})
 
-    def find(self, params: Params) -> tuple[Any, dict[str, Any]]:
+    def find(self, params: Params) -> Input:
         if "photo" not in params:
             return super().find(params)
         path, credit = photo(whole(params, "photo", len(PHOTOS)))
-        return self.decode(path), {"photo": params["photo"], "source": credit}
+        return self.take(path).with_facts(photo=params["photo"], source=credit)
 
-    def offers(self) -> list[tuple[dict[str, int], Any]]:
-        photos = [{"photo": i} for i in range(len(PHOTOS) * bool(self._prepare))]
-        return super().offers() or [(params, self.find(params)[0]) for params in photos]
+    def offers(self) -> list[tuple[Params, Any]]:
+        photos = [{"photo": i} for i in range(len(PHOTOS))] if self._prepare else []
+        return super().offers() or [(params, self.find(params).value) for params in photos]
+
+    @property
+    def examples(self) -> list[Example]:
+        return self._pictures[0]
+
+    def raw_example(self, index: int) -> Any:
+        return self._pictures[1][index]
 
     @cached_property
-    def examples(self) -> list[Example]:
-        if self._data is None:
-            return []
-        part = choose_part(self._data, find_parts(self._data), "valid", "test")
+    def _pictures(self) -> tuple[list[Example], list[str]]:
+        """The examples, and their files."""
+        if self._folder is None:
+            return [], []
+        part = choose_part(self._folder, find_parts(self._folder), "valid", "test")
         loose = [path for path in walk(part) if suffix(path) in SUFFIXES] if part.is_dir() else []
         if loose and all(Path(path).parent == part for path in loose):
             found = [Example(path, None, path) for path in loose]
         else:
             found = read_class_folders(part, SUFFIXES, "images")
-        examples = []
+        examples, paths = [], []
         for example in (found[i] for i in spread(len(found), SAMPLE[1] // 2)):
             try:  # a page may be shared, so it names files without the folders above the data
                 source = os.path.relpath(example.source, part.absolute().parent)
                 examples.append(Example(self.decode(example.input), example.target, source))
+                paths.append(example.input)
             except UserError as error:
                 if self._prepare is None:
                     raise
                 log.warning(f"Not shown: {error}")
         if len({example.input[0].shape for example in examples}) != 1:
             raise UserError(f"The pictures in {part} must be readable, and get one size.")
-        return examples
+        return examples, paths
 
-    def answer(self, specimen: Specimen) -> dict[str, Any] | None:
-        if specimen.scores is None or not self.show(specimen.value):
+    def predict(self, specimen: Specimen) -> dict[str, Any] | None:
+        if specimen.scores is None:
             return None
-        shares, order = specimen.scores.softmax(0).sort(descending=True)
+        shares, order = specimen.scores.softmax(0).sort(descending=True, stable=True)
         labels = [self.label(i) for i in order[:LISTED_CLASSES].tolist()]
         probabilities: dict[str, float] = {}
         for label, share in zip(labels, shares.tolist(), strict=False):
             probabilities.setdefault(label, share)  # ImageNet has two cranes
         return {"prediction": labels[0], "probabilities": probabilities}
 
-    def shareable(self) -> ModuleSubject:
-        """It remembers no result, as the model may have been trained further."""
-        fresh = copy.copy(self)
-        Subject.__init__(fresh)
-        fresh.against = self.against and self.against.shareable()
-        return fresh
+    def snapshot(self) -> Subject:
+        """Looking into the model switches its mode and hooks it, which would spoil its training."""
+        snapshot = self.fresh()
+        vars(snapshot).pop("usual", None)  # which names the original's modules
+        snapshot.model = _copy_of(self.model)
+        snapshot.against = self.against and self.against.snapshot()
+        return snapshot
 
     def describe(self) -> dict[str, Any]:
         return {"noun": "images", "preprocessing": self._prepare and self._prepare.note}
+
+
+def _batch_of(specimen: Specimen) -> int:
+    if calls := [call for call in specimen.seen.values() if call.gates]:
+        return batch_size(calls[0])
+    first = first_tensor(specimen.inputs)
+    return len(first) if first is not None and first.dim() else 1
+
+
+def _as_arguments(model: nn.Module, input: Any) -> tuple[Any, ...]:
+    """A mapping is given by name if it fits `forward`, unless the model takes it whole."""
+    if not isinstance(input, Mapping):
+        return as_inputs(input)
+    try:
+        bound = inspect.signature(model.forward).bind(**input)
+    except (TypeError, ValueError):
+        return (input,)
+    with suppress(UserError), untouched(model):
+        run(model, own_copy([input]))
+        return (input,)
+    return (*bound.args, Keywords(bound.kwargs)) if bound.kwargs else bound.args
+
+
+def _copy_of(model: nn.Module) -> nn.Module:
+    """A module may keep a result of its last pass, with a graph that `deepcopy` refuses."""
+    kept = tree_leaves([vars(module) for module in model.modules()])
+    memo = {id(t): t.detach().clone() for t in kept if isinstance(t, Tensor) and not t.is_leaf}
+    try:
+        return copy.deepcopy(model, memo)
+    except Exception as error:  # the user's own classes
+        raise UserError(
+            f"The model cannot be copied for a page that runs beside this program: {error}. Show "
+            "the page itself in the notebook, or use its save()."
+        ) from error
 
 
 def _listed(classes: Any) -> list[str]:

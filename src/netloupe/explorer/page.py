@@ -8,19 +8,26 @@ import json
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from netloupe.errors import UserError
-from netloupe.explorer.findings import Finding, findings
+from netloupe.explorer.failures import contained
+from netloupe.explorer.findings import Findings, findings
+from netloupe.explorer.params import Params, whole
 from netloupe.explorer.saving import ROOM, Shelf, squeeze, stock
-from netloupe.explorer.subjects import Params, Subject, whole
-from netloupe.explorer.views import View, requests_of, views_of
+from netloupe.explorer.subjects import Subject
+from netloupe.explorer.views import View, has_charts, requests_of, views_of
 from netloupe.outputs import replacing
 from netloupe.probe import trace
+from netloupe.probe.running import count_parameters
+
+if TYPE_CHECKING:
+    from netloupe.explorer.server import Server
 
 STATIC = Path(__file__).parent / "static"
 MARK = "<!doctype html>\n<!-- netloupe explorer -->"
@@ -41,10 +48,6 @@ def _squeezed_plotly() -> str:
     return squeeze(_plotly().read_bytes())
 
 
-def _has_charts(name: str, scripts: Mapping[str, Path]) -> bool:
-    return '"netloupe/chart"' in scripts[f"netloupe/views/{name}"].read_text(encoding="utf-8")
-
-
 def check_page_path(path: Path) -> None:
     """A page of ours may be written again. No other file is overwritten."""
     if path.exists() and not (path.is_file() and path.read_bytes().startswith(MARK.encode())):
@@ -60,6 +63,8 @@ class Explorer:
         """It opens on `view`, and with `alone` it has no other."""
         self._subjects, self._alone = subjects, alone
         self._busy = threading.Lock()  # a trace puts hooks on the model
+        for subject in subjects:
+            subject.uploads = subjects[0].uploads
         self._views = list(map(views_of, subjects))
         self._requests = list(map(requests_of, subjects, self._views))
         if not self._views[0]:
@@ -79,38 +84,52 @@ class Explorer:
         """One view without the others, as for a course page; or all, opening on this one."""
         return Explorer(self._subjects, name, alone)
 
-    def findings(self) -> list[Finding]:
-        """What looks wrong with the model or its data, as the opening page lists it."""
+    def findings(self) -> Findings:
+        """What looks wrong with the model or its data, as the opening page lists it.
+
+        The list's `not_run` names each check that could not run, with the reason.
+        """
         self._subjects[0].forget()
         return self.request("findings")["findings"]  # type: ignore[no-any-return]
 
     def request(self, name: str, params: Params | None = None) -> dict[str, Any]:
-        """What the page gets, with tensors as tensors."""
+        """What the page gets, with tensors as tensors. Any failure is a `UserError`."""
         params = params or {}
-        with self._busy:
+        with self._busy, contained(f"The request {name}"):
             if name == "about":
                 subjects = list(map(_about, self._subjects, self._views))
                 return {"view": self._view, "alone": self._alone, "subjects": subjects}
             number = whole(params, "subject", len(self._subjects))
             subject = self._subjects[number]
+            subject.keep_current()
             if name == "findings":
-                return {"findings": subject.once(name, lambda: findings(subject))}
+                found = subject.once(name, lambda: findings(subject))
+                return {"findings": found, "checked": found.checked, "not_run": found.not_run}
             if name not in self._requests[number]:
                 raise UserError(f"There is no request {name!r} for {subject.name}.")
             return self._requests[number][name](subject, params)
 
-    def serve(self, port: int | None = None, browser: bool = True) -> None:
-        """Serve the page on this machine alone, until interrupted."""
-        from netloupe.explorer.server import serve
+    def serve(self, port: int | None = None, browser: bool = True) -> Server | None:
+        """Serve the page on this machine alone, until interrupted.
+
+        In a notebook, or wherever else an event loop is running, it is served from a thread, and
+        this returns at once. The result has the page's `address`, and a `stop()`.
+        """
+        from netloupe.explorer.server import Server, is_in_event_loop
 
         scripts = {**modules(), "plotly": _plotly()}
         page = _shell({name: f"./static/{name}.js" for name in scripts})
-        serve(self.request, self._warm_up, page, scripts, port, browser)
+        if not is_in_event_loop():
+            Server(self.request, self._warm_up, page, scripts, port).run(browser)
+            return None
+        own = Explorer([subject.snapshot() for subject in self._subjects], self._view, self._alone)
+        return Server(own.request, own._warm_up, page, scripts, port).start(browser)
 
     def _warm_up(self) -> None:
         """Reads the examples, and leaves a trace's memory spare for the first new input."""
         for name in ("about", "findings"):
-            self.request(name)
+            with suppress(UserError):  # the page will show it
+                self.request(name)
         trace(self._subjects[0].model, *self._subjects[0].specimen({}).inputs)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -137,7 +156,7 @@ class Explorer:
             name: "data:text/javascript;base64," + base64.b64encode(path.read_bytes()).decode()
             for name, path in paths.items()
         }
-        charts = any(_has_charts(view, paths) for views in shared._views for view in views)
+        charts = any(map(has_charts, shared._subjects, shared._views))
         return _shell(scripts, shelf.to_json(), _squeezed_plotly() if charts else "")
 
     def _repr_html_(self) -> str:
@@ -156,11 +175,24 @@ def _about(subject: Subject, views: dict[str, View]) -> dict[str, Any]:
             {"name": name, "title": title, "group": group, "of_input": of_input}
             for name, (title, group, _, _, of_input) in views.items()
         ],
-        "parameters": sum(parameter.numel() for parameter in subject.model.parameters()),
+        "parameters": count_parameters(subject.model),
         "recurrent": subject.recurrent_names,
         "examples": len(subject.examples),
-        "offers": [{"params": name, **subject.preview(value)} for name, value in subject.offers()],
+        "options": subject.options,
+        "offers": _offers(subject),
     }
+
+
+def _offers(subject: Subject) -> list[dict[str, Any]]:
+    """The input that the user opened the page on comes first, under its file's name."""
+    offers = []
+    with suppress(UserError), contained("Listing the examples"):
+        if subject.first and subject.kind:
+            name = subject.first.facts["source"]
+            name = name or (None if subject.kind == "text" else "Your input")
+            offers.append({**subject.preview(subject.first.value), "params": {}, "name": name})
+        offers += [{**subject.preview(value), "params": own} for own, value in subject.offers()]
+    return offers
 
 
 def _shell(scripts: Mapping[str, str], answers: str = "", plotly: str = "") -> str:

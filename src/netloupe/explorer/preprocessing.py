@@ -88,7 +88,8 @@ def fitted(model: nn.Module, channels: int, picture: Any) -> Preprocessing:
 def like_weights(x: Tensor, model: nn.Module) -> Tensor:
     """On the model's device, and of its type."""
     weight = next(model.parameters(), x)
-    return x.to(weight) if x.is_floating_point() else x.to(weight.device)
+    dtype = weight.dtype if x.is_floating_point() and weight.is_floating_point() else x.dtype
+    return x.to(dtype).to(weight.device)
 
 
 def as_pixels(x: Tensor, undo: Preprocessing | None = None) -> Pixels:

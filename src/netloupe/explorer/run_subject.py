@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -14,31 +16,47 @@ from netloupe.data.files import halves
 from netloupe.data.readers import split_of
 from netloupe.data.request import Frame, Source, resolved
 from netloupe.errors import UserError, log
-from netloupe.explorer.subjects import Specimen, Subject, spread
+from netloupe.explorer.abandoning import while_wanted
+from netloupe.explorer.inputs import Input
+from netloupe.explorer.specimens import Specimen, StepAnswers
+from netloupe.explorer.subjects import Subject, spread
+from netloupe.tasks.classify import Classify
 from netloupe.tasks.tag import Tag
+from netloupe.training import claims
 from netloupe.training.folder import Saved
+from netloupe.training.predicting import BLANK, is_refused_as_blank
 from netloupe.training.prepare import digest, fingerprints
 from netloupe.training.provenance import training_examples
+
+
+class Data(NamedTuple):
+    examples: list[Example]  # those that can be read, decoded
+    raw: list[Any]  # their inputs as a reader found them
+    unreadable: list[Example]  # each with the reason as its input
+    sampled_from: int = 0  # how many examples there are, if these are only some
+
+
+NO_DATA = Data([], [], [])
 
 
 class RunSubject(Subject):
     """Unless the user names `data`, a served page finds the run's own validation part."""
 
+    withholds: RunSubject | None = None  # in a saved page, the same run with the data left out
+
     def __init__(
-        self,
-        run: Saved,
-        input: Any,
-        data: Source | None,
-        private: bool = False,
-        peers: Sequence[Saved] = (),
+        self, run: Saved, input: Any, data: Source | None, peers: Sequence[Saved] = ()
     ) -> None:
         super().__init__()
         self.run, self.job, self.model = run, run.job, run.job.model
         self.name, self.kind = run.path.resolve().name, run.job.kind.name
         self.classes = getattr(run.job.task, "labels", None) or getattr(run.job.task, "tags", None)
         self.peers = peers  # the runs that it is compared with, itself among them
-        self._data, self._private = data, private
-        self._first = None if input is None else self.decode(input)
+        self.ending = run.history["ending"]
+        if self.ending == "unfinished" and claims.is_held(run.path):
+            self.ending = "training"
+        self._named_data = data
+        self.open_on(input)
         self.has_own_data = data is None or resolved(data) in (run.origin.data, run.origin.part)
         self.part = (
             run.origin.part
@@ -49,100 +67,143 @@ class RunSubject(Subject):
             "This page holds no examples from the data. Export it with --data to add them."
         )
         if data is not None:
-            self.examples  # noqa: B018 - data that was asked for must fail now, not on the page
+            self.data  # noqa: B018 - data that was asked for must fail now, not on the page
 
     def decode(self, input: Any) -> Any:
+        if is_refused_as_blank(self.job, input):
+            raise UserError(BLANK)
         return self.job.kind.decode(input)
 
     def batch(self, values: Sequence[Any]) -> tuple[Any, ...]:
-        return self.job.batch(values)
+        return self.on_device(self.job.batch(values))
+
+    def on_device(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        device = next(self.model.parameters()).device
+        return tuple(tensor.to(device) for tensor in tensors)
 
     def show(self, value: Any) -> dict[str, Any]:
         return self.job.kind.show(value)
 
-    def opening(self) -> tuple[Any, dict[str, Any]]:
-        if self._first is not None:
-            return self._first, {}
-        if self.examples:
-            return self.find({"example": 0})
-        return self.decode(self.job.kind.opening()), {"generated": True}
+    def remarks(self, specimen: Specimen) -> list[str]:
+        is_cropped = self.job.settings.drawings
+        return ["It is cropped to its mark, and made white on black."] if is_cropped else []
 
-    def answer(self, specimen: Specimen) -> dict[str, Any]:
+    def opening(self) -> Input:
+        if self.examples:
+            return Subject.find(self, {"example": 0})
+        return self.take(self.job.kind.opening()).with_facts(generated=True)
+
+    def predict(self, specimen: Specimen) -> dict[str, Any] | None:
         return self.job.predict([specimen.value])[0]
+
+    def read_scores(self, output: Any, batch: int) -> Tensor | None:
+        return output.float() if isinstance(self.job.task, Classify) else None
 
     def shares(self, outputs: Tensor) -> Tensor:
         """The model's outputs as probabilities, with the classes last."""
         task = self.job.task
         return (task.log_scores(outputs) if isinstance(task, Tag) else outputs).softmax(-1)
 
-    def step_shares(self, specimen: Specimen, layer: str = "") -> Tensor | None:
-        if not isinstance(self.job.task, Tag):
+    def step_answers(self, specimen: Specimen, layer: str = "") -> StepAnswers | None:
+        task = self.job.task
+        if not isinstance(task, Tag) or specimen.answer is None:
             return None
-        return self.shares(specimen.seen[""].output)[0, : len(self.tokens(specimen.value) or [])]
+        read = self.show(specimen.value)["read"]
+        scores = task.log_scores(specimen.output.float().cpu())[0, : len(read)]
+        labels = [specimen.answer["prediction"][word] for word in read]
+        indices = task.decode(scores, self.job.settings.label_smoothing)
+        return StepAnswers(labels, indices, scores.softmax(-1))
 
     def training_sample(self, most: int) -> list[Example]:
-        """Some of the examples that it was trained on, if they are still there."""
-        found = (
-            training_examples(self.job, self.run.origin, self._data) if self.has_own_data else []
-        )
-        return self._decoded([found[i] for i in spread(len(found), most)], self.part)
+        if not self.has_own_data:
+            return []
+        found = training_examples(self.job, self.run.origin, self._named_data)
+        return self._decoded([found[i] for i in spread(len(found), most)]).examples
 
     def shareable(self) -> RunSubject:
-        if self._data:
-            return self
-        private = type(self)(self.run, None, None, private=True, peers=self.peers)
-        private._first, private.against, private.beside = self._first, self.against, self.beside
-        return private
+        shared = self.fresh()
+        if not self._named_data:
+            shared.data, shared.sample, shared.withholds = NO_DATA, [], self
+        return shared
+
+    @property
+    def examples(self) -> list[Example]:
+        return self.data.examples
+
+    def raw_example(self, index: int) -> Any:
+        return self.data.raw[index]
 
     @cached_property
-    def examples(self) -> list[Example]:
-        tidy = self.job.task.tidy
-        return [example._replace(target=tidy(example.target)) for example in self._find_examples()]
+    def data(self) -> Data:
+        data, tidy = self._load(), self.job.task.tidy
+        examples = [example._replace(target=tidy(example.target)) for example in data.examples]
+        return self.as_shown(data._replace(examples=examples))
 
-    def _find_examples(self) -> list[Example]:
-        if self._private:
-            return []
+    def as_shown(self, data: Data) -> Data:
+        """A subclass may show fewer or shorter examples."""
+        return data
+
+    def _load(self) -> Data:
         if self.has_own_data:
             if (held := self._held_out()) is not None:
                 return held
-            if self._data is None:
+            if self._named_data is None:
                 self.no_examples = (
                     "The run's data has moved or changed. Name it with --data to see examples."
                 )
-                return []
+                return NO_DATA
             self.has_own_data = False
             log.warning(f"{self.part} has changed since training, so all of it is shown.")
-        return self._decoded(self._read(), self.part)
+        data = self._decoded(self._read())
+        for example in data.unreadable:
+            log.warning(f"Not shown: {example.input}")
+        return data
 
     def _read(self) -> list[Example]:
         origin = self.run.origin
-        return self.job.read(self.part, origin.columns, origin.format_for(self._data or self.part))
+        format = origin.format_for(self._named_data or self.part)
+        return self.job.read(self.part, origin.columns, format)
 
-    def _decoded(self, found: list[Example], part: Source) -> list[Example]:
-        examples, part = [], Path() if isinstance(part, Frame) else halves(part)[0]
+    def _decoded(self, found: list[Example]) -> Data:
+        """A page may be shared, so it names files without the folders above the data."""
+        folder = Path() if isinstance(self.part, Frame) else halves(self.part)[0].parent
+
+        def short(text: str) -> str:
+            return text if folder == Path() else text.replace(os.path.join(folder, ""), "")
+
+        data = Data([], [], [])
         values = decode_all(self.job.kind, [example.input for example in found])
-        for example, value in zip(found, values, strict=True):
+        for (raw, target, source, _), value in while_wanted(zip(found, values, strict=True)):
             if isinstance(value, UserError):
-                log.warning(f"Not shown: {value}")
-            else:  # a page may be shared, so it names files without the folders above the data
-                source = example.source.removeprefix(str(part.parent)).lstrip("/\\")
-                source = example.source if part.parent == Path() else source
-                examples.append(Example(value, example.target, source))
-        return examples
+                data.unreadable.append(Example(short(str(value)), target, short(source)))
+            else:
+                data.examples.append(Example(value, target, short(source)))
+                data.raw.append(raw)
+        return data
 
-    def _held_out(self) -> list[Example] | None:
+    def _held_out(self) -> Data | None:
+        """Return the validation part, unless it is not as it was in training."""
+        kind, origin = self.job.kind, self.run.origin
         try:
             found = self._read()
-            held = self._decoded([found[i] for i in self.run.origin.held_out], self.part)
+            held = self._decoded([found[i] for i in origin.held_out])
         except (UserError, OSError, IndexError):
             return None
-        is_same = (
-            digest(self.job.kind, fingerprints(self.job.kind, held), held) == self.run.origin.digest
-        )
-        return held if is_same else None
+        if digest(kind, fingerprints(kind, held.examples), held.examples) != origin.digest:
+            return None
+        if not self._validates_on_all_of_part():
+            return held
+        left_out = sorted(set(range(len(found))) - set(origin.held_out))
+        return held._replace(unreadable=self._decoded([found[i] for i in left_out]).unreadable)
+
+    def _validates_on_all_of_part(self) -> bool:
+        origin = self.run.origin
+        with suppress(UserError, OSError):
+            return resolved(split_of(self.job.task.name, origin.data, "train")) != origin.part
+        return False
 
     def describe(self) -> dict[str, Any]:
-        job = self.job
+        job, same = self.job, [validation_of(run) for run in self.peers]
         return {
             "network": job.title,
             "task": job.task.name,
@@ -151,4 +212,14 @@ class RunSubject(Subject):
             "headline": job.task.headline,
             "trivial": job.task.trivial,
             "scores": self.run.scores,
+            "ending": self.ending,
+            "shares_examples_with": same.index(validation_of(self.run)) if same else None,
         }
+
+
+def validation_of(run: Saved) -> Hashable:
+    """Return what is equal for runs whose scores can be compared: a measure and its examples."""
+    task, origin = run.job.task, run.origin
+    horizon = run.settings.get("horizon")
+    held = origin.part, origin.columns, horizon, None if horizon else tuple(origin.held_out)
+    return task.name, run.job.kind.name, task.headline, held

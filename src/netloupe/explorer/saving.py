@@ -5,21 +5,31 @@ from __future__ import annotations
 import base64
 import gzip
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from netloupe.errors import UserError
-from netloupe.explorer.subjects import Params, Subject
+from netloupe.explorer.failures import contained
+from netloupe.explorer.params import Params
+from netloupe.explorer.subjects import Subject
 from netloupe.explorer.views import View
 from netloupe.explorer.views.plans import Wanted
 from netloupe.explorer.wire import pack
 
 ROOM = 12_300_000  # bytes of answers. With the scripts, a page is then under 15 MB
-MOST_INPUTS = 12
+MOST_INPUTS = 12  # that are saved with all their views
+GLANCES = 0.3  # the share of the room for inputs that are saved with one view each
+# The first of these that a page has is the one view of such an input.
+_GLANCED = "reading", "signal", "film", "board", "attention", "beam", "why", "gates", "pair"
 
 
 def squeeze(content: bytes) -> str:
     return base64.b64encode(gzip.compress(content, 5, mtime=0)).decode()
+
+
+def _key(request: str, params: Params) -> str:
+    return json.dumps([request, params], sort_keys=True)
 
 
 class Shelf:
@@ -29,46 +39,73 @@ class Shelf:
         self.answer = answer
         self._index: dict[str, int] = {}
         self._contents: dict[str, int] = {}
+        self.only_views: dict[str, str] = {}  # by the request of an input that has only one
         self.used = 0
 
     def add(self, request: str, params: Params, limit: float = float("inf")) -> None:
         """Unless that would take the shelf past `limit` bytes."""
-        key = json.dumps([request, params], sort_keys=True)
+        key = _key(request, params)
         if key in self._index or self.used > limit:
             return
         try:
-            answer = self.answer(request, params)
+            with contained(f"The request {request}"):
+                content = squeeze(pack(self.answer(request, params), quantise=True))
         except UserError as error:  # the view then shows it, as a served page would
-            answer = {"error": str(error)}
-        content = squeeze(pack(answer, quantise=True))
-        cost = len(key) + len(content) * (content not in self._contents)
+            content = squeeze(pack({"error": str(error)}))
+        cost = len(key) + (0 if content in self._contents else len(content))
         if self.used + cost <= limit:
             self._index[key] = self._contents.setdefault(content, len(self._contents))
             self.used += cost
 
     def to_json(self) -> str:
-        index = ",".join(f"[{key},{place}]" for key, place in self._index.items())
-        return f'{{"index":[{index}],"contents":{json.dumps(list(self._contents))}}}'
+        index, views = (
+            ",".join(f"[{key},{json.dumps(value)}]" for key, value in table.items())
+            for table in (self._index, self.only_views)
+        )
+        contents = json.dumps(list(self._contents))
+        return f'{{"index":[{index}],"only_views":[{views}],"contents":{contents}}}'
 
 
 def stock(
     shelf: Shelf, subject: Subject, number: int, views: Mapping[str, View], limit: float
 ) -> None:
-    """Saves the opening input's views, and then those of as many others as fit whole."""
-    size = 0
-    inputs: list[Params] = [{}, *(params for params, _ in subject.offers())]
+    """Save one view of each mistake and each offer, and then all views of as many as fit."""
+    variants = [*subject.variants(), *(params for params, _ in subject.offers())]
+    mistakes: list[Params] = []
     if "mistakes" in views and subject.examples:
-        worst = shelf.answer("mistakes", {"subject": number})["worst"]
-        inputs[3:3] = [{"example": mistake["example"]} for mistake in worst[:4]]
-    for input in inputs[:MOST_INPUTS]:
-        if shelf.used + 1.1 * size > limit:
-            break
-        specimen, wanted, of_input = subject.specimen(input), [Wanted("input")], 0
-        plans = [p for view in views.values() if view.of_input or not input for p in view.saves]
-        for plan in plans:
-            wanted += [plan] if isinstance(plan, Wanted) else plan(subject, specimen)
-        for request, params, rank, is_own in sorted(wanted, key=lambda item: item.rank):
-            before, full = shelf.used, {"subject": number, **params, **(input if is_own else {})}
+        with suppress(UserError):
+            worst = shelf.answer("mistakes", {"subject": number})["worst"]
+            mistakes = [{"example": mistake["example"]} for mistake in worst]
+
+    def save(input: Params, wanted: Iterable[Wanted]) -> int:
+        """Return the bytes that the input's own answers take."""
+        size = 0
+        for request, params, rank, of_input in sorted(wanted, key=lambda item: item.rank):
+            before, full = shelf.used, {"subject": number, **params, **(input if of_input else {})}
             shelf.add(request, full, limit if rank else float("inf"))
-            of_input += (shelf.used - before) * is_own
-        size = max(size, of_input)
+            size += shelf.used - before if of_input else 0
+        return size
+
+    if glanced := next((name for name in _GLANCED if name in views), None):
+        end = shelf.used + GLANCES * (limit - shelf.used)
+        for input in [*mistakes, *variants]:
+            if shelf.used < end:
+                wanted = _wanted(subject, input, [views[glanced]])
+                save(input, [item for item in wanted if item.of_input and not item.rank])
+                shelf.only_views[_key("input", {"subject": number, **input})] = glanced
+    size = 0
+    for input in [{}, *variants[:2], *mistakes[:4], *variants[2:]][:MOST_INPUTS]:
+        if input and shelf.used + 1.1 * size > limit:
+            break
+        own = [view for view in views.values() if view.of_input or not input]
+        size = max(size, save(input, _wanted(subject, input, own)))
+        shelf.only_views.pop(_key("input", {"subject": number, **input}), None)
+
+
+def _wanted(subject: Subject, input: Params, views: Iterable[View]) -> list[Wanted]:
+    """A view whose plan fails is left out, and the page then says that it needs Python."""
+    wanted = [Wanted("input")]
+    for plan in (plan for view in views for plan in view.saves):
+        with suppress(UserError), contained("Saving a view"):
+            wanted += [plan] if isinstance(plan, Wanted) else plan(subject, subject.specimen(input))
+    return wanted

@@ -8,16 +8,19 @@ import threading
 import webbrowser
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
+from starlette.requests import ClientDisconnect
 
 from netloupe.errors import UserError
+from netloupe.explorer.abandoning import Abandoned, is_abandoned, stop_if_abandoned
+from netloupe.explorer.failures import contained
 from netloupe.explorer.wire import pack
 
 HOST, PORT = "127.0.0.1", 8765
@@ -54,13 +57,26 @@ def build_app(answer: Answer, worker: Executor, page: str, scripts: Mapping[str,
             )
         try:
             params = dict(json.loads(await request.body()))
-        except (ValueError, TypeError, RecursionError):
+        except (ValueError, TypeError, RecursionError, ClientDisconnect):
             return refuse(400, "A request's body must be a JSON object.")
-        loop = asyncio.get_running_loop()
+        abandoned = threading.Event()
+
+        def work() -> bytes:
+            is_abandoned.set(abandoned)
+            stop_if_abandoned()
+            with contained(f"The request {name}"):
+                return pack(answer(name, params))
+
+        leaving = asyncio.ensure_future(request.receive())  # all that can still come is the end
+        leaving.add_done_callback(lambda _: abandoned.set())
         try:
-            content = await loop.run_in_executor(worker, lambda: pack(answer(name, params)))
+            content = await asyncio.get_running_loop().run_in_executor(worker, work)
         except UserError as error:
             return refuse(400, str(error))
+        except Abandoned:
+            return refuse(400, "The page no longer waits for this.")
+        finally:
+            leaving.cancel()
         return Response(content, media_type="application/octet-stream")
 
     return app
@@ -77,26 +93,63 @@ def _listen(port: int | None) -> socket.socket:
         ) from None
 
 
-def serve(
-    answer: Answer,
-    warm_up: Callable[[], None],
-    page: str,
-    scripts: Mapping[str, Path],
-    port: int | None,
-    browser: bool,
-) -> None:
-    # Each further thread would get its own heap and its own team of torch's workers.
-    with _listen(port) as listener, ThreadPoolExecutor(1) as worker:
-        # Without this, each small answer would wait for a delayed acknowledgement.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        worker.submit(warm_up).result()
-        address = f"http://{HOST}:{listener.getsockname()[1]}/"
-        print(address, flush=True)
-        print("The explorer is at that address. Press Ctrl-C to stop it.", file=sys.stderr)
+def is_in_event_loop() -> bool:
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False
+
+
+class Server:
+    """A page that is ready at its `address`, once it is run or started."""
+
+    def __init__(
+        self,
+        answer: Answer,
+        warm_up: Callable[[], None],
+        page: str,
+        scripts: Mapping[str, Path],
+        port: int | None,
+    ) -> None:
+        with ExitStack() as resources:
+            self._listener = resources.enter_context(_listen(port))
+            # Without this, each small answer would wait for a delayed acknowledgement.
+            self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # Each further thread would get its own heap and its own team of torch's workers.
+            worker = resources.enter_context(ThreadPoolExecutor(1))
+            worker.submit(warm_up).result()
+            self._resources = resources.pop_all()
+        self.address = f"http://{HOST}:{self._listener.getsockname()[1]}/"
+        app = build_app(answer, worker, page, scripts)
+        # Uvicorn's own logging set-up would close the handlers of the program that it runs in.
+        config = uvicorn.Config(app, log_config=None, log_level="warning", lifespan="off")
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+
+    def __repr__(self) -> str:
+        return f"<Server at {self.address}>"
+
+    def _announce(self, browser: bool, how_to_stop: str) -> None:
+        print(self.address, flush=True)
+        print(f"The explorer is at that address. {how_to_stop}", file=sys.stderr)
         if browser:  # a text-mode browser would not return
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        config = uvicorn.Config(
-            build_app(answer, worker, page, scripts), log_level="warning", lifespan="off"
-        )
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+            threading.Thread(target=webbrowser.open, args=[self.address], daemon=True).start()
+
+    def _serve(self) -> None:
+        with self._resources, suppress(KeyboardInterrupt):
+            self._server.run([self._listener])
+
+    def run(self, browser: bool) -> None:
+        """Serve until interrupted."""
+        self._announce(browser, "Press Ctrl-C to stop it.")
+        self._serve()
+
+    def start(self, browser: bool) -> Self:
+        """Serve from a thread, until `stop` or the end of the program."""
+        self._announce(browser, "Call stop() on the result to stop it.")
+        self._thread.start()
+        return self
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+        self._thread.join()

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 
 from netloupe.data.audio.modality import FRAMES
-from netloupe.data.examples import Example
 from netloupe.data.ink import modality as strokes
-from netloupe.data.music import midi
-from netloupe.data.music.modality import Piece
-from netloupe.data.series.calendar import written
 from netloupe.errors import UserError
+from netloupe.explorer.inputs import Input, read_as_file
+from netloupe.explorer.params import Params
 from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.subjects import Along, Params, Specimen, named, whole
+from netloupe.explorer.specimens import Along, Specimen, StepAnswers
 from netloupe.explorer.wire import Coarse
-from netloupe.probe.recurrence import recurrences
+from netloupe.tasks import ctc
+from netloupe.tasks.transcribe import Transcribe
 
-PROMPT = 8  # beats of an example that are given, and a third of what is added
+
+def in_seconds(steps: int, seconds: float) -> tuple[str, list[str]]:
+    """Return a time axis whose steps each take so many seconds."""
+    return "Seconds", [f"{step * seconds:.2f} s" for step in range(steps)]
 
 
 class SignalSubject(RunSubject):
@@ -31,9 +29,14 @@ class SignalSubject(RunSubject):
 
     def preview(self, value: Any) -> dict[str, Any]:
         kind: Any = self.job.kind
-        return {"text": kind.caption(value)} if self.kind == "audio" else self.show(value)
+        return {"text": kind.caption(value)} if self.kind == "audio" else super().preview(value)
 
-    def find(self, params: Params) -> tuple[Any, dict[str, Any]]:
+    def take_file(self, name: str, content: bytes) -> Input:
+        if self.kind in ("audio", "strokes"):
+            return super().take_file(name, content)
+        return read_as_file(name, content, self.take)
+
+    def find(self, params: Params) -> Input:
         """What is written on the pad comes as `text`, in JSON."""
         if "text" not in params or self.kind != "strokes":
             return super().find(params)
@@ -43,9 +46,27 @@ class SignalSubject(RunSubject):
             written = None
         if not isinstance(written, list):  # a string would name a file
             raise UserError("The writing must be a list of strokes.")
-        return self.decode(written), {}
+        return self.take(written)
 
-    def picture(self, specimen: Specimen, params: Params) -> dict[str, Any]:
+    def step_answers(self, specimen: Specimen, layer: str = "") -> StepAnswers | None:
+        """A transcript's characters lie on the likeliest path that spells it."""
+        task = self.job.task
+        if not isinstance(task, Transcribe) or specimen.answer is None:
+            return None
+        symbols, scores = ["", *task.alphabet], specimen.output[0].float().cpu()
+        said = [symbols.index(c) for c in specimen.answer["prediction"] if c in symbols]
+        path = ctc.alignment(scores.numpy(), said)
+        return StepAnswers([symbols[i] for i in path], path, scores.exp())
+
+    def along(self, params: Params, specimen: Specimen | None = None) -> Along:
+        along = super().along(params, specimen)
+        return along._replace(shape="CTC") if along.each_step else along
+
+    def times(self, specimen: Specimen, steps: int) -> tuple[str, list[str]] | None:
+        is_timed = self.kind == "audio"
+        return in_seconds(steps, self.job.settings.stride / FRAMES) if is_timed else None
+
+    def picture(self, specimen: Specimen) -> dict[str, Any]:
         """`frames` on the axis, of which a step of the network takes `stride` from `offset` on."""
         kind: Any = self.job.kind
         frames = torch.from_numpy(specimen.value.frames).T
@@ -56,84 +77,3 @@ class SignalSubject(RunSubject):
             return found | {"lines": frames, "names": kind.names}
         way = torch.from_numpy(specimen.value.original[1] * (1, -1))
         return found | {"lines": frames, "names": strokes.FEATURES, "way": way}
-
-
-class ForecastSubject(SignalSubject):
-    def find(self, params: Params) -> tuple[Any, dict[str, Any]]:
-        value, facts = super().find(params)
-        return value, facts | {"truth": None}  # the picture has it
-
-    def answer(self, specimen: Specimen) -> dict[str, Any]:
-        return {}
-
-    def along(self, params: Params, specimen: Specimen | None = None) -> Along:
-        """Each `column` is a row of the layer's batch."""
-        specimen = specimen or self.specimen(params)
-        row = whole(params, "column", specimen.seen[""].output.shape[2])
-        found = named(params, recurrences(specimen.seen, row))
-        return super().along(params, specimen)._replace(found=found)
-
-    def picture(self, specimen: Specimen, params: Params) -> dict[str, Any]:
-        kind: Any = self.job.kind
-        task: Any = self.job.task
-        moment, stride = specimen.value, self.job.settings.stride
-        column = whole(params, "column", kind.targets)
-        result, when = self.job.predict([moment])[0], moment.record.dates
-        name, start = kind.names[column], moment.now - kind.window
-        ahead = {
-            end: [row[name] for row in result[end]] for end in ("prediction", "lower", "upper")
-        }
-        past = when is not None and when[start : moment.now].append(moment.dates(kind.horizon))
-        return {
-            "frames": kind.window + kind.horizon,
-            "stride": stride,
-            "offset": -(-kind.window % stride),
-            "columns": kind.names[: kind.targets],
-            "ticks": when is not None and written(past),
-            "measured": moment.record.values[start : moment.now + kind.horizon, column].tolist(),
-            "seasonal": task.repeated(moment, kind.season)[:, column, 0].tolist(),
-            **ahead,
-        }
-
-
-class MusicSubject(SignalSubject):
-    """The network is traced along a prompt and what it makes of it."""
-
-    @cached_property
-    def examples(self) -> list[Example]:
-        steps = PROMPT * self.job.settings.beat
-        return [
-            e._replace(
-                input=Piece(e.input.roll[:steps], e.input.tempo, e.source.rpartition("/")[2])
-            )
-            for e in self._find_examples()
-        ]
-
-    def answer(self, specimen: Specimen) -> dict[str, Any]:
-        return {}
-
-    def _carried_on(self, prompt: Piece) -> Piece:
-        kind: Any = self.job.kind
-        settings = replace(self.job.settings, seed=0, length=3 * PROMPT * kind.beat)
-        piece: Piece = kind.whole(prompt, replace(self.job, settings=settings).predict([prompt])[0])
-        return piece
-
-    def batch(self, values: Sequence[Piece]) -> tuple[Any, ...]:
-        """Without the last step, so that each step of the network is the one that it predicts."""
-        pieces = map(self._carried_on, values)
-        return self.job.batch([piece._replace(roll=piece.roll[:-1]) for piece in pieces])
-
-    def picture(self, specimen: Specimen, params: Params) -> dict[str, Any]:
-        piece = self._carried_on(specimen.value)
-        used = np.flatnonzero(piece.roll.any(0))
-        low, high = (max(0, used[0] - 2), used[-1] + 3) if len(used) else (27, 63)
-        sounding = 1 - specimen.seen[""].output[0].softmax(-1)[..., midi.OFF]
-        return {
-            "frames": len(piece.roll),
-            "stride": 1,
-            "notes": midi.notes_of(piece.roll),
-            "given": len(specimen.value.roll),
-            "lowest": int(low) + midi.LOWEST,
-            "expected": sounding.T[low:high],
-            "seconds": piece.tempo / 1e6 / self.job.settings.beat,
-        }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ from PIL import Image, ImageOps
 from torch import nn
 
 from netloupe.data.files import run_script
-from netloupe.errors import UserError, log
+from netloupe.errors import UserError
+from netloupe.explorer.module_output import Choice
 from netloupe.explorer.module_subject import ModuleSubject
+from netloupe.explorer.params import Params, named
 from netloupe.explorer.preprocessing import Preprocessing, like_weights, picture_channels, plain
-from netloupe.explorer.subjects import Along, Params, Specimen, named
+from netloupe.explorer.specimens import Along, Specimen
 from netloupe.nn import cells
 from netloupe.nn.pretrained import Pretrained, describe_timm, from_timm, from_torchvision
 from netloupe.probe import latch, recurrences, trace
@@ -47,12 +49,30 @@ def names_a_model(source: object) -> bool:
     return source.partition(":")[0] in LIBRARIES or ".py:" in source or source.endswith(".py")
 
 
+def refuse_weights(source: object) -> None:
+    """A file of weights is never opened, as loading one can run code."""
+    if isinstance(source, Mapping):
+        what = f"The first argument is a model, not {type(source).__name__}. A state dict"
+    elif isinstance(source, str | os.PathLike) and os.path.isfile(source):
+        if (folder := Path(source).parent / "run.json").is_file():
+            raise UserError(f"{source} is a file of a run. Give its folder, {folder.parent}.")
+        what = f"{source} is a file, not a run's folder. A checkpoint"
+    else:
+        return
+    raise UserError(
+        f"{what} holds only weights, without the model's code. Build the model and load its "
+        "weights in a function of a Python file, and name that as FILE.py:NAME. In Python, give "
+        "the nn.Module itself."
+    )
+
+
 def open_model(
     source: str | nn.Module,
     input: Any = None,
     data: Path | None = None,
     preprocess: Callable[[Any], Any] | None = None,
     classes: Sequence[str] | None = None,
+    output: Choice = None,
 ) -> ModuleSubject:
     known: Pretrained | None = None
     if isinstance(source, nn.Module):
@@ -65,6 +85,7 @@ def open_model(
         input = defined.get("example_input") if input is None else input
         preprocess = preprocess or defined.get("preprocess")
         classes = defined.get("classes") if classes is None else classes
+        output = defined.get("output") if output is None else output
     channels = picture_channels(model) or 3
     if known is None and hasattr(model, "pretrained_cfg") and channels == 3:
         known = describe_timm(model)
@@ -77,11 +98,7 @@ def open_model(
         note = "Resized, cropped and normalised as its weights expect."
         prepare = Preprocessing(known.preprocess, note, channels, known.mean, known.deviation)
     labels = known.classes if known and classes is None else classes
-    subject = ModuleSubject(name, model, read_array(input), data, prepare or None, labels)
-    if classes is not None and subject.classes is None:
-        log.warning(
-            f"The {len(classes)} classes do not match the model's output, and are not used."
-        )
+    subject = ModuleSubject(name, model, read_array(input), data, prepare or None, labels, output)
     subject.examples  # noqa: B018 - data that was asked for must fail now, not on the page
     return subject
 

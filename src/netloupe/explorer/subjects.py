@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import base64
-import binascii
-import hashlib
-import math
+import copy
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -17,91 +14,44 @@ from torch import Tensor, nn
 from netloupe.data.examples import Example
 from netloupe.data.image.readers import Pixels, data_url
 from netloupe.errors import UserError
+from netloupe.explorer.abandoning import while_wanted
+from netloupe.explorer.inputs import Input, Upload, Uploads, name_of, received
+from netloupe.explorer.params import Params, named, whole
 from netloupe.explorer.preprocessing import as_pixels
+from netloupe.explorer.specimens import Along, Place, Specimen, StepAnswers
 from netloupe.probe.layers import Survey, survey
 from netloupe.probe.recurrence import Recurrence, recurrences
-from netloupe.probe.running import first_tensor, no_layer
-from netloupe.probe.tracing import Seen, trace
-from netloupe.probe.verdict import class_scores
+from netloupe.probe.rows import batch_size
+from netloupe.probe.running import first_tensor
+from netloupe.probe.tracing import trace
 
-Params = Mapping[str, Any]
 Result = TypeVar("Result")
+INPUT_KEYS = "text", "upload", "example", "photo"  # each names an input
 OFFERED = 10  # examples to pick from
-KEPT_UPLOADS, KEPT_BYTES, KEPT_SPECIMENS = 64, 2**29, 2
+KEPT_SPECIMENS, KEPT_FILES = 2, 4  # with their traces; uploads, as they were read
 SAMPLE, SAMPLE_COST = (60, 500), 4e11  # examples that a view of the data takes; in multiply-adds
 DECODING_COST = 10**9  # of a clip, as the multiply-adds that take as long
 SAMPLE_VALUES = 30e6  # of gates and states over those examples
-
-
-class Specimen:
-    """One input, ready for the model, and the one pass that all its views share."""
-
-    def __init__(
-        self, subject: Subject, value: Any, facts: dict[str, Any], opens: bool = False
-    ) -> None:
-        self.model, self.value, self.facts, self.opens = subject.model, value, facts, opens
-        self.inputs, self._read = subject.batch([value]), subject.read_scores
-
-    @property
-    def x(self) -> Tensor:
-        if len(self.inputs) != 1 or not isinstance(self.inputs[0], Tensor):
-            raise UserError("This view needs a model whose input is one tensor.")
-        return self.inputs[0][:1]
-
-    @cached_property
-    def seen(self) -> dict[str, Seen]:
-        return trace(self.model, *self.inputs)
-
-    @cached_property
-    def scores(self) -> Tensor | None:
-        """One for each class, if the model is a classifier."""
-        output = self.seen[""].output if "" in self.seen else None
-        batch = self._batch_of(output)
-        scores = None if batch is None else self._read(output, batch)
-        return None if scores is None else scores[0].cpu()
-
-    def _batch_of(self, output: Any) -> int | None:
-        """None for a recurrent model's output at each step, or one whose row cannot be matched."""
-        replayed = [call for call in self.seen.values() if call.replay]
-        if not replayed:
-            first = first_tensor(self.inputs)
-            return len(first) if first is not None and first.dim() else 1
-        batch = next(iter(replayed[0].gates.values())).shape[1]
-        packs = [call.replay.given.input for call in replayed if call.replay]
-        is_sorted = batch > 1 and any(getattr(p, "sorted_indices", 0) is None for p in packs)
-        if is_sorted or self.seen[""].replay or getattr(first_tensor(output), "ndim", 0) != 2:
-            return None
-        return batch
-
-    @cached_property
-    def recurrences(self) -> dict[str, Recurrence]:
-        return recurrences(self.seen)
-
-
-class Along(NamedTuple):
-    """A recurrent layer along one input."""
-
-    model: nn.Module
-    inputs: tuple[Any, ...]
-    found: Recurrence
-    tokens: list[str] | None  # for each step
-    answers: list[int] | None = None  # the model's likeliest class
-    each_step: bool = False  # whether there is an answer for each step, or one for the whole
+TRACED_TOGETHER, TRACED_VALUES = 16, 2**19  # examples in one trace; values of their inputs
 
 
 class Subject:
     """A subclass says how raw inputs become tensors, and where its examples come from."""
 
+    options: ClassVar[tuple[str, ...]] = ()  # the parameters that refine an input, such as a date
     name: str
     model: nn.Module
     kind: str | None = None  # of data, such as "image" or "text", if that is known
     classes: Sequence[str] | None = None
+    first: Input | None = None  # the input that the user opened the page on
     against: Subject | None = None  # a second model to compare with
-    beside: Any = None  # a second value to compare with
+    beside: Input | None = None  # a second input to compare with
     no_examples = "Name a folder of examples with --data, or with data= in Python."
 
     def __init__(self) -> None:
-        self._uploads: OrderedDict[str, tuple[Any, int]] = OrderedDict()  # with their files' sizes
+        self.uploads = Uploads()
+        self._files: OrderedDict[str, Input] = OrderedDict()
+        self._version: int | None = None
         self.forget()
 
     def forget(self) -> None:
@@ -110,12 +60,47 @@ class Subject:
         self._surveys: OrderedDict[str, Survey] = OrderedDict()
         self._results: dict[Hashable, Any] = {}
 
-    @cached_property
+    def keep_current(self) -> None:
+        """Forget all results if the weights have been changed since the last call."""
+        models = [self.model, *([self.against.model] if self.against else [])]
+        weights = (weight for model in models for weight in model.parameters())
+        version = sum(w._version for w in weights if type(w) is nn.Parameter and w.requires_grad)
+        if self._version not in (None, version):
+            self.forget()
+        self._version = version
+
+    def fresh(self) -> Self:
+        """Return a copy that has no results and no uploads."""
+        fresh = copy.copy(self)
+        Subject.__init__(fresh)
+        fresh.against = self.against and self.against.fresh()
+        return fresh
+
+    def shareable(self) -> Subject:
+        """The subject for a saved page, which holds examples only if the user named the data."""
+        return self.fresh()
+
+    def snapshot(self) -> Subject:
+        """Return a subject that another thread can look into while the user's program goes on."""
+        return self.fresh()
+
+    @property
     def examples(self) -> list[Example]:
         return []
 
+    def raw_example(self, index: int) -> Any:
+        """Return an example's input as it was before this model's preprocessing."""
+        raise NotImplementedError
+
     def decode(self, input: Any) -> Any:
         raise NotImplementedError
+
+    def take(self, raw: Any) -> Input:
+        """Read an input that the user gives."""
+        return Input(self.decode(raw), raw)
+
+    def open_on(self, raw: Any) -> None:
+        self.first = None if raw is None else self.take(raw).with_facts(source=name_of(raw))
 
     def compare_with(self, open_other: Callable[[], Subject]) -> None:
         if self.kind is None:
@@ -131,29 +116,37 @@ class Subject:
                 f"{self.name} and {other.name} must have the same kind of input and classes."
             )
 
-    def read_scores(self, output: Any, batch: int) -> Tensor | None:
-        return class_scores(output, batch)
-
-    def take(self, input: Any) -> Any:
-        """The value of an input that the user gives in Python or on the command line."""
-        return self.decode(input)
-
     def batch(self, values: Sequence[Any]) -> tuple[Any, ...]:
         raise NotImplementedError
 
-    def opening(self) -> tuple[Any, dict[str, Any]]:
-        """The value that the page opens on, and what it says of it."""
+    def locate(self, specimen: Specimen) -> Place:
+        return Place()
+
+    def read_scores(self, output: Any, batch: int) -> Tensor | None:
+        """Return a classifier's (batch, classes) scores before the softmax."""
+        raise NotImplementedError
+
+    def answers_whole(self, specimen: Specimen) -> bool:
+        """Return whether the model gives one output for a whole sequence."""
+        return specimen.scores is not None
+
+    def predict(self, specimen: Specimen) -> dict[str, Any] | None:
+        raise NotImplementedError
+
+    def step_answers(self, specimen: Specimen, layer: str = "") -> StepAnswers | None:
+        """Return the prediction at each of a layer's steps, if there is one for each."""
+        return None
+
+    def opening(self) -> Input:
+        """Return the input that the page opens on if the user has given none."""
         raise NotImplementedError
 
     def show(self, value: Any) -> dict[str, Any]:
         raise NotImplementedError
 
-    def answer(self, specimen: Specimen) -> dict[str, Any] | None:
-        raise NotImplementedError
-
-    def shareable(self) -> Subject:
-        """The subject for a saved page, which holds examples only if the user named the data."""
-        raise NotImplementedError
+    def remarks(self, specimen: Specimen) -> list[str]:
+        """Return what the user must be told of how the input or the output was read."""
+        return []
 
     def describe(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -169,8 +162,8 @@ class Subject:
         shown = self.show(value) if self.kind == "text" else None
         return shown and [shown["words"][i] for i in shown["read"]]  # type: ignore[return-value]
 
-    def step_shares(self, specimen: Specimen, layer: str = "") -> Tensor | None:
-        """(steps, classes) probabilities, if the model gives an answer at each step."""
+    def times(self, specimen: Specimen, steps: int) -> tuple[str, list[str]] | None:
+        """Return the name of the input's time axis, and where each of a layer's steps lies."""
         return None
 
     @cached_property
@@ -178,85 +171,100 @@ class Subject:
         return list(self.specimen({}).recurrences)
 
     def along(self, params: Params, specimen: Specimen | None = None) -> Along:
-        specimen = specimen or self.specimen(params)
-        found, layer = named(params, specimen.recurrences), params["layer"]
-        shares = self.step_shares(specimen, layer)
-        along = Along(self.model, specimen.inputs, found, self.tokens(specimen.value, layer))
-        if shares is not None:
-            return along._replace(answers=shares.argmax(1).tolist(), each_step=True)
-        scores = specimen.scores
-        return along if scores is None else along._replace(answers=[int(scores.argmax())])
+        own = specimen or self.specimen(params)
+        found, layer = named(params, own.recurrences), params["layer"]
+        tokens, times = self.tokens(own.value, layer), self.times(own, len(found.inputs))
+        along = Along(self.model, own.inputs, found, tokens, times)
+        if steps := self.step_answers(own, layer):
+            return along._replace(
+                answers=steps.labels,
+                score=lambda output, step: output[0, step, ..., steps.indices[step]].mean(),
+            )
+        if self.answers_whole(own):
+            along = along._replace(shape="many to one")
+        if own.scores is None or own.answer is None:
+            return along
+        best = int(own.scores.argmax())
+        return along._replace(
+            answers=[own.answer["prediction"]],
+            score=lambda output, _: own.scores_in(output)[best],  # type: ignore[index]
+        )
 
-    def recurrent_sample(self) -> dict[str, dict[int, Recurrence]]:
-        """Each recurrent layer on the sampled sentences, by their numbers, while memory allows."""
-        return self.once("recurrent sample", self._trace_sample)
-
-    def _trace_sample(self) -> dict[str, dict[int, Recurrence]]:
+    def recurrences_on(self, values: Sequence[Any]) -> dict[str, dict[int, Recurrence]]:
+        """Each recurrent layer on some values, by their positions, for as many as memory allows."""
         found: dict[str, dict[int, Recurrence]] = {}
-        numbers, size = self.sample if self.kind == "text" else [], 0
-        count = math.ceil(len(numbers) / 16)
-        for first in range(count):
-            batch = numbers[first::count]  # spread over the whole sample
-            seen = trace(self.model, *self.batch([self.examples[i].input for i in batch]))
-            for row, number in enumerate(batch):
-                for name, one in recurrences(seen, row).items():
+        together = min(TRACED_TOGETHER, self._fitting(values, TRACED_VALUES))
+        count, size = -(-len(values) // together), 0
+        for first in while_wanted(range(count)):
+            batch = range(first, len(values), count)  # spread over them all
+            seen = trace(self.model, *self.batch([values[i] for i in batch]))
+            calls = [call for call in seen.values() if call.gates]
+            each = max(1, batch_size(calls[0]) // len(batch))  # a forecast has a row for a column
+            for place, position in enumerate(batch):
+                for name, one in recurrences(seen, place * each + place % each).items():
                     if len(one.inputs):
-                        found.setdefault(name, {})[number] = one
-            size += sum(gate.numel() for call in seen.values() for gate in call.gates.values())
+                        found.setdefault(name, {})[position] = one
+            size += sum(gate.numel() for call in calls for gate in call.gates.values())
             if size > SAMPLE_VALUES:
                 break
         return found
 
-    def offers(self) -> list[tuple[dict[str, int], Any]]:
-        """The inputs to pick from: the parameters that name each, and its value."""
+    def offers(self) -> list[tuple[Params, Any]]:
+        """The examples to pick from: the parameters that name each, and its value."""
         picks = spread(len(self.examples), OFFERED)
         return [({"example": i}, self.examples[i].input) for i in picks]
 
+    def variants(self) -> list[Params]:
+        """Return the options of the opening input that a saved page should hold too."""
+        return []
+
     def preview(self, value: Any) -> dict[str, Any]:
         """As `show`, but small."""
-        if self.kind in ("video", "go"):
-            shown = self.show(value)
-            return {key: shown[key] for key in ("image", "text")}
-        if self.kind != "image":
-            return {"text": self.show(value)["text"][:200]}
-        pixels = self.pixels(self.batch([value])[0][0])
-        step = max(1, min(pixels.shape[:2]) // 64)
-        return {"image": data_url(pixels[::step, ::step], lossless=False)}
+        if self.kind == "image":
+            pixels = self.pixels(self.batch([value])[0][0])
+            step = max(1, min(pixels.shape[:2]) // 64)
+            return {"image": data_url(pixels[::step, ::step], lossless=False)}
+        shown = self.show(value)
+        small: dict[str, Any] = {key: shown[key] for key in ("image", "strokes") if key in shown}
+        return {"text": shown.get("text", "")[:200], **small}
 
-    def find(self, params: Params) -> tuple[Any, dict[str, Any]]:
+    def find(self, params: Params) -> Input:
         """The input that a request names: its own `text`, an `upload`, or an `example`."""
         if "text" in params and self.kind == "text":  # as a picture, a string would name a file
-            return self.decode(str(params["text"])), {}
+            return self.take(str(params["text"]))
         if "upload" in params:
-            if str(params["upload"]) not in self._uploads:
-                raise UserError("That file is no longer here. Choose it again.")
-            return self._uploads[str(params["upload"])][0], {}
+            key = str(params["upload"])
+            name, content, *_ = self.uploads[key]
+            return self._uploaded(key, name, content)
         if "example" not in params:
-            return self.opening()
-        value, truth, source, _ = self.examples[whole(params, "example", len(self.examples))]
-        return value, {"example": params["example"], "truth": truth, "source": source}
+            return self.first or self.opening()
+        index = whole(params, "example", len(self.examples))
+        value, truth, source, _ = self.examples[index]
+        facts = {"example": index, "truth": truth, "source": source}
+        return Input(value, self.raw_example(index), facts)
 
-    def upload(self, content: object) -> str:
-        """Keeps a file that is given in base64, and returns its name."""
+    def take_file(self, name: str, content: bytes) -> Input:
+        """Read a file from the page."""
         if self.kind not in ("image", "audio", "video", "go"):
             raise UserError("This model takes no files from the page.")
-        try:
-            file = base64.b64decode(str(content), validate=True)
-        except (binascii.Error, ValueError):
-            raise UserError("The upload is not in base64.") from None
-        name = hashlib.sha256(file).hexdigest()[:12]
-        _recall(self._uploads, name, KEPT_UPLOADS, lambda: (self.decode(file), len(file)))
-        while sum(size for _, size in self._uploads.values()) > max(KEPT_BYTES, len(file)):
-            self._uploads.popitem(last=False)
-        return name
+        return self.take(content)
+
+    def _uploaded(self, key: str, name: str, content: bytes) -> Input:
+        input = _recall(self._files, key, KEPT_FILES, lambda: self.take_file(name, content))
+        return input.with_facts(upload=key, source=name)
+
+    def upload(self, name: object, encoded: object) -> str:
+        """Keep a file that is given in base64, if it can be read, and return its key."""
+        key, name, content = received(name, encoded)
+        preview = self.preview(self._uploaded(key, name, content).value)
+        self.uploads.add(key, Upload(name, content, self.kind, preview))
+        return key
 
     def specimen(self, params: Params) -> Specimen:
-        given = {
-            key: params[key] for key in ("text", "upload", "example", "photo") if key in params
-        }
+        given = {key: params[key] for key in (*INPUT_KEYS, *self.options) if key in params}
 
         def make() -> Specimen:
-            return Specimen(self, *self.find(given), opens=not given)
+            return Specimen(self, self.find(given), opens=not given)
 
         return _recall(self._specimens, repr(given), KEPT_SPECIMENS, make)
 
@@ -284,10 +292,24 @@ class Subject:
         affordable = int(SAMPLE_COST / max(1, self.cost))
         return spread(len(self.examples), max(SAMPLE[0], min(SAMPLE[1], affordable)))
 
+    def training_sample(self, most: int) -> list[Example]:
+        """Some of the examples that the model was trained on, if they are known."""
+        return []
+
+    def _fitting(self, values: Sequence[Any], numbers: int) -> int:
+        """Return how many such values make an input of about so many numbers."""
+        return max(1, numbers // max(1, int(self.batch(values[:1])[0].numel()))) if values else 1
+
+    def arguments(self, values: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+        """Yield what the model is called with for some values, a batch at a time."""
+        size = min(256, self._fitting(values, 2**20))
+        for start in while_wanted(range(0, len(values), size)):
+            yield self.batch(values[start : start + size])
+
     def batches(self, indices: Sequence[int]) -> Iterator[Tensor]:
-        size = max(1, 2**20 // self.batch([self.examples[0].input])[0].numel())
-        for start in range(0, len(indices), size):
-            yield self.batch([self.examples[i].input for i in indices[start : start + size]])[0]
+        """Yield some of the examples in batches, for a model that takes one tensor."""
+        values = [self.examples[index].input for index in indices]
+        return (arguments[0] for arguments in self.arguments(values))
 
     def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
         """For a pass over the data, which several requests need."""
@@ -318,25 +340,3 @@ def _recall(
 def spread(count: int, most: int) -> list[int]:
     """Up to `most` of `count` positions, evenly apart, from the first to the last."""
     return torch.linspace(0, count - 1, min(count, most)).round().long().tolist()
-
-
-def whole(params: Params, key: str, count: int, default: int = 0) -> int:
-    """A request's choice among `count` things."""
-    index = params.get(key, default)
-    if type(index) is not int or not 0 <= index < count:
-        raise UserError(f"There is no {key} {index!r}. There are {count}, counted from 0.")
-    return index
-
-
-def among(params: Params, key: str, values: tuple[float, ...]) -> float:
-    if isinstance(params.get(key), bool) or params.get(key) not in values:
-        raise UserError(f"The {key} must be one of {', '.join(map(str, values))}.")
-    return float(params[key])
-
-
-def named(params: Params, layers: Mapping[str, Result]) -> Result:
-    """The `layer` that a request names."""
-    name = str(params.get("layer"))
-    if name not in layers:
-        raise no_layer(name, list(layers))
-    return layers[name]

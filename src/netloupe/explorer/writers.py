@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from netloupe.data.batching import Ragged
-from netloupe.data.examples import Example
 from netloupe.data.text.prose import Prose, Stretch
 from netloupe.data.text.subwords import END, END_MARK
 from netloupe.explorer.board_subject import BoardSubject
-from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.signal_subjects import ForecastSubject, MusicSubject, SignalSubject
-from netloupe.explorer.subjects import Specimen
+from netloupe.explorer.forecast_subject import ForecastSubject
+from netloupe.explorer.music_subject import MusicSubject
+from netloupe.explorer.run_subject import Data, RunSubject
+from netloupe.explorer.signal_subjects import SignalSubject
+from netloupe.explorer.specimens import Specimen, StepAnswers
 from netloupe.tasks.task import Trial
 from netloupe.tasks.translate import Translate
 from netloupe.training.folder import Saved
@@ -48,29 +47,30 @@ class TranslatorSubject(RunSubject):
 
     def batch(self, values: Sequence[Any]) -> tuple[Any, ...]:
         said = Ragged(self.said(values), END)[torch.arange(len(values))]
-        return self.task.arguments(self.job.batch(values), said)
+        return self.on_device(self.task.arguments(self.job.batch(values), said))
 
     def tokens(self, value: Any, layer: str = "") -> list[str] | None:
         if not layer.startswith("decoder"):
             return super().tokens(value)
         return [START, *map(self.label, self.said([value])[0][:-1])]
 
-    def step_shares(self, specimen: Specimen, layer: str = "") -> Tensor | None:
-        return specimen.seen[""].output[0].softmax(-1) if layer.startswith("decoder") else None
+    def step_answers(self, specimen: Specimen, layer: str = "") -> StepAnswers | None:
+        if not layer.startswith("decoder"):
+            return None
+        said = self.said([specimen.value])[0]
+        return StepAnswers(list(map(self.label, said)), said, specimen.output[0].softmax(-1).cpu())
 
     def label(self, index: int) -> str:
         return self.task.subwords.pieces[index]
 
 
 class WriterSubject(RunSubject):
-    @cached_property
-    def examples(self) -> list[Example]:
-        return [
-            example._replace(input=_excerpt(example.input)) for example in self._find_examples()
-        ]
+    def as_shown(self, data: Data) -> Data:
+        examples = [example._replace(input=_excerpt(example.input)) for example in data.examples]
+        return data._replace(examples=examples, raw=[example.input.text for example in examples])
 
-    def answer(self, specimen: Specimen) -> dict[str, Any]:
-        return {}  # the view asks for the continuation that it shows
+    def predict(self, specimen: Specimen) -> None:
+        """The view asks for the continuation that it shows."""
 
     def continuation(self, value: Stretch, **changes: Any) -> dict[str, Any]:
         settings = replace(self.job.settings, **{"length": EXCERPT, "seed": 0, **changes})
@@ -80,9 +80,11 @@ class WriterSubject(RunSubject):
         pieces = super().tokens(value) or []
         return [START, *(piece.replace("\n", "↵") for piece in pieces[1:])]
 
-    def step_shares(self, specimen: Specimen, layer: str = "") -> Tensor:
-        shares: Tensor = specimen.seen[""].output[0].softmax(-1)
-        return shares
+    def step_answers(self, specimen: Specimen, layer: str = "") -> StepAnswers:
+        """Nothing is written along a given text, so these are the likeliest next tokens."""
+        shares = specimen.output[0].softmax(-1).cpu()
+        indices = shares.argmax(1).tolist()
+        return StepAnswers(list(map(self.label, indices)), indices, shares)
 
     def label(self, index: int) -> str:
         assert isinstance(self.job.kind, Prose)

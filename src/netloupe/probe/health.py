@@ -12,7 +12,7 @@ from netloupe.nn.circuit import range_of
 from netloupe.probe.layers import Layer, Survey, survey
 from netloupe.probe.products import CONVOLUTIONS
 from netloupe.probe.recurrence import Recurrence
-from netloupe.probe.running import own_copy, run, untouched, watching
+from netloupe.probe.running import as_inputs, own_copy, run, untouched, watching
 
 STILL = 1e-5  # a dead unit's range of values, as a share of the layer's median range
 NEAR_AN_END = 0.01  # of a gate's range
@@ -24,10 +24,11 @@ def is_dead(lowest: Tensor, highest: Tensor) -> Tensor:
     return ranges <= STILL * ranges.median()
 
 
-def dead_units(model: nn.Module, batches: Iterable[Tensor]) -> dict[str, Tensor]:
+def dead_units(model: nn.Module, batches: Iterable[Any]) -> dict[str, Tensor]:
     """For each convolution and dense layer, which channels are constant over all the batches.
 
-    A channel is judged after the ReLU that follows it, if one does.
+    A batch is a tensor or a tuple of arguments. A channel is judged after the ReLU that follows
+    it, if one does.
     """
     extremes: dict[tuple[str, str], tuple[Tensor, Tensor]] = {}
     found: Survey | None = None
@@ -52,9 +53,9 @@ def dead_units(model: nn.Module, batches: Iterable[Tensor]) -> dict[str, Tensor]
             extremes[owner, name] = low.minimum(before[0]), high.maximum(before[1])
 
     for batch in batches:
-        found = found or survey(model, batch[:1])
+        found = found or survey(model, *(batch[:1],) if isinstance(batch, Tensor) else batch)
         with untouched(model), watching(model, record):
-            run(model, [own_copy(batch)])
+            run(model, own_copy(as_inputs(batch)))
     dead: dict[str, Tensor] = {}
     for (owner, _), ends in extremes.items():
         dead[owner] = is_dead(*ends).cpu() | dead.get(owner, False)
@@ -71,6 +72,21 @@ def _owner(layer: Layer, found: Survey) -> str | None:
     while not _learns(layer) and layer.sources:
         layer = max((found.layers[name] for name in layer.sources), key=lambda s: s.depth)
     return layer.name if _learns(layer) and layer.map_shape[0] == channels else None
+
+
+def ignores_input(sequences: Sequence[Recurrence]) -> Tensor:
+    """Return for each (pass, unit) of a layer's output whether it is the same on every sequence.
+
+    Such a unit may still drift from its first state, so sequences are compared step by step.
+    """
+    layer, steps = sequences[0].layer, min(len(sequence.inputs) for sequence in sequences)
+    masks = []
+    for index in range(layer.passes):
+        read = slice(-steps, None) if index % layer.directions else slice(steps)
+        values = torch.stack([s.gates[layer.cell.output][index, read] for s in sequences])
+        spread = (values.amax(0) - values.amin(0)).amax(0)
+        masks.append(spread <= STILL * spread.median().maximum(values.abs().amax() / 10))
+    return torch.stack(masks)
 
 
 def saturation(sequences: Sequence[Recurrence]) -> dict[str, Tensor]:

@@ -16,7 +16,33 @@ from netloupe.probe import axes as ax
 from netloupe.probe import rules
 from netloupe.probe.axes import Axes, Axis
 from netloupe.probe.operations import Observer
-from netloupe.probe.running import first_tensor, own_copy, run, untouched, watching
+from netloupe.probe.running import (
+    count_parameters,
+    first_tensor,
+    own_copy,
+    run,
+    untouched,
+    watching,
+)
+
+
+class Grid(NamedTuple):
+    """What is known of a tensor's layout where its positions cannot be followed one by one."""
+
+    positions: tuple[int, ...] = ()  # that the last convolution or pooling gave
+    batch: int = 0  # of that result
+    features: int = 0  # that a dense layer has given since, along the last dimension
+    is_attention: bool = False  # whether it compares each position with each other
+
+    def map_dims(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the dimensions of positions. A windowed transformer has its channels last."""
+        if self.is_attention or len(shape) != 2 + len(self.positions):
+            return ()
+        if self.features and shape[-1] == self.features and shape[0] == self.batch:
+            shrunk = {round(old / new) for old, new in zip(self.positions, shape[1:], strict=False)}
+            if len(shrunk) == 1 and 0 not in shrunk and len(self.positions) > 1:
+                return tuple(range(1, len(shape) - 1))
+        return tuple(range(2, len(shape))) if shape[2:] == self.positions else ()
 
 
 @dataclass(frozen=True)
@@ -31,7 +57,7 @@ class Layer:
     sources: tuple[str, ...]  # the layers that feed it, or none if the input does
     operations: tuple[str, ...]  # since those. With none, it only hands on its source's output
     leaf: int = 0  # which tensor of the module's output this describes
-    grid: tuple[int, ...] = ()  # the positions that the last convolution or pooling gave
+    grid: Grid = field(default_factory=Grid)
 
     @property
     def map_dims(self) -> tuple[int, ...]:
@@ -39,7 +65,7 @@ class Layer:
         dims = tuple(a.dim for a in self.axes if a.dim and a.length == self.shape[a.dim])
         if len(self.shape) == 2 + len(self.axes) and not any(axis.unknown for axis in self.axes):
             return dims if len(set(dims)) == len(self.axes) else ()
-        return tuple(range(2, len(self.shape))) if self.shape[2:] == self.grid else ()
+        return self.grid.map_dims(self.shape) if self.shape and all(self.shape) else ()
 
     @property
     def map_shape(self) -> tuple[int, ...]:
@@ -74,7 +100,7 @@ class _Flow:
     sources: dict[str, None] = field(default_factory=dict)
     operations: dict[str, None] = field(default_factory=dict)
     time: int = 0
-    grid: tuple[int, ...] = ()
+    grid: Grid = field(default_factory=Grid)
 
 
 def _tensors(value: Any) -> list[Tensor]:
@@ -88,6 +114,18 @@ def _multiply_adds(name: str, given: dict[str, Any], result: Tensor) -> int:
     if rules.rule_for(name) is rules.product:
         return result.numel() * _tensors(given)[-1].shape[-2]
     return 0
+
+
+def _grid_after(rule: rules.Rule, operands: list[_Flow], result: Tensor) -> Grid:
+    if rule in (rules.convolution, rules.pooling):
+        return Grid(tuple(result.shape[2:]), len(result))
+    grid = max(operands, key=lambda flow: flow.depth).grid
+    if rule is not rules.product:
+        return grid
+    if len(operands) == 1:
+        return grid._replace(features=result.shape[-1], is_attention=False)
+    # Queries times keys give attention, and attention times values gives features again.
+    return grid._replace(is_attention=not any(flow.grid.is_attention for flow in operands))
 
 
 class _Walk(Observer):
@@ -125,12 +163,7 @@ class _Walk(Observer):
             is_statistic = rule is rules.normalisation and index
             axes = (rules.unknown if is_statistic else rule)(operation)
             self.slid.update(key for key, axis in axes.items() if axis.slid)
-            slides = rule in (rules.convolution, rules.pooling)
-            grid = (
-                tuple(result.shape[2:])
-                if slides
-                else max((f for _, f in flows), key=lambda f: f.depth).grid
-            )
+            grid = _grid_after(rule, [flow for _, flow in flows], result)
             self.flows[result] = flow = _Flow(axes, depth, sources, operations, self.time, grid)
             if any(result is tensor for tensor in written) and self._mixes(name, operands):
                 # Other views of this memory have changed too, in a way that is not followed.
@@ -162,7 +195,7 @@ def survey(model: nn.Module, *inputs: Any, **keywords: Any) -> Survey:
         raise UserError("The model's input holds no tensor to follow.")
     for tensor in _tensors((inputs, keywords)):
         walk.flows[tensor] = _Flow(
-            ax.of_input(tensor.shape) if tensor is first else {}, grid=tuple(tensor.shape[2:])
+            ax.of_input(tensor.shape) if tensor is first else {}, grid=Grid(tuple(tensor.shape[2:]))
         )
     with untouched(model), watching(model, walk.leave, walk.inside.append), walk:
         run(model, inputs, keywords)
@@ -182,7 +215,5 @@ def survey(model: nn.Module, *inputs: Any, **keywords: Any) -> Survey:
         for name, module, leaf, shape, flow in walk.calls
         if flow.axes
     }
-    parameters = sum(parameter.numel() for parameter in model.parameters())
-    return Survey(
-        layers, tuple(first.shape[key] for key in spatial), walk.multiply_adds, parameters
-    )
+    shape = tuple(first.shape[key] for key in spatial)
+    return Survey(layers, shape, walk.multiply_adds, count_parameters(model))

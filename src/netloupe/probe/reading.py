@@ -33,7 +33,8 @@ def word_by_word(model: nn.Module, x: Tensor) -> Reading:
         kept = (times + (times >= starts[:, None]) * (stops - starts)[:, None]).clamp(max=steps)
         size = max(1, TOGETHER // len(times))
         batches = zip(kept.split(size), (steps - stops + starts).split(size), strict=True)
-        return torch.cat([run(model, [padded[rows], lengths]) for rows, lengths in batches])
+        outputs = (run(model, [padded[rows], lengths.to(x.device)]) for rows, lengths in batches)
+        return torch.cat([output.cpu() for output in outputs])
 
     with untouched(model):
         so_far = scores(edges, torch.full_like(edges, steps)).double()

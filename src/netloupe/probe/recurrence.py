@@ -31,6 +31,7 @@ class Recurrence:
     starts: dict[int, list[Tensor]]  # by the step at which a call began: its (passes, width) states
     resets: Tensor  # (time,)
     deviation: float
+    row: int = 0  # of the module's batch
 
     def inside(self, index: int, start: int = 0, stop: int | None = None) -> dict[Value, Tensor]:
         """Every value in the cell's graph, named or not, as (steps, width) for one pass."""
@@ -111,7 +112,8 @@ def _of_call(name: str, call: Seen, row: int) -> Recurrence:
     resets = torch.zeros(steps, dtype=torch.bool)
     if reset is not None:
         resets = layout.time_first(reset.reshape(x.shape[:-1]))[0][:steps, row].bool().cpu()
-    return Recurrence(layer, (name,), by_time[:steps, row], gates, {0: given}, resets, deviation)
+    inputs = by_time[:steps, row]
+    return Recurrence(layer, (name,), inputs, gates, {0: given}, resets, deviation, row)
 
 
 def _joined(chain: list[Recurrence]) -> Recurrence:
@@ -141,10 +143,11 @@ class Firings(NamedTuple):
 
 def top_steps(sequences: Sequence[Tensor], count: int = 5, around: int = 6) -> Firings:
     """Where each unit is highest, in sequences of (time, units) values such as one gate's."""
+    sequences = [values.cpu() for values in sequences]
     peaks = [values.nan_to_num(-torch.inf).max(0) for values in sequences]
     best = torch.stack([peak.values for peak in peaks], 1).topk(min(count, len(peaks))).indices
     steps = torch.stack([peak.indices for peak in peaks], 1).gather(1, best)
     padded = [functional.pad(v, (0, 0, around, around), value=torch.nan) for v in sequences]
-    starts = torch.tensor([0, *map(len, padded)], device=best.device).cumsum(0)
-    places = (starts[best] + steps)[..., None] + torch.arange(2 * around + 1, device=best.device)
+    starts = torch.tensor([0, *map(len, padded)]).cumsum(0)
+    places = (starts[best] + steps)[..., None] + torch.arange(2 * around + 1)
     return Firings(best, steps, torch.cat(padded)[places, torch.arange(len(best))[:, None, None]])

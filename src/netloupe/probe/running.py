@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import register_pytree_node, tree_leaves, tree_map_only
 
 from netloupe.errors import UserError, listing
+from netloupe.nn.replica import RECURRENT
 
 Watcher = Callable[[str, nn.Module, tuple[Any, ...], dict[str, Any], Any], Any]
 """Takes a call's name, module, arguments, keywords and output. It may return another output."""
@@ -22,6 +23,17 @@ Watcher = Callable[[str, nn.Module, tuple[Any, ...], dict[str, Any], Any], Any]
 
 class Finished(Exception):
     """Raised by a watcher that has what it came for. The rest of the pass is skipped."""
+
+
+class Keywords(dict[str, Any]):
+    """As the last of a model's inputs, this holds those that are given by name."""
+
+
+register_pytree_node(
+    Keywords,
+    lambda keywords: (list(keywords.values()), list(keywords)),
+    lambda values, names: Keywords(zip(names, values, strict=True)),
+)
 
 
 @contextmanager
@@ -46,6 +58,10 @@ def untouched(model: nn.Module, gradients: bool = False) -> Iterator[None]:
         stack.enter_context(torch.set_grad_enabled(gradients))
         if "torch._dynamo" in sys.modules:  # compiled code would pass over new hooks
             stack.enter_context(torch.compiler.set_stance("force_eager"))
+        if gradients and any(isinstance(module, RECURRENT) for module in modes):
+            # cuDNN's recurrent layers have no backward pass in evaluation mode.
+            stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+            torch.backends.cudnn.enabled = False
         try:
             for module in modes:
                 module.training = False
@@ -94,6 +110,8 @@ def watching(
 
 def run(model: nn.Module, inputs: Sequence[Any], keywords: dict[str, Any] | None = None) -> Any:
     """The model's output. A failure is told with the shapes of the inputs."""
+    if inputs and isinstance(inputs[-1], Keywords):
+        inputs, keywords = inputs[:-1], {**inputs[-1], **(keywords or {})}
     try:
         return model(*inputs, **keywords or {})
     except (Finished, UserError):
@@ -118,6 +136,11 @@ def as_inputs(x: Any) -> tuple[Any, ...]:
 
 def first_tensor(value: Any) -> Tensor | None:
     return next((leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)), None)
+
+
+def count_parameters(model: nn.Module) -> int:
+    """Tied parameters count once, and those of a lazy layer that has never run do not count."""
+    return sum(p.numel() for p in model.parameters() if not nn.parameter.is_lazy(p))
 
 
 def no_layer(name: str, known: Sequence[str]) -> UserError:

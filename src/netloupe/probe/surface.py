@@ -42,10 +42,12 @@ def loss_slice(model: nn.Module, x: Any, loss: Callable[[Any], Tensor]) -> Slice
     if not lines:
         raise UserError("This model has no recurrent layer.")
 
+    like = next(iter(lines.values()))[0]
+
     def at(points: Tensor) -> Tensor:
         losses = []
         with untouched(model, gradients=points.requires_grad):
-            for a, b in points.reshape(-1, 2):
+            for a, b in points.reshape(-1, 2).to(like.dtype).to(like.device):
                 moved = {key: w + (a - 1) * u + b * v for key, (w, u, v) in lines.items()}
                 losses.append(loss(functional_call(model, moved, as_inputs(x))))
             return torch.stack(losses).view(points.shape[:-1])

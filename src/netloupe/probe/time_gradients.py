@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from netloupe.errors import UserError
 from netloupe.nn import Recurrent
@@ -19,7 +19,6 @@ from netloupe.probe.recurrence import Recurrence, recurrences
 from netloupe.probe.replay import arguments, as_returned
 from netloupe.probe.running import (
     as_inputs,
-    first_tensor,
     no_layer,
     own_copy,
     run,
@@ -49,18 +48,24 @@ def through_time(
     *,
     step: int = -1,
     unit: int | None = None,
+    index: int | None = None,
     gain: float = 1.0,
 ) -> dict[str, Tensor]:
-    """For each state, the (passes, time) norms of one number's gradient, in the batch's first row.
+    """For each state, the (passes, time) norms of one number's gradient, along one sequence.
 
     `output` picks that number from the model's output. Without it, it is the layer's own output
-    at `step`: one `unit`, or the sum of all. `gain` multiplies the recurrent matrices first. The
-    layer runs in float64, so that a vanishing gradient is not rounded to zero.
+    at `step`, or that of its pass `index`: one `unit`, or the sum of all. `gain` multiplies the
+    recurrent matrices first. The sequence is the first of the layer's batch, or that of a given
+    `Recurrence`. The layer runs on the CPU in float64, so that a vanishing gradient is not rounded
+    to zero.
     """
     found = layer if isinstance(layer, Recurrence) else find_recurrence(model, x, layer)
     steps, cell = len(found.inputs), found.layer.cell
-    if not -steps <= step < steps or not 0 <= (unit or 0) < found.layer.output_size:
-        raise UserError(f"This layer has {steps} steps and {found.layer.output_size} outputs.")
+    width = found.layer.output_size if index is None else found.gates[cell.output].shape[2]
+    if not -steps <= step < steps or not 0 <= (unit or 0) < width:
+        raise UserError(f"This layer has {steps} steps and {width} outputs.")
+    if not 0 <= (index or 0) < found.layer.passes:
+        raise UserError(f"There is no pass {index}. There are {found.layer.passes}, from 0.")
     states: dict[int, list[dict[str, Tensor]]] = defaultdict(list)  # by pass, in the order of time
     stepwise = _altered(found.layer, gain)
 
@@ -75,17 +80,17 @@ def through_time(
 
         stepwise.executor = execute
         given = tree_map_only(Tensor, _precise, arguments(module, args, kwargs))
-        dtype = getattr(first_tensor(real), "dtype", None)
         with torch.enable_grad():  # the model may keep a frozen layer under no_grad
             result = as_returned(module, given.through(stepwise))
-        return tree_map_only(Tensor, lambda t: t.to(dtype) if t.is_floating_point() else t, result)
+            return _placed_like(real, result)
 
     with untouched(model, gradients=True):
         with watching(model, swap):
             result = run(model, own_copy(as_inputs(x)))
-        passes = [states[index][:steps] for index in range(len(states))]
+        passes = [states[number][:steps] for number in range(len(states))]
         if output is None:
-            own = torch.cat([p[step][cell.output][0] for p in passes[-found.layer.directions :]])
+            last = passes[-found.layer.directions :] if index is None else [passes[index]]
+            own = torch.cat([one[step][cell.output][found.row] for one in last])
             chosen = own.sum() if unit is None else own[unit]
         else:
             chosen = output(result)
@@ -98,7 +103,7 @@ def through_time(
         gradients = [
             torch.zeros_like(w) if g is None else g for g, w in zip(found_any, wanted, strict=True)
         ]
-    norms = torch.stack([_norm(gradient[0]) for gradient in gradients]).cpu()
+    norms = torch.stack([_norm(gradient[found.row]) for gradient in gradients])
     return dict(zip(cell.states, norms.view(len(cell.states), len(passes), steps), strict=True))
 
 
@@ -110,12 +115,24 @@ def _norm(vector: Tensor) -> Tensor:
 
 
 def _precise(tensor: Tensor) -> Tensor:
-    return tensor.double() if tensor.is_floating_point() else tensor
+    """Some devices have no float64."""
+    return tensor.cpu().double() if tensor.is_floating_point() else tensor.cpu()
+
+
+def _placed_like(real: Any, replayed: Any) -> Any:
+    """Give each tensor the type and then the device of the one that it stands in for."""
+    originals = (leaf for leaf in tree_leaves(real) if isinstance(leaf, Tensor))
+
+    def place(tensor: Tensor) -> Tensor:
+        original = next(originals)
+        return tensor.to(original.dtype).to(original.device)
+
+    return tree_map_only(Tensor, place, replayed)
 
 
 def _altered(layer: Recurrent, gain: float) -> Recurrent:
     """A float64 copy whose every value has a gradient, even if the layer is frozen."""
-    copy = replica(layer, lambda weight: weight.detach().to(torch.float64, copy=True))
+    copy = replica(layer, lambda weight: weight.detach().cpu().to(torch.float64, copy=True))
     for index in range(copy.passes):
         for matrix in recurrent_matrices(copy, index).values():
             matrix *= gain

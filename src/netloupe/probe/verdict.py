@@ -16,12 +16,17 @@ from netloupe.probe.running import first_tensor, own_copy, run, untouched, watch
 Reader = Callable[[Any, int], Tensor | None]
 """From a model's output for a batch of some size to its (batch, classes) scores, if it has any."""
 
+_KEEPING_THE_CLASSES = tuple(
+    f"{name}Backward"
+    for name in ("Select", "Log", "Exp", "Clamp", "ToCopy", "Clone", "View", "Squeeze", "Alias")
+)
+
 
 def as_rows(output: Any, batch: int) -> Tensor | None:
     """The output as (batch, width), if it is one vector for each item. It may be squeezed."""
     rows = first_tensor(output)
     if rows is not None and rows.dim() < 2 and (batch == 1 or rows.shape == (batch,)):
-        return rows.view(batch, -1)
+        return rows.reshape(batch, -1)
     is_flat = rows is not None and rows.dim() > 1 and rows.shape[2:].numel() == 1
     return rows.flatten(1) if rows is not None and is_flat and len(rows) == batch else None
 
@@ -63,7 +68,8 @@ def grad_cam(
     """For each layer, a map of the evidence for a class in the batch's first item.
 
     Each channel is weighted by the mean gradient of the class's score, and what is positive of
-    their sum is kept (Selvaraju et al., 2017). The class is the predicted one unless given.
+    their sum is kept (Selvaraju et al., 2017). The class is the predicted one unless given. Its
+    score is the logit, even where the model ends in a softmax.
     """
     found = [find_maps(model, x, layer) if isinstance(layer, str) else layer for layer in layers]
     wanted, kept = {layer.name: layer for layer in found}, {}
@@ -77,15 +83,33 @@ def grad_cam(
     with untouched(model, gradients=True):
         with watching(model, tap):
             scores = classify(model, x[:1], read)[0]
-        score = scores[int(scores.argmax()) if target is None else target]
+        target = range(len(scores))[int(scores.argmax()) if target is None else target]
+        score = scores[target]
         if not score.requires_grad or not kept:
             raise UserError("The model passes no gradient from its output to its feature maps.")
+        _start_at_logit(score, target, len(scores))
         gradients = torch.autograd.grad(score, list(kept.values()), materialize_grads=True)
     cams = {}
     for (name, output), gradient in zip(kept.items(), gradients, strict=True):
         maps, slopes = (wanted[name].pick(t.detach())[0].float() for t in (output, gradient))
         cams[name] = torch.tensordot(slopes.flatten(1).mean(1), maps, 1).relu().cpu()
     return cams
+
+
+def _start_at_logit(score: Tensor, target: int, classes: int) -> None:
+    """Make a backward pass from `score` start at the class's logit, before any final softmax."""
+
+    def at_logit(gradients: tuple[Tensor, ...], _: Any) -> tuple[Tensor] | None:
+        (like,) = gradients
+        if like.numel() == classes:
+            return ((torch.arange(classes) == target).to(like).view_as(like),)
+        return None
+
+    node = score.grad_fn
+    while node and node.name().startswith(_KEEPING_THE_CLASSES):
+        node = node.next_functions[0][0]
+    if node and node.name().startswith(("SoftmaxBackward", "LogSoftmaxBackward")):
+        node.register_hook(at_logit)
 
 
 class Evidence(NamedTuple):

@@ -117,6 +117,25 @@ def probability(shares: NDArray[Any], alphabet: Sequence[str], text: str) -> flo
     return min(1.0, math.exp(-float(loss)))
 
 
+def alignment(log_probabilities: NDArray[Any], characters: Sequence[int]) -> list[int]:
+    """Return the likeliest symbol at each step among the paths that spell the characters."""
+    symbols = np.full(2 * len(characters) + 1, BLANK)
+    symbols[1::2] = characters
+    may_skip = np.zeros(len(symbols), bool)  # the blank before, between two different characters
+    may_skip[3::2] = symbols[3::2] != symbols[1:-2:2]
+    totals = np.full(len(symbols) + 2, -np.inf)
+    totals[2] = 0
+    moves = np.empty((len(log_probabilities), len(symbols)), np.int8)
+    for step, row in enumerate(log_probabilities):
+        options = np.stack([totals[2:], totals[1:-1], np.where(may_skip, totals[:-2], -np.inf)])
+        moves[step], totals[2:] = options.argmax(0), options.max(0) + row[symbols]
+    place, path = len(symbols) - 1 - int(totals[-2] > totals[-1]), []
+    for own in moves[::-1]:
+        path.append(int(symbols[place]))
+        place -= int(own[place])
+    return path[::-1]
+
+
 def search(shares: NDArray[Any], alphabet: Sequence[str], lexicon: Lexicon, width: int) -> str:
     """Prefix beam search (Hannun et al., 2014) over (steps, 1 + alphabet) probabilities.
 

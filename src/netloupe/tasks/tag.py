@@ -175,6 +175,11 @@ class Tag(Task):
                 predictions[-1]["phrases"] = ranked(texts, list(found.values()))
         return predictions
 
+    def decode(self, scores: Tensor, smoothing: float) -> list[int]:
+        """Return the output that `predict` chooses at each step, from a sentence's `log_scores`."""
+        chosen = to_tags(list(self._find(scores, smoothing)), len(scores))
+        return [self.tags.index(tag) for tag in chosen]
+
     def _find(self, scores: Tensor, smoothing: float) -> dict[Span, float]:
         """The spans among the words that were read. Those of key terms have a probability."""
         if not has_one_label(self.tags):

@@ -99,6 +99,17 @@ def holding(folder: Path) -> Iterator[None]:
         yield
 
 
+def is_held(folder: Path) -> bool:
+    """Return whether a process is writing to the folder now."""
+    try:
+        if (folder / LOCK).exists():
+            with FileLock(folder / LOCK, timeout=0):
+                pass
+    except OSError as error:  # a folder that cannot be written cannot be asked
+        return isinstance(error, Timeout)
+    return False
+
+
 def _lock(folder: Path, claim: ExitStack) -> bool:
     """Try once to lock the folder until `claim` closes, and return whether that worked.
 

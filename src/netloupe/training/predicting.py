@@ -16,6 +16,7 @@ from netloupe.errors import UserError, listing, log
 from netloupe.tasks.jobs import Job
 
 CHUNK = 16  # batches that are decoded at a time, which bounds the memory of a large prediction
+BLANK = "The input is blank."
 T = TypeVar("T")
 
 
@@ -64,7 +65,7 @@ def predict(job: Job, inputs: Iterable[Any]) -> list[dict[str, Any]]:
         values = list(
             decode_all(job.kind, [i.problem if isinstance(i, Unreadable) else i for i in chunk])
         )
-        are_blank = [_is_blank(input) and not job.task.takes_blank for input in chunk]
+        are_blank = [is_refused_as_blank(job, input) for input in chunk]
         pairs = list(zip(values, are_blank, strict=True))
         good = [
             value for value, is_blank in pairs if not (is_blank or isinstance(value, UserError))
@@ -72,7 +73,7 @@ def predict(job: Job, inputs: Iterable[Any]) -> list[dict[str, Any]]:
         predictions = iter(job.predict(good, len(results)))
         for input, (value, is_blank) in zip(chunk, pairs, strict=True):
             if is_blank or isinstance(value, UserError):
-                error = "The input is blank." if is_blank else str(value)
+                error = BLANK if is_blank else str(value)
                 answer = {"prediction": job.task.unanswered, "error": error}
                 unreadable += [] if is_blank else [error]
             else:
@@ -91,6 +92,7 @@ def predict(job: Job, inputs: Iterable[Any]) -> list[dict[str, Any]]:
     return results
 
 
-def _is_blank(input: Any) -> bool:
+def is_refused_as_blank(job: Job, input: Any) -> bool:
     parts = input if isinstance(input, list | tuple) else [input]
-    return all(isinstance(part, str) and not part.strip() for part in parts)
+    is_blank = all(isinstance(part, str) and not part.strip() for part in parts)
+    return is_blank and not job.task.takes_blank

@@ -103,31 +103,40 @@ def point_of(vertex: str, size: int) -> int:
 
 
 def from_moves(text: str, size: int) -> Game:
-    """Such as `Q16 D4 pass`. `W:D4` plays out of turn, and `AB:D4` sets a stone up."""
+    """Such as `Q16 D4 pass`.
+
+    `W:D4` plays out of turn, `AB:D4` sets a stone up, and `PL:W` says that White is to play.
+    """
     events: list[Event] = []
-    turn, has_white = BLACK, False
+    turn, has_white, to_move = BLACK, False, EMPTY
     for word in re.findall(r"[^\s,;]+", text)[: LONGEST + 1]:
         prefix, _, vertex = word.rpartition(":")
         prefix = prefix.upper()
+        if prefix == "PL" and vertex.upper() in MOVES:
+            turn = to_move = MOVES[vertex.upper()]
+            continue
         point = point_of(vertex if prefix in ("", *MOVES, *SETUPS) else word, size)
         if prefix in SETUPS:
             events.append((SETUPS[prefix], point, False))
             has_white |= prefix == "AW"
-            turn = turn if any(event[2] for event in events) else BLACK if has_white else WHITE
+            if not to_move and not any(event[2] for event in events):
+                turn = BLACK if has_white else WHITE
         else:
             events.append((MOVES.get(prefix, turn), point, True))
-            turn = BLACK + WHITE - events[-1][0]
-    return Game.of(size, events).checked()
+            turn, to_move = BLACK + WHITE - events[-1][0], EMPTY
+    return Game.of(size, events, Game.source, to_move).checked()
 
 
 def to_moves(game: Game, count: int) -> str:
-    """The first events, as `from_moves` reads them."""
+    """Write the first events, and whose turn it then is, as `from_moves` reads them."""
     words, turn = [], BLACK
     for colour, point, is_move in game.events[:count].tolist():
         names = MOVES if is_move else SETUPS
         prefix = next(f"{name}:" for name in names if names[name] == colour)
         words.append(prefix * (not is_move or colour != turn) + vertices(game.size)[point])
         turn = BLACK + WHITE - colour if is_move else EMPTY
+    if (mover := game.mover(count)) != Game(game.size, game.events[:count]).mover(count):
+        words.append("PL:B" if mover == BLACK else "PL:W")
     return " ".join(words)
 
 

@@ -22,6 +22,7 @@ from netloupe.data.examples import Example, Kind, evenly
 from netloupe.data.image import networks as image_networks
 from netloupe.data.image.augment import ImageAugmentation
 from netloupe.data.image.depth import FULL_RANGE, is_deep, levels_of, white_of
+from netloupe.data.image.drawings import SEARCHED, as_drawing
 from netloupe.data.image.proportions import described, fitted, median_size, padded
 from netloupe.data.image.readers import Pixels, data_url, opened, upright, upright_size
 from netloupe.errors import UserError
@@ -31,6 +32,7 @@ from netloupe.nn.pretrained import timm_config
 from netloupe.settings import Settings, pretrained_name
 
 _SURVEYED = 200
+_DRAWING_SIDE = 28
 _SEARCHED_FOR_COLOUR = 100_000  # of which only the headers are read
 _PASS_PIXELS = 2**22  # in one batch of predictions
 
@@ -52,6 +54,7 @@ class Images(Kind):
     side: int = 0  # to which a pretrained network enlarges what it gets
     keeps_proportions: bool = False  # by padding; runs of format 1 stretch
     typical: list[int] = field(default_factory=list)  # the height and width of the files
+    drawings: bool = False  # whether each picture is cropped to a mark
 
     @classmethod
     def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Images:
@@ -64,7 +67,12 @@ class Images(Kind):
                 sizes.append(upright_size(image))
         height, width = median_size(sizes)
         model, typical = given.get("model", "cnn"), [round(height), round(width)]
-        if name := pretrained_name(model):
+        if given.get("drawings"):
+            if model not in ("cnn", "feedforward"):
+                raise UserError("drawings=true takes the model cnn or feedforward.")
+            side = given.get("image_size", _DRAWING_SIDE)
+            kind = cls(1, side, side, drawings=True)
+        elif name := pretrained_name(model):
             kind = cls._for_pretrained(name, typical, len(inputs), given)
         else:
             size = image_networks.shrunk(height, width, given)
@@ -97,6 +105,8 @@ class Images(Kind):
         )  # fmt: skip
 
     def describe(self) -> str:
+        if self.drawings:
+            return f"each one's mark, in white on {self.height} × {self.width} black pixels"
         detail = " in colour" if self.channels == 3 else " in grey"
         return described((self.height, self.width), self.typical, detail)
 
@@ -106,6 +116,8 @@ class Images(Kind):
 
     def decode(self, input: Any) -> Pixels:
         box = self.height, self.width
+        if self.drawings:
+            return as_drawing(upright(input, "L", SEARCHED[1], self.white), box)
         image = upright(input, "RGB" if self.channels == 3 else "L", 2 * max(box), self.white)
         size = fitted(image.size[::-1], box) if self.keeps_proportions else box
         if image.size != size[::-1]:
@@ -126,7 +138,8 @@ class Images(Kind):
 
     def defaults(self, values: Sequence[Pixels], given: Mapping[str, Any]) -> dict[str, Any]:
         side = self.side or round(math.sqrt(self.height * self.width))
-        return {"image_size": side, **image_networks.defaults(len(values), given)}
+        drawings = {"drawings": self.drawings} if "drawings" in given else {}
+        return {"image_size": side, **drawings, **image_networks.defaults(len(values), given)}
 
     def fit(self, examples: Sequence[Example], settings: Settings) -> Images:
         if self.side:  # a pretrained network expects its own statistics

@@ -6,7 +6,7 @@ import { percent } from "netloupe/numbers";
 /** @param {import("netloupe/main").Subject} subject @param {any} answer @param {any} truth */
 export function answerOf({ task, classes }, answer, truth) {
   if (task === "tag") return taggedWords(answer, truth);
-  return answer.probabilities ? verdict(answer, truth, classes) : written(answer, truth);
+  return answer.probabilities ? verdict(answer, truth, classes, task) : written(answer, truth);
 }
 
 /** @param {{prediction: string, cut?: boolean}} answer @param {string} [truth] */
@@ -20,11 +20,13 @@ const written = ({ prediction, cut }, truth) =>
 
 /**
  * The likeliest classes.
- * @param {{probabilities: Record<string, number>}} answer @param {string} truth
- * @param {string[] | null} classes
+ * @param {{prediction: string, probabilities: Record<string, number>}} answer @param {string} truth
+ * @param {string[] | null} classes @param {string} [task]
  */
-function verdict({ probabilities }, truth, classes) {
-  const ranked = Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
+function verdict({ prediction, probabilities }, truth, classes, task) {
+  const ranked = Object.entries(probabilities).sort(
+    (a, b) => Number(b[0] === prediction) - Number(a[0] === prediction) || b[1] - a[1],
+  );
   const likeliest = ranked
     .slice(0, 3)
     .map(([label, share], rank) =>
@@ -39,9 +41,13 @@ function verdict({ probabilities }, truth, classes) {
   return box(
     "verdict",
     likeliest,
-    truth != null && element("span", judged, `${classes ? "True class" : "Played"}: ${truth}`),
+    truth != null &&
+      element("span", judged, `${task === "play" ? "Played" : "True class"}: ${truth}`),
   );
 }
+
+/** A tag without what says where in its span it lies. @param {string} tag */
+export const tagLabel = (tag) => tag.replace(/^[BIESLU][-_]|^[BI]$/, "") || "span";
 
 /**
  * The words with their predicted spans. Where the true tags differ, those are shown too.
@@ -49,9 +55,8 @@ function verdict({ probabilities }, truth, classes) {
  * @param {string[]} [truth] written in the same scheme as the prediction
  */
 function taggedWords({ tokens, prediction }, truth = prediction) {
-  const label = (/** @type {string} */ tag) => tag.replace(/^[BIESLU][-_]|^[BI]$/, "") || "span";
   const continues = (/** @type {string[]} */ tags, /** @type {number} */ i) =>
-    label(tags[i]) === label(tags[i - 1]) && !/^[BSU]([-_]|$)/.test(tags[i]);
+    tagLabel(tags[i]) === tagLabel(tags[i - 1]) && !/^[BSU]([-_]|$)/.test(tags[i]);
   /** @type {{words: string[], tag: string, right: string}[]} */
   const runs = [];
   tokens.forEach((word, i) => {
@@ -64,7 +69,7 @@ function taggedWords({ tokens, prediction }, truth = prediction) {
   const chips = runs.map(({ words, tag, right }) => {
     const missed = tag !== right;
     const name = (/** @type {string} */ t) =>
-      label(tag) === label(right) && missed ? t : label(t);
+      tagLabel(tag) === tagLabel(right) && missed ? t : tagLabel(t);
     return element(
       "span",
       { class: missed ? "span missed" : tag !== "O" && "span" },

@@ -1,8 +1,9 @@
-/** Charts, by plotly. A saved page holds that library only if one of its views imports this. */
+/** Charts, by plotly. A saved page holds that library only if `has_charts` in Python says so. */
 
 import { dark, HUES } from "netloupe/colour";
 import { box, byId, whenSized } from "netloupe/dom";
 import { busy } from "netloupe/live";
+import { extremes } from "netloupe/numbers";
 import { offline, unsqueeze } from "netloupe/request";
 
 export const GREY = "#8a929c";
@@ -31,15 +32,24 @@ export function rule(axis, at) {
 
 export const MARGIN = { l: 56, r: 12, t: 30, b: 42 };
 
-/**
- * @param {string} label
- * @param {object[]} traces
- * @param {{x?: Record<string, unknown>, y?: Record<string, unknown>, [more: string]: unknown}} layout
- */
-export function chart(label, traces, { x = {}, y = {}, ...more } = {}) {
-  const [color, gridcolor] = dark.matches ? ["#9ba4b0", "#2c313a"] : ["#5b6470", "#ebecee"];
-  /** @param {Record<string, unknown>} own */
-  const axis = ({ title, ...own }) => ({
+/** @typedef {{x?: Record<string, unknown>, y?: Record<string, unknown>, [more: string]: unknown}} Layout */
+
+/** Plotly would name every digit of a short logarithmic axis, each over the next. @param {number[]} values */
+function logTicks(values) {
+  const [low, high] = extremes(values.map(Math.log10));
+  return high - low < 0.7
+    ? {}
+    : high - low < 3
+      ? { dtick: "D2" }
+      : { dtick: Math.ceil((high - low) / 6) };
+}
+
+/** @param {any[]} traces @param {Layout} layout @param {boolean} isDark */
+function styled(traces, { x = {}, y = {}, ...more }, isDark) {
+  const [color, gridcolor] = isDark ? ["#9ba4b0", "#2c313a"] : ["#5b6470", "#ebecee"];
+  /** @param {string} name @param {Record<string, unknown>} own */
+  const axis = (name, { title, ...own }) => ({
+    ...(own.type === "log" && logTicks(traces.flatMap((trace) => trace[name]))),
     title: { text: title, standoff: 8 },
     ...{
       gridcolor,
@@ -50,24 +60,42 @@ export function chart(label, traces, { x = {}, y = {}, ...more } = {}) {
     },
     ...own,
   });
-  const layout = {
+  return {
     margin: MARGIN,
     font: { color, family: "system-ui, sans-serif" },
     colorway: HUES,
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
-    xaxis: axis(x),
-    yaxis: axis(y),
+    xaxis: axis("x", x),
+    yaxis: axis("y", y),
     legend: { orientation: "h", y: 1, yanchor: "bottom" },
     showlegend: true,
+    ...(more.hovermode === "x unified" && { hoverlabel: { bgcolor: isDark ? "#1d2026" : "#fff" } }),
     ...more,
   };
+}
+
+/** @param {string} label @param {object[]} traces @param {Layout | ((width: number) => Layout)} layout */
+export function chart(label, traces, layout = {}) {
   const node = box("chart");
   node.role = "img";
   node.ariaLabel = label;
-  library ??= busy(load());
+  library ??= load();
+  busy(library);
   whenSized(node, async (width) => {
-    (await library).react(node, traces, { ...layout, width }, { displayModeBar: false });
+    const own = styled(traces, layout instanceof Function ? layout(width) : layout, dark.matches);
+    (await library).react(node, traces, { ...own, width }, { displayModeBar: false });
   });
   return node;
+}
+
+/**
+ * The address of a chart's picture, on white.
+ * @param {object[]} data @param {Layout} layout @param {string} format
+ * @param {{width: number, height: number}} size @returns {Promise<string>}
+ */
+export async function chartImage(data, layout, format, size) {
+  const onWhite = styled(data, { ...layout, paper_bgcolor: "#fff" }, false);
+  const scale = format === "svg" ? 1 : 2;
+  return (await library).toImage({ data, layout: onWhite }, { format, scale, ...size });
 }

@@ -86,6 +86,9 @@ export const bar = (share, colour = "var(--accent)") =>
 export const swatch = (colour) =>
   element("span", { class: "swatch", style: `background: ${colour}` });
 
+/** Saves what an address holds as a file. @param {string} name @param {string} href */
+export const download = (name, href) => element("a", { href, download: name }).click();
+
 /** @param {unknown} error */
 export function failure(error) {
   const message = error instanceof Error ? error.message : String(error);

@@ -1,43 +1,82 @@
-/** The short list of what looks wrong, above the opening view. */
+/** The short list of what looks wrong, above the opening view, and of what could not be checked. */
 
-import { element, note } from "netloupe/dom";
+import { wayInto } from "netloupe/chosen";
+import { box, element, note } from "netloupe/dom";
+import { live } from "netloupe/live";
 import { several } from "netloupe/numbers";
 import { canAnswer, request } from "netloupe/request";
 import { link, NO_INPUT } from "netloupe/state";
 
+/** @typedef {import("netloupe/main").Subject} Subject */
 /** @typedef {{title: string, evidence: string, advice: string, link: Record<string, string | number>}} Finding */
 
-/** @param {import("netloupe/main").Subject} subject */
-export async function findingsList({ index, views, parameters }) {
-  if (!parameters || !canAnswer("findings", { subject: index })) return null;
-  /** @type {{findings: Finding[]}} */
-  const { findings } = await request("findings", { subject: index });
-  if (!findings.length)
-    return note("No findings: the checks for dead units, saturation and other faults are quiet.");
-  const items = findings.map(({ title, evidence, advice, link: to }) => {
-    const view =
-      views.find(({ name }) => name === to.view) ??
-      ("view" in to && views.find(({ of_input }) => of_input));
-    const isHeld =
-      !("example" in to) || canAnswer("input", { subject: index, example: to.example });
-    const way =
-      view &&
-      isHeld &&
-      link({ ...NO_INPUT, ...to, view: view.name }, {}, `See it in ${view.title}`);
-    return element(
-      "li",
-      {},
-      element("b", {}, `${title}. `),
-      `${evidence} `,
-      element("span", { class: "soft" }, advice),
-      " ",
-      way,
-    );
-  });
+const PATIENCE = 300; // ms, after which the view is drawn without waiting for the checks
+
+/** @param {string[]} names */
+const listed = (names) => new Intl.ListFormat("en").format(names);
+
+/** @param {Subject} subject */
+export async function findingsList(subject) {
+  const params = { subject: subject.index };
+  if (!subject.parameters || !canAnswer("findings", params)) return null;
+  const list = live(async () => report(subject, await request("findings", params)));
+  list.node.append(note("The checks for dead units and other faults are running…"));
+  await Promise.race([list.refresh(), new Promise((done) => setTimeout(done, PATIENCE))]);
+  return list.node;
+}
+
+/** @param {Subject} subject @param {{findings: Finding[], checked: string[], not_run: Record<string, string>}} found */
+function report(subject, { findings, checked, not_run }) {
+  const byReason = Map.groupBy(Object.keys(not_run), (name) => not_run[name]);
+  const gaps = [...byReason].map(([reason, names]) =>
+    note(element("b", {}, `Not checked for ${listed(names)}. `), reason),
+  );
+  if (!findings.length) {
+    const quiet =
+      checked.length > 0 &&
+      element(
+        "details",
+        { class: "soft" },
+        element(
+          "summary",
+          {},
+          `No findings from ${gaps.length ? "the " : ""}${several(checked.length, "check")}${gaps.length ? " that could run" : ""}.`,
+        ),
+        `It was checked for ${listed(checked)}.`,
+      );
+    return [box("checks", quiet, gaps)];
+  }
+  const items = findings.map((finding) => item(subject, finding));
+  return [
+    element(
+      "details",
+      { class: "card findings", open: true },
+      element("summary", {}, several(findings.length, "finding")),
+      element("ul", {}, items),
+      gaps,
+    ),
+  ];
+}
+
+/** @param {Subject} subject @param {Finding} finding */
+function item(subject, { title, evidence, advice, link: to }) {
+  const { views } = subject;
+  const wanted =
+    views.find(({ name }) => name === to.view) ??
+    ("view" in to && views.find(({ of_input }) => of_input));
+  const changes =
+    wanted &&
+    ("example" in to
+      ? wayInto(subject, Number(to.example), wanted.name)
+      : { ...NO_INPUT, ...to, view: wanted.name });
+  const view = changes && views.find(({ name }) => name === changes.view);
   return element(
-    "details",
-    { class: "card findings", open: true },
-    element("summary", {}, several(findings.length, "finding")),
-    element("ul", {}, items),
+    "li",
+    {},
+    element("b", {}, `${title}. `),
+    `${evidence} `,
+    element("span", { class: "soft" }, advice),
+    " ",
+    changes && view && link(changes, {}, `See it in ${view.title}`),
   );
 }

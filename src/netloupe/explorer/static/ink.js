@@ -5,25 +5,49 @@ import { extremes } from "netloupe/numbers";
 
 /** @typedef {number[][][]} Strokes lists of [x, y], with y downward */
 
+const PICTURE = 160; // pixels along the side of a drawing
+
+/** The least and the greatest x, and then y. @param {Strokes} strokes */
+const boundsOf = (strokes) =>
+  [0, 1].map((axis) => extremes(strokes.flat().map((point) => point[axis])));
+
 /** @param {Strokes} strokes */
 const lines = (strokes) =>
   strokes.map((points) => svg("polyline", { points: [points[0], ...points].join(" ") }));
 
 /** @param {Strokes} strokes @param {SVGElement[]} marks */
 export function inkPicture(strokes, ...marks) {
-  const [[left, right], [top, bottom]] = [0, 1].map((axis) =>
-    extremes(strokes.flat().map((point) => point[axis])),
-  );
+  const [[left, right], [top, bottom]] = boundsOf(strokes);
   const viewBox = [left - 0.4, top - 0.4, right - left + 0.8, bottom - top + 0.8].join(" ");
   const attributes = { class: "ink", viewBox, role: "img", "aria-label": "The writing" };
   return svg("svg", attributes, lines(strokes), marks);
 }
 
+/** As a dark pen would leave them on paper. @param {Strokes} strokes @returns {Promise<Blob>} */
+export function asPicture(strokes) {
+  const [[left, right], [top, bottom]] = boundsOf(strokes);
+  const side = 1.4 * Math.max(right - left, bottom - top, 8);
+  const canvas = new OffscreenCanvas(PICTURE, PICTURE);
+  const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  Object.assign(pen, { fillStyle: "#fff" }).fillRect(0, 0, PICTURE, PICTURE);
+  pen.scale(PICTURE / side, PICTURE / side);
+  pen.translate((side - left - right) / 2, (side - top - bottom) / 2);
+  Object.assign(pen, { lineWidth: side / 16, lineCap: "round", lineJoin: "round" });
+  for (const points of strokes) pen.stroke(new Path2D(`M${[points[0], ...points].join("L")}`));
+  return canvas.convertToBlob();
+}
+
 /** @param {(strokes: Strokes) => void} read */
-export function pad(read) {
+export function pad(read, classes = "") {
   /** @type {Strokes} */
   let strokes = [];
-  const paper = svg("svg", { class: "ink pad", role: "img", "aria-label": "Write here" });
+  const paper = svg("svg", {
+    class: `ink pad ${classes}`,
+    role: "img",
+    "aria-label": "Write here",
+  });
+  const hint = svg("text", { x: "50%", y: "52%" }, classes ? "Draw here" : "Write here");
+  fill(paper, hint);
   /** @param {PointerEvent} event */
   function extend({ x, y }) {
     const { left, top } = paper.getBoundingClientRect();
@@ -40,12 +64,15 @@ export function pad(read) {
   });
   const clear = () => {
     strokes = [];
-    fill(paper);
+    fill(paper, hint);
   };
   return box(
-    "row",
+    "row padded",
     paper,
-    element("button", { onclick: () => strokes.length && read(strokes) }, "Read it"),
-    element("button", { onclick: clear }, "Clear"),
+    box(
+      "stack close",
+      element("button", { onclick: () => strokes.length && read(strokes) }, "Read it"),
+      element("button", { onclick: clear }, "Clear"),
+    ),
   );
 }

@@ -19,7 +19,7 @@ export const presets = (rows) =>
   Object.keys(SHAPES).filter((name) => rows > 1 || !/horizontal|diagonal/.test(name));
 
 /**
- * The positive weights add up to 1, and any negative ones to -1, before rounding to two decimals.
+ * The positive weights add up to 1, and any negative ones to -1.
  * @param {string} name @param {number} rows @param {number} columns
  */
 export function preset(name, rows, columns) {
@@ -28,5 +28,5 @@ export function preset(name, rows, columns) {
     return SHAPES[name](y, x, 2 ** (-(y * y + x * x) / Math.max(1, (columns - 1) / 2) ** 2));
   });
   const total = (/** @type {number} */ sign) => sum(raw.map((w) => Math.max(0, sign * w))) || 1;
-  return raw.map((w) => Math.round((100 * w) / total(Math.sign(w))) / 100);
+  return raw.map((w) => w / total(Math.sign(w)));
 }

@@ -1,18 +1,23 @@
 /** Parts of the page that are drawn again when a control moves. */
 
-import { box, byId, failure, fill } from "netloupe/dom";
+import { box, byId, failure } from "netloupe/dom";
+import { refill } from "netloupe/refill";
 
-let waiting = 0;
+/** @type {Set<Promise<unknown>>} */
+const waiting = new Set();
 
 /** Marks the page as busy until the work is done. @template Result @param {Promise<Result>} work */
 export function busy(work) {
-  const change = (/** @type {number} */ by) => {
-    waiting += by;
-    byId("view").ariaBusy = `${waiting > 0}`;
-  };
-  change(1);
-  return work.finally(() => change(-1));
+  waiting.add(work);
+  byId("view").ariaBusy = "true";
+  return work.finally(() => {
+    waiting.delete(work);
+    byId("view").ariaBusy = `${waiting.size > 0}`;
+  });
 }
+
+/** The page no longer waits for anything that has been started so far. */
+export const stopWaiting = () => waiting.clear();
 
 /**
  * A node that shows what `draw` returns, or its error. Of the calls to `refresh` that come while it
@@ -24,14 +29,12 @@ export function live(draw, classes = "stack") {
   let [isStale, isDrawing] = [false, false];
   async function catchUp() {
     isDrawing = true;
+    node.classList.add("stale");
     while (isStale) {
       isStale = false;
-      const children = await (async () => draw())().catch((error) => [failure(error)]);
-      const focused = node.contains(document.activeElement) && document.activeElement?.ariaLabel;
-      fill(node, ...children);
-      const again = focused && node.querySelector(`[aria-label="${CSS.escape(focused)}"]`);
-      if (again) /** @type {HTMLElement} */ (again).focus({ preventScroll: true });
+      refill(node, ...(await (async () => draw())().catch((error) => [failure(error)])));
     }
+    node.classList.remove("stale");
     isDrawing = false;
   }
   async function refresh() {

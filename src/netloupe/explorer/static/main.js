@@ -1,13 +1,34 @@
 /** The page's shell: the header, the list of views, and the view that the address names. */
 
+import { chosenInput } from "netloupe/chosen";
 import { dark } from "netloupe/colour";
-import { box, byId, element, failure, fill, tip } from "netloupe/dom";
+import { box, byId, card, element, failure, fill, tip } from "netloupe/dom";
+import { takeDrops } from "netloupe/files";
 import { findingsList } from "netloupe/findings";
-import { chosenInput, inputBar } from "netloupe/inputs";
-import { live } from "netloupe/live";
+import { inputBar } from "netloupe/inputs";
+import { busy, stopWaiting } from "netloupe/live";
 import { count } from "netloupe/numbers";
-import { canAnswer, request, savedValues } from "netloupe/request";
-import { get, go, link, onChange } from "netloupe/state";
+import { refill } from "netloupe/refill";
+import {
+  abandonRequests,
+  canAnswer,
+  NEEDS_PYTHON,
+  offline,
+  onlyViewOf,
+  request,
+  savedValues,
+} from "netloupe/request";
+import { connect, get, go, link } from "netloupe/state";
+
+const PATIENCE = 200; // ms, after which a view that has not come is shown as loading
+
+/** @type {Record<string, string>} */
+const ENDINGS = {
+  training: "still training when this page was made",
+  unfinished: "stopped before its end",
+  interrupted: "interrupted",
+  diverged: "diverged",
+};
 
 /** @typedef {import("netloupe/request").Params} Params */
 /** @typedef {{name: string, title: string, group: string, of_input: boolean}} View */
@@ -22,7 +43,11 @@ import { get, go, link, onChange } from "netloupe/state";
  * @property {string[] | null} classes
  * @property {string} noun
  * @property {number} examples
- * @property {{params: Record<string, number>, image?: string, text?: string, strokes?: number[][][]}[]} offers
+ * @property {import("netloupe/inputs").Offer[]} offers
+ * @property {string[]} options the keys that refine its input
+ * @property {string[]} [columns] that it forecasts
+ * @property {number | null} [shares_examples_with] the first run that has the same
+ * @property {string} [ending] of its training
  * @property {string} [preprocessing]
  * @property {string[]} recurrent the names of its recurrent layers
  * @property {Record<string, unknown>} [settings]
@@ -38,7 +63,7 @@ import { get, go, link, onChange } from "netloupe/state";
 /** @param {Subject} subject @param {boolean} ofInput */
 async function contextOf(subject, ofInput) {
   const model = { subject: subject.index };
-  const own = { ...model, ...(ofInput && chosenInput()) };
+  const own = ofInput ? chosenInput(subject) : model;
   return {
     subject,
     input: ofInput ? await request("input", own) : null,
@@ -58,14 +83,15 @@ async function contextOf(subject, ofInput) {
 }
 
 /** @param {Subject} subject */
-function summary({ scores, headline, network, parameters, noun, trivial }) {
+function summary({ scores, headline, network, parameters, noun, trivial, ending }) {
   const size = parameters ? `${count(parameters)} parameters` : "";
   if (!scores) return size;
   const [ours, theirs] = [scores, scores.baseline].map((found) =>
     found[headline].toFixed(headline === "bleu" ? 1 : 3),
   );
   const score = `${headline} ${ours} on ${count(scores.n)} validation ${noun}`;
-  return `${network}, ${size} · ${score} · baseline ${theirs} (${trivial})`;
+  const parts = [`${network}, ${size}`, score, `baseline ${theirs} (${trivial})`];
+  return [...parts, ENDINGS[ending ?? ""]].filter(Boolean).join(" · ");
 }
 
 /** @param {Subject[]} subjects @param {Subject} subject */
@@ -104,37 +130,94 @@ function navigation(views, view) {
   return [box("links", links), menu];
 }
 
+/** What stands in a view's place if a saved page holds only another. @param {Subject} subject @param {View} view */
+function insteadOf(subject, view) {
+  const held = view.of_input && onlyViewOf(chosenInput(subject));
+  const other = subject.views.find(({ name }) => name === held);
+  if (!other || other === view) return null;
+  const lead = `This file holds only one view of this input. Any other ${NEEDS_PYTHON}`;
+  const way = link({ view: other.name }, { class: "pill" }, `Open ${other.title}`);
+  return [card(view.title, lead, box("row", way))];
+}
+
+/** A view, under its input and any findings. @param {Subject} subject @param {View} view @param {boolean} isAlone */
+async function content(subject, view, isAlone) {
+  const hasUploads = view.of_input && !offline && subject.kind && subject.kind !== "text";
+  const asked = hasUploads && request("uploads", { subject: subject.index }).catch(() => false);
+  let [input, nodes] = /** @type {[unknown, Node[]]} */ ([null, []]);
+  try {
+    const module = import(`netloupe/views/${view.name}`);
+    const context = await contextOf(subject, view.of_input);
+    input = context.input;
+    nodes = insteadOf(subject, view) ?? (await (await module).render(context));
+  } catch (error) {
+    nodes = [failure(error)];
+  }
+  const uploads = (await asked)?.offers ?? [];
+  const opens = view === subject.views.find(({ name }) => name !== "compare") && !isAlone;
+  const findings = opens && (await findingsList(subject));
+  return [findings, view.of_input && inputBar(subject, input, uploads), nodes];
+}
+
 /** @param {{view: string, alone: boolean, subjects: Subject[]}} about */
 function start(about) {
   const subjects = about.subjects.map((subject, index) => ({ ...subject, index }));
-  const page = live(async () => {
-    const subject = subjects[Number(get("subject"))] ?? subjects[0];
+  const page = byId("page");
+  let [shown, drawing] = ["", 0];
+
+  /** @param {{get: (key: string) => string | null}} address */
+  function placeOf(address) {
+    const subject = subjects[Number(address.get("subject"))] ?? subjects[0];
     const named = (/** @type {string | null} */ wanted) =>
       subject.views.find(({ name }) => name === wanted);
-    const view = named(get("view")) ?? named(about.view) ?? subject.views[0];
-    document.title = `${view.title} · ${subject.name} · netloupe`;
+    return { subject, view: named(address.get("view")) ?? named(about.view) ?? subject.views[0] };
+  }
+
+  /** @param {URLSearchParams} address */
+  function scopesOf(address) {
+    const { subject, view } = placeOf(address);
+    const data = `${subject.shares_examples_with ?? subject.index}`;
+    return { view: view.name, run: `${subject.index}`, data, kind: `${subject.kind}` };
+  }
+
+  /** A drawing that has not finished gives way to the next. @param {number} [scroll] */
+  async function draw(scroll) {
+    abandonRequests();
+    stopWaiting();
+    const [{ subject, view }, own] = [placeOf({ get }), ++drawing];
     const isAlone = about.alone || get("embed") !== null;
+    document.title = `${view.title} · ${subject.name} · netloupe`;
     document.body.classList.toggle("alone", isAlone);
-    document.ondrop = document.onpaste = null;
-    fill(byId("top"), ...header(subjects, subject));
-    fill(byId("views"), navigation(subject.views, view));
-    let [context, content] = /** @type {[Context | null, Node[]]} */ ([null, []]);
-    try {
-      const module = import(`netloupe/views/${view.name}`);
-      context = await contextOf(subject, view.of_input);
-      content = await (await module).render(context);
-    } catch (error) {
-      content = [failure(error)];
-    }
+    refill(byId("top"), ...header(subjects, subject));
+    refill(byId("views"), navigation(subject.views, view));
+    fill(byId("problem"));
+    takeDrops(subject, view.of_input ? "" : subject.views.find(({ of_input }) => of_input)?.name);
+    const place = `${subject.index} ${view.name}`;
+    const isElsewhere = place !== shown;
+    page.inert = isElsewhere;
+    page.classList.add("stale");
+    setTimeout(() => {
+      if (own !== drawing || !page.inert) return;
+      shown = "";
+      page.classList.remove("stale");
+      fill(page, element("p", { class: "card loading", role: "status" }, `Loading ${view.title}…`));
+    }, PATIENCE);
+    const nodes = await content(subject, view, isAlone);
+    if (own !== drawing) return;
+    [shown, page.inert] = [place, false];
+    page.classList.remove("stale");
     tip(null);
-    const opens = view === subject.views.find(({ name }) => name !== "compare") && !isAlone;
-    const findings = opens && (await findingsList(subject).catch(failure));
-    return [findings, view.of_input && inputBar(subject, context?.input), content];
-  }, "stack page");
-  fill(byId("view"), page.node);
-  onChange(page.refresh);
-  dark.addEventListener("change", page.refresh);
-  page.refresh();
+    (isElsewhere ? fill : refill)(page, ...nodes);
+    if (isElsewhere || scroll !== undefined) scrollTo(0, scroll ?? 0);
+  }
+
+  /** @param {number} [scroll] */
+  function redraw(scroll) {
+    busy(draw(scroll));
+  }
+  connect({ scopesOf, draw: redraw });
+  dark.addEventListener("change", () => redraw());
+  redraw();
 }
 
-request("about").then(start, (error) => fill(byId("view"), failure(error)));
+request("about").then(start, (error) => fill(byId("page"), failure(error)));

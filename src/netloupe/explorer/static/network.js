@@ -135,8 +135,8 @@ function networkMap(layers, offered, places, choose) {
         });
       const text = layer.shape.join("×");
       const isNew = (!i || side(layer) !== side(layers[i - 1])) && x >= free;
-      if (!isNew || x + 6.4 * text.length > width) return [block, ...arcs];
-      free = x + 6.4 * text.length + 8;
+      if (!isNew || x + 7.1 * text.length > width) return [block, ...arcs];
+      free = x + 7.1 * text.length + 8;
       return [block, ...arcs, svg("text", { x, y: height - 4 }, text)];
     });
     const spine = svg("path", {

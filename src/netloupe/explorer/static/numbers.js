@@ -13,6 +13,14 @@ export function number(value, digits = 4) {
 /** @param {number} value */
 export const fixed = (value, decimals = 2) => signed(value.toFixed(decimals));
 
+/** In full, to three digits of `spread`, the difference that matters. @param {number} value @param {number} spread */
+export function amount(value, spread) {
+  const scale = Math.abs(spread) || Math.abs(value) || 1;
+  const digits = clamp(2 - Math.floor(Math.log10(scale)), 0, 20) || 0;
+  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return signed(value.toLocaleString("en", options));
+}
+
 /** In brackets if it is negative, to follow another sign. @param {number} value */
 export const term = (value, digits = 4) =>
   value < 0 ? `(${number(value, digits)})` : number(value, digits);

@@ -4,6 +4,8 @@ import { fittedScale, gateScale, signedScale } from "netloupe/colour";
 import { element } from "netloupe/dom";
 import { layerName } from "netloupe/network";
 import { range } from "netloupe/numbers";
+import { set } from "netloupe/state";
+import { pitchFor, tickRow, tokenRow } from "netloupe/timeline";
 
 /** @typedef {"gate" | "unit" | "open"} Range */
 
@@ -38,7 +40,9 @@ import { range } from "netloupe/numbers";
  * @property {number} parameters
  * @property {number} steps
  * @property {string[] | null} tokens
- * @property {string[] | null} answers
+ * @property {[string, string[]] | null} times the name of its time axis, and each step's place on it
+ * @property {string} shape of the network around it
+ * @property {string[] | null} answers the prediction
  * @property {boolean} each_step whether it has an answer for each
  */
 
@@ -70,7 +74,11 @@ export async function layerChooser({ ask, subject }, controls, withPass = true) 
     layer: () => layer,
     /** Fetches the chosen layer, and fits the controls to it. */
     async refresh() {
-      if (name() !== layer.name) layer = await load();
+      if (name() !== layer.name) {
+        const before = `${layer.steps} ${layer.tokens}`;
+        layer = await load();
+        if (before !== `${layer.steps} ${layer.tokens}`) set({ t: null }); // as in a decoder
+      }
       controls.update();
       if (!layer.steps) throw new Error("There are no words to read.");
       return layer;
@@ -85,7 +93,27 @@ export function passName({ layers, directions }, index) {
 }
 
 /** @param {Sequence} layer @param {number} step */
-export const stepName = ({ tokens }, step) => (tokens ? `“${tokens[step]}”` : `step ${step}`);
+export const stepName = ({ tokens, times }, step) =>
+  tokens ? `“${tokens[step]}”` : (times?.[1][step] ?? `step ${step}`);
+
+/** Pixels for each step, so that all words or dates fit if they can. @param {Sequence} layer */
+export function pitchOf({ tokens, times, steps }, crowding = 1) {
+  const wanted = 6.6 * (times?.[1][0].length ?? 0) + 17;
+  const fitsAll = times && wanted * steps * crowding < 900;
+  return Math.max(fitsAll ? Math.ceil(wanted) : 0, pitchFor(tokens, crowding * steps));
+}
+
+/**
+ * A layer's steps, as its words, its times or their numbers.
+ * @param {string} label @param {Pick<Sequence, "tokens" | "times" | "steps">} layer @param {number} pitch
+ * @param {(step: number) => string | false} [style]
+ */
+export function axisRow(label, { tokens, times, steps }, pitch, style) {
+  if (tokens && pitch >= 24) return tokenRow(label, tokens, pitch, style);
+  const row = tickRow(label, (step) => times?.[1][step] ?? `${step}`, steps, pitch, style);
+  const describe = tokens ? (/** @type {number} */ step) => tokens[step] : row.describe;
+  return { ...row, about: times?.[0] ?? "Step", describe };
+}
 
 /** @param {Range} range @param {ArrayLike<number>} values */
 export const scaleFor = (range, values) =>

@@ -5,7 +5,7 @@ import { byId } from "netloupe/dom";
 /** @typedef {{shape: number[], data: Float32Array, rounded?: boolean}} Tensor */
 /** @typedef {Record<string, unknown>} Params */
 
-/** @type {{index: [[string, Params], number][], contents: string[]} | null} */
+/** @type {{index: [[string, Params], number][], only_views: [[string, Params], string][], contents: string[]} | null} */
 const saved = JSON.parse(byId("answers").textContent || "null");
 
 export const offline = saved !== null;
@@ -17,6 +17,19 @@ const places = new Map(saved?.index.map(([[name, params], place]) => [key(name, 
 
 /** @param {string} name @param {Params} params */
 export const canAnswer = (name, params) => !offline || places.has(key(name, params));
+
+const onlyViews = new Map(saved?.only_views.map(([asked, view]) => [key(...asked), view]));
+
+/** The one view that a saved page holds of an input, if it does not hold all. @param {Params} params */
+export const onlyViewOf = (params) => onlyViews.get(key("input", params));
+
+let wanted = new AbortController();
+
+/** The requests that are under way are never answered, and the server may stop working on them. */
+export function abandonRequests() {
+  wanted.abort();
+  wanted = new AbortController();
+}
 
 /** The values of `free` with which a saved page can answer. @param {string} name @param {Params} params @param {string} free */
 export function savedValues(name, params, free) {
@@ -56,23 +69,34 @@ function unpack(bytes) {
   });
 }
 
-/** @param {string} name @param {Params} params */
-async function fromServer(name, params) {
+/** @param {string} name @param {Params} params @param {AbortSignal} signal */
+async function fromServer(name, params, signal) {
   const body = JSON.stringify(params);
-  const response = await fetch(`api/${name}`, { method: "POST", body }).catch(() => {
+  const response = await fetch(`api/${name}`, { method: "POST", body, signal }).catch(() => {
     throw new Error("The server has stopped. Start netloupe explore again.");
   });
   if (response.status >= 500) throw new Error("The server failed. Its terminal says why.");
   if (!response.ok) throw new Error((await response.json()).error);
-  return response.arrayBuffer();
+  return unpack(await response.arrayBuffer());
+}
+
+/** @param {string} name @param {Params} params @param {string[]} contents */
+async function fromFile(name, params, contents) {
+  const place = places.get(key(name, params));
+  if (place === undefined) throw new Error(`This file does not hold that. It ${NEEDS_PYTHON}`);
+  const answer = unpack(await unsqueeze(contents[place]));
+  if (answer.error) throw new Error(answer.error);
+  return answer;
 }
 
 /** @param {string} name @param {Params} params @returns {Promise<any>} */
-export async function request(name, params = {}) {
-  if (!saved) return unpack(await fromServer(name, params));
-  const place = places.get(key(name, params));
-  if (place === undefined) throw new Error(`This file does not hold that. It ${NEEDS_PYTHON}`);
-  const answer = unpack(await unsqueeze(saved.contents[place]));
-  if (answer.error) throw new Error(answer.error);
-  return answer;
+export function request(name, params = {}) {
+  const { signal } = wanted;
+  const answer = saved ? fromFile(name, params, saved.contents) : fromServer(name, params, signal);
+  return new Promise((resolve, reject) =>
+    answer.then(
+      (value) => signal.aborted || resolve(value),
+      (error) => signal.aborted || reject(error),
+    ),
+  );
 }

@@ -151,6 +151,17 @@ export function timeline(steps, pitch, rows, choose) {
       place(chosen, step);
       bringIntoView(step);
     },
+    /** Once it is laid out, scrolls until a row and a step are in sight. @param {number} row */
+    reveal(row, step = 0) {
+      const observer = new ResizeObserver(() => {
+        if (!node.clientWidth) return;
+        observer.disconnect();
+        const { offsetTop, offsetHeight } = bands[row];
+        node.scrollTop ||= Math.min(offsetTop - 40, offsetTop + offsetHeight - node.clientHeight);
+        node.scrollLeft ||= step * pitch - (node.clientWidth - lanes[0].node.offsetLeft) / 2;
+      });
+      observer.observe(node);
+    },
     /** Draws a row afresh. @param {number} row */
     redraw(row) {
       for (const piece of lanes[row].drawn.values()) piece.remove();
@@ -161,26 +172,39 @@ export function timeline(steps, pitch, rows, choose) {
 }
 
 /**
- * Without tokens, the steps are numbered where there is room.
- * @param {string} label @param {(string | null)[] | null} tokens @param {number} pitch
+ * @param {string} label @param {(string | null)[]} tokens @param {number} pitch
  * @param {(step: number) => string | false} [style]
  * @returns {Row}
  */
 export function tokenRow(label, tokens, pitch, style) {
-  const apart = [1, 2, 5, 10, 20, 50].find((steps) => steps * pitch >= 40) ?? 100;
-  /** @param {number} step */
-  const cell = (step) =>
-    element(
-      "span",
-      { style: style?.(step) },
-      tokens ? (pitch >= 24 ? tokens[step] : "") : step % apart ? "" : step,
-    );
+  const cell = (/** @type {number} */ step) =>
+    element("span", { style: style?.(step) }, pitch >= 24 ? tokens[step] : "");
   return {
     label,
     height: 24,
-    draw: (start, stop) =>
-      box(tokens ? "tokens" : "tokens numbered", span(start, stop - 1).map(cell)),
-    describe: tokens ? (step) => tokens[step] ?? "" : undefined,
+    draw: (start, stop) => box("tokens", span(start, stop - 1).map(cell)),
+    describe: (step) => tokens[step] ?? "",
+  };
+}
+
+/**
+ * An axis, whose steps are named where there is room. `style` colours a strip beneath the names.
+ * @param {string} label @param {(step: number) => string} name @param {number} steps
+ * @param {number} pitch @param {(step: number) => string | false} [style]
+ * @returns {Row}
+ */
+export function tickRow(label, name, steps, pitch, style) {
+  const room = 6.6 * name(steps - 1).length + 8;
+  const apart = [1, 2, 5, 10, 20, 50, 100, 200].find((n) => n * pitch >= room + 8) ?? 500;
+  const isNamed = (/** @type {number} */ step) =>
+    step % apart === 0 && (!step || (steps - step) * pitch >= room);
+  const cell = (/** @type {number} */ step) =>
+    element("span", { style: style?.(step) }, isNamed(step) && element("small", {}, name(step)));
+  return {
+    label,
+    height: style ? 34 : 20,
+    draw: (start, stop) => box("ticks", span(start, stop - 1).map(cell)),
+    describe: name,
   };
 }
 

@@ -7,13 +7,17 @@ static/views; here it has a test of whether it suits a subject, and the requests
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from netloupe.errors import UserError
 from netloupe.explorer.board_subject import BoardSubject
+from netloupe.explorer.failures import contained
+from netloupe.explorer.params import Params
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.signal_subjects import SignalSubject
 from netloupe.explorer.sources import Lessons
-from netloupe.explorer.subjects import Params, Subject
+from netloupe.explorer.subjects import Subject
 from netloupe.explorer.views import (
     board,
     classes,
@@ -23,6 +27,7 @@ from netloupe.explorer.views import (
     learning,
     lessons,
     maps,
+    pair,
     plans,
     sequences,
     signals,
@@ -37,11 +42,18 @@ from netloupe.probe.products import CONVOLUTIONS
 def input(subject: Subject, params: Params) -> dict[str, Any]:
     """An input as the page draws it, and the model's answer."""
     specimen = subject.specimen(params)
-    return {**specimen.facts, **subject.show(specimen.value), "answer": subject.answer(specimen)}
+    said = {"answer": specimen.answer, "remarks": subject.remarks(specimen)}
+    return {**specimen.facts, **subject.show(specimen.value), **said}
 
 
 def upload(subject: Subject, params: Params) -> dict[str, Any]:
-    return {"upload": subject.upload(params.get("file"))}
+    return {"upload": subject.upload(params.get("name"), params.get("file"))}
+
+
+def uploads(subject: Subject, params: Params) -> dict[str, Any]:
+    """The files from the page that this subject can take, as offers."""
+    files = subject.uploads.of_kind(subject.kind).items()
+    return {"offers": [{**f.preview, "params": {"upload": k}, "name": f.name} for k, f in files]}
 
 
 Answer = Callable[[Any, Params], dict[str, Any]]
@@ -80,7 +92,7 @@ REQUESTS: dict[Answer, tuple[str, ...]] = {
     sequences.definitions: ("by-hand",),
     sequences.firing: ("gates",),
     sequences.gate: ("gates", "unrolled"),
-    sequences.pair: ("pair",),
+    pair.pair: ("pair",),
     sequences.parts: ("cell",),
     sequences.sequence: ("gates", "cell", "unrolled", "gradients"),
     signals.signal: ("signal",),
@@ -99,7 +111,7 @@ def requests_of(subject: Subject, views: Collection[str]) -> dict[str, Answer]:
         for answer, owners in REQUESTS.items()
         if any(view in views for view in owners) and (_is_run(subject) or answer not in _OF_RUNS)
     ]
-    return {answer.__name__: answer for answer in (input, upload, *answers)}
+    return {answer.__name__: answer for answer in (input, upload, uploads, *answers)}
 
 
 def _has_maps(subject: Subject) -> bool:
@@ -214,7 +226,7 @@ VIEWS = {
     "compare": View("Runs compared", "Comparison", _has_peers, [once("peers")], False),
     "reading": View("Word by word", ANSWER, _classifies_texts, [Wanted("reading")]),
     "signal": View(
-        "Along the signal", ANSWER, _is_signal, [plans.signals, plans.layers, plans.gates]
+        "Along the signal", ANSWER, _is_signal, [Wanted("signal"), plans.layers, plans.gates]
     ),
     "film": View(
         "Frame by frame",
@@ -263,12 +275,24 @@ VIEWS = {
     ),
     "by-hand": View("A cell by hand", RECURRENT, _recurs, [once("definitions")], False),
 }
+_CHARTED = {"compare", "invariance", "curves", "gradients", "surface", "architectures"}
 _RECURRENT_LESSONS = "cell", "by-hand", "unrolled", "gates", "gradients", "surface"
+
+
+def has_charts(subject: Subject, views: Collection[str]) -> bool:
+    """Return whether a saved page with these views needs the chart library."""
+    return bool(_CHARTED & set(views)) or ("signal" in views and subject.kind == "series")
+
+
+def _suits(name: str, subject: Subject) -> bool:
+    with suppress(UserError), contained(f"The view {name}"):
+        return VIEWS[name].suits(subject)
+    return False
 
 
 def views_of(subject: Subject) -> dict[str, View]:
     """Without a model, the recurrent views are lessons on small networks with their own input."""
-    views = {name: view for name, view in VIEWS.items() if view.suits(subject)}
+    views = {name: view for name, view in VIEWS.items() if _suits(name, subject)}
     for name in _RECURRENT_LESSONS if isinstance(subject, Lessons) else ():
         views[name] = views.pop(name)._replace(group=RECURRENT, of_input=False)
     return views

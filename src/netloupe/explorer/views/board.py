@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from netloupe.data.go.positions import PLANES
-from netloupe.explorer.subjects import Params, Subject
+from netloupe.explorer.params import Params
+from netloupe.explorer.subjects import Subject
 
 
 def planes(subject: Subject, params: Params) -> dict[str, Any]:

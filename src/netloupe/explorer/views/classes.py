@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import torch
-from PIL import Image
 from torch import Tensor
 
 from netloupe import probe
 from netloupe.data.image.readers import data_url
 from netloupe.errors import UserError
-from netloupe.explorer.subjects import Params, Specimen, Subject, spread, whole
+from netloupe.explorer.abandoning import while_wanted
+from netloupe.explorer.module_subject import is_picture
+from netloupe.explorer.params import Params, whole
+from netloupe.explorer.run_subject import RunSubject
+from netloupe.explorer.specimens import Specimen
+from netloupe.explorer.subjects import Subject, spread
 from netloupe.explorer.views.maps import as_planes, landmarks
 from netloupe.explorer.wire import Coarse
 from netloupe.probe.changes import CHANGES
 
 RIVALS = 5  # the likeliest classes, which are shown beside the chosen one
+TOGETHER = 32  # examples that are changed and scored at once
 EACH_SIDE = 10  # amounts of a change on each side of none
 SCORING_COST, FEWEST_SCORED = 1e11, 30  # in multiply-adds for one change; examples
 
@@ -29,7 +35,7 @@ def _scores(specimen: Specimen) -> Tensor:
 
 
 def likeliest(specimen: Specimen) -> list[int]:
-    return _scores(specimen).argsort(descending=True)[:RIVALS].tolist()
+    return _scores(specimen).argsort(descending=True, stable=True)[:RIVALS].tolist()
 
 
 def why(subject: Subject, params: Params) -> dict[str, Any]:
@@ -96,18 +102,18 @@ def invariance(subject: Subject, params: Params) -> dict[str, Any]:
         target = list(subject.classes or ()).index(specimen.facts["truth"])
     amounts = _amounts(change, x.shape[-1])
     frames = (subject.pixels(probe.transform(x, change, amount)[0]) for amount in amounts)
-    rivals = [subject, *[subject.against] * bool(subject.against)]
     models = []
-    for rival in filter(None, rivals):
-        shares = _shares(subject, rival, x, change, amounts)[:, 0]
-        best = shares.max(1)
+    for rival in filter(None, (subject, subject.against)):
+        own = x if rival is subject else _given_to(rival, subject, specimen.raw)
+        shares = _shares(rival, own, change, amounts, x.shape[-1])[:, 0]
+        best, key = shares.max(1), (change, id(rival), x.shape[-1])
         models.append(
             {
                 "name": rival.name,
                 "probabilities": shares[:, target],
                 "predictions": [subject.label(index) for index in best.indices.tolist()],
                 "confidences": best.values,
-                **subject.once((change, id(rival)), lambda r=rival: _accuracy(subject, r, change)),  # type: ignore[misc]
+                **subject.once(key, partial(_accuracy, subject, rival, change, x.shape[-1])),
             }
         )
     return {
@@ -118,21 +124,25 @@ def invariance(subject: Subject, params: Params) -> dict[str, Any]:
     }
 
 
-def _shares(
-    subject: Subject, rival: Subject, x: Tensor, change: str, amounts: list[float]
-) -> Tensor:
-    """A rival that takes another size gets the same pictures, moved by the same share of them."""
-    if rival is not subject:
-        pictures = (subject.pixels(one) for one in x)
-        images = (Image.fromarray(p[..., 0] if p.shape[2] == 1 else p) for p in pictures)
-        own = rival.batch([rival.decode(image) for image in images])[0]
-        if change == "shift":
-            amounts = [amount * own.shape[-1] / x.shape[-1] for amount in amounts]
-        x = own
+def _given_to(rival: Subject, subject: Subject, raw: Any) -> Tensor:
+    """Return a batch of one picture, as the second model's own preprocessing makes it.
+
+    Only a tensor has no original. Another module gets that as it is, and a run gets its pixels.
+    """
+    if not is_picture(raw) and isinstance(rival, RunSubject):
+        raw = subject.pixels(subject.take(raw).value[0][0])
+    x: Tensor = rival.batch([rival.take(raw).value])[0][:1]
+    return x
+
+
+def _shares(rival: Subject, x: Tensor, change: str, amounts: list[float], width: int) -> Tensor:
+    """A shift is in pixels of a picture that has this `width`."""
+    if change == "shift":
+        amounts = [amount * x.shape[-1] / width for amount in amounts]
     return probe.invariance(rival.model, x, change, amounts, rival.read_scores)
 
 
-def _accuracy(subject: Subject, rival: Subject, change: str) -> dict[str, Any]:
+def _accuracy(subject: Subject, rival: Subject, change: str, width: int) -> dict[str, Any]:
     """Over the examples too, where the models are small enough for that to be quick."""
     classes = list(subject.classes or ())
     known = [i for i, example in enumerate(subject.examples) if example.target in classes]
@@ -140,9 +150,13 @@ def _accuracy(subject: Subject, rival: Subject, change: str) -> dict[str, Any]:
     picks = [known[i] for i in spread(len(known), min(300, int(SCORING_COST / max(1, cost))))]
     if len(picks) < min(FEWEST_SCORED, len(known)) or not picks:
         return {}
-    guesses = [
-        _shares(subject, rival, x, change, _amounts(change, x.shape[-1])).argmax(2)
-        for x in subject.batches(picks)
-    ]
+    guesses = []
+    for start in while_wanted(range(0, len(picks), TOGETHER)):
+        chosen = picks[start : start + TOGETHER]
+        if rival is subject:
+            x = torch.cat(list(subject.batches(chosen)))
+        else:
+            x = torch.cat([_given_to(rival, subject, subject.raw_example(i)) for i in chosen])
+        guesses.append(_shares(rival, x, change, _amounts(change, width), width).argmax(2))
     truths = torch.tensor([classes.index(subject.examples[i].target) for i in picks])
     return {"accuracy": (torch.cat(guesses, 1) == truths).float().mean(1), "n": len(picks)}

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from netloupe.data.image.readers import data_url
+from netloupe.explorer.params import Params, named
 from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.subjects import Params, Specimen, named, spread
+from netloupe.explorer.specimens import Specimen
+from netloupe.explorer.subjects import spread
 from netloupe.explorer.wire import Coarse
 from netloupe.tasks.classify import SequenceClassifier
 
@@ -33,13 +35,15 @@ def film(subject: RunSubject, params: Params) -> dict[str, Any]:
     found: dict[str, Any] = {
         "pictures": [data_url(frame, lossless=False) for frame in specimen.value.frames],
         "shape": specimen.value.frames.shape[1:3],
-        "layers": list(frame_layers(specimen)),
+        "layers": {
+            name: min(CHANNELS, maps.shape[1]) for name, maps in frame_layers(specimen).items()
+        },
     }
     if isinstance(model, SequenceClassifier):
         vectors = specimen.seen["front_end"].output[0]
-        ends = torch.arange(1, vectors.shape[1] + 1)
+        ends = torch.arange(1, vectors.shape[1] + 1, device=vectors.device)
         with torch.no_grad():
-            shares = model.scores(vectors.expand(len(ends), -1, -1), ends).softmax(1).T
+            shares = model.scores(vectors.expand(len(ends), -1, -1), ends).softmax(1).T.cpu()
         listed = shares.amax(1).argsort(descending=True)[:CLASSES].sort().values
         found["verdict"] = {
             "best": [subject.label(i) for i in shares.argmax(0).tolist()],

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from netloupe.data.text.subwords import END
 from netloupe.errors import UserError
-from netloupe.explorer.subjects import Params, Subject, among, whole
+from netloupe.explorer.params import Params, among, whole
+from netloupe.explorer.subjects import Subject
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse
 from netloupe.explorer.writers import TranslatorSubject, WriterSubject
 from netloupe.nn.beam import Branch

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from netloupe import probe
 from netloupe.data.image.readers import data_url
 from netloupe.errors import UserError
+from netloupe.explorer.params import Params, named
 from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.subjects import Params, Subject, named
+from netloupe.explorer.subjects import Subject
 from netloupe.explorer.views.maps import as_planes, convolution_layers, landmarks
 from netloupe.explorer.wire import Coarse
 

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 
 from netloupe import probe
 from netloupe.errors import UserError
+from netloupe.explorer.abandoning import while_wanted
+from netloupe.explorer.params import Params, among, whole
 from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.subjects import Params, Subject, among, spread, whole
+from netloupe.explorer.subjects import Subject, spread
 from netloupe.nn.convolutional import MapSteps
 from netloupe.nn.frames import FrameSteps
-from netloupe.probe.running import first_tensor
 from netloupe.probe.surface import Slice
 from netloupe.probe.toys import RIVALS
 from netloupe.training.scoring import Encoded
@@ -32,26 +33,22 @@ MOST_STEPS = 20_000  # over all passes, for a gradient: each is a step of a Pyth
 
 
 def gradients(subject: Subject, params: Params) -> dict[str, Any]:
-    """Of the `output` at a `step`: the model's "answer", all the layer's "units", or one `unit`."""
+    """Of the `output` at a `step`: the prediction's "answer", all "units", or a `pass`'s `unit`."""
     along = subject.along(params)
-    found, output = along.found, None
+    found, score = along.found, along.score
     if len(found.inputs) * found.layer.passes > MOST_STEPS:
         raise UserError(
             f"The page follows gradients through {MOST_STEPS:,} steps, over all passes. "
             "Use a shorter input, or netloupe.probe.through_time in Python."
         )
     step = whole(params, "step", len(found.inputs))
-    if params.get("output") == "answer" and along.answers:
-        answer = along.answers[step if along.each_step else 0]
-
-        def output(result: Any) -> torch.Tensor:
-            if along.each_step:
-                return result[0, step, ..., answer].mean()  # type: ignore[no-any-return]
-            return subject.read_scores(result, len(first_tensor(result)))[0, answer]  # type: ignore[index, arg-type]
-
-    unit = whole(params, "unit", found.layer.output_size) if "unit" in params else None
-    options = {"step": step, "unit": unit, "gain": among(params, "gain", GAINS)}
-    norms = probe.through_time(along.model, along.inputs, found, output, **options)  # type: ignore[arg-type]
+    options: dict[str, Any] = {"step": step, "gain": among(params, "gain", GAINS)}
+    if params.get("output") == "answer" and score:
+        options["output"] = lambda output: score(output, step)
+    if "unit" in params:
+        options["index"] = whole(params, "pass", found.layer.passes)
+        options["unit"] = whole(params, "unit", found.gates[found.layer.cell.output].shape[2])
+    norms = probe.through_time(along.model, along.inputs, found, **options)
     return {"states": [{"name": name, "powers": norm.log10()} for name, norm in norms.items()]}
 
 
@@ -82,7 +79,8 @@ def _grid(surface: Slice, plane: Any, side: int) -> dict[str, Any]:
     """Rows go down the second axis, from its high end."""
     (left, right), (bottom, top) = plane
     axes = torch.linspace(left, right, side).double(), torch.linspace(top, bottom, side).double()
-    return {"plane": plane, "losses": surface(torch.stack(torch.meshgrid(*axes, indexing="xy"), 2))}
+    rows = torch.stack(torch.meshgrid(*axes, indexing="xy"), 2)
+    return {"plane": plane, "losses": torch.stack([surface(row) for row in while_wanted(rows)])}
 
 
 def cliff(subject: Subject, params: Params) -> dict[str, Any]:
@@ -120,8 +118,8 @@ def _slice(subject: RunSubject) -> tuple[Slice, int, int]:
     if not len(order):
         raise UserError("These examples have no label that the run knows.")
     chosen = order[: max(1, int((lengths[order].cumsum(0) <= SLICE_TOKENS).sum()))]
-    targets = data.targets[chosen]
-    arguments = job.task.arguments(data.inputs[chosen], targets)
+    targets = subject.on_device(data.targets[chosen])
+    arguments = job.task.arguments(subject.on_device(data.inputs[chosen]), targets)
     model = _with_pictures_seen(job.model, arguments[0])
     surface = probe.loss_slice(model, arguments, lambda y: job.task.loss(y, targets))
     return surface, len(chosen), int(lengths[chosen].sum())

@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from netloupe import probe
+from netloupe.explorer.params import Params
 from netloupe.explorer.sources import Lessons
-from netloupe.explorer.subjects import Params, Subject
+from netloupe.explorer.subjects import Subject
 from netloupe.explorer.views.maps import convolution_layers
 from netloupe.probe.architectures import Architecture, summarise
 

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from netloupe import probe
 from netloupe.errors import UserError
-from netloupe.explorer.subjects import Params, Specimen, Subject, named, spread
+from netloupe.explorer.params import Params, named
+from netloupe.explorer.specimens import Specimen
+from netloupe.explorer.subjects import Subject, spread
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse
 from netloupe.probe.field import field_of, has_gradient, unknown_operation
 from netloupe.probe.layers import Layer, Survey
@@ -114,7 +116,7 @@ def maps(subject: Subject, params: Params) -> dict[str, Any]:
 
 def strongest_units(specimen: Specimen, layer: Layer, count: int) -> list[list[int]]:
     """[channel, *position] of the peaks of the channels that respond most."""
-    values = values_of(specimen, layer).nan_to_num(0, 0, 0)
+    values = values_of(specimen, layer).nan_to_num(0, 0, 0).cpu()
     peaks, places = values.flatten(1).max(1)
     channels = peaks.topk(min(count, len(peaks))).indices
     positions = torch.unravel_index(places[channels], values.shape[1:])

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.subjects import Specimen, Subject, spread
+from netloupe.explorer.specimens import Specimen
+from netloupe.explorer.subjects import Subject, spread
 from netloupe.explorer.views import classes, film, language, learning, maps, sequences
 from netloupe.probe.layers import Survey
 
@@ -74,12 +75,6 @@ def continuations(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
             yield Wanted("continuation", own | change, 1)
 
 
-def signals(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
-    yield Wanted("signal")
-    columns = specimen.seen[""].output.shape[2] if subject.kind == "series" else 0
-    yield from (Wanted("signal", {"column": column}, 1) for column in range(1, min(columns, 30)))
-
-
 def frame_maps(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
     yield from (Wanted("frame_maps", {"layer": name}, 1) for name in film.frame_layers(specimen))
 
@@ -98,8 +93,10 @@ def layers(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
 
 def gates(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
     for params, along in _each_pass(subject, specimen):
+        is_first = params == {"layer": subject.recurrent_names[0], "pass": 0}
         for gate in along.found.gates:
-            yield Wanted("gate", {**params, "gate": gate}, 1)
+            is_opened = is_first and gate == along.found.layer.cell.output
+            yield Wanted("gate", {**params, "gate": gate}, 0 if is_opened else 1)
             if subject.examples and subject.kind == "text":
                 yield Wanted("firing", {**params, "gate": gate}, 2, of_input=False)
 
@@ -119,6 +116,9 @@ def gradients(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
             continue
         asked = {"layer": params["layer"], "step": steps - 1, "gain": 1, "output": "units"}
         first = asked | {"output": "answer"} if along.answers else asked
+        if along.found.layer.bidirectional:  # the first step is where a backward pass ends
+            yield Wanted("gradients", asked | {"step": 0}, 1)
+            yield Wanted("gradients", (first if along.each_step else asked) | {"step": 0}, 1)
         more = [asked, *(first | {"gain": gain} for gain in learning.GAINS)]
         affordable = (
             GRADIENT_STEPS // (steps * along.found.layer.passes) // (1 + 4 * (not specimen.opens))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from netloupe.errors import UserError
+from netloupe.explorer.params import Params
 from netloupe.explorer.signal_subjects import SignalSubject
-from netloupe.explorer.subjects import Params
 from netloupe.explorer.wire import Coarse
 from netloupe.tasks.ctc import BLANK
 from netloupe.tasks.transcribe import Transcribe
@@ -17,19 +17,22 @@ LISTED = 0.05  # the probability that a character must reach somewhere, to have 
 
 def signal(subject: SignalSubject, params: Params) -> dict[str, Any]:
     """Its kind's own picture, the last convolution's `maps`, and CTC's `alignment`."""
-    specimen, task = subject.specimen(params), subject.job.task
+    specimen = subject.specimen(params)
     if specimen.inputs[0].shape[1] > MOST_FRAMES:
         raise UserError(f"The page draws up to {MOST_FRAMES:,} frames. Use a shorter input.")
-    found = subject.picture(specimen, params)
+    found = subject.picture(specimen)
     relus = [(name, call.output) for name, call in specimen.seen.items() if "relu" in name]
     if relus:
-        maps = relus[-1][1][params.get("column", 0) if "columns" in found else 0]
+        maps = relus[-1][1][found.get("row", 0)]
         found["maps"] = Coarse(maps if relus[-1][0].startswith("reader") else maps.T)
-    if isinstance(task, Transcribe):
-        shares, names = specimen.seen[""].output[0].exp().T, ["", *task.alphabet]
+    task = subject.job.task
+    if isinstance(task, Transcribe) and (steps := subject.step_answers(specimen)):
+        shares, names = steps.shares.T, ["", *task.alphabet]
         peaks = shares.max(1)
-        kept = [i for i in peaks.indices.argsort().tolist() if i and peaks.values[i] > LISTED]
+        listed = {*steps.indices, *(peaks.values > LISTED).nonzero()[:, 0].tolist()} - {BLANK}
+        kept = [i for i in peaks.indices.argsort().tolist() if i in listed]
         found["alignment"] = {
+            "path": steps.labels,
             "best": [names[i] for i in shares.argmax(0).tolist()],
             "names": [names[i] for i in (BLANK, *kept)],
             "shares": shares[[BLANK, *kept]],

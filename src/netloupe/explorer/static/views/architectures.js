@@ -106,7 +106,7 @@ function scatter(rows, against) {
     marker: { size: scored.map((row) => Math.sqrt(row.parameters) / 260) },
     hovertemplate: "%{text}: %{x}, %{y}<extra></extra>",
   };
-  return chart("Accuracy of each network", [trace], {
+  const drawn = chart("Accuracy of each network", [trace], {
     x: {
       title: against,
       type: against === "year" ? "linear" : "log",
@@ -115,4 +115,6 @@ function scatter(rows, against) {
     y: { title: "top-1 accuracy", tickformat: ".0%" },
     showlegend: false,
   });
+  drawn.classList.add("wide"); // so that the names do not meet on a phone
+  return box("scroll", drawn);
 }

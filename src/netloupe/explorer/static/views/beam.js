@@ -3,12 +3,12 @@
 import { panel } from "netloupe/controls";
 import { box, card, element, note, result, svg, table, tipped } from "netloupe/dom";
 import { live } from "netloupe/live";
-import { fixed, percent } from "netloupe/numbers";
+import { fixed, percent, ranking } from "netloupe/numbers";
 
 /** @typedef {{parent: number, token: number, text: string, log_probability: number}} Branch */
 /** @typedef {{tokens: number[], text: string, log_probability: number, merit: number, is_cut: boolean}} Hypothesis */
 
-const [PITCH, LINE, WORD] = [104, 36, 72];
+const [PITCH, LINE, WORD] = [116, 36, 88];
 
 /** @param {import("netloupe/main").Context} context */
 export async function render({ ask, can }) {
@@ -35,15 +35,17 @@ export async function render({ ask, can }) {
   });
   await tree.refresh();
   const lead =
-    "Each column holds the likeliest beginnings after one more token, best at the top, with that " +
-    "token's own probability. The marked path won. Where it runs below the top row, a beam of 1 " +
-    "could have lost it.";
+    "Each column holds the likeliest beginnings after one more token. Under each token are its own " +
+    "probability and the log-probability of the whole beginning, by which the best is at the top. " +
+    "The marked path won. Where it runs below the top row, a beam of 1 could have lost it.";
   return [card("Beam search", lead, controls.node, tree.node)];
 }
 
 /** @param {Branch[][]} steps @param {number[]} best its tokens @param {number} end */
 function draw(steps, best, end) {
-  const y = (/** @type {number} */ row) => LINE * (row + 0.5);
+  const orders = steps.map((branches) => ranking(branches.map((one) => one.log_probability)));
+  const heightOf = (/** @type {number} */ step, /** @type {number} */ branch) =>
+    LINE * ((orders[step]?.indexOf(branch) ?? 0) + 0.5);
   let winner = 0; // among the branches of the step before
   const columns = steps.map((branches, step) => {
     const wanted = step === best.length ? end : best[step];
@@ -53,6 +55,7 @@ function draw(steps, best, end) {
     return branches.map(({ parent, token, text, log_probability }, row) => {
       const own = Math.exp(log_probability - (step ? steps[step - 1][parent].log_probability : 0));
       const [from, middle] = [x - PITCH + WORD, x - (PITCH - WORD) / 2];
+      const [above, y] = [heightOf(step - 1, parent), heightOf(step, row)];
       const word = text.startsWith(" ") || token === end ? text.trim() || "␣" : `-${text}`;
       const kind = [row === chosen && "won", token === end && "ended"].filter(Boolean).join(" ");
       return svg(
@@ -62,15 +65,19 @@ function draw(steps, best, end) {
           ...tipped(() => `${text}: ${percent(own)}\nlog-probability ${fixed(log_probability)}`),
         },
         svg("path", {
-          d: `M${from} ${y(parent)}C${middle} ${y(parent)} ${middle} ${y(row)} ${x} ${y(row)}`,
+          d: `M${from} ${above}C${middle} ${above} ${middle} ${y} ${x} ${y}`,
         }),
-        svg("rect", { x, y: y(row) - 15, width: WORD, height: 30, rx: 5 }),
+        svg("rect", { x, y: y - 15, width: WORD, height: 30, rx: 5 }),
         svg(
           "text",
-          { x: x + WORD / 2, y: y(row) - 1 },
-          word.length > 10 ? `${word.slice(0, 9)}…` : word,
+          { x: x + WORD / 2, y: y - 1 },
+          word.length > 12 ? `${word.slice(0, 11)}…` : word,
         ),
-        svg("text", { x: x + WORD / 2, y: y(row) + 11, class: "share" }, percent(own)),
+        svg(
+          "text",
+          { x: x + WORD / 2, y: y + 11, class: "share" },
+          `${percent(own)} · ${fixed(log_probability)}`,
+        ),
       );
     });
   });

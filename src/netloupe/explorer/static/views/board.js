@@ -24,20 +24,29 @@ export async function render({ ask, askModel, input }) {
   const chosen = () => (names[Number(get("plane") ?? -1)] ? Number(get("plane")) : null);
   const problem = box("problem");
 
+  // Once a move is on its way, this drawing of the board is out of date and takes no other.
+  let isOutdated = false;
+  /** @param {() => string | Promise<string>} moves gives the position to go to */
+  async function leaveFor(moves) {
+    if (isOutdated) return;
+    isOutdated = true;
+    try {
+      go({ ...NO_INPUT, text: await moves() });
+    } catch (error) {
+      isOutdated = false;
+      fill(problem, failure(error));
+    }
+  }
   /** The server checks the move. @param {string} move @param {boolean} isAnswered */
-  async function play(move, isAnswered) {
+  async function played(move, isAnswered) {
     const text = `${input.moves} ${" BW"[input.mover]}:${move}`;
     const after = await askModel("input", { text });
-    const reply = ` ${" BW"[after.mover]}:${after.answer.prediction}`;
-    go({ ...NO_INPUT, text: after.moves + (isAnswered ? reply : "") });
+    return after.moves + (isAnswered ? ` ${" BW"[after.mover]}:${after.answer.prediction}` : "");
   }
   const attempt = (/** @type {string} */ move, isAnswered = replies() === "yes") =>
-    busy(play(move, isAnswered).catch((error) => fill(problem, failure(error))));
+    busy(leaveFor(() => played(move, isAnswered)));
   /** @type {string[]} */
-  const words = input.moves.split(" ").filter(Boolean);
-  const setUp = words.findLastIndex((word) => /^A.:/.test(word)) + 1;
-  const goBackTo = (/** @type {number} */ count) =>
-    go({ ...NO_INPUT, text: words.slice(0, count).join(" ") });
+  const words = input.moves.split(" ").filter((/** @type {string} */ word) => !/^PL:/.test(word));
   /** @param {string} label @param {() => unknown} onclick */
   const button = (label, onclick, isOn = true) =>
     element("button", { onclick, disabled: offline || !isOn, "aria-label": label }, label);
@@ -83,14 +92,14 @@ export async function render({ ask, askModel, input }) {
 
   const controls = panel(() => {});
   const replies = controls.choice("replies", "The network replies", { values: ["yes", "no"] });
-  const undo = () => goBackTo(Math.max(setUp, words.length - (replies() === "yes" ? 2 : 1)));
+  const undo = () => leaveFor(() => input.earlier.at(replies() === "yes" ? -1 : 0));
   controls.node.append(
     box(
       "row",
       button("Let it move", () => attempt(input.answer.prediction, false)),
       button("Pass", () => attempt("pass")),
-      button("Undo", undo, words.length > setUp),
-      button("New game", () => goBackTo(0)),
+      button("Undo", undo, input.earlier.length > 0),
+      button("New game", () => leaveFor(() => "")),
     ),
   );
   await body.refresh();
@@ -190,11 +199,13 @@ function board({ stones, last, mover }, size, { layer, describe, choose }) {
     const { x, y } = new DOMPoint(cx, cy - 0.5).matrixTransform(node.getScreenCTM() ?? undefined);
     tip(describe(point), x, y);
   }
-  /** @param {MouseEvent} event */
+  /** Reads the point under the pointer. There is none in the margin. @param {MouseEvent} event */
   function follow(event) {
     const { x, y } = new DOMPoint(event.x, event.y).matrixTransform(node.getScreenCTM()?.inverse());
-    read(y, x);
+    if ([x, y].every((at) => at >= -0.5 && at < end + 0.5)) read(y, x);
+    else leave();
   }
+  const isPointing = () => cursor.getAttribute("display") !== "none";
   function leave() {
     cursor.setAttribute("display", "none");
     tip(null);
@@ -202,10 +213,10 @@ function board({ stones, last, mover }, size, { layer, describe, choose }) {
   node.addEventListener("pointermove", follow);
   node.addEventListener("click", (event) => {
     follow(event);
-    choose(point);
+    if (isPointing() && event.detail < 2) choose(point); // a double click is one move
   });
   node.addEventListener("keydown", (event) => {
-    if (event.key === "Enter") choose(point);
+    if (event.key === "Enter" && isPointing() && !event.repeat) choose(point);
     if (!ARROWS[event.key]) return;
     event.preventDefault();
     const { cx, cy } = centre(point, size);

@@ -3,11 +3,12 @@
 import { shaded } from "netloupe/colour";
 import { panel } from "netloupe/controls";
 import { DIAGRAM_KEY, diagram } from "netloupe/diagram";
-import { box, card, element, fill, note, table } from "netloupe/dom";
+import { box, card, element, note, result, table } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { clamp, fixed, range, sum } from "netloupe/numbers";
 import { player } from "netloupe/player";
-import { scaleFor, updateNote } from "netloupe/recurrent";
+import { equation, scaleFor, updateNote } from "netloupe/recurrent";
+import { refill } from "netloupe/refill";
 import { get, set } from "netloupe/state";
 
 /** @typedef {import("netloupe/recurrent").Definition} Definition */
@@ -64,6 +65,23 @@ function work({ parts, states }, script) {
   });
 }
 
+/**
+ * How a part is worked out, with the numbers of the named parts that it comes from.
+ * @param {Definition["parts"]} parts @param {number[]} values @param {number} index @returns {string}
+ */
+function worked(parts, values, index) {
+  const { operation, inputs } = parts[index];
+  const terms = inputs.map((i) => {
+    if (parts[i].name || !parts[i].inputs.length) {
+      return values[i] < -0.005 ? `(${fixed(values[i])})` : fixed(values[i]);
+    }
+    const isBracketed = operation === "mul" && parts[i].operation !== "tanh";
+    return isBracketed ? `(${worked(parts, values, i)})` : worked(parts, values, i);
+  });
+  const total = terms.join(operation === "mul" ? " × " : " + ");
+  return { tanh: `tanh(${total})`, complement: `1 − ${total}` }[operation] ?? total;
+}
+
 /** @param {import("netloupe/main").Context} context */
 export async function render({ askModel }) {
   /** @type {Record<string, Definition>} */
@@ -99,7 +117,7 @@ function bench(definition) {
         )
       : { x: INPUTS[step], ...(presets[action] ?? presets.keep) },
   );
-  const [drawing, history] = [diagram(definition), box("")];
+  const [drawing, history, working] = [diagram(definition), box(""), box("")];
   /** @param {Settings} changes */
   function change(changes) {
     Object.assign(script[time.step()], changes);
@@ -155,7 +173,16 @@ function bench(definition) {
         `${t + 1} ${actionAt(t) ?? ""}`,
       ),
     );
-    fill(history, table(["Step", ...heads], rows, "measures tight history"));
+    refill(history, table(["Step", ...heads], rows, "measures tight history"));
+    const lines = definition.equations.flatMap(([name, mathml]) => {
+      const i = parts.findLastIndex((part) => part.name === name);
+      if (i < 0) return [];
+      const value = result(`${name} now`, fixed(values[step][i]));
+      const isSet = name in script[step];
+      const how = isSet ? [value, ", set by you"] : [worked(parts, values[step], i), " = ", value];
+      return [[equation(mathml), how]];
+    });
+    refill(working, table(["Equation", `At step ${step + 1}`], lines, "measures tight worked"));
   }
   const time = player({
     key: "t",
@@ -175,6 +202,7 @@ function bench(definition) {
     drawing.node,
     time.node,
     history,
+    working,
     note(DIAGRAM_KEY + updateNote(definition)),
   ];
 }

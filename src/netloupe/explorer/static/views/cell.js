@@ -8,8 +8,17 @@ import { cellAt, grid } from "netloupe/grid";
 import { busy, live } from "netloupe/live";
 import { extremes, item, number, range } from "netloupe/numbers";
 import { player } from "netloupe/player";
-import { equation, layerChooser, scaleFor, TOY_TASK, updateNote } from "netloupe/recurrent";
-import { pitchFor, timeline, tokenRow } from "netloupe/timeline";
+import {
+  axisRow,
+  equation,
+  layerChooser,
+  pitchOf,
+  scaleFor,
+  TOY_TASK,
+  updateNote,
+} from "netloupe/recurrent";
+import { refill } from "netloupe/refill";
+import { timeline } from "netloupe/timeline";
 
 /** @typedef {import("netloupe/request").Tensor} Tensor */
 
@@ -37,15 +46,15 @@ export async function render(context) {
  * @param {number} pass @param {(() => number) & {choose: (unit: number) => void}} unit
  */
 async function stepped({ ask }, layer, pass, unit) {
-  const { parts, steps, tokens } = layer;
+  const { parts, steps } = layer;
   const isBackward = layer.directions > 1 && pass % 2 === 1;
   const timeOf = (/** @type {number} */ step) => (isBackward ? steps - 1 - step : step);
   const [drawing, listing] = [diagram(layer), box("")];
-  const pitch = pitchFor(tokens, steps);
+  const pitch = pitchOf(layer);
   const axis = timeline(
     steps,
     pitch,
-    [tokenRow(isBackward ? "Read backward" : "Input", tokens, pitch)],
+    [axisRow(isBackward ? "Read backward" : "Input", layer, pitch)],
     (t) => time.seek(timeOf(t)),
   );
   /** @type {{window: number, values: Promise<Tensor[]>} | undefined} */
@@ -101,7 +110,7 @@ async function stepped({ ask }, layer, pass, unit) {
       legend(signedScale(1), "tanh"),
       legend(signedScale(reach), "the rest, shared"),
     ];
-    fill(
+    refill(
       listing,
       table(["Equation", `Unit ${unit()}`, "Every unit"], rows, "measures equations"),
       box("row", keys),

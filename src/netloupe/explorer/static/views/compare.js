@@ -8,25 +8,44 @@ import { live } from "netloupe/live";
 import { count, fixed } from "netloupe/numbers";
 import { link } from "netloupe/state";
 
+/** @typedef {{task: string, noun: string, n: number, trivial: string, is_error: boolean, runs: any[]}} Group */
+
 /** @param {import("netloupe/main").Context} context */
-export async function render({ askModel, subject }) {
-  /** @type {{runs: any[]}} */
-  const { runs } = await askModel("peers");
-  const { headline, baseline } = runs[subject.index];
+export async function render({ askModel }) {
+  /** @type {{groups: Group[]}} */
+  const { groups } = await askModel("peers");
+  const cards = await Promise.all(groups.map((group, i) => compared(group, groups.length > 1, i)));
+  const apart =
+    "These runs differ in their task, their measure or their validation examples. Scores can be " +
+    "compared only within one table.";
+  return groups.length > 1 ? [card("Runs compared", apart), ...cards] : cards;
+}
+
+/** @param {Group} group @param {boolean} isOneOfSeveral @param {number} number */
+async function compared({ task, noun, n, trivial, is_error, runs }, isOneOfSeveral, number) {
+  const { headline, baseline } = runs[0];
   const hue = (/** @type {number} */ i) => HUES[i % HUES.length];
   /** @type {[string, string, (value: number) => string][]} */
   const columns = [
-    [`Validation ${headline}`, "score", (value) => fixed(value, 4)],
+    [
+      `Validation ${headline}${is_error ? " (lower is better)" : ""}`,
+      "score",
+      (value) => fixed(value, 4),
+    ],
     ["Parameters", "parameters", count],
     ["Examples a second", "speed", (value) => count(Math.round(value))],
     ["Epochs", "epochs", (value) => fixed(value, 1)],
     ["Seconds", "seconds", (value) => fixed(value, 1)],
   ];
   const rows = runs.map((run, i) => [
-    link({ subject: i, view: "curves" }, {}, run.name),
+    link({ subject: run.index, view: "curves" }, {}, run.name),
     ...columns.map(([, key, text]) => [
       result(key, text(run[key])),
-      bar(run[key] / Math.max(...runs.map((other) => other[key]), key === "score" ? 1 : 0), hue(i)),
+      bar(
+        run[key] /
+          Math.max(...runs.map((other) => other[key]), key === "score" && !is_error ? 1 : 0),
+        hue(i),
+      ),
     ]),
   ]);
   const body = live(() => {
@@ -50,21 +69,21 @@ export async function render({ askModel, subject }) {
     ];
   });
   const controls = panel(body.refresh);
-  const against = controls.choice("against", "Against", { values: ["seconds", "epoch"] });
+  const against = controls.choice(`against${number || ""}`, "Against", {
+    values: ["seconds", "epoch"],
+  });
   await body.refresh();
   const lead =
     "Given equal time, a cheaper cell gets more steps, so compare the curves against both seconds " +
     "and epochs. Each run has one seed, and a small gap between two scores may be chance.";
   const heads = ["Run", ...columns.map(([title]) => title)];
-  const key = element("span", {}, `The dotted line is the baseline: ${subject.trivial}.`);
-  return [
-    card(
-      "Runs compared",
-      lead,
-      table(heads, rows, "measures"),
-      controls.node,
-      body.node,
-      note(key),
-    ),
-  ];
+  const key = element("span", {}, `The dotted line is the baseline: ${trivial}.`);
+  return card(
+    isOneOfSeveral ? `${task}, on ${count(n)} validation ${noun}` : "Runs compared",
+    runs.length > 1 ? lead : "",
+    table(heads, rows, "measures"),
+    controls.node,
+    body.node,
+    note(key),
+  );
 }

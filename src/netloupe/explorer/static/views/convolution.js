@@ -78,14 +78,12 @@ export async function render({ ask }) {
     const window = { kernel: kernel(), stride: stride(), padding: padding(), dilation: dilation() };
     const picture = lesson[channels() === 1 ? "grey" : "colour"][sides.indexOf(side())];
     const isLine = axes() === "1-D";
+    // The view is not drawn again, so that the cell that is being typed in stays as it is.
     const edit = (/** @type {number[]} */ values) => {
-      set({
-        values: values.map((w) => Number(w.toPrecision(4))).join("_"),
-        kernel: kernel(),
-        channels: channels(),
-        side: side(),
-      });
-      source.choose(OWN);
+      const written = values.map((w) => Number(w.toPrecision(8))).join("_");
+      set({ values: written, weights: OWN, kernel: kernel(), channels: channels(), side: side() });
+      what.update();
+      how.update();
     };
     const n = Number(side());
     const size = `⌊(${n} + 2 × ${padding()} − ${dilation()} × (${kernel()} − 1) − 1) / ${stride()}⌋ + 1 = `;
@@ -116,6 +114,47 @@ export async function render({ ask }) {
  * @param {Window} window @param {number[]} weights @param {(weights: number[]) => void} edit
  */
 function sliding(picture, isLine, window, weights, edit) {
+  const [input, output, steps] = [box("stack"), box("stack"), box("stack")];
+  const names = picture.shape[0] === 1 ? ["grey"] : Object.keys(COLOURS);
+  /** @param {number[]} values */
+  function show(values) {
+    const parts = convolved(picture, isLine, window, values, names);
+    fill(input, parts.input);
+    fill(output, parts.output);
+    fill(steps, parts.steps);
+  }
+  show(weights);
+  const kernel = editor(weights, names, window.kernel, (values) => {
+    edit(values);
+    show(values);
+  });
+  return [
+    box(
+      isLine ? "stack line" : "equation",
+      input,
+      box("sign", "∗"),
+      figure("Kernel", shape(isLine ? [window.kernel] : [window.kernel, window.kernel]), kernel),
+      box("sign", "="),
+      output,
+    ),
+    steps,
+    note(
+      isLine ? "The signal is the picture's middle row. " : "",
+      names.length > 1
+        ? "Each channel has its own weights, and all their products go into one sum. "
+        : "",
+      "Weights are shown rounded, and used exactly. As in PyTorch, the kernel is not flipped. A " +
+        "layer would add a bias.",
+    ),
+  ];
+}
+
+/**
+ * The input, the output, and the steps from one to the other.
+ * @param {Tensor} picture @param {boolean} isLine @param {Window} window @param {number[]} weights
+ * @param {string[]} names of the channels
+ */
+function convolved(picture, isLine, window, weights, names) {
   const [channels, side] = picture.shape;
   const [above, beside] = [isLine ? 0 : window.padding, window.padding];
   const [rows, columns] = [isLine ? 1 : side + 2 * above, side + 2 * beside];
@@ -155,7 +194,6 @@ function sliding(picture, isLine, window, weights, edit) {
     look(place);
   };
 
-  const names = channels === 1 ? ["grey"] : Object.keys(COLOURS);
   const inputs = planes.map((data, c) =>
     grid({
       label: `Input, ${names[c]}`,
@@ -201,60 +239,49 @@ function sliding(picture, isLine, window, weights, edit) {
     channels === 1 || isLine ? "stack" : "planes",
     inputs.map(({ node }) => node),
   );
-  return [
-    box(
-      isLine ? "stack line" : "equation",
-      figure(
-        "Input",
-        dimensions([side, side]) + padded,
-        planar,
-        legend(pixelScale(), "fixed scale"),
-      ),
-      box("sign", "∗"),
-      figure(
-        "Kernel",
-        dimensions([window.kernel, window.kernel]),
-        editor(weights, names, window.kernel, edit),
-      ),
-      box("sign", "="),
-      figure(
-        "Output",
-        dimensions(axes.map((axis) => axis.length)),
-        out.node,
-        legend(scale, "its own scale"),
-      ),
+  const sizes = dimensions(axes.map((axis) => axis.length));
+  return {
+    input: figure(
+      "Input",
+      dimensions([side, side]) + padded,
+      planar,
+      legend(pixelScale(), "fixed scale"),
     ),
-    steps.node,
-    working,
-    note(
-      isLine ? "The signal is the picture's middle row. " : "",
-      channels > 1
-        ? "Each channel has its own weights, and all their products go into one sum. "
-        : "",
-      "As in PyTorch, the kernel is not flipped. A layer would add a bias.",
-    ),
-  ];
+    output: figure("Output", sizes, out.node, legend(scale, "its own scale")),
+    steps: [steps.node, working],
+  };
 }
 
-/** @param {number[]} weights @param {string[]} names @param {number} side @param {(weights: number[]) => void} edit */
-function editor(weights, names, side, edit) {
-  const scale = signedScale(Math.max(...extremes(weights).map(Math.abs)) || 1);
-  const each = weights.length / names.length;
+/** @param {number[]} first @param {string[]} names @param {number} side @param {(weights: number[]) => void} edit */
+function editor(first, names, side, edit) {
+  const [weights, each] = [[...first], first.length / names.length];
+  function shade() {
+    const scale = signedScale(Math.max(...extremes(weights).map(Math.abs)) || 1);
+    for (const [i, cell] of cells.entries()) cell.style.cssText = shaded(scale, weights[i]);
+  }
+  const rounded = (/** @type {number} */ weight) =>
+    Number(weight.toFixed(Math.abs(weight) < 0.1 ? 3 : 2));
   const cells = weights.map((weight, i) => {
-    const label = `Weight ${i + 1}`;
-    const cell = element("input", {
+    const attributes = {
       type: "number",
-      step: 0.1,
-      value: Number(weight.toFixed(2)),
-      style: shaded(scale, weight),
-      "aria-label": label,
+      step: "any",
+      value: rounded(weight),
+      title: number(weight, 6),
+    };
+    const cell = element("input", { ...attributes, "aria-label": `Weight ${i + 1}` });
+    cell.addEventListener("input", () => {
+      if (!(Math.abs(cell.valueAsNumber) <= 1e6)) return;
+      weights[i] = cell.valueAsNumber;
+      cell.title = "";
+      shade();
+      edit(weights);
     });
     cell.addEventListener("change", () => {
-      const typed = Math.abs(cell.valueAsNumber) <= 1e6 ? cell.valueAsNumber : weight;
-      edit(weights.map((old, j) => (i === j ? typed : old)));
+      if (cell.valueAsNumber !== weights[i]) cell.value = `${rounded(weights[i])}`;
     });
     return cell;
   });
+  shade();
   const kernels = names.map((name, c) =>
     element(
       "div",

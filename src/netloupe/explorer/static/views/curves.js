@@ -7,6 +7,14 @@ import { normsCard } from "netloupe/norms";
 
 const [BLUE, ORANGE] = HUES;
 
+/** @type {Record<string, string>} */
+const ENDINGS = {
+  training: " The run was still training when this page was made, so this is the best so far.",
+  unfinished: " Training stopped before its end. It can go on with --resume.",
+  interrupted: " Training was interrupted.",
+  diverged: " Training diverged.",
+};
+
 /** @param {import("netloupe/main").Context} context */
 export async function render({ subject, askModel }) {
   const run = await askModel("curves");
@@ -37,9 +45,7 @@ export async function render({ subject, askModel }) {
     card(
       "Score",
       `The weights of epoch ${run.best_epoch}, marked by the dotted line, scored best and were kept.` +
-        (run.ending === "finished"
-          ? ""
-          : ` Training ${run.ending === "diverged" ? "diverged" : "was interrupted"}.`),
+        (ENDINGS[run.ending] ?? ""),
       byEpoch(
         [
           byEpochs(headline, `validation ${headline}`),

@@ -2,11 +2,12 @@
 
 import { fittedScale, gateScale, legend, shaded } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element } from "netloupe/dom";
+import { box, card, element, note } from "netloupe/dom";
 import { grid, reading } from "netloupe/grid";
 import { live } from "netloupe/live";
 import { clamp, item, percent, range, span, sum } from "netloupe/numbers";
 import { layerChooser, scaleFor } from "netloupe/recurrent";
+import { NEEDS_PYTHON } from "netloupe/request";
 import { heatRow, timeline, tokenRow } from "netloupe/timeline";
 
 /** @typedef {import("netloupe/request").Tensor} Tensor */
@@ -17,8 +18,9 @@ const SHOWN = 3; // channels at a time
 /** @param {import("netloupe/main").Context} context */
 export async function render(context) {
   const { ask, can, has, input } = context;
-  const { pictures, shape, layers, verdict } = await ask("film");
-  const attention = has("attention") && (await ask("attention"));
+  const { pictures, shape, layers: widths, verdict } = await ask("film");
+  const layers = Object.keys(widths);
+  const attention = has("attention") && can("attention") && (await ask("attention"));
   const pitch = clamp(Math.floor(860 / pictures.length), 52, 120);
   const height = clamp(Math.round(((pitch - 2) * shape[0]) / shape[1]), 20, 160);
 
@@ -65,7 +67,8 @@ export async function render(context) {
     }
     const { node } = timeline(pictures.length, pitch, rows);
     node.classList.add("film");
-    return [node];
+    const isWhole = can("gate", wanted) && (!layers.length || can("frame_maps", { layer: maps() }));
+    return [node, !isWhole && note(`Showing all the chosen rows ${NEEDS_PYTHON}`)];
   });
   const controls = panel(body.refresh);
   const maps = controls.menu("maps", "Maps", {
@@ -73,7 +76,7 @@ export async function render(context) {
     initial: layers[Math.floor((layers.length - 1) / 3)],
   });
   const first = controls.choice("rank", "Channels that change most", {
-    values: range(4).map((page) => SHOWN * page),
+    values: () => range(Math.ceil((widths[maps()] ?? 0) / SHOWN)).map((page) => SHOWN * page),
     name: (rank) => `${rank + 1}–${rank + SHOWN}`,
   });
   const overFrames = context.subject.recurrent.filter((name) => !name.startsWith("decoder"));

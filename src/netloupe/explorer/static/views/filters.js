@@ -1,14 +1,15 @@
 /** A layer's learned filters, and the patches in the data that excite each the most. */
 
+import { exampleLink } from "netloupe/chosen";
 import { colourOf, fittedScale, legend, signedScale } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, figure, fill, note, result, tipped } from "netloupe/dom";
+import { box, card, element, failure, figure, fill, note, result, tipped } from "netloupe/dom";
 import { grid } from "netloupe/grid";
 import { busy, live } from "netloupe/live";
 import { areaUnder, describeField, layerName, layerPicker } from "netloupe/network";
 import { count, extremes, item, number, range, ranking, shape } from "netloupe/numbers";
 import { sheet } from "netloupe/sheet";
-import { get, link, NO_INPUT, set } from "netloupe/state";
+import { get, set } from "netloupe/state";
 
 /** @typedef {import("netloupe/network").Layer} Layer */
 /** @typedef {import("netloupe/request").Tensor} Tensor */
@@ -72,10 +73,13 @@ export async function render(context) {
 
   await body.refresh();
   busy(
-    loadGallery(context).then((pictures) => {
-      gallery = pictures;
-      return body.refresh();
-    }),
+    loadGallery(context).then(
+      (pictures) => {
+        gallery = pictures;
+        return body.refresh();
+      },
+      (error) => body.node.append(failure(error)),
+    ),
   );
   const lead =
     "A first layer's filters can be read as pictures: edges, stripes and spots of colour. Deeper " +
@@ -182,9 +186,7 @@ function layerFilters(context, { layer, filters, maps, patches, gallery }, sorti
         tipped(() => patch.ariaLabel),
         patch,
       );
-      return context.canModel("input", { example })
-        ? link({ ...NO_INPUT, example }, {}, held)
-        : held;
+      return exampleLink(context.subject, example, "filters", held);
     });
     fill(
       detail,

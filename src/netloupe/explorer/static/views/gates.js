@@ -1,22 +1,26 @@
 /** Every gate and state of a recurrent layer, along one shared axis. */
 
+import { exampleLink } from "netloupe/chosen";
 import { legend, shaded } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, figure, fill, note } from "netloupe/dom";
+import { box, card, element, figure, note } from "netloupe/dom";
 import { reading } from "netloupe/grid";
 import { live } from "netloupe/live";
 import { count, countBroken, item, range, ranking, sum, variance } from "netloupe/numbers";
 import {
+  axisRow,
   equation,
   layerChooser,
+  pitchOf,
   scaleFor,
   stepName,
   TOY_TASK,
   updateNote,
 } from "netloupe/recurrent";
+import { refill } from "netloupe/refill";
 import { NEEDS_PYTHON } from "netloupe/request";
-import { link, NO_INPUT, set } from "netloupe/state";
-import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
+import { set } from "netloupe/state";
+import { heatRow, timeline } from "netloupe/timeline";
 
 /** @typedef {import("netloupe/request").Tensor} Tensor */
 /** @typedef {import("netloupe/recurrent").Sequence} Sequence */
@@ -34,7 +38,7 @@ const ORDERS = {
   likeness: (values, chosen) => -sum(values.map((value, t) => (value - chosen[t]) ** 2)),
 };
 
-/** The last search of the examples, which holds for any input. @type {{key: string, found: Promise<any>} | undefined} */
+/** The last search of the examples, which holds for any input. @type {{key: string, found: any} | undefined} */
 let searched;
 
 /** @param {Context} context */
@@ -57,9 +61,9 @@ export async function render(context) {
       order() === "likeness" && unit(),
     ];
     if (drawnFor !== `${settings}`) {
-      const pitch = zoom() === "auto" ? pitchFor(layer.tokens, layer.steps) : Number(zoom());
+      const pitch = zoom() === "auto" ? pitchOf(layer) : Number(zoom());
       const drawn = heatMaps(layer, held.gates, chosen, unit, order(), pitch, pick);
-      fill(maps, drawn.nodes);
+      refill(maps, drawn.nodes);
       [drawnFor, recolour] = [`${settings}`, drawn.recolour];
     }
     recolour();
@@ -105,7 +109,12 @@ export async function render(context) {
 /** @param {Context} context @param {Sequence} layer @param {number} pass @returns {Promise<Gate[]>} */
 async function load({ ask, can }, layer, pass) {
   const paramsOf = (/** @type {string} */ gate) => ({ layer: layer.name, pass, gate });
-  const saved = layer.gates.filter(({ name }) => can("gate", paramsOf(name)));
+  // What the layer hands on comes first, then its other states, and then the gates that make them.
+  const rank = (/** @type {string} */ name) =>
+    name === layer.output ? 0 : layer.states.includes(name) ? 1 : 2;
+  const saved = layer.gates
+    .filter(({ name }) => can("gate", paramsOf(name)))
+    .sort((a, b) => rank(a.name) - rank(b.name));
   if (!saved.length) throw new Error(`This pass ${NEEDS_PYTHON}`);
   return Promise.all(
     saved.map(async ({ name, range }) => {
@@ -145,8 +154,9 @@ function heatMaps(layer, gates, chosen, unit, sorting, pitch, pick) {
   const title = element("span", { class: "soft" });
   const colouring = (/** @type {number} */ t) =>
     shaded(chosen().scale, item(chosen().values, unit()).data[t]);
-  const words = { ...tokenRow("The input", layer.tokens, pitch, colouring), about: title };
+  const words = { ...axisRow("The input", layer, pitch, colouring), about: title };
   const axis = timeline(layer.steps, pitch, [words, ...rows]);
+  axis.reveal(1 + gates.indexOf(chosen()));
   const pointers = gates.map((_, i) => axis.lanes[i + 1].appendChild(box("pointer")));
   const broken = sum(gates.map(({ values }) => countBroken(values.data)));
   const missing = layer.gates.length - gates.length;
@@ -187,8 +197,8 @@ async function firings({ askModel, canModel, subject }, layer, pass, gate, unit)
   if (!canModel("firing", params))
     return note(`Searching the examples for this gate ${NEEDS_PYTHON}`);
   const key = JSON.stringify([subject.index, params]);
-  if (searched?.key !== key) searched = { key, found: askModel("firing", params) };
-  const { sequences, steps, values, shown, of } = await searched.found;
+  if (searched?.key !== key) searched = { key, found: await askModel("firing", params) };
+  const { sequences, steps, values, shown, of } = searched.found;
   const windows = item(values, unit);
   const scale = scaleFor(/** @type {any} */ (gate.range), windows.data);
   const around = (windows.shape[1] - 1) / 2;
@@ -205,9 +215,7 @@ async function firings({ askModel, canModel, subject }, layer, pass, gate, unit)
       element("output", { name: "peak" }, reading(near[around], values.rounded)),
       ...words,
     ];
-    return canModel("input", { example })
-      ? link({ ...NO_INPUT, example }, {}, line)
-      : element("a", {}, line);
+    return exampleLink(subject, example, "gates", line);
   });
   return figure(
     `Where unit ${unit} of ${gate.name} is highest`,

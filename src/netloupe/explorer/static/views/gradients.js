@@ -5,17 +5,17 @@ import { HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
 import { box, card, element, figure, note, result, svg, swatch } from "netloupe/dom";
 import { live } from "netloupe/live";
-import { clamp, extremes, item, number, range, span } from "netloupe/numbers";
-import { layerChooser, passName, stepName } from "netloupe/recurrent";
+import { extremes, item, number, range, several, span } from "netloupe/numbers";
+import { axisRow, layerChooser, passName, pitchOf, stepName } from "netloupe/recurrent";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
-import { get } from "netloupe/state";
-import { pitchFor, timeline, tokenRow } from "netloupe/timeline";
+import { timeline } from "netloupe/timeline";
 
 /** @typedef {import("netloupe/main").Context} Context */
 /** @typedef {import("netloupe/recurrent").Sequence} Sequence */
 /** @typedef {import("netloupe/request").Tensor} Tensor */
 
 const HEIGHT = 190;
+const ZERO = " A pass cannot move an output by what it reads after it.";
 
 /** @param {Context} context */
 export const render = (context) =>
@@ -34,23 +34,24 @@ async function inModel(context) {
     controls.update();
     const { states } = await ask("gradients", { ...params(output(), step(), gain()) });
     const pitch =
-      layer.steps > 60
-        ? Math.max(1, Math.floor(620 / layer.steps))
-        : pitchFor(layer.tokens, 1.4 * layer.steps);
-    const rows = [
-      tokenRow("Input", pitch < 24 ? null : layer.tokens, pitch),
-      logRow(layer, states, pass, pitch),
-    ];
+      layer.steps > 60 ? Math.max(1, Math.floor(620 / layer.steps)) : pitchOf(layer, 1.4);
+    const rows = [axisRow("Input", layer, pitch), logRow(layer, states, pass, pitch)];
     const axis = timeline(layer.steps, pitch, rows, (t) => isWhole() || step.choose(t));
     axis.node.classList.add("slim");
     axis.mark(step());
     const answer = layer.answers?.[layer.each_step ? step() : 0];
+    const role = context.subject.task === "generate" ? "the likeliest next token, " : "";
     const chosen =
       output() === "answer"
-        ? `the score of ${answer}`
+        ? `the score of ${role}${answer ? `“${answer.trim() || "␣"}”` : "the blank"}`
         : output() === "units"
           ? "the sum of the layer's outputs"
-          : `its output ${unit()}`;
+          : `unit ${unit()} of this pass`;
+    const zeros = range(layer.steps).filter((t) =>
+      states.every(
+        (/** @type {{powers: Tensor}} */ { powers }) => item(powers, pass).data[t] === -Infinity,
+      ),
+    ).length;
     const title = `How much each state moves ${chosen}${isWhole() ? "" : `, at ${stepName(layer, step())}`}`;
     return [
       box(
@@ -58,41 +59,41 @@ async function inModel(context) {
         figure(title, passName(layer, pass), axis.node),
         eigenvalues(spectrum.matrices, gain()),
       ),
+      zeros > 0 &&
+        note(`At ${several(zeros, "step")} the gradient is exactly zero, and is not drawn.${ZERO}`),
       offline && note(`This file holds some of these gradients. Any other ${NEEDS_PYTHON}`),
     ];
   });
   const controls = panel(body.refresh);
   const chooser = await layerChooser(context, controls);
-  const unit = () => {
-    const { gates, output } = chooser.layer();
-    return clamp(
-      Number(get("unit")) | 0,
-      0,
-      (gates.find(({ name }) => name === output)?.width ?? 1) - 1,
-    );
-  };
-  /** @param {string} output @param {number} step @param {number} gain */
+  /** @type {(output: string, step: number, gain: number) => import("netloupe/request").Params} */
   const params = (output, step, gain) => ({
     layer: chooser.layer().name,
     output,
     step,
     gain,
-    ...(output === "unit" && { unit: unit() }),
+    ...(output === "unit" && { unit: unit(), pass: chooser.pass() }),
   });
   const last = () => chooser.layer().steps - 1;
   const output = controls.choice("output", "Output", {
     values: () =>
       [...(chooser.layer().answers ? ["answer"] : []), "units", "unit"].filter((name) =>
-        can("gradients", params(name, last(), 1)),
+        name === "unit" ? !offline : can("gradients", params(name, last(), 1)),
       ),
-    name: (name) =>
-      ({ answer: "the model's answer", units: "all units" })[name] ?? `unit ${unit()}`,
+    name: (name) => ({ answer: "the model's answer", units: "all units" })[name] ?? "one unit",
+  });
+  const unit = controls.slider("unit", "Unit", {
+    values() {
+      const { gates, output: own } = chooser.layer();
+      return range(output() === "unit" ? (gates.find(({ name }) => name === own)?.width ?? 1) : 0);
+    },
   });
   const isWhole = () => output() === "answer" && !chooser.layer().each_step;
   const step = controls.slider("t", "At step", {
     values: () =>
       span(isWhole() ? last() : 0, last()).filter((t) => can("gradients", params(output(), t, 1))),
-    initial: last,
+    // A backward pass has read everything only at the first step.
+    initial: () => (chooser.pass() % chooser.layer().directions ? 0 : last()),
   });
   const gain = controls.slider("gain", "Recurrent weights", {
     values: () => gains.filter((gain) => can("gradients", params(output(), step(), gain))),

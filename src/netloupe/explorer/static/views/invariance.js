@@ -52,7 +52,12 @@ function changing(change, { label, amounts, frames, models }) {
       mode: "lines+markers",
       cliponaxis: false,
     }));
-    const x = { title: axis, type: change === "scale" ? "log" : "linear", range: ends };
+    const x = {
+      title: axis,
+      type: change === "scale" ? "log" : "linear",
+      range: ends,
+      ...(change === "scale" && { tickvals: [0.5, 0.7, 1, 1.4, 2] }),
+    };
     const needle = box("needle");
     needles.push(needle);
     const inset = `${MARGIN.t}px ${MARGIN.r}px ${MARGIN.b}px ${MARGIN.l}px`;

@@ -1,12 +1,13 @@
 /** Which labels are taken for which, and the examples that the model gets most wrong. */
 
 import { answerOf } from "netloupe/answers";
+import { exampleLink, wayInto } from "netloupe/chosen";
 import { gateScale, legend, shaded } from "netloupe/colour";
-import { card, element, table } from "netloupe/dom";
+import { box, card, element, note, result, table } from "netloupe/dom";
 import { inkPicture } from "netloupe/ink";
-import { count, percent } from "netloupe/numbers";
-import { canAnswer, offline } from "netloupe/request";
-import { get, link, NO_INPUT } from "netloupe/state";
+import { count, fixed, percent } from "netloupe/numbers";
+import { NEEDS_PYTHON, offline } from "netloupe/request";
+import { get, link } from "netloupe/state";
 
 /** @typedef {[string, string, number]} Confusion the truth, the prediction and the count */
 
@@ -18,7 +19,7 @@ export async function render({ subject, askModel }) {
   const [truth, predicted] = [get("truth"), get("predicted")];
   const pair = truth !== null && predicted !== null && !offline ? { truth, predicted } : null;
   const found = await askModel("mistakes", { ...pair });
-  if (!subject.classes) return [worst(subject, found, null)];
+  if (!subject.classes) return [...tally(subject, found), worst(subject, found, null)];
   /** @type {Confusion[]} */
   const confusions = found.confusions;
   const labels = [...new Set(confusions.flatMap((found) => [found[0], found[1]]))];
@@ -38,11 +39,15 @@ export async function render({ subject, askModel }) {
   const small = labels.length <= LARGEST_MATRIX;
   const left = card(
     "Confusions",
-    `Counts of ${unit}${count(found.n)} ${found.part ?? "validation"} ${subject.noun}. ` +
+    `Counts of ${unit}${count(found.n - (found.unreadable ?? 0))} ${found.unreadable ? "readable " : ""}${found.part ?? "validation"} ${subject.noun}. ` +
       (small
         ? "Rows are true labels and columns predictions, so whatever is off the diagonal is a mistake."
         : `Of ${labels.length} labels, the pairs confused most often.`) +
-      (linked ? " Choose a count to see its examples." : ""),
+      (linked
+        ? " Choose a count to see its examples."
+        : found.note
+          ? ""
+          : ` Listing one count's examples ${NEEDS_PYTHON}`),
     element(
       "div",
       { class: "scroll" },
@@ -50,7 +55,30 @@ export async function render({ subject, askModel }) {
     ),
     small && legend(gateScale(), "share of the row"),
   );
-  return [element("div", { class: "columns" }, left, worst(subject, found, pair))];
+  return [...tally(subject, found), box("columns", left, worst(subject, found, pair))];
+}
+
+/** The score as `evaluate` gives it, and what could not be read. @param {import("netloupe/main").Subject} subject @param {any} found */
+function tally({ headline, noun }, { score, n, sampled_from, unreadable, problems }) {
+  if (score === undefined) return [];
+  const sample = sampled_from ? `, spread over all ${count(sampled_from)}` : "";
+  const scored = element(
+    "p",
+    {},
+    `The ${headline} is `,
+    result("score", fixed(score, headline === "bleu" ? 2 : 4)),
+    " on these ",
+    result("examples", count(n)),
+    ` ${noun}${sample}.`,
+  );
+  const more = unreadable > problems.length && `and ${count(unreadable - problems.length)} more`;
+  const lost = element(
+    "details",
+    { class: "wrong", open: unreadable <= 3 },
+    element("summary", {}, `${count(unreadable)} of them cannot be read, and count as mistakes.`),
+    [...problems, more].filter(Boolean).map((problem) => note(problem)),
+  );
+  return [box("card close", scored, unreadable > 0 && lost)];
 }
 
 /** @param {string[]} labels @param {Confusion[]} confusions @param {(c: Confusion) => Node | string} figure */
@@ -90,7 +118,18 @@ function pairs(confusions, figure) {
 function worst(subject, found, pair) {
   const heading = pair ? `${pair.truth} taken for ${pair.predicted}` : "The worst mistakes";
   if (found.note) return card(heading, found.note);
-  if (!found.wrong) return card(heading, `The model gets all of these ${subject.noun} right.`);
+  if (!found.worst.length) {
+    const which = found.unreadable
+      ? `the ${subject.noun} that can be read`
+      : `these ${subject.noun}`;
+    return card(heading, pair ? "There are none." : `The model gets all of ${which} right.`);
+  }
+  const held = found.worst.filter((/** @type {any} */ { example }) => wayInto(subject, example));
+  const way = !subject.views.some(({ of_input }) => of_input)
+    ? ""
+    : held.length === found.worst.length
+      ? " Choose one to look inside."
+      : ` ${held.length ? `Choose one of the first ${held.length} to look inside. Any other` : "Looking inside one"} ${NEEDS_PYTHON}`;
   const items = found.worst.map((/** @type {any} */ { example, input, answer, truth, source }) => {
     const content = input.image
       ? [
@@ -110,17 +149,7 @@ function worst(subject, found, pair) {
           answerOf(subject, answer, truth),
         ];
     content.push(element("div", { class: "soft source", title: source }, source));
-    return canAnswer("input", { subject: subject.index, example })
-      ? link(
-          {
-            ...NO_INPUT,
-            view: subject.views.find(({ of_input }) => of_input)?.name ?? "",
-            example,
-          },
-          {},
-          content,
-        )
-      : element("a", {}, content);
+    return exampleLink(subject, example, undefined, content);
   });
   return card(
     heading,
@@ -130,7 +159,7 @@ function worst(subject, found, pair) {
         : subject.task === "play"
           ? "where it would have played elsewhere, starting with the moves that it finds least likely."
           : "that are not exactly their reference, starting with the references that it finds least likely.") +
-      " Choose one to look inside.",
+      way,
     pair &&
       element(
         "p",

@@ -1,12 +1,15 @@
 /** Two inputs, token against token: where the states part, and how the outputs differ. */
 
+import { tagLabel } from "netloupe/answers";
 import { fittedScale, legend } from "netloupe/colour";
-import { box, card, element, note, result, svg } from "netloupe/dom";
+import { bar, box, card, element, figure, note, result, svg, table } from "netloupe/dom";
+import { keepDraft } from "netloupe/drafts";
 import { reading } from "netloupe/grid";
 import { live } from "netloupe/live";
 import { extremes, number, percent, range, span, sum } from "netloupe/numbers";
+import { axisRow } from "netloupe/recurrent";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
-import { get, set } from "netloupe/state";
+import { get, link, set } from "netloupe/state";
 import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
 
 /** @typedef {import("netloupe/timeline").Row} Row */
@@ -18,25 +21,29 @@ import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
  * @property {string[][]} tokens of each input
  * @property {(number | null)[][]} columns each one's step in each input
  * @property {{name: string, values: import("netloupe/request").Tensor}[]} states
- * @property {[string, number][][][]} answers the likeliest, for each input and step
+ * @property {[string, number][][][]} answers for each input and step, the prediction and its rivals
  * @property {(number | null)[]} shifts
- * @property {{prediction: string, probabilities: Record<string, number>}[]} verdicts
+ * @property {[string, string[]] | null} times
+ * @property {{title: string, link: Record<string, string | number>, column: number, difference: number}[]} units those that differ most
+ * @property {{prediction: string, probabilities?: Record<string, number>}[]} verdicts
  * @property {number | null} apart
  */
 
 /** @param {import("netloupe/main").Context} context */
-export async function render({ ask, subject }) {
+export async function render({ ask, has, subject }) {
   const field = element("input", {
     type: "text",
     "aria-label": "The other sentence",
     disabled: offline,
+    value: get("other"),
   });
   const body = live(async () => {
     const other = offline ? null : get("other");
     const found = await ask("pair", other === null ? {} : { other });
     field.value = found.other ?? "";
-    return found.models.map((/** @type {Compared} */ model) =>
-      box("card", compared(model, subject.kind === "text")),
+    keepDraft(field, other);
+    return found.models.map((/** @type {Compared} */ model, /** @type {number} */ i) =>
+      box("card", compared(model, subject, !i && has("gates"))),
     );
   });
   const onsubmit = (/** @type {Event} */ event) => {
@@ -69,7 +76,7 @@ export async function render({ ask, subject }) {
 /** @param {string} label @param {(number | null)[]} values @param {number} most @param {(value: number) => string} text @returns {Row} */
 function barRow(label, values, most, text) {
   /** @param {number} t */
-  const bar = (t) => {
+  const column = (t) => {
     const height = (values[t] ?? 0) / most || 0;
     return svg("rect", { x: t + 0.12, y: 1 - height, width: 0.76, height, fill: "var(--accent)" });
   };
@@ -81,18 +88,36 @@ function barRow(label, values, most, text) {
       svg(
         "svg",
         { viewBox: `${start} 0 ${stop - start} 1`, preserveAspectRatio: "none" },
-        span(start, stop - 1).map(bar),
+        span(start, stop - 1).map(column),
       ),
     describe: (t) =>
       values[t] === null ? "Only one input has a word here." : `${label}: ${text(values[t])}`,
   };
 }
 
-/** @param {Compared} model @param {boolean} isText */
-function compared(
-  { name, remembers, tokens, columns, states, answers, shifts, verdicts, apart },
-  isText,
-) {
+/**
+ * @param {Compared} model @param {(column: number) => string} nameOf
+ * @param {boolean} isLinked whether the gates view shows this model
+ */
+function unitTable({ units }, nameOf, isLinked) {
+  const rows = units.map(({ title, link: to, column, difference }) => [
+    isLinked ? link({ ...to, view: "gates" }, {}, `unit ${to.unit}`) : `unit ${to.unit}`,
+    `${to.gate} of ${title}`,
+    nameOf(column),
+    [result("difference", number(difference, 3)), bar(Math.abs(difference / units[0].difference))],
+  ]);
+  return figure(
+    "The units that differ most",
+    isLinked && "Choose one to follow it along the first input.",
+    table(["Unit", "State", "Most at", "Second minus first"], rows, "measures tight"),
+  );
+}
+
+/** @param {Compared} model @param {import("netloupe/main").Subject} subject @param {boolean} isLinked */
+function compared(model, { kind, task }, isLinked) {
+  const { name, remembers, tokens, times, columns, states, answers, shifts, verdicts, apart } =
+    model;
+  const isText = kind === "text";
   const inColumns = (/** @type {number} */ side) =>
     columns.map((steps) => (steps[side] === null ? null : tokens[side][steps[side]]));
   const sides = [0, 1].map(inColumns);
@@ -111,11 +136,12 @@ function compared(
           (t) => !isSame(t) && "font-weight: 700; background: var(--wash)",
         ),
       )
-    : [tokenRow("Step", null, pitch)];
+    : [axisRow("Step", { tokens: null, times, steps: columns.length }, pitch)];
   const answerRows = answers.map((steps, side) => {
     const listed = columns.map((column) => (column[side] === null ? null : steps[column[side]]));
     const best = listed.map(
-      (tags) => tags && (tags[0][0] === "O" ? "·" : tags[0][0].replace(/^[BI]-(?=.)/, "")),
+      (tags) =>
+        tags && (tags[0][0] === "O" ? "·" : task === "tag" ? tagLabel(tags[0][0]) : tags[0][0]),
     );
     return {
       ...tokenRow(
@@ -160,16 +186,16 @@ function compared(
   );
   const verdict = answers.length
     ? [
-        `It tags `,
+        task === "tag" ? "It tags " : "Its likeliest next token differs after ",
         result("changed", changed.length),
-        ` of the ${same.length} shared words differently.`,
+        ` of the ${same.length} shared ${task === "tag" ? "words differently" : "tokens"}.`,
         !remembers && " It has no memory, so it cannot tell two uses of a word apart.",
       ]
     : verdicts.length
       ? verdicts.flatMap(({ prediction, probabilities }, i) => [
           i ? ", and the second " : "The first is ",
           element("b", {}, prediction),
-          ` (${percent(probabilities[prediction])})`,
+          probabilities && ` (${percent(probabilities[prediction])})`,
         ])
       : apart !== null && [
           "Over the whole batch, the outputs lie ",
@@ -178,5 +204,8 @@ function compared(
         ];
   const { node } = timeline(columns.length, pitch, rows);
   node.classList.add("medium");
-  return [element("h3", {}, name), element("p", {}, verdict), node];
+  const nameOf = (/** @type {number} */ t) =>
+    isText ? `“${sides[0][t] ?? sides[1][t]}”` : (times?.[1][t] ?? `step ${t}`);
+  const units = model.units.length > 0 && unitTable(model, nameOf, isLinked);
+  return [element("h3", {}, name), element("p", {}, verdict), node, units];
 }

@@ -1,15 +1,17 @@
 /** A signal, its answer, its feature maps and a gate, all along one axis of time. */
 
-import { fittedScale, gateScale, HUES, legend } from "netloupe/colour";
+import { fittedScale, gateScale, legend } from "netloupe/colour";
 import { panel } from "netloupe/controls";
 import { box, card, element, note, svg } from "netloupe/dom";
+import { forecastCard } from "netloupe/forecast";
 import { inkPicture } from "netloupe/ink";
 import { live } from "netloupe/live";
 import { clamp, extremes, fixed, item, number, range, span } from "netloupe/numbers";
-import { noteName, playButton, rollRow } from "netloupe/piano";
+import { noteName, rollRow, synthesiser } from "netloupe/piano";
 import { layerChooser, scaleFor } from "netloupe/recurrent";
 import { NEEDS_PYTHON } from "netloupe/request";
-import { heatRow, timeline } from "netloupe/timeline";
+import { recording } from "netloupe/sound";
+import { heatRow, tickRow, timeline } from "netloupe/timeline";
 import { traceRow } from "netloupe/traces";
 
 /** @typedef {import("netloupe/request").Tensor} Tensor */
@@ -20,7 +22,7 @@ import { traceRow } from "netloupe/traces";
 const ABOUT = {
   audio: [
     "The sound",
-    "The spectrogram is what the network hears: low pitches at the bottom, and louder in colour.",
+    "The spectrogram is what the network hears: low pitches at the bottom, and louder in colour. Click it to listen from there.",
   ],
   strokes: [
     "The pen's way",
@@ -28,47 +30,61 @@ const ABOUT = {
   ],
   sensors: ["The series", "Each column of the file, as the network gets it."],
   series: [
-    "The forecast",
-    "The network reads the window in patches, and gives all the rows to come at once. Trust it where it stays nearer the truth than the dotted baseline does.",
+    "Inside the forecast",
+    "The network reads the window in patches of rows, one patch at each step, and then gives all the rows to come at once.",
   ],
   music: [
     "The music",
-    "The grey notes were given, and the network played on. Below them is how likely it thought each key, one step ahead.",
+    "Any grey notes were given, and the network played on. Below them is how likely it thought each key, one step ahead. Another seed gives another piece. Click the roll to play from there.",
   ],
 };
+
+const ALIGNED =
+  " CTC gives a character or a blank at each step. The transcript is what is left once repeats are " +
+  "merged and blanks dropped. It is chosen as a whole, so a step's likeliest character may differ.";
 
 /** @param {import("netloupe/main").Context} context */
 export async function render(context) {
   const { ask, can, subject, input } = context;
-  const first = await ask("signal");
-  const pitch = clamp(Math.floor(800 / first.frames), first.alignment ? 10 / first.stride : 2, 40);
+  const found = await ask("signal");
+  const frames = found.frames - (found.prediction?.length ?? 0);
+  const pitch = clamp(Math.floor(800 / frames), found.alignment ? 10 / found.stride : 2, 40);
+  /** @type {ReturnType<typeof timeline> | undefined} */
+  let axis;
+  // The player outlives each drawing of the axis, so that choosing a gate does not rewind it.
+  const playback = found.notes
+    ? synthesiser(found.notes, frames, found.seconds, showPlace)
+    : input.sound && recording(input.sound, found.seconds, showPlace);
+  function showPlace() {
+    const frame = playback?.frame() ?? null;
+    if (frame !== null) axis?.mark(Math.min(frames - 1, frame));
+  }
+  const writing = found.way && penOnWriting(found, input.strokes);
+
   const body = live(async () => {
-    const own = column() ? { column: column() } : {};
-    if (!can("signal", own)) return [note(`This column ${NEEDS_PYTHON}`)];
-    const found = column() ? await ask("signal", own) : first;
-    const rows = [tickRow(found, pitch), ...pictureRows(found, pitch)];
+    const rows = [timeRow(found, frames, pitch), ...pictureRows(found, frames, pitch)];
     if (found.maps) {
       rows.push(stepRow(found, "Feature maps", found.maps, fittedScale(found.maps.data)));
     }
     const layer = await chooser?.refresh();
-    const wanted = { layer: layer?.name ?? "", pass: chooser?.pass() ?? 0, gate: gate(), ...own };
-    if (layer && can("gate", wanted)) {
+    const wanted = { layer: layer?.name ?? "", pass: chooser?.pass() ?? 0, gate: gate() };
+    const isHeld = can("gate", wanted);
+    if (layer && isHeld) {
       const { values } = await ask("gate", wanted);
-      const scale = scaleFor(
-        layer.gates.find(({ name }) => name === gate())?.range ?? "open",
-        values.data,
-      );
-      rows.push(stepRow(found, `${layer.cell}: ${gate()}`, values, scale));
+      const kind = layer.gates.find(({ name }) => name === gate())?.range ?? "open";
+      rows.push(stepRow(found, `${layer.cell}: ${gate()}`, values, scaleFor(kind, values.data)));
     }
-    const axis = timeline(found.frames, pitch, rows);
-    axis.node.classList.add("medium", "signal");
-    return [companion(found, input, axis, pitch), axis.node];
+    const drawn = timeline(frames, pitch, rows, playback?.seek);
+    if (!axis) drawn.reveal(0, found.given);
+    axis = drawn;
+    drawn.node.classList.add("medium", "signal");
+    drawn.node.addEventListener("pointermove", ({ x }) =>
+      writing?.show(Math.floor((x - drawn.lanes[0].getBoundingClientRect().left) / pitch)),
+    );
+    showPlace();
+    return [drawn.node, layer && !isHeld && note(`This gate ${NEEDS_PYTHON}`)];
   });
   const controls = panel(body.refresh);
-  const column = controls.menu("column", "Column", {
-    values: range(first.columns?.length ?? 1),
-    name: (index) => first.columns?.[index] ?? "",
-  });
   const chooser = subject.recurrent.length ? await layerChooser(context, controls) : null;
   const gate = controls.menu("gate", "Gate", {
     values: () => chooser?.layer().gates.map(({ name }) => name) ?? [""],
@@ -76,34 +92,36 @@ export async function render(context) {
   });
   await body.refresh();
   const [title, lead] = ABOUT[subject.kind ?? ""];
-  const aligned = first.alignment
-    ? " CTC gives a character or a blank at each step, and the text is what is left once repeats are merged and blanks dropped."
-    : "";
-  return [card(title, lead + aligned, controls.node, body.node)];
+  const player = playback && box("row", playback.node, found.notes && midiLink(found, input));
+  return [
+    ...(found.prediction ? [forecastCard(found, subject.scores.coverage)] : []),
+    card(
+      title,
+      lead + (found.alignment ? ALIGNED : ""),
+      controls.node,
+      player || writing?.node,
+      body.node,
+    ),
+  ];
 }
 
-/** What goes with the axis: a player, or the writing. @param {any} found @param {any} input @param {ReturnType<typeof timeline>} axis @param {number} pitch */
-function companion(found, input, axis, pitch) {
-  if (found.notes) return box("row", playButton(found.notes, found.seconds, axis.mark));
-  if (input.sound) {
-    const player = element("audio", { src: input.sound, controls: true });
-    const follow = () => {
-      axis.mark(Math.min(found.frames - 1, Math.floor(player.currentTime / found.seconds)));
-      if (!player.paused) requestAnimationFrame(follow);
-    };
-    player.addEventListener("play", follow);
-    return player;
-  }
-  if (!found.way) return null;
-  const point = (/** @type {number} */ step) =>
-    item(found.way, clamp(step, 0, found.frames - 1)).data;
-  const pen = svg("circle", { r: 0.16, cx: point(0)[0], cy: point(0)[1] });
-  axis.node.addEventListener("pointermove", ({ x }) => {
-    const [cx, cy] = point(Math.floor((x - axis.lanes[0].getBoundingClientRect().left) / pitch));
+/** @param {{midi?: string, no_midi?: string}} found @param {any} input */
+function midiLink({ midi, no_midi }, { answer }) {
+  const attributes = { class: "button", href: midi, download: `piece-${answer.seed}.mid` };
+  return midi ? element("a", attributes, "Download MIDI") : note(`No MIDI file: ${no_midi}`);
+}
+
+/** The writing, with a dot that `show` moves to a step. @param {any} found @param {number[][][]} strokes */
+function penOnWriting({ way, frames }, strokes) {
+  const pen = svg("circle", { r: 0.16 });
+  /** @param {number} step */
+  function show(step) {
+    const [cx, cy] = item(way, clamp(step, 0, frames - 1)).data;
     pen.setAttribute("cx", `${cx}`);
     pen.setAttribute("cy", `${cy}`);
-  });
-  return box("large", inkPicture(input.strokes, pen));
+  }
+  show(0);
+  return { node: box("large", inkPicture(strokes, pen)), show };
 }
 
 /** Words at some frames, each free to run over its neighbours. @param {string} label @param {(frame: number) => string} text @returns {Row} */
@@ -117,31 +135,18 @@ const wordRow = (label, text) => ({
     ),
 });
 
-/** @param {any} found @param {number} pitch */
-function tickRow({ ticks, spectrogram, seconds, frames }, pitch) {
-  const room = ticks ? 8 * ticks[0].length + 20 : 50;
-  const apart = [1, 2, 5, 10, 20, 50, 100].find((steps) => steps * pitch >= room) ?? 200;
+/** @param {any} found @param {number} frames @param {number} pitch */
+function timeRow({ ticks, is_dated, seconds, way }, frames, pitch) {
+  const label = is_dated ? "Date" : seconds ? "Seconds" : way ? "Step" : "Row";
   const name = (/** @type {number} */ frame) =>
-    ticks ? ticks[frame] : spectrogram ? fixed(frame * seconds) : `${frame}`;
-  const row = wordRow(ticks ? "Date" : spectrogram ? "Seconds" : "Step", (frame) =>
-    frame % apart || (frame && (frames - frame) * pitch < room - 20) ? "" : name(frame),
-  );
-  return { ...row, describe: name };
+    ticks?.[frame] ?? (seconds ? `${fixed(frame * seconds)} s` : `${frame}`);
+  return tickRow(label, name, frames, pitch);
 }
 
-/** @param {any} found @param {number} pitch @returns {Row[]} */
-function pictureRows(found, pitch) {
+/** @param {any} found @param {number} frames @param {number} pitch @returns {Row[]} */
+function pictureRows(found, frames, pitch) {
   const each = { ...found, stride: 1 };
-  if (found.measured) {
-    const from = found.frames - found.prediction.length;
-    const traces = [
-      { name: "measured", values: found.measured },
-      { name: "repeated", values: found.seasonal, from, colour: HUES[8], dashed: true },
-      { name: "forecast", values: found.prediction, from, colour: HUES[1] },
-    ];
-    const band = ["lower", "upper"].map((name) => ({ name, values: found[name], from }));
-    return [traceRow("Forecast", traces, pitch, 260, band)];
-  }
+  if (found.measured) return [traceRow(found.column, found.measured.slice(0, frames), pitch, 80)];
   if (found.notes) {
     const keys = found.expected.shape[0];
     const names = range(keys).map((key) => noteName(found.lowest + key));
@@ -156,12 +161,7 @@ function pictureRows(found, pitch) {
   }
   /** @type {Row[]} */
   const rows = range(found.lines?.shape[0] ?? 0).map((i) =>
-    traceRow(
-      found.names[i],
-      [{ name: found.names[i], values: item(found.lines, i).data }],
-      pitch,
-      52,
-    ),
+    traceRow(found.names[i], item(found.lines, i).data, pitch, 52),
   );
   if (found.spectrogram) {
     const [low] = extremes(found.spectrogram.data);
@@ -172,17 +172,18 @@ function pictureRows(found, pitch) {
     );
   }
   if (found.alignment) {
-    const { best, shares } = found.alignment;
+    const { path, best, shares } = found.alignment;
     const visible = (/** @type {string} */ name) => (name === " " ? "␣" : name);
     const names = found.alignment.names.map(
       (/** @type {string} */ name) => visible(name) || "blank",
     );
-    rows.push(
-      wordRow("Likeliest", (frame) =>
-        frame % found.stride ? "" : visible(best[frame / found.stride]) || "·",
-      ),
-      stepRow(found, "Each character", shares, gateScale(), { names }),
-    );
+    const symbolRow = (/** @type {string} */ label, /** @type {string[]} */ symbols) =>
+      wordRow(label, (frame) =>
+        frame % found.stride ? "" : visible(symbols[frame / found.stride]) || "·",
+      );
+    rows.push(symbolRow("The transcript", path));
+    if (`${best}` !== `${path}`) rows.push(symbolRow("Likeliest alone", best));
+    rows.push(stepRow(found, "Each character", shares, gateScale(), { names }));
   }
   return rows;
 }

@@ -1,5 +1,6 @@
 /** The examples as points in a plane, at each depth, before and after fine-tuning. */
 
+import { wayInto } from "netloupe/chosen";
 import { HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
 import {
@@ -17,7 +18,9 @@ import {
 } from "netloupe/dom";
 import { layerName } from "netloupe/network";
 import { count, extremes, item, percent } from "netloupe/numbers";
-import { go, NO_INPUT } from "netloupe/state";
+import { refill } from "netloupe/refill";
+import { NEEDS_PYTHON, offline } from "netloupe/request";
+import { go } from "netloupe/state";
 
 /** @typedef {{points: import("netloupe/request").Tensor, width: number, separation: number | null}} Projection */
 
@@ -28,7 +31,7 @@ const LEAD =
 const [WIDTH, HEIGHT, EDGE] = [720, 520, 24];
 
 /** @param {import("netloupe/main").Context} context */
-export async function render({ askModel, canModel, has, subject }) {
+export async function render({ askModel, subject }) {
   if (!subject.examples)
     return [
       card(
@@ -57,17 +60,28 @@ export async function render({ askModel, canModel, has, subject }) {
 
   /** @type {{example: number, image: string, truth: string, source: string}[]} */
   const pictures = gallery.pictures;
+  const hint = offline
+    ? "A point with a dark ring opens its example."
+    : "A point opens its example.";
+  const picked = element("div", { class: "row chosen", role: "status" }, note(hint));
   const trails = pictures.map(({ truth }) => svg("path", { class: "trail", stroke: hue(truth) }));
   const points = pictures.map(({ example, image, truth, source }) => {
     const about = () => [
       element("img", { src: image, alt: "" }),
       `${truth ?? ""}\n${source}`.trim(),
     ];
-    const opens = has("maps") && canModel("input", { example });
-    const onclick = opens && (() => go({ ...NO_INPUT, view: "maps", example }));
+    const way = wayInto(subject, example, "maps");
+    const reason = `${[truth, source].filter(Boolean).join(", ")}. Looking inside it ${NEEDS_PYTHON}`;
+    const onclick = () =>
+      way ? go(way) : fill(picked, element("img", { src: image, alt: "" }), note(reason));
     return svg(
       "g",
-      { class: "point", color: hue(truth), onclick, ...tipped(about) },
+      {
+        class: offline && way ? "point held" : "point",
+        color: hue(truth),
+        onclick,
+        ...tipped(about),
+      },
       svg("circle", { r: pictures.length > 200 ? 4 : 6 }),
       svg("rect", { x: -17, y: -17, width: 34, height: 34, rx: 2 }),
       svg("image", {
@@ -136,7 +150,7 @@ export async function render({ askModel, canModel, has, subject }) {
         ? "These pictures have no classes, so there is no separation to measure."
         : "Separation is the share of examples whose five nearest neighbours vote for their class, " +
           `using every dimension. Always naming the commonest class gives ${percent(chance)}.`;
-    fill(
+    refill(
       scores,
       element("h3", {}, "How well the classes separate"),
       table(["Layer", "Width", ...titles], rows, "measures tight"),
@@ -169,7 +183,7 @@ export async function render({ askModel, canModel, has, subject }) {
       "Transfer learning",
       LEAD,
       controls.node,
-      box("halves wide", box("stack", plot, box("keys", keys)), scores),
+      box("halves wide", box("stack", plot, box("keys", keys), picked), scores),
       note(
         `${count(pictures.length)} of the ${count(gallery.of)} examples. Projections are turned to match each other.${aligned}`,
       ),

@@ -1,10 +1,11 @@
 /** A recurrent network drawn once for each step, in any of its usual shapes. */
 
+import { tagLabel } from "netloupe/answers";
 import { cssColour, fittedScale, HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
 import { box, card, element, note, svg, swatch } from "netloupe/dom";
 import { live } from "netloupe/live";
-import { count, item, range, span } from "netloupe/numbers";
+import { clamp, count, item, range, span } from "netloupe/numbers";
 import { player } from "netloupe/player";
 import { layerChooser } from "netloupe/recurrent";
 
@@ -75,22 +76,31 @@ export async function render(context) {
         can("gate", params) ? (await ask("gate", params)).values : null,
       ),
     );
-    const first = design.shape === "many to one" ? Math.max(0, layer.steps - MOST_STEPS) : 0;
+    const spoken = layer.shape === "CTC" ? (layer.answers?.findIndex(Boolean) ?? 0) - 1 : 0;
+    const latest = Math.max(0, layer.steps - MOST_STEPS);
+    const first = layer.shape === "many to one" ? latest : clamp(spoken, 0, latest);
     const tokens = span(first, Math.min(first + MOST_STEPS, layer.steps) - 1).map(
-      (t) => layer.tokens?.[t] ?? `step ${t}`,
+      (t) =>
+        layer.tokens?.[t] ??
+        layer.times?.[1][t].replace(/^\d+-(.* \d+:\d+):00.*/, "$1") ??
+        `step ${t}`,
     );
     const sampled =
       layer.steps > MOST_STEPS
-        ? ` These are the ${first ? "last" : "first"} ${MOST_STEPS} of ${count(layer.steps)} steps.`
+        ? ` These are steps ${count(first + 1)} to ${count(first + MOST_STEPS)} of ${count(layer.steps)}.`
         : "";
-    const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares, and the input vectors are only sketched.${layer.each_step ? " The answers are each step's likeliest, before decoding." : ""}`;
+    const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares, and the input vectors are only sketched.${layer.each_step && subject.task === "generate" ? " Each answer is the likeliest next token." : ""}`;
     return [
       ...unrolled(
         design,
         {
           tokens,
           pools: subject.task === "classify",
-          answers: layer.answers?.map((tag) => tag.replace(/^[BI]-(?=.)/, "")) ?? [],
+          answers: (layer.answers ?? [])
+            .slice(layer.each_step ? first : 0)
+            .map((answer) =>
+              subject.task === "tag" ? tagLabel(answer) : answer.trim() || (answer ? "␣" : "blank"),
+            ),
         },
         states,
         first,
@@ -106,7 +116,7 @@ export async function render(context) {
   );
   /** @returns {Design} */
   function own() {
-    const { answers, each_step, cell, layers, directions } = chooser.layer();
+    const { shape, cell, layers, directions } = chooser.layer();
     const coding =
       subject.kind === "text" || !subject.parameters
         ? subject.settings?.one_hot
@@ -114,7 +124,7 @@ export async function render(context) {
           : "embedded"
         : "features";
     return {
-      shape: answers && !each_step ? "many to one" : "tagging",
+      shape,
       coding,
       feedback: cell === "jordan" ? "output" : "state",
       layers,

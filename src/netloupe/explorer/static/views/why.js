@@ -17,6 +17,7 @@ import {
   sum,
   term,
 } from "netloupe/numbers";
+import { NEEDS_PYTHON } from "netloupe/request";
 
 /** @typedef {import("netloupe/request").Tensor} Tensor */
 
@@ -25,23 +26,18 @@ export async function render({ ask, can, input, subject }) {
   const first = await ask("why");
   const ranked = ranking(first.scores.data).filter((target) => can("why", { target }));
   let found = first;
-  const [where, how] = [box("stack"), box("stack")];
   const body = live(async () => {
     if (target() !== undefined && found.target !== target())
       found = await ask("why", { target: target() });
     const cam = found.cams.find((/** @type {any} */ cam) => cam.layer === layer());
-    fill(
-      where,
-      cam
-        ? gradCam(input.image, cam, strength())
-        : note("This model has no feature maps, so there is no Grad-CAM."),
-    );
-    fill(
-      how,
-      denseLayer(found, label(found.target)),
-      softmax(found, (index) => ranked.includes(index) && target.choose(index)),
-    );
-    return [box("halves narrow", where, how)];
+    const where = cam
+      ? gradCam(input.image, cam, strength())
+      : note("This model has no feature maps, so there is no Grad-CAM.");
+    const how = [denseLayer(found, label(found.target)), softmax(found, ranked, target.choose)];
+    return [
+      box("halves narrow", box("stack", where), box("stack", ...how)),
+      ranked.length < first.scores.data.length && note(`Any other class ${NEEDS_PYTHON}`),
+    ];
   });
   const label = (/** @type {number} */ index) => subject.classes?.[index] ?? `class ${index}`;
   const controls = panel(body.refresh);
@@ -150,8 +146,8 @@ function denseLayer({ evidence, last, scores, target }, label) {
   ];
 }
 
-/** @param {any} found @param {(index: number) => void} choose */
-function softmax({ scores, listed, target }, choose) {
+/** @param {any} found @param {number[]} held the classes that can be chosen @param {(index: number) => void} choose */
+function softmax({ scores, listed, target }, held, choose) {
   const top = extremes(scores.data)[1];
   const raised = Array.from(scores.data, (/** @type {number} */ score) => Math.exp(score - top));
   const total = sum(raised);
@@ -163,7 +159,12 @@ function softmax({ scores, listed, target }, choose) {
   const rows = listed.map((/** @type {{index: number, label: string}} */ { index, label }) => [
     element(
       "button",
-      { class: "plain", "aria-pressed": index === target && "true", onclick: () => choose(index) },
+      {
+        class: "plain",
+        "aria-pressed": index === target && "true",
+        disabled: !held.includes(index),
+        onclick: () => choose(index),
+      },
       label,
     ),
     number(scores.data[index]),

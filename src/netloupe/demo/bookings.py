@@ -1,18 +1,10 @@
-"""The demo's two runs: real handwritten digits, and generated travel-booking sentences."""
+"""The demo's sentences: generated travel bookings, with their cities and dates tagged."""
 
 from __future__ import annotations
 
 import random
 import re
-from collections.abc import Callable
 from pathlib import Path
-
-import numpy as np
-from PIL import Image
-
-from netloupe.api import Run, train
-from netloupe.explorer.page import Explorer
-from netloupe.explorer.run_subject import RunSubject
 
 CITIES = [
     "Shanghai",
@@ -73,19 +65,6 @@ TRIPS = [
     "leave for {destination} on {departure_date}",
     "arrive from {origin} on {arrival_date}",
 ]
-FIRST_SENTENCE = "leave Taipei on 1 June and arrive in Shanghai on 2 June"
-SECOND_SENTENCE = "arrive in Taipei on 1 June and leave Shanghai on 2 June"
-
-
-def write_digits(folder: Path) -> None:
-    """The UCI optical digits (Alpaydin and Kaynak) that scikit-learn ships, as class folders."""
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    for i, (levels, label) in enumerate(zip(digits.images, digits.target, strict=True)):
-        (folder / str(label)).mkdir(parents=True, exist_ok=True)
-        pixels = (levels * 255 / 16).round().astype(np.uint8)
-        Image.fromarray(pixels).save(folder / str(label) / f"{i}.png")
 
 
 def write_bookings(file: Path, count: int = 2000) -> None:
@@ -108,33 +87,3 @@ def write_bookings(file: Path, count: int = 2000) -> None:
                 lines.append(f"{word}\tO")
         lines.append("")
     file.write_text("\n".join(lines), encoding="utf-8")
-
-
-def build_demo(folder: Path, report: Callable[[Run], None]) -> Explorer:
-    """Write the data and train both runs in `folder`, calling `report` after each.
-
-    The explorer holds all that it needs in memory, so the folder may then be deleted.
-    """
-    digits, bookings = folder / "digits", folder / "bookings.conll"
-    write_digits(digits)
-    write_bookings(bookings)
-    subjects = []
-    for task, data, name, first, settings in (
-        ("classify", digits, "handwritten digits", None, {"size": 16, "epochs": 10}),
-        ("tag", bookings, "generated bookings", FIRST_SENTENCE, {"size": 32, "epochs": 10}),
-    ):
-        run = train(task, data, out=folder / name, **settings)  # type: ignore[arg-type]
-        report(run)
-        subjects.append(RunSubject(run._saved, first, data))
-    forgetful = train(
-        "tag",
-        bookings,
-        out=folder / "feedforward",
-        model="feedforward",
-        size=32,
-        epochs=3,
-        quiet=True,
-    )
-    subjects[-1].against = RunSubject(forgetful._saved, None, None)
-    subjects[-1].beside = subjects[-1].take(SECOND_SENTENCE)
-    return Explorer(subjects)

@@ -1,0 +1,31 @@
+"""The checks behind the findings. Each yields what it found, and says so if it could not run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from netloupe.explorer.subjects import Subject
+
+COST = 1e11  # multiply-adds that one check may spend on examples
+FEWEST_EXAMPLES = 16
+
+
+class Finding(NamedTuple):
+    kind: str
+    title: str
+    evidence: str
+    advice: str
+    link: dict[str, Any]  # the view and its settings, as in the page's address
+
+
+class NotRun(NamedTuple):
+    reason: str
+
+
+Results = Iterator[Finding | NotRun]
+
+
+def affordable(subject: Subject, most: int) -> int:
+    """Return how many examples a check may take."""
+    return max(FEWEST_EXAMPLES, min(most, int(COST / max(1, subject.cost))))

@@ -1,0 +1,42 @@
+"""Checking the parameters of a request."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from netloupe.errors import UserError
+from netloupe.probe.running import no_layer
+
+Params = Mapping[str, Any]
+Named = TypeVar("Named")
+
+
+def whole(params: Params, key: str, count: int, default: int = 0) -> int:
+    """A request's choice among `count` things."""
+    index = params.get(key, default)
+    if type(index) is not int or not 0 <= index < count:
+        raise UserError(f"There is no {key} {index!r}. There are {count}, counted from 0.")
+    return index
+
+
+def among(params: Params, key: str, values: tuple[float, ...]) -> float:
+    if isinstance(params.get(key), bool) or params.get(key) not in values:
+        raise UserError(f"The {key} must be one of {', '.join(map(str, values))}.")
+    return float(params[key])
+
+
+def named(params: Params, layers: Mapping[str, Named]) -> Named:
+    """The `layer` that a request names."""
+    name = str(params.get("layer"))
+    if name not in layers:
+        raise no_layer(name, list(layers))
+    return layers[name]
+
+
+def clamped(params: Params, key: str, default: int, low: int, high: int) -> int:
+    """Return a whole number that the user typed, or the nearest one that is allowed."""
+    try:
+        return max(low, min(high, int(str(params.get(key, default)))))
+    except ValueError:
+        raise UserError(f"The {key} must be a whole number from {low:,} to {high:,}.") from None

@@ -1,0 +1,175 @@
+/** A forecast as a chart that can go into a report, and as a table. */
+
+import { chart, chartImage, GREY, literal } from "netloupe/chart";
+import { HUES } from "netloupe/colour";
+import { box, card, download, element, table } from "netloupe/dom";
+import { amount, extremes, percent, range } from "netloupe/numbers";
+
+/**
+ * @typedef {object} Forecast as `picture` in forecast_subject.py gives it
+ * @property {string} column
+ * @property {string} series
+ * @property {boolean} is_dated
+ * @property {string[]} ticks the date or number of each row, of the window and then the horizon
+ * @property {number} coverage
+ * @property {number} season
+ * @property {number[]} measured
+ * @property {number[]} seasonal
+ * @property {number[]} prediction
+ * @property {number[]} lower
+ * @property {number[]} upper
+ */
+
+const [BLUE, ORANGE] = HUES;
+const REPORT = { width: 1000, height: 480 };
+
+/** Writes a value with enough digits to tell the ends of the narrowest interval apart. @param {Forecast} found */
+function writerOf({ lower, upper, measured }) {
+  const [low, high] = extremes(measured);
+  const narrowest = extremes(upper.map((end, i) => end - lower[i]))[0];
+  return (/** @type {number} */ value) => amount(value, narrowest || high - low);
+}
+
+/** @param {Forecast} found */
+const intervalName = ({ coverage }) => `${Number((100 * coverage).toFixed(1))}% interval`;
+
+/** @param {Forecast} found */
+function traces(found) {
+  const { ticks, measured, prediction, lower, upper, seasonal, season } = found;
+  const x = found.is_dated ? ticks : ticks.map(Number);
+  const now = ticks.length - prediction.length;
+  const [ahead, written] = [x.slice(now), writerOf(found)];
+  const mode = ahead.length > 40 ? "lines" : "lines+markers";
+  /** @param {string} name @param {unknown[]} x @param {number[]} y @param {object} more */
+  const line = (name, x, y, more) => ({
+    ...{ name, x, y, mode: "lines", marker: { size: 5 } },
+    ...{ text: y.map(written), hovertemplate: "%{text}" },
+    ...more,
+  });
+  const unnamed = { showlegend: false, hoverinfo: "skip", hovertemplate: undefined };
+  const shade = `${ORANGE}38`;
+  const ends = { text: lower.map((low, i) => `${written(low)} to ${written(upper[i])}`) };
+  const band =
+    ahead.length > 1
+      ? [
+          line("", ahead, upper, { ...unnamed, line: { width: 0, color: shade } }),
+          line(intervalName(found), ahead, lower, {
+            ...{ ...ends, fill: "tonexty", fillcolor: shade, legendrank: 3 },
+            line: { width: 0, color: shade },
+          }),
+        ]
+      : [
+          line(intervalName(found), [ahead[0], ahead[0]], [lower[0], upper[0]], {
+            text: [ends.text[0], ends.text[0]],
+            ...{ line: { width: 14, color: shade }, legendrank: 3 },
+          }),
+        ];
+  const baseline = season > 1 ? "Baseline: the last season again" : "Baseline: the last value";
+  return [
+    ...band,
+    line(baseline, ahead, seasonal, {
+      ...{ mode: ahead.length > 1 ? "lines" : "markers", legendrank: 4 },
+      line: { color: GREY, dash: "dot", width: 1.5 },
+    }),
+    line("Measured", x.slice(0, measured.length), measured, {
+      ...{ line: { color: BLUE, width: 2 }, legendrank: 1 },
+    }),
+    line("", x.slice(now - 1, now + 1), [measured[now - 1], prediction[0]], {
+      ...{ ...unnamed, line: { color: ORANGE, width: 1, dash: "dot" } },
+    }),
+    line("Forecast", ahead, prediction, {
+      mode,
+      line: { color: ORANGE, width: 2.5 },
+      legendrank: 2,
+    }),
+  ];
+}
+
+/** How to write these dates, on an axis and in a tip. @param {string[]} ticks */
+function dateFormats(ticks) {
+  if (ticks[0].length <= 10) {
+    const days = (Date.parse(ticks[1]) - Date.parse(ticks[0])) / 864e5;
+    return days > 27 ? ["%b<br>%Y", "%B %Y"] : ["%-d %b<br>%Y", "%a %-d %B %Y"];
+  }
+  const clock = ticks.every((tick) => tick.slice(17, 19) === "00")
+    ? "%H:%M"
+    : `%H:%M:%S${ticks.some((tick) => tick[19] === ".") ? ".%L" : ""}`;
+  return [`${clock}<br>%-d %b %Y`, `%a %-d %B %Y, ${clock}`];
+}
+
+/** @param {Forecast} found @param {number} width */
+function layout({ ticks, prediction, column, series, is_dated, season }, width) {
+  const now = ticks.length - prediction.length;
+  const at = (/** @type {number} */ row) => (is_dated ? ticks[row] : Number(ticks[row]));
+  // Ticks are counted back from the forecast's last row, and fall on the same place in each season.
+  const least = Math.ceil(ticks.length / Math.max(2, Math.floor((width - 80) / 86)));
+  const fits = (/** @type {number} */ rows) => season % rows === 0 || rows % season === 0;
+  const apart =
+    range(least + 1)
+      .map((i) => least + i)
+      .find(fits) ?? least;
+  const rows = range(ticks.length).filter((row) => (ticks.length - 1 - row) % apart === 0);
+  const [tickformat, hoverformat] = is_dated ? dateFormats(ticks) : [",d", ",d"];
+  const title = literal(`Forecast of ${column}${series && ` for ${series}`}`);
+  const isNarrow = width < 620;
+  return {
+    title: { text: title, x: 0.01, y: 0.97, xanchor: "left", yanchor: "top", font: { size: 16 } },
+    margin: { l: 50, r: 32, t: isNarrow ? 128 : 72, b: 48 },
+    legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal" },
+    hovermode: "x unified",
+    dragmode: false,
+    x: {
+      ...{ type: is_dated ? "date" : "linear", title: is_dated ? "" : "row" },
+      ...{ tickvals: rows.map(at), tickformat, hoverformat, tickangle: 0 },
+      ticklabeloverflow: "allow",
+    },
+    y: {
+      ...{ title: isNarrow ? "" : literal(column), nticks: 9, ticklabelstandoff: 5 },
+      ...{ exponentformat: "none", separatethousands: true },
+    },
+    shapes: [
+      {
+        ...{ type: "line", x0: at(now - 1), x1: at(now - 1), y0: 0, y1: 1, yref: "paper" },
+        line: { color: GREY, width: 1 },
+      },
+    ],
+  };
+}
+
+/** @param {Forecast} found */
+function numbers(found) {
+  const { ticks, prediction, lower, upper, measured } = found;
+  const [now, written] = [ticks.length - prediction.length, writerOf(found)];
+  const isKnown = measured.length > now;
+  const rows = prediction.map((value, i) => [
+    ticks[now + i],
+    ...[value, lower[i], upper[i], ...(isKnown ? [measured[now + i]] : [])].map((value) =>
+      Number.isFinite(value) ? written(value) : "",
+    ),
+  ]);
+  const heads = [found.is_dated ? "Date" : "Row", "Forecast", "Lower", "Upper"];
+  return element(
+    "details",
+    {},
+    element("summary", {}, "The numbers"),
+    table(isKnown ? [...heads, "Measured"] : heads, rows, "tight amounts"),
+  );
+}
+
+/** @param {Forecast} found @param {number} covered the share of validation values that the interval held */
+export function forecastCard(found, covered) {
+  const drawn = chart("Forecast", traces(found), (width) => layout(found, width));
+  drawn.classList.add("tall");
+  const name = ["forecast", found.series, found.column].filter(Boolean).join(" ");
+  const saver = (/** @type {string} */ format) => {
+    const image = () => chartImage(traces(found), layout(found, REPORT.width), format, REPORT);
+    const onclick = async () => download(`${name}.${format}`, await image());
+    return element("button", { onclick }, `Download ${format.toUpperCase()}`);
+  };
+  const last = found.ticks[found.ticks.length - found.prediction.length - 1];
+  const lead =
+    `The network is given the rows up to ${found.is_dated ? "" : "row "}${last}, at the vertical ` +
+    `line. On the validation part, the ${intervalName(found)} held ${percent(covered)} of the true values. ` +
+    "Trust the forecast where it stays nearer to them than the dotted baseline does.";
+  return card("The forecast", lead, drawn, box("row", saver("png"), saver("svg")), numbers(found));
+}

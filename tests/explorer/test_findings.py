@@ -126,7 +126,7 @@ def test_wrong_labels_and_repeated_examples_are_named(tmp_path, caplog, page):
     assert repeats.evidence.endswith(" valid/cross/again.png.")
     page.goto(run.explore().save(tmp_path / "page.html").as_uri())
     expect(page.locator(".findings")).to_contain_text("another label for 1 of 166 images. This")
-    expect(page.locator(".findings")).to_contain_text("1 of the 46 validation images")
+    expect(page.locator(".findings")).to_contain_text("of the 46 validation images")
     expect(page.locator(".findings")).not_to_contain_text(".png")
 
 

@@ -145,7 +145,9 @@ def test_a_kernel_is_used_unrounded_and_can_be_typed_straight_through(page, less
     assert_grid(page, "Output", torch.nn.functional.avg_pool2d(picture, 8, 1)[0])
     choose(page, "Kernel size", 3)
     named(page, "Weight 1").select_text()
-    page.keyboard.type("1\t-2\t0.125\t")
+    for weight in ("1", "-2", "0.125"):
+        page.keyboard.type(weight)
+        page.keyboard.press("Tab")
     expect(named(page, "Weight 4")).to_be_focused()
     kernel = torch.tensor([1, -2, 0.125] + [1 / 9] * 6).view(1, 3, 3)
     assert_grid(page, "Output", probe.convolve(picture, kernel))

@@ -103,7 +103,7 @@ def test_a_problem_keeps_its_colour_and_takes_no_stray_click(go_run, page, serve
     expect(stones).to_have_count(6)
     expect(page.get_by_role("alert")).to_have_count(0)
     for view in ("Curves", "The board"):
-        page.get_by_role("link", name=view).click()
+        page.get_by_role("link", name=view, exact=True).click()
     for caption in ("Black to play move 2", "White to play move 1"):
         named(page, "Undo").click()
         expect(page.locator(".board figcaption b").first).to_have_text(caption)

@@ -1,18 +1,26 @@
-"""The demo's pictures: real handwritten digits, and generated ones in other styles of writing."""
+"""The demo's pictures: real handwritten digits, and generated ones in other styles."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 SIDE, GENERATED = 64, 100  # pixels; generated pictures of each digit
 
 # Each style is a list of smooth strokes. A point is two digits: its x and its y, downward.
 STYLES = {
     "0": ["40 12 05 28 49 77 84 71 40", "50 22 15 38 58 75 61 30"],
-    "1": ["40 49", "50 39", "22 50, 50 59", "22 50, 50 59, 29 89", "04 60, 60 59"],
+    "1": [
+        "40 49",
+        "50 39",
+        "21 50, 50 59",
+        "31 50, 50 59",
+        "22 50, 50 59",
+        "22 50, 50 59, 29 89",
+        "04 60, 60 59",
+    ],
     "2": ["12 40 72 55 19, 19 89", "11 40 72 56 29 08 27 59 89", "13 21 50 73 46 09, 09 88"],
     "3": [
         "11 40 72 34, 34 76 58 39 08",
@@ -27,7 +35,7 @@ STYLES = {
     ],
     "5": ["70 20, 20 14, 14 43 76 58 39 08", "80 30, 30 24, 24 55 67 49 18"],
     "6": ["60 22 06 29 68 75 44 16", "71 50 12 06 39 77 54 25 06", "50 24 17 39 67 55 27"],
-    "7": ["00 80, 80 39", "00 80, 80 39, 25 85", "12 10, 10 70, 70 54 49", "01 40 70, 70 59"],
+    "7": ["00 80, 80 39", "00 80, 80 39, 25 85", "12 10, 10 70, 70 54 49", "01 40 90, 90 49"],
     "8": [
         "71 40 12 44 77 49 17 44 71",
         "40 12 44 72 40, 44 07 49 87 44",
@@ -45,7 +53,9 @@ def write_digits(folder: Path) -> None:
     for label, styles in STYLES.items():
         (folder / label).mkdir(parents=True, exist_ok=True)
         for number in range(GENERATED):
-            picture = _generated(styles[number % len(styles)], random)
+            is_printed = number % 5 == 0
+            style = styles[random.integers(len(styles))]
+            picture = _printed(label, random) if is_printed else _written(style, random)
             picture.save(folder / label / f"generated-{number}.png", compress_level=1)
     digits = load_digits()
     for number, (levels, label) in enumerate(zip(digits.images, digits.target, strict=True)):
@@ -59,7 +69,18 @@ def _enlarged(levels: np.ndarray) -> Image.Image:
     return Image.fromarray((255 * (1 - ((ink - 0.35) / 0.4).clip(0, 1))).astype(np.uint8))
 
 
-def _generated(style: str, random: np.random.Generator) -> Image.Image:
+def _printed(digit: str, random: np.random.Generator) -> Image.Image:
+    """Set a digit in Pillow's own typeface, with a weight, a width and a slant of its own."""
+    picture, font = Image.new("L", (SIDE, SIDE), 255), ImageFont.load_default(0.75 * SIDE)
+    middle, weight = SIDE / 2, int(random.integers(3))
+    ImageDraw.Draw(picture).text((middle, middle), digit, 0, font, "mm", stroke_width=weight)
+    narrowing, slant = random.uniform(0.8, 1.3), random.normal(0, 0.12)
+    matrix = narrowing, slant, middle * (1 - narrowing - slant), 0, 1, 0
+    method = Image.Transform.AFFINE
+    return picture.transform(picture.size, method, matrix, Image.Resampling.BILINEAR, fillcolor=255)
+
+
+def _written(style: str, random: np.random.Generator) -> Image.Image:
     """Draw a style with a wobble, a slant and a width of its own."""
     from scipy.interpolate import make_interp_spline
 

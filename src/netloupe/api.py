@@ -304,7 +304,7 @@ def explore(
 
     Three options describe a module of your own. `preprocess` turns a Pillow image into a tensor,
     and `classes` names the classes. `output` says where their scores are, by a key, a position or
-    a function of the model's output.
+    a function of the model's output, or with False that it has none.
 
     The result shows itself in a notebook, and has `.serve()` and `.save("page.html")`. A saved
     page holds examples from the data only when `data` is given.

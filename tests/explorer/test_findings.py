@@ -170,6 +170,27 @@ def test_no_check_fails_on_any_job_and_none_finds_a_healthy_layer_dead(job):
     assert "Dead units" not in [finding.title for finding in findings]
 
 
+class Headed(nn.Module):
+    def __init__(self, steps):
+        super().__init__()
+        self.rnn, self.steps = nn.LSTM(4, 8, batch_first=True), steps
+        self.head = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 3))
+
+    def forward(self, x):
+        return self.head(self.rnn(x)[0][:, self.steps])
+
+
+@pytest.mark.parametrize("steps", [-1, slice(None)])
+def test_the_dense_head_of_a_recurrent_model_is_checked_too(steps):
+    model, x = Headed(steps), torch.randn(32, 20, 4)
+    model.head[0].bias.data.fill_(-50)
+    assert (
+        netloupe.explore(model, x).findings()[0].evidence.startswith("16 of the 16 units of head")
+    )
+    model.head[2].bias.data[0] = torch.inf
+    assert "infinity" in netloupe.explore(model, x).findings()[0].evidence
+
+
 def test_a_layer_that_multiplies_its_state_by_zero():
     layer = nn.GRU(4, 8)
     layer.weight_hh_l0.data.zero_()

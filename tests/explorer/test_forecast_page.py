@@ -65,6 +65,11 @@ def test_the_user_chooses_a_table_a_series_a_column_and_a_date(run, shops, page,
     named(page, "Forecast from").fill("2023-05-06")
     page.wait_for_url("**origin=2023-05-06")
     settle(page)
+    named(page, "Forecast from").press_sequentially("0506", delay=120)  # passing over other dates
+    expect(page.get_by_role("button", name="Apply")).to_be_visible()
+    assert drawn(page)[0][0] == "2023-05-07"
+    page.keyboard.press("Enter")
+    settle(page)
     named(page, "Forecast from: previous").click()
     settle(page)
     known = shops[(shops.shop == "<b>South") & (shops.day <= "2023-05-01")]
@@ -105,7 +110,8 @@ def test_the_chart_can_be_read_and_pasted(run, table, shops, page, tmp_path):
     expect(named(page, "Forecast from")).to_be_disabled()
 
 
-def test_a_date_among_the_training_rows_is_said_to_be_one(run):
+def test_a_date_among_the_training_rows_is_said_to_be_one(run, table):
+    assert run.explore(table).request("input", {"origin": "2023-03-01"})["remarks"]
     explorer = run.explore()
     assert explorer.request("input", {"series": "<b>South"})["remarks"] == []
     assert "trained on" in explorer.request("input", {"origin": "2023-03-01"})["remarks"][0]

@@ -64,6 +64,7 @@ def on_board(page, row, column):
 
 def test_a_game_on_the_board(go_run, page, served):
     def play(row, column):
+        page.wait_for_timeout(300)  # a quicker click is taken for a slip
         named(page, "The board").click(position=on_board(page, row, column))
         settle(page)
 
@@ -98,6 +99,7 @@ def test_a_problem_keeps_its_colour_and_takes_no_stray_click(go_run, page, serve
     expect(stones).to_have_count(4)
     board.dblclick(position=on_board(page, 0, 0), delay=60)
     settle(page)
+    page.wait_for_timeout(300)
     board.evaluate(TWO_CLICKS)
     settle(page)
     expect(stones).to_have_count(6)
@@ -108,4 +110,8 @@ def test_a_problem_keeps_its_colour_and_takes_no_stray_click(go_run, page, serve
         named(page, "Undo").click()
         expect(page.locator(".board figcaption b").first).to_have_text(caption)
     expect(named(page, "Undo")).to_be_disabled()
+    choose(page, "The network replies", "yes")
+    for button, count in (("Let it move", 5), ("Let it move", 6), ("Undo", 5), ("Undo", 4)):
+        named(page, button).click()
+        expect(stones).to_have_count(count)
     expect(page.locator(".verdict strong")).to_have_text(go_run.predict([problem])[0]["prediction"])

@@ -57,6 +57,9 @@ def answer(model, x, **options):
         lambda _, y: y.sigmoid(),
         lambda _, y: torch.sigmoid_(y).squeeze(),
         lambda _, y: torch.special.expit(y)[torch.arange(len(y)), 0].double(),
+        lambda _, y: y.sigmoid() + 1e-7,
+        lambda _, y: y.sigmoid().expand(-1, 4).mean(1),
+        lambda _, y: y[None] + 0,
         lambda _, y: y,
     ],
 )
@@ -75,9 +78,11 @@ def test_one_output_of_a_sequence_model_is_a_yes_or_no(end, batch, bias):
     [
         (lambda state, y: {"features": state, "logits": y}, {}),
         (lambda state, y: {"loss": y.sum(), "head": {"hidden": state, "y": y}}, {}),
+        (lambda state, y: {"out": state, "pred": y[:, None]}, {}),
+        (lambda state, y: (state, y), {}),
         (Pair, {}),
         (Result, {}),
-        (lambda state, y: (state, y), {"classes": "abc"}),
+        (lambda state, y: (2 * state, y), {"classes": "abc"}),
         (lambda state, y: (state, y), {"output": 1}),
         (lambda state, y: {"a": state, "b": y}, {"output": "b"}),
         (lambda state, y: [state, y / 2], {"output": lambda both: 2 * both[1]}),
@@ -92,8 +97,14 @@ def test_the_scores_are_found_among_several_outputs(end, options):
 @pytest.mark.parametrize(
     ("model", "classes", "asked"),
     [
-        (Reader(lambda state, y: (state, y), 3), None, r"0 \(1, 5\), 1 \(1, 3\)\. Say which with"),
+        (
+            Reader(lambda state, y: (2 * state, y), 3),
+            None,
+            r"0 \(1, 5\), 1 \(1, 3\)\. Say which with",
+        ),
         (Reader(lambda _, y: 1 / (1 + (-y).exp())), MOODS, "a logit or a probability.*output="),
+        (Reader(lambda _, y: nn.functional.logsigmoid(y)), MOODS, "a logit or a probability"),
+        (Reader(lambda state, y: (y.expand(6, -1)[None], state), 3), "abc", "no output has 3"),
         (Reader(lambda _, y: y, 6), None, "as many numbers as there are steps"),
     ],
 )
@@ -104,9 +115,36 @@ def test_an_output_in_doubt_gets_a_question_and_no_verdict(model, classes, asked
     assert caplog.messages == found["remarks"]
 
 
+@pytest.mark.parametrize(
+    ("end", "output"),
+    [
+        (lambda state, _: state, None),
+        (lambda _, y: nn.functional.normalize(y), None),
+        (lambda _, y: y.sigmoid()[:, None].mean(1), None),
+        (lambda _, y: y, False),
+    ],
+)
+def test_what_is_no_classifier_gets_no_verdict(end, output):
+    assert answer(Reader(end, 3), torch.randn(2, 6, 2), output=output) is None
+
+
+class Document(Reader):
+    def forward(self, x):
+        sentences = self.words(x.flatten(0, 1))[0][:, -1]
+        return self.logits(sentences.unflatten(0, x.shape[:2]))
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_batch_that_is_folded_on_the_way_still_has_its_verdict(batch):
+    model, x = Document(None, 3), torch.randn(batch, 4, 6, 7)
+    model.words = nn.GRU(7, 2, batch_first=True)
+    shares = answer(model, x, classes="abc")["probabilities"]
+    assert [shares[name] for name in "abc"] == near(model(x).softmax(1)[0], abs=1e-6)
+
+
 def test_a_choice_of_output_that_does_not_fit_is_refused():
-    model, x = Reader(lambda state, y: {"a": state, "b": y[None]}, 3), torch.randn(2, 6, 2)
-    for output, message in (("c", "no output 'c'. It has a, b"), ("b", r"not \(1, 2, 3\)")):
+    model, x = Reader(lambda state, y: {"a": state, "b": y.T}, 3), torch.randn(2, 6, 2)
+    for output, message in (("c", "no output 'c'. It has a, b"), ("b", r"not \(3, 2\)")):
         with pytest.raises(netloupe.UserError, match=message):
             netloupe.explore(model, x, output=output)
 
@@ -155,7 +193,7 @@ def test_the_page_draws_that_row_and_asks_where_it_is_in_doubt(page, served):
     point(page, "h at each step", (4, 3), 1, 2)
     assert tip(page)[1] == near(model.rnn(model.words(TOKENS[0, :3]))[0][2, 1].item(), rel=1e-3)
 
-    two = Reader(lambda state, y: (state, y), 3)
+    two = Reader(lambda state, y: (2 * state, y), 3)
     open_view(page, served(netloupe.explore(two, torch.randn(1, 6, 2))), "gates")
     expect(page.get_by_text("Say which with output=")).to_be_visible()
     expect(page.locator(".verdict")).to_have_count(0)

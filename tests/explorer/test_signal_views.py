@@ -93,11 +93,11 @@ def test_a_new_piece_a_start_of_ones_own_and_its_midi(music_run, tunes, page, se
 
     open_view(page, served(music_run.explore()), "signal")
     page.get_by_role("link", name="A new piece").click()
+    settle(page)
     for label, value in (("Steps added", "12"), ("Seed", "6")):
-        settle(page)
-        named(page, label).fill(value)
-        named(page, label).press("Enter")
-        page.wait_for_url(f"**={value}")
+        named(page, label).click(click_count=3)
+        page.keyboard.type(value, delay=80)
+    page.keyboard.press("Enter")
     settle(page)
     named(page, "Seed: next").click()
     settle(page)

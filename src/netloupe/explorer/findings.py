@@ -52,8 +52,8 @@ def findings(subject: Subject) -> Findings:
 def _checks(subject: Subject, may_name: bool) -> Iterator[tuple[str, Callable[[], Results], bool]]:
     """Yield each check that applies: its name, itself, and whether NaN makes it meaningless."""
     yield "NaN", partial(network.not_numbers, subject), False
-    if network.has_feedforward_units(subject):
-        yield "dead filters", partial(network.dead_filters, subject), True
+    if units := network.feedforward_units(subject):
+        yield f"dead {units}", partial(network.dead_filters, subject), True
     if subject.recurrent_names:
         yield "dead recurrent units", partial(network.dead_recurrent_units, subject), True
         yield "saturated gates", partial(network.saturated_gates, subject), True

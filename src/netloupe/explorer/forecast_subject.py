@@ -61,7 +61,7 @@ class ForecastSubject(SignalSubject):
             raise problems[0]
         if problems:
             log.warning(f"Not shown: {listing(problems, 3, ' ')}")
-        return Input(moments[0], raw, {"left_out": len(problems)}, moments)
+        return Input(moments[0], raw, siblings=moments)
 
     def find(self, params: Params) -> Input:
         input = super().find(params)
@@ -85,7 +85,7 @@ class ForecastSubject(SignalSubject):
         ]
         # The chart has the truth, and the options say more exactly than a source where this is.
         source = input.facts.get("source") if input.siblings else None
-        is_seen = not input.siblings and self._was_trained_on(moment)
+        is_seen = self._was_trained_on(moment)
         return input._replace(value=moment, raw=moment).with_facts(
             column=column, options=options, truth=None, source=source, is_seen=is_seen
         )
@@ -106,8 +106,17 @@ class ForecastSubject(SignalSubject):
         return self.once("first examples", find)
 
     def _was_trained_on(self, moment: Moment) -> bool:
-        firsts = self._first_examples if self.has_own_data else []
-        return any(first.record is moment.record and moment.now < first.now for first in firsts)
+        """Return whether the run's own data has the same window before its validation part."""
+        window, days = self.series.window, moment.record.days
+        for record, end in self._first_examples if self.has_own_data else ():
+            if record.key != moment.record.key:
+                continue
+            now = moment.now
+            if days is not None and record.days is not None:
+                now = int(np.searchsorted(record.days, days[now - 1], "right"))
+            if window <= now < end:
+                return np.array_equal(Moment(record, now).before(window), moment.before(window))
+        return False
 
     def _at(self, record: Record, params: Params) -> Moment:
         """Return the moment after the last measured row up to the `origin`, within the series."""
@@ -155,12 +164,8 @@ class ForecastSubject(SignalSubject):
         ]
 
     def remarks(self, specimen: Specimen) -> list[str]:
-        remarks = []
-        if specimen.facts.get("is_seen"):
-            remarks.append("The run was trained on these rows, so it will do worse on new ones.")
-        if count := specimen.facts.get("left_out"):
-            remarks.append(f"{count:,} of the table's series are too short or empty to forecast.")
-        return remarks
+        seen = "The run was trained on these rows, so it will do worse on new ones."
+        return [seen] if specimen.facts.get("is_seen") else []
 
     def _column(self, specimen: Specimen) -> int:
         return self.columns.index(specimen.facts.get("column", self.columns[0]))

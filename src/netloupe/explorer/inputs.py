@@ -14,7 +14,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from netloupe.errors import UserError
+from netloupe.errors import UserError, collected_warnings
 
 KEPT_UPLOADS, KEPT_BYTES = 64, 2**29
 LONGEST_NAME = 60  # characters, from the end of a file's name
@@ -35,7 +35,7 @@ class Input(NamedTuple):
 class Upload(NamedTuple):
     name: str
     content: bytes
-    kind: str | None  # of data
+    input_type: str
     preview: dict[str, Any]
 
 
@@ -50,8 +50,8 @@ class Uploads:
             raise UserError("That file is no longer here. Choose it again.")
         return self._files[key]
 
-    def of_kind(self, kind: str | None) -> dict[str, Upload]:
-        return {key: file for key, file in self._files.items() if file.kind == kind}
+    def of_type(self, input_type: str) -> dict[str, Upload]:
+        return {key: file for key, file in self._files.items() if file.input_type == input_type}
 
     def add(self, key: str, upload: Upload) -> None:
         self._files[key] = upload
@@ -74,13 +74,18 @@ def received(name: object, encoded: object) -> tuple[str, str, bytes]:
 
 
 def read_as_file(name: str, content: bytes, read: Callable[[Path], Input]) -> Input:
-    """Give an upload to a reader that goes by a file's name, as the table readers do."""
+    """Give an upload to a reader that goes by a file's name, as the table readers do.
+
+    Its warnings are kept for the page, where the user is looking.
+    """
     with tempfile.TemporaryDirectory(prefix="netloupe-") as folder:
         (path := Path(folder, name)).write_bytes(content)
         try:
-            return read(path)
+            with collected_warnings(shown=False) as warnings:
+                input = read(path)
         except UserError as error:
             raise UserError(str(error).replace(folder + os.sep, "")) from None
+    return input.with_facts(warnings=[text.replace(folder + os.sep, "") for text in warnings])
 
 
 def name_of(raw: Any) -> str | None:

@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from netloupe.errors import UserError, listing
-from netloupe.probe.origin import last_operation
+from netloupe.probe.origin import last_operations
 from netloupe.probe.verdict import as_rows, binary_scores, class_scores
 
 Choice = str | int | Callable[[Any], Any] | None
-"""The user's word on where the scores are: a key, a position, or a function of the output."""
+"""The user's word on where the scores are: a key, a position, a function, or False for none."""
 
-_SCORES = "logits", "logit", "scores", "log_probs", "probs", "probabilities", "out", "output"
+_SCORES = "logits", "logit", "scores", "log_probs", "probs", "probabilities"
 _NEVER_SCORES = "loss", "feat", "embed", "hidden", "pooler", "latent", "attention", "state"
-_SIGMOIDS, _LINEAR = ("sigmoid", "hardsigmoid"), ("addmm", "mm", "mv", "add", "convolution")
-_ASK = "Say which with output= in Python, or by defining output in the model's file."
+_SIGMOIDS, _LOGARITHMS = {"sigmoid", "hardsigmoid"}, {"log", "log_sigmoid_forward"}
+# After any of these, a number may be something other than a logit.
+_SQUASHING = {
+    *_SIGMOIDS,
+    *_LOGARITHMS,
+    "tanh",
+    "exp",
+    "erf",
+    "softplus",
+    "_softmax",
+    "_log_softmax",
+}
+CHECKED_VALUES = 64  # of an output, in looking for it among the states
+MARGIN = 1e-2  # for rounding, in a probability
+_ASK = "Say which with output= in Python, or as output in the model's file. False means none."
 
 
 class Meaning(NamedTuple):
@@ -57,43 +71,75 @@ class Call:
     inputs: Sequence[Any]
     output: Any
     batch: int
-    steps: int | None  # of its recurrent layer, if it has one
+    steps: Collection[int]  # of its recurrent layers
+    states: Sequence[Tensor]  # that those returned
 
-    def width(self, tensor: Tensor) -> int:
-        """Return how many numbers a tensor has for each input, or 0 if it is no such vector."""
-        rows = as_rows(tensor, self.batch) if tensor.is_floating_point() else None
-        return 0 if rows is None or (self.steps and tensor.dim() > 2) else rows.shape[1]
+    def rows(self, tensor: Tensor) -> Tensor | None:
+        """Return a tensor as (batch, width), if it is one vector for each input."""
+        if not tensor.is_floating_point():
+            return None
+        if not self.steps or tensor.dim() < 3:
+            return as_rows(tensor, self.batch)
+        is_one_step = tensor.dim() == 3 and sorted(tensor.shape[:2]) == [1, self.batch]
+        return tensor.flatten(0, 1) if is_one_step and set(self.steps) != {1} else None
+
+    def is_state(self, tensor: Tensor) -> bool:
+        """Return whether all of a tensor's values are a recurrent layer's own."""
+        values = tensor.flatten()[:CHECKED_VALUES].float().cpu()
+        own = [state.flatten().float().cpu() for state in self.states]
+        return bool(own and torch.isin(values, torch.cat(own)).all())
 
 
 def find_meaning(call: Call, choice: Choice, classes: int) -> Meaning:
     """`classes` counts the names that the user has given."""
-    if choice is not None:
-        return _form_of(call, _chosen(call, choice), "The chosen output", classes, is_chosen=True)
-    tensors = named_tensors(call.output)
-    widths = {name: width for name, t in tensors.items() if (width := call.width(t))}
-    names = _likeliest(widths, classes)
-    if not names:
+    if choice is False:
         return Meaning("")
+    if choice is not None:
+        pick = _chosen(call, choice)
+        return _form_of(call, pick, "The chosen output", classes, callable(choice), is_chosen=True)
+    tensors = {n: t for n, t in named_tensors(call.output).items() if t.is_floating_point()}
+    widths = {n: rows.shape[1] for n, t in tensors.items() if (rows := call.rows(t)) is not None}
+    whole = _picker(call, next(iter(widths))) if widths else None
+    names = _likeliest(call, tensors, widths, classes)
+    if not any(name in widths for name in names):
+        shapes = listing([str(tuple(tensor.shape)) for tensor in tensors.values()])
+        note = f"There is no verdict, as no output has {classes} scores for each input: {shapes}."
+        is_whole = len(widths) == len(tensors)
+        return Meaning(note if classes else "", whole if is_whole else None, "", bool(classes))
     if len(names) > 1:
         shapes = listing([f"{name} {tuple(tensors[name].shape)}" for name in names])
-        note = f"There is no verdict, as several outputs could be the classes' scores: {shapes}."
-        return Meaning(f"{note} {_ASK}", _by_name(names[0]), is_in_doubt=True)
+        note = (
+            f"There is no verdict, as it is unclear which output has the classes' scores: {shapes}."
+        )
+        return Meaning(f"{note} {_ASK}", whole, is_in_doubt=True)
     title = f"The output {names[0]}" if names[0] else "The output"
-    return _form_of(call, _by_name(names[0]), title, classes, is_chosen=False)
+    return _form_of(call, _picker(call, names[0]), title, classes)
 
 
-def _likeliest(widths: dict[str, int], classes: int) -> list[str]:
-    """Narrow the outputs down by the number of classes, and then by their names."""
-    fitting = [name for name, width in widths.items() if max(2, width) == classes] or list(widths)
-    keys = {name: name.rpartition(".")[2].lower() for name in fitting}
+def _likeliest(
+    call: Call, tensors: dict[str, Tensor], widths: dict[str, int], classes: int
+) -> list[str]:
+    """Narrow the outputs down by the number of classes, by their names, and to what is no state."""
+    names = [n for n in widths if max(2, widths[n]) == classes] if classes else list(tensors)
+    if classes and len(names) == 1:
+        return names
+    keys = {name: name.rpartition(".")[2].lower() for name in names}
     for usual in _SCORES:
-        if named := [name for name in fitting if keys[name] == usual]:
+        if named := [name for name in names if keys[name] == usual]:
             return named
-    return [name for name in fitting if not any(word in keys[name] for word in _NEVER_SCORES)]
+    possible = (name for name in names if not any(word in keys[name] for word in _NEVER_SCORES))
+    return [name for name in possible if not call.is_state(tensors[name])]
 
 
-def _by_name(name: str) -> Callable[[Any], Tensor]:
-    return lambda output: named_tensors(output)[name]
+def _picker(call: Call, choice: Choice) -> Callable[[Any], Any]:
+    """The tensor loses any axis for a single step."""
+
+    def pick(output: Any) -> Any:
+        picked = choice(output) if callable(choice) else named_tensors(output)[str(choice)]
+        is_step = call.steps and isinstance(picked, Tensor) and picked.dim() == 3
+        return picked.flatten(0, 1) if is_step and 1 in picked.shape[:2] else picked
+
+    return pick
 
 
 def _chosen(call: Call, choice: Choice) -> Callable[[Any], Any]:
@@ -101,43 +147,52 @@ def _chosen(call: Call, choice: Choice) -> Callable[[Any], Any]:
     if not callable(choice) and str(choice) not in tensors:
         parts = listing([name for name in tensors if name]) or "no parts"
         raise UserError(f"The model has no output {choice!r}. It has {parts}.")
-    pick = choice if callable(choice) else _by_name(str(choice))
     try:
-        picked = pick(call.output)
+        picked = choice(call.output) if callable(choice) else tensors[str(choice)]
     except Exception as error:  # the user's own code
         raise UserError(f"output failed: {type(error).__name__}: {error}") from error
-    if not isinstance(picked, Tensor) or not call.width(picked):
+    if not isinstance(picked, Tensor) or call.rows(picked) is None:
         what = tuple(picked.shape) if isinstance(picked, Tensor) else type(picked).__name__
         raise UserError(f"output must give scores of shape ({call.batch}, classes), not {what}.")
-    return pick
+    return _picker(call, choice)
 
 
 def _form_of(
-    call: Call, pick: Callable[[Any], Any], title: str, classes: int, is_chosen: bool
+    call: Call,
+    pick: Callable[[Any], Any],
+    title: str,
+    classes: int,
+    gives_logits: bool = False,
+    is_chosen: bool = False,
 ) -> Meaning:
-    tensor = pick(call.output)
-    width, is_within = call.width(tensor), bool(((tensor >= 0) & (tensor <= 1)).all())
-    is_unclear = is_within and (
-        width == 1 or (tensor.reshape(-1, width).sum(1) - 1).abs().max() > 1e-3
-    )
-    operation = last_operation(call.model, call.inputs, pick) if is_unclear else ""
-    if width > 1:
-        if operation in _SIGMOIDS:
-            return Meaning(f"{title} has {width} sigmoids, so no one class is its verdict.", pick)
-        if width == call.steps and width != classes and not is_chosen:
-            note = f"{title} has as many numbers as there are steps, so it gets no verdict."
-            return Meaning(f"{note} If they are classes, give their names.", is_in_doubt=True)
-        is_softmax = is_within and not is_unclear
-        how = "the classes' probabilities" if is_softmax else "scores for a softmax"
-        return Meaning(f"{title} is read as {how}.", pick, "scores")
-    if operation in _SIGMOIDS:
-        return Meaning(
-            f"{title} is a sigmoid: the second class's probability.", pick, "probability"
-        )
-    if is_chosen or (classes == 2 and (not is_within or operation in _LINEAR)):
-        return Meaning(f"{title} is read as the second class's logit.", pick, "logit")
-    if classes == 2:
+    rows = pick(call.output).reshape(call.batch, -1).float()
+    width, is_within = rows.shape[1], bool(((rows >= 0) & (rows <= 1 + MARGIN)).all())
+    is_softmax = is_within and width > 1 and bool(((rows.sum(1) - 1).abs() < MARGIN).all())
+    is_unclear = width == 1 or (is_within and not is_softmax) or bool((rows < 0).all())
+    last = last_operations(call.model, call.inputs, pick) if is_unclear else frozenset()
+    has_sigmoid = bool(last & _SIGMOIDS and is_within and not last & _LOGARITHMS)
+    if width == 1:
+        if has_sigmoid:
+            return Meaning(
+                f"{title} is read as the second class's probability.", pick, "probability"
+            )
+        if not (is_chosen or classes == 2):
+            return Meaning(f"{title} is one number. If it is a logit, name two classes.", pick)
+        if gives_logits or not last & _SQUASHING:
+            return Meaning(f"{title} is read as the second class's logit.", pick, "logit")
         note = f"{title} could be a logit or a probability, so it gets no verdict."
         cure = "Give output=, a function from it to the logit, such as torch.logit."
         return Meaning(f"{note} {cure}", pick, is_in_doubt=True)
-    return Meaning(f"{title} is one number. If it is a logit, give two classes' names.", pick)
+    if has_sigmoid or (not gives_logits and "log_sigmoid_forward" in last):
+        return Meaning(f"{title} has {width} sigmoids, so no one class is its verdict.", pick)
+    if not (classes or is_chosen):
+        ask = "If its numbers are classes' scores, name the classes."
+        if width in call.steps:
+            note = f"{title} has as many numbers as there are steps, so it gets no verdict."
+            return Meaning(f"{note} {ask}", is_in_doubt=True)
+        if not is_softmax and ((rows.norm(dim=1) - 1).abs() < 1e-5).all():
+            return Meaning(f"{title} has unit length, as an embedding does. {ask}", pick)
+    how = "the classes' probabilities" if is_softmax else "scores for a softmax"
+    is_known = classes or is_chosen or is_softmax
+    otherwise = "" if is_known else " If the model is no classifier, give output=False."
+    return Meaning(f"{title} is read as {how}.{otherwise}", pick, "scores")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import os
 from collections.abc import Mapping, Sequence
@@ -26,12 +25,13 @@ from netloupe.data.parts import choose_part, find_parts
 from netloupe.errors import UserError, listing, log
 from netloupe.explorer import preprocessing
 from netloupe.explorer.inputs import Input
-from netloupe.explorer.module_output import Call, Choice, Meaning, find_meaning
+from netloupe.explorer.module_output import Call, Choice, Meaning, find_meaning, named_tensors
 from netloupe.explorer.params import Params, whole
 from netloupe.explorer.preprocessing import PHOTOS, Preprocessing, photo
 from netloupe.explorer.specimens import Place, Specimen
 from netloupe.explorer.subjects import SAMPLE, Subject, spread
 from netloupe.nn.replica import RECURRENT
+from netloupe.probe.products import CONVOLUTIONS
 from netloupe.probe.recurrence import recurrences
 from netloupe.probe.rows import batch_size, differing_rows, follow_first_row
 from netloupe.probe.running import Keywords, as_inputs, first_tensor, own_copy, run, untouched
@@ -73,7 +73,7 @@ class ModuleSubject(Subject):
         self._meaning = self._find_meaning(specimen, output, len(names))  # which runs the model
         if specimen.scores is not None and len(names) == len(specimen.scores):
             self.classes = names
-        elif names and not self.is_in_doubt(specimen):
+        elif names and specimen.scores is not None:
             log.warning(
                 f"The {len(names)} classes do not match the model's output, and are not used."
             )
@@ -82,11 +82,14 @@ class ModuleSubject(Subject):
 
     def _find_meaning(self, specimen: Specimen, output: Choice, classes: int) -> Meaning:
         """A bare recurrent layer gives its states, which are no classes."""
-        batch, recurrent = _batch_of(specimen), list(recurrences(specimen.seen).values())
         if output is None and isinstance(self.model, RECURRENT):
             return Meaning("")
-        steps = len(recurrent[0].inputs) if recurrent else None
-        call = Call(self.model, specimen.inputs, specimen.output, batch, steps)
+        steps = [len(found.inputs) for found in recurrences(specimen.seen).values()]
+        returned = tree_leaves([call.output for call in specimen.seen.values() if call.gates])
+        states = [t for t in returned if isinstance(t, Tensor) and t.is_floating_point()]
+        call = Call(
+            self.model, specimen.inputs, specimen.output, _batch_of(specimen), steps, states
+        )
         return find_meaning(call, output, classes)
 
     def is_in_doubt(self, specimen: Specimen) -> bool:
@@ -119,7 +122,13 @@ class ModuleSubject(Subject):
     def remarks(self, specimen: Specimen) -> list[str]:
         meaning, place = self._meaning, specimen.place
         note = meaning.note
-        if meaning.pick and not meaning.form and not meaning.is_in_doubt and not place.doubt:
+        if (
+            note
+            and meaning.pick
+            and not meaning.form
+            and not meaning.is_in_doubt
+            and not place.doubt
+        ):
             rows = as_rows(meaning.pick(specimen.output), place.batch)
             numbers = [] if rows is None else rows[place.output or 0].tolist()
             note += f" Here it is {listing([f'{n:.4g}' for n in numbers], LISTED_CLASSES)}."
@@ -213,23 +222,19 @@ class ModuleSubject(Subject):
             probabilities.setdefault(label, share)  # ImageNet has two cranes
         return {"prediction": labels[0], "probabilities": probabilities}
 
-    def snapshot(self) -> Subject:
-        """Looking into the model switches its mode and hooks it, which would spoil its training."""
-        snapshot = self.fresh()
-        vars(snapshot).pop("usual", None)  # which names the original's modules
-        snapshot.model = _copy_of(self.model)
-        snapshot.against = self.against and self.against.snapshot()
-        return snapshot
-
     def describe(self) -> dict[str, Any]:
         return {"noun": "images", "preprocessing": self._prepare and self._prepare.note}
 
 
 def _batch_of(specimen: Specimen) -> int:
-    if calls := [call for call in specimen.seen.values() if call.gates]:
-        return batch_size(calls[0])
-    first = first_tensor(specimen.inputs)
-    return len(first) if first is not None and first.dim() else 1
+    """Layers may fold other axes into the batch, so this is the size that an output has too."""
+    calls, first = specimen.seen.values(), first_tensor(specimen.inputs)
+    sizes = [batch_size(call) for call in calls if call.gates][::-1] or [
+        len(first) if first is not None and first.dim() else 1,
+        *(len(call.output) for call in calls if isinstance(call.module, CONVOLUTIONS)),
+    ]
+    lengths = {len(t) for t in named_tensors(specimen.output).values() if t.dim()}
+    return next((size for size in sizes if size in lengths), sizes[0])
 
 
 def _as_arguments(model: nn.Module, input: Any) -> tuple[Any, ...]:
@@ -244,19 +249,6 @@ def _as_arguments(model: nn.Module, input: Any) -> tuple[Any, ...]:
         run(model, own_copy([input]))
         return (input,)
     return (*bound.args, Keywords(bound.kwargs)) if bound.kwargs else bound.args
-
-
-def _copy_of(model: nn.Module) -> nn.Module:
-    """A module may keep a result of its last pass, with a graph that `deepcopy` refuses."""
-    kept = tree_leaves([vars(module) for module in model.modules()])
-    memo = {id(t): t.detach().clone() for t in kept if isinstance(t, Tensor) and not t.is_leaf}
-    try:
-        return copy.deepcopy(model, memo)
-    except Exception as error:  # the user's own classes
-        raise UserError(
-            f"The model cannot be copied for a page that runs beside this program: {error}. Show "
-            "the page itself in the notebook, or use its save()."
-        ) from error
 
 
 def _listed(classes: Any) -> list[str]:

@@ -170,6 +170,7 @@ def _about(subject: Subject, views: dict[str, View]) -> dict[str, Any]:
         **subject.describe(),
         "name": subject.name,
         "kind": subject.kind,
+        "input_type": subject.input_type,
         "classes": subject.classes,
         "views": [
             {"name": name, "title": title, "group": group, "of_input": of_input}

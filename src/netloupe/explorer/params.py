@@ -35,8 +35,8 @@ def named(params: Params, layers: Mapping[str, Named]) -> Named:
 
 
 def clamped(params: Params, key: str, default: int, low: int, high: int) -> int:
-    """Return a whole number that the user typed, or the nearest one that is allowed."""
+    """Return the allowed whole number that is nearest to one that the user typed."""
     try:
-        return max(low, min(high, int(str(params.get(key, default)))))
-    except ValueError:
+        return max(low, min(high, round(float(str(params.get(key, default))))))
+    except (ValueError, OverflowError):
         raise UserError(f"The {key} must be a whole number from {low:,} to {high:,}.") from None

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
@@ -69,6 +70,12 @@ class RunSubject(Subject):
         if data is not None:
             self.data  # noqa: B018 - data that was asked for must fail now, not on the page
 
+    @property
+    def input_type(self) -> str:
+        """A table must have the same columns, and a board the same size."""
+        kind = self.job.kind
+        return f"{kind.name} {getattr(kind, 'names', '')} {getattr(kind, 'size', '')}".strip()
+
     def decode(self, input: Any) -> Any:
         if is_refused_as_blank(self.job, input):
             raise UserError(BLANK)
@@ -125,6 +132,11 @@ class RunSubject(Subject):
         if not self._named_data:
             shared.data, shared.sample, shared.withholds = NO_DATA, [], self
         return shared
+
+    def snapshot(self) -> Self:
+        snapshot = super().snapshot()
+        snapshot.job = replace(self.job, model=snapshot.model)
+        return snapshot
 
     @property
     def examples(self) -> list[Example]:

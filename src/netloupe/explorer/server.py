@@ -22,6 +22,7 @@ from netloupe.errors import UserError
 from netloupe.explorer.abandoning import Abandoned, is_abandoned, stop_if_abandoned
 from netloupe.explorer.failures import contained
 from netloupe.explorer.wire import pack
+from netloupe.probe.running import rewinds_randomness
 
 HOST, PORT = "127.0.0.1", 8765
 MOST_BYTES = 256 * 2**20  # in one request
@@ -117,6 +118,7 @@ class Server:
             self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             # Each further thread would get its own heap and its own team of torch's workers.
             worker = resources.enter_context(ThreadPoolExecutor(1))
+            worker.submit(rewinds_randomness.set, False)
             worker.submit(warm_up).result()
             self._resources = resources.pop_all()
         self.address = f"http://{HOST}:{self._listener.getsockname()[1]}/"

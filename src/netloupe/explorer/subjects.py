@@ -22,7 +22,7 @@ from netloupe.explorer.specimens import Along, Place, Specimen, StepAnswers
 from netloupe.probe.layers import Survey, survey
 from netloupe.probe.recurrence import Recurrence, recurrences
 from netloupe.probe.rows import batch_size
-from netloupe.probe.running import first_tensor
+from netloupe.probe.running import copy_of, first_tensor
 from netloupe.probe.tracing import trace
 
 Result = TypeVar("Result")
@@ -64,7 +64,9 @@ class Subject:
         """Forget all results if the weights have been changed since the last call."""
         models = [self.model, *([self.against.model] if self.against else [])]
         weights = (weight for model in models for weight in model.parameters())
-        version = sum(w._version for w in weights if type(w) is nn.Parameter and w.requires_grad)
+        version = sum(
+            w._version for w in weights if type(w) is nn.Parameter and not w.is_inference()
+        )
         if self._version not in (None, version):
             self.forget()
         self._version = version
@@ -80,9 +82,16 @@ class Subject:
         """The subject for a saved page, which holds examples only if the user named the data."""
         return self.fresh()
 
-    def snapshot(self) -> Subject:
-        """Return a subject that another thread can look into while the user's program goes on."""
-        return self.fresh()
+    def snapshot(self) -> Self:
+        """Return a subject that another thread can look into while the user's program goes on.
+
+        Looking into a model switches its mode and hooks it, which would spoil its training.
+        """
+        snapshot = self.fresh()
+        vars(snapshot).pop("usual", None)  # which names the original's modules
+        snapshot.model = copy_of(self.model)
+        snapshot.against = self.against and self.against.snapshot()
+        return snapshot
 
     @property
     def examples(self) -> list[Example]:
@@ -91,6 +100,11 @@ class Subject:
     def raw_example(self, index: int) -> Any:
         """Return an example's input as it was before this model's preprocessing."""
         raise NotImplementedError
+
+    @property
+    def input_type(self) -> str:
+        """What is equal for subjects that can take each other's inputs."""
+        return str(self.kind)
 
     def decode(self, input: Any) -> Any:
         raise NotImplementedError
@@ -257,7 +271,7 @@ class Subject:
         """Keep a file that is given in base64, if it can be read, and return its key."""
         key, name, content = received(name, encoded)
         preview = self.preview(self._uploaded(key, name, content).value)
-        self.uploads.add(key, Upload(name, content, self.kind, preview))
+        self.uploads.add(key, Upload(name, content, self.input_type, preview))
         return key
 
     def specimen(self, params: Params) -> Specimen:

@@ -45,7 +45,10 @@ def dead_units(model: nn.Module, batches: Iterable[Any]) -> dict[str, Tensor]:
             watched += [(source, source.pick(args[0]))] * (args[0].shape[1:] == source.shape[1:])
         for place, values in watched:
             owner = _owner(place, found)
-            if owner is None or (values.dim() > 2 and not place.map_dims):
+            if owner is not None and not place.map_dims and values.dim() > 2:
+                is_dense = isinstance(found.layers[owner].module, nn.Linear)
+                owner, values = owner if is_dense else None, values.flatten(0, -2)
+            if owner is None:
                 continue
             others = [dim for dim in range(values.dim()) if dim != 1]
             low, high = values.amin(others), values.amax(others)
@@ -66,12 +69,16 @@ def _learns(layer: Layer) -> bool:
     return isinstance(layer.module, CONVOLUTIONS | nn.Linear)
 
 
+def _channels(layer: Layer) -> tuple[int, ...]:
+    return layer.map_shape[:1] if layer.map_dims else layer.shape[-1:]
+
+
 def _owner(layer: Layer, found: Survey) -> str | None:
     """The layer whose weights made these channels."""
-    channels = layer.map_shape[0]
+    channels = _channels(layer)
     while not _learns(layer) and layer.sources:
         layer = max((found.layers[name] for name in layer.sources), key=lambda s: s.depth)
-    return layer.name if _learns(layer) and layer.map_shape[0] == channels else None
+    return layer.name if _learns(layer) and _channels(layer) == channels else None
 
 
 def ignores_input(sequences: Sequence[Recurrence]) -> Tensor:

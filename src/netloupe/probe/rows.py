@@ -43,8 +43,7 @@ def follow_first_row(
         if not calls.keys() <= other.keys():
             continue
         rows = {name: _changed_rows(call, other[name]) for name, call in calls.items()}
-        first = next((name for name in calls if rows[name]), None)
-        if first is not None and len(rows[first]) < batch_size(calls[first]):
+        if any(0 < len(own) < batch_size(calls[name]) for name, own in rows.items()):
             return {name: own[0] for name, own in rows.items() if own}, other[""].output
     return None
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import random
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,9 @@ from netloupe.nn.replica import RECURRENT
 
 Watcher = Callable[[str, nn.Module, tuple[Any, ...], dict[str, Any], Any], Any]
 """Takes a call's name, module, arguments, keywords and output. It may return another output."""
+
+rewinds_randomness = ContextVar("rewinds_randomness", default=True)
+"""A thread beside the user's program turns this off, or that program would repeat its draws."""
 
 
 class Finished(Exception):
@@ -51,9 +56,11 @@ def untouched(model: nn.Module, gradients: bool = False) -> Iterator[None]:
     ]
     first = next(model.parameters(), None)
     gpus = [first.device] if first is not None and first.is_cuda else []
-    python_state, numpy_state = random.getstate(), np.random.get_state()
     with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(devices=gpus))
+        if rewinds_randomness.get():
+            stack.enter_context(torch.random.fork_rng(devices=gpus))
+            stack.callback(random.setstate, random.getstate())
+            stack.callback(np.random.set_state, np.random.get_state())
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(gradients))
         if "torch._dynamo" in sys.modules:  # compiled code would pass over new hooks
@@ -72,8 +79,6 @@ def untouched(model: nn.Module, gradients: bool = False) -> Iterator[None]:
             for module, name, buffer, before in buffers:
                 module._buffers[name] = buffer
                 buffer.data.copy_(before)  # `.data`, so that a pending backward pass stays valid
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
 
 
 def module_names(model: nn.Module) -> dict[nn.Module, str]:
@@ -127,6 +132,16 @@ def run(model: nn.Module, inputs: Sequence[Any], keywords: dict[str, Any] | None
 def own_copy(inputs: Any) -> Any:
     """A model may work in place on what it is given, and the caller's tensors must not change."""
     return tree_map_only(Tensor, lambda tensor: tensor.detach().clone(), inputs)
+
+
+def copy_of(model: nn.Module) -> nn.Module:
+    """A module may keep a result of its last pass, with a graph that `deepcopy` refuses."""
+    kept = tree_leaves([vars(module) for module in model.modules()])
+    memo = {id(t): t.detach().clone() for t in kept if isinstance(t, Tensor) and not t.is_leaf}
+    try:
+        return copy.deepcopy(model, memo)
+    except Exception as error:  # the user's own classes
+        raise UserError(f"The model cannot be copied with copy.deepcopy: {error}") from error
 
 
 def as_inputs(x: Any) -> tuple[Any, ...]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from netloupe import probe
@@ -32,8 +32,8 @@ GROWTH = 100  # times the gradient's norm at the output's own step
 
 
 def not_numbers(subject: Subject) -> Results:
-    def has_nan(value: Any) -> bool:
-        return any(isinstance(t, Tensor) and t.isnan().any() for t in tree_leaves(value))
+    def has_nan(value: Any, test: Callable[[Tensor], Tensor] = torch.isnan) -> bool:
+        return any(isinstance(t, Tensor) and test(t).any() for t in tree_leaves(value))
 
     specimen = subject.specimen({})
     name = next((name for name, call in specimen.seen.items() if has_nan(call.output)), None)
@@ -47,11 +47,18 @@ def not_numbers(subject: Subject) -> Results:
             "Check its weights and what it is given. If it diverged, lower the learning rate.",
             {"view": "", "layer": name},
         )
+    elif has_nan(specimen.output, torch.isposinf):  # a mask may well be minus infinity
+        advice = "Check its weights, and any division or exponential."
+        yield Finding("nan", "Not a number", "The model's output holds infinity.", advice, {})
 
 
-def has_feedforward_units(subject: Subject) -> bool:
-    convolves = any(isinstance(module, CONVOLUTIONS) for module in subject.model.modules())
-    return convolves or not subject.recurrent_names
+def feedforward_units(subject: Subject) -> str:
+    """Name the units outside its recurrent layers that could be dead, if the model has any."""
+    modules = list(subject.model.modules())
+    if any(isinstance(module, CONVOLUTIONS) for module in modules):
+        return "filters"
+    has_hidden = sum(isinstance(module, nn.Linear) for module in modules) > 1
+    return "dense units" if has_hidden else ""
 
 
 def _values(subject: Subject, most: int) -> list[Any]:
@@ -68,6 +75,10 @@ def _values(subject: Subject, most: int) -> list[Any]:
 def dead_filters(subject: Subject) -> Results:
     most = MOST_PICTURES if subject.kind in ("image", "go") else MOST_SEQUENCES
     values, specimen = _values(subject, most), subject.specimen({})
+    steps = max((len(found.inputs) for found in specimen.recurrences.values()), default=0)
+    if steps > MOST_GRADIENT_STEPS and not values:
+        yield NotRun(f"It needs an input of at most {MOST_GRADIENT_STEPS:,} steps.")
+        return
     count = len(values) or specimen.place.batch
     batches = subject.arguments(values) if values else [specimen.inputs]
     dead = probe.dead_units(subject.model, batches)
@@ -77,7 +88,8 @@ def dead_filters(subject: Subject) -> Results:
         return
     layers, x = subject.usual.layers, first_tensor(specimen.inputs)
     is_blank = not values and x is not None and bool(x.amin() == x.amax())
-    large = {n: dead[n] for n in dead if math.prod(layers[n].map_shape[1:]) >= FEWEST_POSITIONS}
+    positions = {n: math.prod(layers[n].shape) // len(mask) for n, mask in dead.items()}
+    large = {name: mask for name, mask in dead.items() if positions[name] >= FEWEST_POSITIONS}
     inputs = "the only input" if count == 1 else f"all of only {count} inputs"
     yield from (
         _dead_filters(subject, _weightless(subject), DEAD_SHARE, "have no weights to speak of")

@@ -64,7 +64,7 @@ function traces(found) {
             ...{ line: { width: 14, color: shade }, legendrank: 3 },
           }),
         ];
-  const baseline = season > 1 ? "Baseline: the last season again" : "Baseline: the last value";
+  const baseline = season > 1 ? "Seasonal baseline" : "Last-value baseline";
   return [
     ...band,
     line(baseline, ahead, seasonal, {
@@ -89,6 +89,7 @@ function traces(found) {
 function dateFormats(ticks) {
   if (ticks[0].length <= 10) {
     const days = (Date.parse(ticks[1]) - Date.parse(ticks[0])) / 864e5;
+    if (days > 360) return ["%Y", "%-d %B %Y"];
     return days > 27 ? ["%b<br>%Y", "%B %Y"] : ["%-d %b<br>%Y", "%a %-d %B %Y"];
   }
   const clock = ticks.every((tick) => tick.slice(17, 19) === "00")
@@ -170,6 +171,7 @@ export function forecastCard(found, covered) {
   const lead =
     `The network is given the rows up to ${found.is_dated ? "" : "row "}${last}, at the vertical ` +
     `line. On the validation part, the ${intervalName(found)} held ${percent(covered)} of the true values. ` +
-    "Trust the forecast where it stays nearer to them than the dotted baseline does.";
+    "Trust the forecast where it stays nearer to them than the dotted baseline does, which repeats the last " +
+    (found.season > 1 ? "season." : "value.");
   return card("The forecast", lead, drawn, box("row", saver("png"), saver("svg")), numbers(found));
 }

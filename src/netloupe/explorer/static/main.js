@@ -40,6 +40,7 @@ const ENDINGS = {
  * @property {View[]} views
  * @property {number} parameters
  * @property {string | null} kind of data, such as "image" or "text"
+ * @property {string} input_type the same for subjects that can take each other's inputs
  * @property {string[] | null} classes
  * @property {string} noun
  * @property {number} examples
@@ -177,7 +178,7 @@ function start(about) {
   function scopesOf(address) {
     const { subject, view } = placeOf(address);
     const data = `${subject.shares_examples_with ?? subject.index}`;
-    return { view: view.name, run: `${subject.index}`, data, kind: `${subject.kind}` };
+    return { view: view.name, run: `${subject.index}`, data, kind: subject.input_type };
   }
 
   /** A drawing that has not finished gives way to the next. @param {number} [scroll] */

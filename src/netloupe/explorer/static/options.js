@@ -1,7 +1,7 @@
 /** The controls that refine an input, such as the series, column and date of a forecast. */
 
 import { chosenInput } from "netloupe/chosen";
-import { box, element } from "netloupe/dom";
+import { box, element, fill } from "netloupe/dom";
 import { canAnswer, offline } from "netloupe/request";
 import { go } from "netloupe/state";
 
@@ -19,69 +19,90 @@ import { go } from "netloupe/state";
  * @property {string} [next]
  */
 
-const TYPING = 900; // ms after a key, in which a date may not be finished
+/** What the address holds for a value: nothing for the default. @param {Option} option @param {string} value */
+const settingOf = (option, value) => (value === option.default ? null : value);
 
-/** @param {import("netloupe/main").Subject} subject @param {Option} option */
-function control(subject, option) {
-  const { key, label, value, values, type, min, max, previous, next } = option;
-  const { [key]: _, ...others } = chosenInput(subject);
-  const setting = (/** @type {string} */ chosen) => (chosen === option.default ? null : chosen);
+/**
+ * @param {import("netloupe/main").Subject} subject @param {Option} option
+ * @param {() => void} submit @param {() => void} wait told of typing, which may not be finished
+ */
+function control(subject, option, submit, wait) {
+  const { key: name, label, value, values, type, min, max, previous, next } = option;
+  const { [name]: _, ...others } = chosenInput(subject);
   const isHeld = (/** @type {string} */ chosen) =>
-    canAnswer("input", setting(chosen) === null ? others : { ...others, [key]: chosen });
-  const choose = (/** @type {string} */ chosen) => go({ [key]: setting(chosen) });
+    canAnswer("input", chosen === option.default ? others : { ...others, [name]: chosen });
   const titled = (/** @type {import("netloupe/dom").Children} */ ...children) =>
     box("control", element("span", {}, label), box("joined", ...children));
   if (values) {
-    const items = values.map((name) =>
-      element("option", { value: name, selected: name === value, disabled: !isHeld(name) }, name),
+    const items = values.map((own) =>
+      element("option", { value: own, selected: own === value, disabled: !isHeld(own) }, own),
     );
-    const menu = element("select", { "aria-label": label }, items);
-    menu.addEventListener("change", () => choose(menu.value));
+    const menu = element("select", { name, "aria-label": label, onchange: submit }, items);
     return values.length > 1 && titled(menu);
   }
-  const hasSeconds = type === "datetime-local" && !(value + min).match(/^(.{16}:00){2}$/);
-  const attributes = { type, value, min, max, step: hasSeconds && "any", disabled: offline };
-  const field = element("input", { ...attributes, "aria-label": label });
-  // A date field reports a change after each digit, so typing ends with Enter, a pause or leaving.
-  let [typedAt, timer] = [-Infinity, 0];
-  const commit = () => {
-    clearTimeout(timer);
-    if (!timer) return;
-    timer = 0;
-    if (field.value && field.isConnected) choose(field.value);
-  };
-  field.addEventListener("keydown", (event) => {
-    typedAt = event.key === "Enter" ? -Infinity : performance.now();
-    if (event.key === "Enter") commit();
+  const hasSeconds = type === "datetime-local" && !/^(.{16}:00){2}$/.test(value + min);
+  const limits = { min, max, step: hasSeconds && "any", required: true, disabled: offline };
+  const field = element("input", { name, type, value, ...limits, "aria-label": label });
+  let isTyped = false;
+  field.addEventListener("keydown", () => {
+    isTyped = true;
   });
-  field.addEventListener("blur", commit);
-  field.addEventListener("change", () => {
-    clearTimeout(timer);
-    const isTyping = type !== "number" && performance.now() - typedAt < TYPING;
-    timer = setTimeout(
-      () => (!isTyping || field.validity.valid) && commit(),
-      isTyping ? TYPING : 0,
-    );
+  field.addEventListener("pointerdown", () => {
+    isTyped = false;
   });
-  /** @param {string | undefined} to @param {string} name @param {string} sign */
-  const stepper = (to, name, sign) =>
+  field.addEventListener("input", wait);
+  field.addEventListener("change", () => isTyped || submit());
+  /** @param {string | undefined} to @param {string} way @param {string} sign */
+  const stepper = (to, way, sign) =>
     to !== undefined &&
     element(
       "button",
       {
-        "aria-label": `${label}: ${name}`,
+        type: "button",
+        "aria-label": `${label}: ${way}`,
         disabled: to === value || !isHeld(to),
-        onclick: () => choose(to),
+        onclick() {
+          field.value = to;
+          submit();
+        },
       },
       sign,
     );
   return titled(stepper(previous, "previous", "‹"), field, stepper(next, "next", "›"));
 }
 
-/** @param {import("netloupe/main").Subject} subject @param {Option[]} [options] */
-export const optionControls = (subject, options) =>
-  options &&
-  box(
-    "controls",
-    options.map((option) => control(subject, option)),
+/**
+ * The options are one form, so that nothing is drawn again while the user types in any of them.
+ * @param {import("netloupe/main").Subject} subject @param {Option[]} [options]
+ */
+export function optionControls(subject, options) {
+  if (!options) return null;
+  const apply = element("button", { class: "apply", hidden: true }, "Apply");
+  const form = element("form", { class: "controls" });
+  const submit = () => form.requestSubmit();
+  const wait = () => {
+    apply.hidden = false;
+  };
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    apply.hidden = true;
+    const changes = options.flatMap((option) => {
+      const field = /** @type {HTMLInputElement | null} */ (
+        form.querySelector(`[name=${option.key}]`)
+      );
+      const isSame =
+        !field || [option.value, option.value.replace(/:00$/, "")].includes(field.value);
+      return isSame ? [] : [[option.key, settingOf(option, field.value)]];
+    });
+    if (changes.length) go(Object.fromEntries(changes));
+  });
+  form.addEventListener("focusout", ({ relatedTarget: to }) => {
+    const isElsewhere = !(to instanceof Element && (form.contains(to) || to.matches("a, button")));
+    if (!apply.hidden && isElsewhere && form.isConnected && form.checkValidity()) submit();
+  });
+  return fill(
+    form,
+    options.map((option) => control(subject, option, submit, wait)),
+    apply,
   );
+}

@@ -51,11 +51,18 @@ const settingsOf = (scope) =>
     ([key]) => (Object.keys(KEYS).find((name) => KEYS[name].includes(key)) ?? "view") === scope,
   );
 
+/** A name for the input of an address. An upload is the same for any run. @param {URLSearchParams} address */
+function inputOf(address) {
+  const named = Object.keys(NO_INPUT).map((key) => address.get(key));
+  return JSON.stringify([address.has("upload") || page.scopesOf(address).data, ...named]);
+}
+
 /** @param {URLSearchParams} address */
 function moveTo(address) {
   for (const [scope, name] of Object.entries(page.scopesOf(current))) {
     memory.set(`${scope} ${name}`, settingsOf(scope));
   }
+  memory.set(inputOf(current), settingsOf("input"));
   current = address;
 }
 
@@ -77,13 +84,13 @@ function destination(changes) {
     const stays = from[scope] === to[scope];
     settings.push(...(stays ? settingsOf(scope) : (memory.get(`${scope} ${to[scope]}`) ?? [])));
   }
-  if (from.data === to.data && !("text" in changes)) {
-    settings.push(...settingsOf("input"));
-    if (from.view === to.view && from.run === to.run) settings.push(...settingsOf("moment"));
-  }
   const next = applied(settings, changes);
   if (next.has("text") || next.has("upload")) for (const key of KEYS.data) next.delete(key);
-  return next;
+  if ("text" in changes) return next; // a new input starts afresh
+  const isSameInput = inputOf(next) === inputOf(current);
+  const isSamePlace = from.view === to.view && from.run === to.run;
+  const own = isSameInput ? settingsOf("input") : (memory.get(inputOf(next)) ?? []);
+  return applied([...next, ...own, ...(isSamePlace ? settingsOf("moment") : [])], changes);
 }
 
 function write() {

@@ -42,7 +42,8 @@ from netloupe.probe.products import CONVOLUTIONS
 def input(subject: Subject, params: Params) -> dict[str, Any]:
     """An input as the page draws it, and the model's answer."""
     specimen = subject.specimen(params)
-    said = {"answer": specimen.answer, "remarks": subject.remarks(specimen)}
+    remarks = [*specimen.facts.get("warnings", ()), *subject.remarks(specimen)]
+    said = {"answer": specimen.answer, "remarks": remarks}
     return {**specimen.facts, **subject.show(specimen.value), **said}
 
 
@@ -52,7 +53,7 @@ def upload(subject: Subject, params: Params) -> dict[str, Any]:
 
 def uploads(subject: Subject, params: Params) -> dict[str, Any]:
     """The files from the page that this subject can take, as offers."""
-    files = subject.uploads.of_kind(subject.kind).items()
+    files = subject.uploads.of_type(subject.input_type).items()
     return {"offers": [{**f.preview, "params": {"upload": k}, "name": f.name} for k, f in files]}
 
 

@@ -12,6 +12,11 @@ import { get, go, NO_INPUT, set } from "netloupe/state";
 const COLUMNS = "ABCDEFGHJKLMNOPQRST";
 const COLOURS = ["", "black", "white"];
 const LABELLED = 0.03; // the probability from which a point has its number
+const TOO_SOON = 300; // ms after a click, in which nobody has seen the new position
+
+let clickedAt = -Infinity;
+/** @type {Map<string, string>} for each position that was played into here, the one before */
+const before = new Map();
 
 /** @param {import("netloupe/main").Context} context */
 export async function render({ ask, askModel, input }) {
@@ -41,7 +46,10 @@ export async function render({ ask, askModel, input }) {
   async function played(move, isAnswered) {
     const text = `${input.moves} ${" BW"[input.mover]}:${move}`;
     const after = await askModel("input", { text });
-    return after.moves + (isAnswered ? ` ${" BW"[after.mover]}:${after.answer.prediction}` : "");
+    const reply = `${after.moves} ${" BW"[after.mover]}:${after.answer.prediction}`;
+    const moves = isAnswered ? reply : after.moves;
+    before.set(moves, get("text") ?? input.moves);
+    return moves;
   }
   const attempt = (/** @type {string} */ move, isAnswered = replies() === "yes") =>
     busy(leaveFor(() => played(move, isAnswered)));
@@ -92,7 +100,8 @@ export async function render({ ask, askModel, input }) {
 
   const controls = panel(() => {});
   const replies = controls.choice("replies", "The network replies", { values: ["yes", "no"] });
-  const undo = () => leaveFor(() => input.earlier.at(replies() === "yes" ? -1 : 0));
+  const undo = () =>
+    leaveFor(() => before.get(`${get("text")}`) ?? input.earlier.at(replies() === "yes" ? -1 : 0));
   controls.node.append(
     box(
       "row",
@@ -213,7 +222,10 @@ function board({ stones, last, mover }, size, { layer, describe, choose }) {
   node.addEventListener("pointermove", follow);
   node.addEventListener("click", (event) => {
     follow(event);
-    if (isPointing() && event.detail < 2) choose(point); // a double click is one move
+    const isSecond = event.detail > 1 || event.timeStamp - clickedAt < TOO_SOON;
+    if (!isPointing() || isSecond) return;
+    clickedAt = event.timeStamp;
+    choose(point);
   });
   node.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && isPointing() && !event.repeat) choose(point);

@@ -63,7 +63,7 @@ def test_the_user_chooses_a_table_a_series_a_column_and_a_date(run, shops, page,
     choose(page, "Series", "<b>South")
     choose(page, "Column", "visits")
     named(page, "Forecast from").fill("2023-05-06")
-    page.wait_for_url("**origin=2023-05-06")
+    page.wait_for_url(re.compile("origin=2023-05-06"))
     settle(page)
     named(page, "Forecast from").press_sequentially("0506", delay=120)  # passing over other dates
     expect(page.get_by_role("button", name="Apply")).to_be_visible()

@@ -16,10 +16,10 @@ def saved(run, folder, input):
 
 
 @pytest.mark.parametrize("name", ["translate_run", "question_run", "caption_run", "generate_run"])
-def test_every_view_of_a_writer_opens(name, request, page, serve):
-    run = request.getfixturevalue(name)
-    address = serve("explore", str(run.path))
-    views = [view["name"] for view in run.explore().request("about")["subjects"][0]["views"]]
+def test_every_view_of_a_writer_opens(name, request, page, served):
+    explorer = request.getfixturevalue(name).explore()
+    address = served(explorer)
+    views = [view["name"] for view in explorer.request("about")["subjects"][0]["views"]]
     assert {"gates", "curves", "gradients"} < set(views)
     for view in views:
         open_view(page, address, view)

@@ -326,7 +326,7 @@ def test_compared_runs_and_a_findings_link(page, compared, tmp_path):
 
 
 @pytest.mark.parametrize("how", ["served", "file"])
-def test_a_verdict_forms_word_by_word(page, serve, text_run, review_table, tmp_path, how):
+def test_a_verdict_forms_word_by_word(page, served, text_run, review_table, tmp_path, how):
     def share(text):
         return torch.tensor(text_run.predict([text])[0]["probabilities"]["bad"]).double()
 
@@ -335,7 +335,7 @@ def test_a_verdict_forms_word_by_word(page, serve, text_run, review_table, tmp_p
         text_run.explore("it is not great", data=review_table),
     )
     if how == "served":
-        address = serve("explore", str(text_run.path), "--input", " ".join(words))
+        address = served(text_run.explore(" ".join(words)))
     else:
         address = explorer.save(tmp_path / "page.html").as_uri()
     open_view(page, address, "reading")

@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from netloupe.nn import Cell, Recurrent, cells, convert, plain_loop
-from netloupe.nn.stock import DropIn
+from netloupe.nn.drop_in import DropIn
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 import own_cells
@@ -153,7 +153,7 @@ import re, sys, time, torch
 sys.path.append({examples!r})
 import netloupe.nn, own_cells
 from netloupe.nn import Recurrent, cells
-from netloupe.nn.stock import DropIn
+from netloupe.nn.drop_in import DropIn
 steps, batch, inputs, hidden = {shape}
 layer, x = {layer}, torch.randn(steps, batch, inputs)
 def call(x):

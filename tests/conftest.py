@@ -19,8 +19,8 @@ from signal_samples import (
 
 import netloupe
 from netloupe.demo.bookings import write_bookings
-from netloupe.tasks.jobs import PAIRS
-from netloupe.training.folder import FORMAT
+from netloupe.recipes.pipeline import PAIRS
+from netloupe.runs.folder import FORMAT
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -22,7 +22,7 @@ from netloupe.data.ink import readers as ink
 from netloupe.data.ink.modality import Strokes
 from netloupe.gtp import Engine
 from netloupe.nn import Cell, Recurrent, cells
-from netloupe.nn.paths import plain_loop
+from netloupe.nn.backends.dispatch import plain_loop
 from netloupe.tasks.spans import scheme_of, to_spans
 
 ROUNDS = int(os.environ.get("NETLOUPE_FUZZ", 400))

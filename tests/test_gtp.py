@@ -6,7 +6,7 @@ from gnugo import GNUGO, Player, gnugo, play
 
 from netloupe.data.go.games import vertices
 from netloupe.gtp import Engine
-from netloupe.nn.policy import Policy, symmetries
+from netloupe.models.policy import Policy, symmetries
 
 
 def talk(run, *lines):

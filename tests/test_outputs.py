@@ -66,7 +66,7 @@ def test_a_full_disk_leaves_the_older_page(tmp_path, monkeypatch):
 
 
 def test_a_translator_is_exported_whole_or_not_at_all(translate_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("netloupe.training.export.converted", lambda *_: b"graph")
+    monkeypatch.setattr("netloupe.runs.export.converted", lambda *_: b"graph")
     monkeypatch.setattr(os, "fsync", lambda _: (tmp_path / "m.onnx").exists() and fail())
     with pytest.raises(OSError, match="No space"):
         translate_run.export(tmp_path / "m.onnx")

@@ -17,13 +17,15 @@ from netloupe.data.request import Format, Request, Roles, Source, as_source, is_
 from netloupe.errors import SaveError, UserError, listing, log
 from netloupe.nn import Cell
 from netloupe.settings import parse, split_off_files
-from netloupe.tasks.jobs import Job, find_pair
-from netloupe.training import claims, folder, predicting
+from netloupe.recipes.pipeline import Job, find_pair
+from netloupe.recipes import predicting
+from netloupe.runs import claims
+from netloupe.runs import folder
 from netloupe.training import compare as comparing
 from netloupe.training.budget import Clock
 from netloupe.training.prepare import read_training
-from netloupe.training.provenance import among_training
-from netloupe.training.scoring import evaluate
+from netloupe.runs.provenance import among_training
+from netloupe.recipes.evaluation import evaluate
 
 if TYPE_CHECKING:
     from netloupe.explorer.findings import Findings
@@ -137,7 +139,7 @@ class Run:
 
     def export(self, path: AnyPath) -> list[Path]:
         """Write the network as ONNX, checked in onnxruntime. A translator makes two files."""
-        from netloupe.training.export import export
+        from netloupe.runs.export import export
 
         return export(self.job, self.settings, Path(path))
 

@@ -16,9 +16,9 @@ from playwright.sync_api import expect
 
 import netloupe
 from netloupe.explorer.views import VIEWS
-from netloupe.tasks import ctc
+from netloupe.models.decoding import ctc
 from netloupe.tasks.forecast import ENDS
-from netloupe.training.folder import FORMAT
+from netloupe.runs.folder import FORMAT
 
 STORED = Path(__file__).parents[1] / "runs" / f"format-{FORMAT}"
 SAMPLED = {"generate-text": {"seed": 0, "length": 200}}

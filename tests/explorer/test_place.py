@@ -16,7 +16,7 @@ from netloupe import probe
 from netloupe.explorer import saving
 from netloupe.explorer.abandoning import while_wanted
 from netloupe.explorer.views import learning
-from netloupe.training import claims
+from netloupe.runs import claims
 
 
 def go_to(page, *names):

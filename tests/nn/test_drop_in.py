@@ -16,7 +16,8 @@ from torch.nn.utils import parametrizations, parametrize, prune
 from torch.nn.utils.rnn import pack_padded_sequence
 
 import netloupe.nn
-from netloupe.nn import GRU, LSTM, convert, paths, revert
+from netloupe.nn import GRU, LSTM, convert, revert
+from netloupe.nn.backends import dispatch as paths
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # torch deprecates many of these tools
 

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import netloupe.nn as words
 from netloupe.nn import Recurrent, cell, cells, linear, plain_loop, softmax, tanh, weight
-from netloupe.nn.equations import OPERATIONS
+from netloupe.nn.graph.equations import OPERATIONS
 
 CELLS = {
     **cells.BY_NAME,

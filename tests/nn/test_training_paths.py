@@ -7,10 +7,11 @@ import torch
 from samples import assert_close, with_gradients
 from torch.utils._pytree import tree_leaves
 
-from netloupe.nn import Recurrent, cells, native
-from netloupe.nn.attention import Attention
-from netloupe.nn.halved import NARROWEST, halve_lstms
-from netloupe.nn.losses import cross_entropy
+from netloupe.nn import Recurrent, cells
+from netloupe.nn.backends import builtin as native
+from netloupe.models.attention import Attention
+from netloupe.nn.backends.bfloat16 import NARROWEST, halve_lstms
+from netloupe.tasks.losses import cross_entropy
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])

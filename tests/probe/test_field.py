@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import netloupe
-from netloupe.probe.layers import survey
+from netloupe.probe.tracing.graph import survey
 
 # Of torchvision 0.29: the layer before the global pool, parameters, G multiply-adds, size, padding.
 TABLE = {

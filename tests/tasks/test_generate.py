@@ -9,10 +9,10 @@ from samples import sums, write_table
 
 import netloupe
 from netloupe.nn import cells
-from netloupe.nn.sampling import draw
-from netloupe.training.feeds import Streamed
-from netloupe.training.scoring import Encoded
-from netloupe.training.team import Team
+from netloupe.models.decoding.sampling import draw
+from netloupe.training.loaders import Streamed
+from netloupe.recipes.evaluation import Encoded
+from netloupe.training.distributed import Team
 
 SMALL = {"size": 48, "layers": 1, "learning_rate": 0.02, "dropout": 0, "quiet": True}
 SMALL |= {"window": 32, "batch_size": 8}
@@ -42,7 +42,7 @@ def test_validation_is_the_end_of_the_text(generate_run):
 
 
 def test_each_lane_carries_its_state_through_the_text(generate_run, sums_file, monkeypatch):
-    monkeypatch.setattr("netloupe.training.feeds.COLD_STARTS", 0)
+    monkeypatch.setattr("netloupe.training.loaders.COLD_STARTS", 0)
     job = generate_run.job
     feed = Streamed(
         job, Encoded(job, job.read(sums_file, generate_run._saved.origin.columns)), Team()

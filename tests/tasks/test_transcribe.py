@@ -12,7 +12,7 @@ import netloupe
 from netloupe.data.music.midi import read_midi
 from netloupe.data.request import Roles
 from netloupe.tasks.compose import chord
-from netloupe.tasks.ctc import (
+from netloupe.models.decoding.ctc import (
     SURE,
     Lexicon,
     Spelling,
@@ -21,7 +21,7 @@ from netloupe.tasks.ctc import (
     probability,
     search,
 )
-from netloupe.training.scoring import Encoded
+from netloupe.recipes.evaluation import Encoded
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -9,10 +9,10 @@ from samples import WRITER, reversals, whereabouts, write_table
 
 import netloupe
 from netloupe.nn import Recurrent, cells
-from netloupe.nn.beam import beam_search
-from netloupe.nn.translator import Encoder, Translator
-from netloupe.nn.words import WordSteps
-from netloupe.tasks.overlap import tokenisation_for
+from netloupe.models.decoding.beam import beam_search
+from netloupe.models.seq2seq import Encoder, Translator
+from netloupe.models.encoders.words import WordSteps
+from netloupe.tasks.text_metrics import tokenisation_for
 
 SMALL = {**WRITER, "quiet": True}
 

@@ -11,7 +11,7 @@ import torch
 
 import netloupe
 from netloupe.cli.commands import app
-from netloupe.training import folder
+from netloupe.runs import folder
 from netloupe.training.loop import Loop
 
 out, bookings, shapes, sums = map(Path, sys.argv[1:])

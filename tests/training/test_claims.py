@@ -14,7 +14,9 @@ import pytest
 
 import netloupe
 from netloupe import UserError
-from netloupe.training import checkpoints, claims, folder
+from netloupe.training import checkpoints
+from netloupe.runs import claims
+from netloupe.runs import folder
 from netloupe.training.loop import Loop
 
 SMALL = {"epochs": 1, "size": 4, "quiet": True}

@@ -11,9 +11,9 @@ import netloupe
 from netloupe import UserError
 from netloupe import nn as words
 from netloupe.nn import Recurrent, cell, cells, linear, weight
-from netloupe.nn.equations import OPERATIONS, apply
-from netloupe.training import export
-from netloupe.training.graphs import Graph
+from netloupe.nn.graph.equations import OPERATIONS, apply
+from netloupe.runs import export
+from netloupe.runs.graphs import Graph
 
 
 def test_every_job_exports(stored_run, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 import netloupe
 from netloupe import UserError
-from netloupe.training import folder
+from netloupe.runs import folder
 
 
 @pytest.fixture

@@ -14,11 +14,12 @@ import netloupe
 from netloupe import UserError
 from netloupe.data import batching
 from netloupe.data.text.augment import ForgetWords
-from netloupe.nn.convolutional import convolutions
+from netloupe.models.encoders.images import convolutions
 from netloupe.settings import Settings
-from netloupe.training import budget, scoring
-from netloupe.training.feeds import batches
-from netloupe.training.history import MOST_POINTS, History, Step
+from netloupe.training import budget
+from netloupe.recipes import evaluation as scoring
+from netloupe.training.loaders import batches
+from netloupe.runs.history import MOST_POINTS, History, Step
 from netloupe.training.loop import Loop
 from netloupe.training.optimiser import Optimiser, orthogonalise
 

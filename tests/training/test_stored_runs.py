@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import netloupe
-from netloupe.training.folder import FORMAT
+from netloupe.runs.folder import FORMAT
 
 RUNS = Path(__file__).parents[1] / "runs"
 TINY = {

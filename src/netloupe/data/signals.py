@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from netloupe.data.batching import Batch, Padded, Rows
 from netloupe.data.examples import Example, Kind
 from netloupe.errors import UserError
-from netloupe.nn.front_end import STRIDES, FrontEnd
+from netloupe.models.encoders.signals import STRIDES, FrontEnd
 from netloupe.settings import Settings
 
 Frames = NDArray[np.float32]

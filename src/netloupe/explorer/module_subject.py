@@ -31,11 +31,11 @@ from netloupe.explorer.preprocessing import PHOTOS, Preprocessing, photo
 from netloupe.explorer.specimens import Place, Specimen
 from netloupe.explorer.subjects import SAMPLE, Subject, spread
 from netloupe.nn.replica import RECURRENT
-from netloupe.probe.products import CONVOLUTIONS
-from netloupe.probe.recurrence import recurrences
-from netloupe.probe.rows import batch_size, differing_rows, follow_first_row
-from netloupe.probe.running import Keywords, as_inputs, first_tensor, own_copy, run, untouched
-from netloupe.probe.verdict import as_rows
+from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
+from netloupe.probe.recurrent.recurrence import recurrences
+from netloupe.probe.tracing.rows import batch_size, differing_rows, follow_first_row
+from netloupe.probe.tracing.running import Keywords, as_inputs, first_tensor, own_copy, run, untouched
+from netloupe.probe.convolutional.attribution import as_rows
 
 LISTED_CLASSES = 10
 _ALONE = "Give a batch of one to be sure of what is drawn."

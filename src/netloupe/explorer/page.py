@@ -24,7 +24,7 @@ from netloupe.explorer.subjects import Subject
 from netloupe.explorer.views import View, has_charts, requests_of, views_of
 from netloupe.outputs import replacing
 from netloupe.probe import trace
-from netloupe.probe.running import count_parameters
+from netloupe.probe.tracing.running import count_parameters
 
 if TYPE_CHECKING:
     from netloupe.explorer.server import Server

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from netloupe.errors import UserError
-from netloupe.probe.running import no_layer
+from netloupe.probe.tracing.running import no_layer
 
 Params = Mapping[str, Any]
 Named = TypeVar("Named")

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from netloupe.data.image.readers import Pixels, upright
 from netloupe.errors import UserError
-from netloupe.probe.running import first_tensor, run, untouched
+from netloupe.probe.tracing.running import first_tensor, run, untouched
 
 PHOTOS = {"flower.jpg": "vultilion", "china.jpg": "danielbuechele"}  # which scikit-learn ships
 USUAL_SIDES = 224, 32, 28, 64, 96, 128, 256, 299

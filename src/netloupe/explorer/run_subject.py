@@ -23,11 +23,11 @@ from netloupe.explorer.specimens import Specimen, StepAnswers
 from netloupe.explorer.subjects import Subject, spread
 from netloupe.tasks.classify import Classify
 from netloupe.tasks.tag import Tag
-from netloupe.training import claims
-from netloupe.training.folder import Saved
-from netloupe.training.predicting import BLANK, is_refused_as_blank
+from netloupe.runs import claims
+from netloupe.runs.folder import Saved
+from netloupe.recipes.predicting import BLANK, is_refused_as_blank
 from netloupe.training.prepare import digest, fingerprints
-from netloupe.training.provenance import training_examples
+from netloupe.runs.provenance import training_examples
 
 
 class Data(NamedTuple):

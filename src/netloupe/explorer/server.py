@@ -22,7 +22,7 @@ from netloupe.errors import UserError
 from netloupe.explorer.abandoning import Abandoned, is_abandoned, stop_if_abandoned
 from netloupe.explorer.failures import contained
 from netloupe.explorer.wire import pack
-from netloupe.probe.running import rewinds_randomness
+from netloupe.probe.tracing.running import rewinds_randomness
 
 HOST, PORT = "127.0.0.1", 8765
 MOST_BYTES = 256 * 2**20  # in one request

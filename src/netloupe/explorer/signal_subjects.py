@@ -15,7 +15,7 @@ from netloupe.explorer.params import Params
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.specimens import Along, Specimen, StepAnswers
 from netloupe.explorer.wire import Coarse
-from netloupe.tasks import ctc
+from netloupe.models.decoding import ctc
 from netloupe.tasks.transcribe import Transcribe
 
 

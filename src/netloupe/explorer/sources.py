@@ -20,9 +20,9 @@ from netloupe.explorer.params import Params, named
 from netloupe.explorer.preprocessing import Preprocessing, like_weights, picture_channels, plain
 from netloupe.explorer.specimens import Along, Specimen
 from netloupe.nn import cells
-from netloupe.nn.pretrained import Pretrained, describe_timm, from_timm, from_torchvision
+from netloupe.models.pretrained import Pretrained, describe_timm, from_timm, from_torchvision
 from netloupe.probe import latch, recurrences, trace
-from netloupe.probe.running import run, untouched
+from netloupe.probe.tracing.running import run, untouched
 
 LIBRARIES = {"timm": from_timm, "torchvision": from_torchvision}
 

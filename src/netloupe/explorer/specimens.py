@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from netloupe.errors import UserError
 from netloupe.explorer.inputs import Input
-from netloupe.probe.recurrence import Recurrence, recurrences
-from netloupe.probe.tracing import Seen, trace
+from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
+from netloupe.probe.tracing.trace import Seen, trace
 
 if TYPE_CHECKING:
     from netloupe.explorer.subjects import Subject

@@ -19,11 +19,11 @@ from netloupe.explorer.inputs import Input, Upload, Uploads, name_of, received
 from netloupe.explorer.params import Params, named, whole
 from netloupe.explorer.preprocessing import as_pixels
 from netloupe.explorer.specimens import Along, Place, Specimen, StepAnswers
-from netloupe.probe.layers import Survey, survey
-from netloupe.probe.recurrence import Recurrence, recurrences
-from netloupe.probe.rows import batch_size
-from netloupe.probe.running import copy_of, first_tensor
-from netloupe.probe.tracing import trace
+from netloupe.probe.tracing.graph import Survey, survey
+from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
+from netloupe.probe.tracing.rows import batch_size
+from netloupe.probe.tracing.running import copy_of, first_tensor
+from netloupe.probe.tracing.trace import trace
 
 Result = TypeVar("Result")
 INPUT_KEYS = "text", "upload", "example", "photo"  # each names an input

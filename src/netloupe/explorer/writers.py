@@ -19,7 +19,7 @@ from netloupe.explorer.signal_subjects import SignalSubject
 from netloupe.explorer.specimens import Specimen, StepAnswers
 from netloupe.tasks.task import Trial
 from netloupe.tasks.translate import Translate
-from netloupe.training.folder import Saved
+from netloupe.runs.folder import Saved
 
 EXCERPT = 200  # characters of an example that are shown, and of its continuation
 START = "⟨start⟩"

@@ -2,8 +2,8 @@
 
 from netloupe.nn import cells
 from netloupe.nn.conversion import convert, revert
-from netloupe.nn.definition import Cell, cell
-from netloupe.nn.equations import (
+from netloupe.nn.graph.definition import Cell, cell
+from netloupe.nn.graph.equations import (
     CellError,
     Value,
     elu,
@@ -27,9 +27,9 @@ from netloupe.nn.equations import (
     tanh,
     weight,
 )
-from netloupe.nn.paths import plain_loop
+from netloupe.nn.backends.dispatch import plain_loop
 from netloupe.nn.recurrent import Recurrent
-from netloupe.nn.stock import GRU, LSTM, RNN
+from netloupe.nn.drop_in import GRU, LSTM, RNN
 
 __all__ = [
     "GRU",

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from netloupe.nn.definition import Cell, cell
-from netloupe.nn.equations import Value, linear, sigmoid, tanh, weight
+from netloupe.nn.graph.definition import Cell, cell
+from netloupe.nn.graph.equations import Value, linear, sigmoid, tanh, weight
 
 Step = dict[str, Value]
 Activation = Callable[[Value], Value]

@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 from torch import nn
 
-from netloupe.nn.stock import as_drop_in, as_torch
+from netloupe.nn.drop_in import as_drop_in, as_torch
 
 Model = TypeVar("Model", bound=nn.Module)
 

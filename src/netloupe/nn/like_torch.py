@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from netloupe.nn import cells
-from netloupe.nn.definition import Cell
-from netloupe.nn.equations import relu
+from netloupe.nn.graph.definition import Cell
+from netloupe.nn.graph.equations import relu
 from netloupe.nn.recurrent import Recurrent
 from netloupe.nn.wiring import Piece, Widths, Wiring
 

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from netloupe.nn import native, paths
-from netloupe.nn.definition import Cell
+from netloupe.nn.backends import builtin as native
+from netloupe.nn.backends import dispatch as paths
+from netloupe.nn.graph.definition import Cell
 from netloupe.nn.stack import (
     Executor,
     Lengths,

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from netloupe.nn.circuit import keeping_gates
-from netloupe.nn.equations import Value, ordered
+from netloupe.nn.graph.diagram import keeping_gates
+from netloupe.nn.graph.equations import Value, ordered
 from netloupe.nn.like_torch import LikeTorch, TorchLayout
 from netloupe.nn.recurrent import Recurrent
 

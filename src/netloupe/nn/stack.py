@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
-from netloupe.nn import paths
+from netloupe.nn.backends import dispatch as paths
 from netloupe.nn.compiler import memory
 from netloupe.nn.sequences import Call, Layout, Result, describe
 from netloupe.nn.wiring import Wiring

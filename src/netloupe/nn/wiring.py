@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from netloupe.nn.definition import Cell
-from netloupe.nn.equations import CellError, Size, Value
+from netloupe.nn.graph.definition import Cell
+from netloupe.nn.graph.equations import CellError, Size, Value
 from netloupe.nn.sequences import Call
 
 Sizes = tuple[tuple[str, int], ...]

@@ -3,23 +3,23 @@
 Each function runs the model in evaluation mode and leaves it as it was found.
 """
 
-from netloupe.probe.architectures import architecture, classics
-from netloupe.probe.attention import attended
-from netloupe.probe.changes import invariance, transform
-from netloupe.probe.field import effective_field, receptive_field, stack
+from netloupe.probe.lessons.architectures import architecture, classics
+from netloupe.probe.recurrent.attention import attended
+from netloupe.probe.convolutional.invariance import invariance, transform
+from netloupe.probe.fields.field import effective_field, receptive_field, stack
 from netloupe.probe.health import dead_units, saturation
-from netloupe.probe.kernels import filters, top_patches
-from netloupe.probe.lessons import convolve, pool, sharing
-from netloupe.probe.pairs import align, differences
-from netloupe.probe.products import arithmetic
-from netloupe.probe.projection import embeddings, project, separation
-from netloupe.probe.reading import word_by_word
-from netloupe.probe.recurrence import recurrences, top_steps
-from netloupe.probe.surface import descend, loss_slice
-from netloupe.probe.time_gradients import spectrum, through_time
-from netloupe.probe.toys import by_hand, fading, latch, one_unit_loss
-from netloupe.probe.tracing import trace
-from netloupe.probe.verdict import evidence, grad_cam
+from netloupe.probe.convolutional.filters import filters, top_patches
+from netloupe.probe.lessons.convolution import convolve, pool, sharing
+from netloupe.probe.recurrent.pairs import align, differences
+from netloupe.probe.convolutional.arithmetic import arithmetic
+from netloupe.probe.embedding import embeddings, project, separation
+from netloupe.probe.recurrent.prefixes import word_by_word
+from netloupe.probe.recurrent.recurrence import recurrences, top_steps
+from netloupe.probe.recurrent.surface import descend, loss_slice
+from netloupe.probe.recurrent.gradients import spectrum, through_time
+from netloupe.probe.lessons.recurrent import by_hand, fading, latch, one_unit_loss
+from netloupe.probe.tracing.trace import trace
+from netloupe.probe.convolutional.attribution import evidence, grad_cam
 
 __all__ = [
     "align",

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from netloupe.nn.circuit import range_of
-from netloupe.probe.layers import Layer, Survey, survey
-from netloupe.probe.products import CONVOLUTIONS
-from netloupe.probe.recurrence import Recurrence
-from netloupe.probe.running import as_inputs, own_copy, run, untouched, watching
+from netloupe.nn.graph.diagram import range_of
+from netloupe.probe.tracing.graph import Layer, Survey, survey
+from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
+from netloupe.probe.recurrent.recurrence import Recurrence
+from netloupe.probe.tracing.running import as_inputs, own_copy, run, untouched, watching
 
 STILL = 1e-5  # a dead unit's range of values, as a share of the layer's median range
 NEAR_AN_END = 0.01  # of a gate's range

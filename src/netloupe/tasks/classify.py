@@ -15,8 +15,8 @@ from netloupe.data.batching import Rows, Stacked
 from netloupe.data.examples import Classifiable, Example, Kind
 from netloupe.errors import UserError
 from netloupe.nn import Cell
-from netloupe.nn.dropout import Dropout
-from netloupe.nn.readers import ConvolutionalReader, RecurrentReader
+from netloupe.models.dropout import Dropout
+from netloupe.models.pooling import ConvolutionalReader, RecurrentReader
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.task import Prediction, Task, Trial, recurrent_layer

@@ -17,7 +17,7 @@ from netloupe.data.examples import Example
 from netloupe.data.music.midi import HELD, KEYS, OFF, STRUCK
 from netloupe.data.music.modality import Music
 from netloupe.nn import Cell, Recurrent
-from netloupe.nn.dropout import Dropout
+from netloupe.models.dropout import Dropout
 from netloupe.nn.recurrent import State
 from netloupe.settings import Settings
 from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, recurrent_layer

@@ -17,8 +17,8 @@ from netloupe.data.series.modality import Moment, Series
 from netloupe.data.table.numbers import Numbers
 from netloupe.errors import UserError
 from netloupe.nn import Cell
-from netloupe.nn.forecaster import Forecaster
-from netloupe.nn.readers import ConvolutionalReader
+from netloupe.models.forecaster import Forecaster
+from netloupe.models.pooling import ConvolutionalReader
 from netloupe.settings import Settings
 from netloupe.tasks.task import Prediction, Task, Trial, recurrent_layer
 

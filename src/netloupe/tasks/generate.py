@@ -18,10 +18,10 @@ from netloupe.data.examples import Example
 from netloupe.data.text.prose import Prose
 from netloupe.data.text.subwords import END
 from netloupe.nn import Cell
-from netloupe.nn.language import LanguageModel
-from netloupe.nn.sampling import write
+from netloupe.models.language import LanguageModel
+from netloupe.models.decoding.sampling import write
 from netloupe.settings import Settings
-from netloupe.tasks.drafts import NEVER, Draft
+from netloupe.tasks.token_healing import NEVER, Draft
 from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, recurrent_layer, starting_bias
 
 

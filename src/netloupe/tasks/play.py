@@ -16,7 +16,7 @@ from netloupe.data.go.games import PASS, point_of, vertices
 from netloupe.data.go.positions import LAST_MOVES, PLANES, SENSIBLE, Positions
 from netloupe.errors import UserError
 from netloupe.nn import Cell
-from netloupe.nn.policy import RULED_OUT, WAYS, Policy
+from netloupe.models.policy import RULED_OUT, WAYS, Policy
 from netloupe.settings import Settings
 from netloupe.tasks.task import Prediction, Task, Trial
 

@@ -16,7 +16,7 @@ from netloupe.data.text.modality import Text
 from netloupe.data.text.tokens import Sentence
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells, softmax
-from netloupe.nn.dropout import Dropout
+from netloupe.models.dropout import Dropout
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.phrases import likely_spans, ranked

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from netloupe.data.batching import Batch, Rows
 from netloupe.data.examples import Example
 from netloupe.nn import Cell, Recurrent, cells
-from netloupe.nn.losses import cross_entropy
+from netloupe.tasks.losses import cross_entropy
 from netloupe.nn.replica import favour_keeping
-from netloupe.nn.translator import Encoder
+from netloupe.models.seq2seq import Encoder
 from netloupe.settings import Settings
 
 Prediction = dict[str, Any]

@@ -22,11 +22,11 @@ from netloupe.data.text.sources import plain
 from netloupe.data.text.vocabulary import common, distinct
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell
-from netloupe.nn.front_end import STRIDES, real_steps
-from netloupe.nn.translator import Encoder
+from netloupe.models.encoders.signals import STRIDES, real_steps
+from netloupe.models.seq2seq import Encoder
 from netloupe.settings import Settings
-from netloupe.tasks import ctc
-from netloupe.tasks.ctc import BLANK, Lexicon
+from netloupe.models.decoding import ctc
+from netloupe.models.decoding.ctc import BLANK, Lexicon
 from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, encoder_of
 
 STEPS_TO_SPARE = 1.6  # steps for each character, which all but a few examples must have

@@ -23,10 +23,10 @@ from netloupe.data.text.vocabulary import common, distinct
 from netloupe.data.video.modality import Video
 from netloupe.errors import UserError
 from netloupe.nn import Cell
-from netloupe.nn.beam import Branch, Hypothesis, beam_search
-from netloupe.nn.translator import Translator
+from netloupe.models.decoding.beam import Branch, Hypothesis, beam_search
+from netloupe.models.seq2seq import Translator
 from netloupe.settings import Settings, pretrained_name
-from netloupe.tasks import overlap
+from netloupe.tasks import text_metrics as overlap
 from netloupe.tasks.task import (
     IGNORED,
     Prediction,

@@ -18,12 +18,13 @@ from netloupe.data.examples import evenly
 from netloupe.data.request import Source, resolved
 from netloupe.errors import SaveError, UserError, log
 from netloupe.nn import Cell
-from netloupe.training import claims, folder
-from netloupe.training.history import Checkpoint
+from netloupe.runs import claims
+from netloupe.runs import folder
+from netloupe.runs.history import Checkpoint
 from netloupe.training.interrupts import deferred
 from netloupe.training.loop import TIMED_SAMPLE, Loop
 from netloupe.training.prepare import Prepared
-from netloupe.training.scoring import Encoded, Judgement, confusions, judge, scorecard
+from netloupe.recipes.evaluation import Encoded, Judgement, confusions, judge, scorecard
 
 
 def earlier_run(out: Path | None, data: Source) -> folder.Saved | None:

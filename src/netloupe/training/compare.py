@@ -15,12 +15,12 @@ from netloupe.data.request import Source
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells
 from netloupe.outputs import replacing
-from netloupe.tasks.jobs import Pair
-from netloupe.training import claims
+from netloupe.recipes.pipeline import Pair
+from netloupe.runs import claims
 from netloupe.training.budget import Clock
-from netloupe.training.folder import Saved
+from netloupe.runs.folder import Saved
 from netloupe.training.prepare import choose_settings, find_cell
-from netloupe.training.team import assemble
+from netloupe.training.distributed import assemble
 
 MINUTES_EACH = 0.25
 _RECURRENT = "direction", "forget_bias"  # settings that another kind of model goes without

@@ -16,19 +16,19 @@ from torch import Tensor, nn
 from netloupe.data.batching import Batch
 from netloupe.data.examples import Example, evenly
 from netloupe.errors import log
-from netloupe.nn.halved import halve_lstms
+from netloupe.nn.backends.bfloat16 import halve_lstms
 from netloupe.settings import pretrained_name
-from netloupe.tasks.jobs import Job
-from netloupe.training.adversary import backpropagate
+from netloupe.recipes.pipeline import Job
+from netloupe.training.adversarial import backpropagate
 from netloupe.training.allocator import keeping_memory
 from netloupe.training.budget import Budget, Clock, rate
-from netloupe.training.feeds import Pieces, Shuffled, Streamed
-from netloupe.training.history import Checkpoint, History, Step
+from netloupe.training.loaders import Pieces, Shuffled, Streamed
+from netloupe.runs.history import Checkpoint, History, Step
 from netloupe.training.interrupts import deferred
 from netloupe.training.optimiser import Optimiser
 from netloupe.training.progress import Display
-from netloupe.training.scoring import Encoded, Judgement, judge, tally, verdict
-from netloupe.training.team import Team
+from netloupe.recipes.evaluation import Encoded, Judgement, judge, tally, verdict
+from netloupe.training.distributed import Team
 
 AVERAGED_SHARE = 0.1  # the weights that are validated and kept average about this much of the run
 AVERAGE_EVERY = 4  # steps

@@ -16,10 +16,10 @@ from netloupe.data.request import Format, Frame, Reading, Request, Roles, Source
 from netloupe.data.unreadable import are_too_many
 from netloupe.errors import UserError, listing, log
 from netloupe.nn import Cell, cells
-from netloupe.nn.pretrained import Source as Pretrained
-from netloupe.nn.pretrained import timm_source
+from netloupe.models.pretrained import Source as Pretrained
+from netloupe.models.pretrained import timm_source
 from netloupe.settings import Settings, pretrained_name
-from netloupe.tasks.jobs import Job, Pair, find_pair
+from netloupe.recipes.pipeline import Job, Pair, find_pair
 from netloupe.training.budget import Clock
 from netloupe.training.progress import Display
 from netloupe.training.validation import Splitter, check_parts, default_share, find_repeated

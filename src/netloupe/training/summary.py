@@ -10,7 +10,7 @@ from netloupe.data.examples import Example
 from netloupe.data.series.calendar import in_words, written
 from netloupe.data.series.readers import Record
 from netloupe.errors import listing, printable
-from netloupe.tasks.jobs import Job
+from netloupe.recipes.pipeline import Job
 from netloupe.training.prepare import Prepared
 
 SHOWN_TOKENS, SHOWN_CHARACTERS = 24, 100

@@ -14,13 +14,15 @@ from netloupe import settings
 from netloupe.data.readers import reader_for, splits_of
 from netloupe.data.request import Format, Request, Roles, Source
 from netloupe.errors import collected_warnings
-from netloupe.training import checkpoints, claims, folder, summary
+from netloupe.training import checkpoints, summary
+from netloupe.runs import claims
+from netloupe.runs import folder
 from netloupe.training.budget import Clock
 from netloupe.training.loop import Loop
 from netloupe.training.prepare import Earlier, Prepared, find_cell, prepare
 from netloupe.training.progress import Display
-from netloupe.training.scoring import Encoded, warn_of_unseen
-from netloupe.training.team import Team, assemble
+from netloupe.recipes.evaluation import Encoded, warn_of_unseen
+from netloupe.training.distributed import Team, assemble
 from netloupe.training.transfer import frozen_head, warm_head
 
 

@@ -13,14 +13,14 @@ from torch.nn import functional
 
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.examples import Example, Kind, evenly
-from netloupe.nn.pretrained import Source
+from netloupe.models.pretrained import Source
 from netloupe.settings import Settings
-from netloupe.tasks.jobs import Job
+from netloupe.recipes.pipeline import Job
 from netloupe.tasks.task import run
 from netloupe.training.budget import Clock
 from netloupe.training.loop import Loop
 from netloupe.training.progress import Display
-from netloupe.training.scoring import Encoded
+from netloupe.recipes.evaluation import Encoded
 
 WARMING_EXAMPLES, WARMING_SHARE = 2000, 0.2  # at most: pictures, and of the time that is left
 WARMING_EPOCHS, LEAST_WARMING_STEPS = 10, 60

@@ -11,7 +11,7 @@ from netloupe.data.examples import Example, Kind
 from netloupe.data.request import NONE, Reading
 from netloupe.data.splits import FEWEST_GROUPS, components, hold_out, same_values
 from netloupe.errors import UserError, listing, log
-from netloupe.tasks.jobs import Pair
+from netloupe.recipes.pipeline import Pair
 from netloupe.tasks.task import Task
 
 MOST_VALID = 3000  # examples held out by default: more would cost training time and tell no more

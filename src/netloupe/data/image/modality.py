@@ -19,16 +19,16 @@ from netloupe.data.batching import Gathered, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.pictures import similar_pictures
 from netloupe.data.examples import Example, Kind, evenly
-from netloupe.data.image import networks as image_networks
+from netloupe.recipes import images as image_networks
 from netloupe.data.image.augment import ImageAugmentation
 from netloupe.data.image.depth import FULL_RANGE, is_deep, levels_of, white_of
 from netloupe.data.image.drawings import SEARCHED, as_drawing
 from netloupe.data.image.proportions import described, fitted, median_size, padded
 from netloupe.data.image.readers import Pixels, data_url, opened, upright, upright_size
 from netloupe.errors import UserError
-from netloupe.nn.classics import CLASSICS, LENET_SIDE
-from netloupe.nn.convolutional import MapSteps, Standardise
-from netloupe.nn.pretrained import timm_config
+from netloupe.models.classics import CLASSICS, LENET_SIDE
+from netloupe.models.encoders.images import MapSteps, Standardise
+from netloupe.models.pretrained import timm_config
 from netloupe.settings import Settings, pretrained_name
 
 _SURVEYED = 200

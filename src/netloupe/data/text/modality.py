@@ -20,7 +20,7 @@ from netloupe.data.text import vocabulary
 from netloupe.data.text.augment import OTHER, ForgetWords
 from netloupe.data.text.tokens import Sentence, Span, caseless, tokenise
 from netloupe.errors import UserError
-from netloupe.nn.words import WordVectors
+from netloupe.models.encoders.words import WordVectors
 from netloupe.settings import Settings
 
 MOST_WORDS, MOST_ONE_HOT_WORDS = 50_000, 2_000

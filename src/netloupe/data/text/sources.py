@@ -18,7 +18,7 @@ from netloupe.data.examples import Example, Kind
 from netloupe.data.text import subwords, vocabulary
 from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError
-from netloupe.nn.words import WordSteps
+from netloupe.models.encoders.words import WordSteps
 from netloupe.settings import Settings
 
 LONGEST = 100_000  # characters in a source or a target

@@ -18,15 +18,15 @@ from netloupe.data.batching import Gathered, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.pictures import similar_pictures
 from netloupe.data.examples import Example, Kind, evenly
-from netloupe.data.image import networks as image_networks
+from netloupe.recipes import images as image_networks
 from netloupe.data.image.proportions import described, fitted, median_size, padded
 from netloupe.data.image.readers import data_url, opened
 from netloupe.data.video import readers as clips
 from netloupe.data.video.augment import ClipAugmentation
 from netloupe.errors import UserError, extra
-from netloupe.nn.convolutional import Standardise
-from netloupe.nn.frames import FrameSteps, Motion
-from netloupe.nn.pretrained import timm_config
+from netloupe.models.encoders.images import Standardise
+from netloupe.models.encoders.video import FrameSteps, Motion
+from netloupe.models.pretrained import timm_config
 from netloupe.settings import Settings, pretrained_name
 
 AUGMENTATIONS = "crop", "warp", "flip", "scale", "rotate"

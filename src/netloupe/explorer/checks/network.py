@@ -16,11 +16,11 @@ from netloupe.explorer.checks import FEWEST_EXAMPLES, Finding, NotRun, Results, 
 from netloupe.explorer.subjects import Subject, spread
 from netloupe.nn.replica import recurrent_matrices
 from netloupe.probe.health import STILL, ignores_input, is_dead
-from netloupe.probe.kernels import kernels_of
-from netloupe.probe.products import CONVOLUTIONS
-from netloupe.probe.recurrence import Recurrence
-from netloupe.probe.rows import batch_size
-from netloupe.probe.running import first_tensor
+from netloupe.probe.convolutional.filters import kernels_of
+from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
+from netloupe.probe.recurrent.recurrence import Recurrence
+from netloupe.probe.tracing.rows import batch_size
+from netloupe.probe.tracing.running import first_tensor
 
 MOST_PICTURES, MOST_SEQUENCES = 256, 64  # examples that a check takes
 FEWEST_STEPS, MOST_GRADIENT_STEPS = 50, 2000

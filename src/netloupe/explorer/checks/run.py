@@ -15,7 +15,7 @@ from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.specimens import Specimen
 from netloupe.explorer.subjects import spread
 from netloupe.tasks.task import IGNORED
-from netloupe.training.scoring import Encoded
+from netloupe.recipes.evaluation import Encoded
 
 MOST_CHECKED, NAMED = 2000, 3  # examples
 SPIKE, CLIPPED_SPIKES = 20, 0.05  # times the usual norm; the share of them that clipping excuses

@@ -35,8 +35,8 @@ from netloupe.explorer.views import (
 )
 from netloupe.explorer.views.plans import Plan, Wanted, each_layer, once
 from netloupe.explorer.writers import TranslatorSubject, WriterSubject
-from netloupe.probe.changes import CHANGES
-from netloupe.probe.products import CONVOLUTIONS
+from netloupe.probe.convolutional.invariance import CHANGES
+from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
 
 
 def input(subject: Subject, params: Params) -> dict[str, Any]:

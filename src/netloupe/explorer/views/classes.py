@@ -20,7 +20,7 @@ from netloupe.explorer.specimens import Specimen
 from netloupe.explorer.subjects import Subject, spread
 from netloupe.explorer.views.maps import as_planes, landmarks
 from netloupe.explorer.wire import Coarse
-from netloupe.probe.changes import CHANGES
+from netloupe.probe.convolutional.invariance import CHANGES
 
 RIVALS = 5  # the likeliest classes, which are shown beside the chosen one
 TOGETHER = 32  # examples that are changed and scored at once

@@ -14,8 +14,8 @@ from netloupe.explorer.params import Params, among, whole
 from netloupe.explorer.subjects import Subject
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse
 from netloupe.explorer.writers import TranslatorSubject, WriterSubject
-from netloupe.nn.beam import Branch
-from netloupe.probe.attention import attended
+from netloupe.models.decoding.beam import Branch
+from netloupe.probe.recurrent.attention import attended
 
 # What the controls offer.
 WIDTHS = 1, 2, 3, 5, 8

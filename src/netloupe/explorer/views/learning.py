@@ -15,11 +15,11 @@ from netloupe.explorer.abandoning import while_wanted
 from netloupe.explorer.params import Params, among, whole
 from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.subjects import Subject, spread
-from netloupe.nn.convolutional import MapSteps
-from netloupe.nn.frames import FrameSteps
-from netloupe.probe.surface import Slice
-from netloupe.probe.toys import RIVALS
-from netloupe.training.scoring import Encoded
+from netloupe.models.encoders.images import MapSteps
+from netloupe.models.encoders.video import FrameSteps
+from netloupe.probe.recurrent.surface import Slice
+from netloupe.probe.lessons.recurrent import RIVALS
+from netloupe.recipes.evaluation import Encoded
 
 # What the controls offer.
 GAINS = 0.25, 0.5, 1, 2, 4, 8

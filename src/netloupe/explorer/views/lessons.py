@@ -13,7 +13,7 @@ from netloupe.explorer.params import Params
 from netloupe.explorer.sources import Lessons
 from netloupe.explorer.subjects import Subject
 from netloupe.explorer.views.maps import convolution_layers
-from netloupe.probe.architectures import Architecture, summarise
+from netloupe.probe.lessons.architectures import Architecture, summarise
 
 SIDES = 6, 8, 12, 16, 24, 32, 48
 MOST_LEARNED, LARGEST_KERNEL = 64, 11

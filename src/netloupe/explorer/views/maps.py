@@ -13,10 +13,10 @@ from netloupe.explorer.params import Params, named
 from netloupe.explorer.specimens import Specimen
 from netloupe.explorer.subjects import Subject, spread
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse
-from netloupe.probe.field import field_of, has_gradient, unknown_operation
-from netloupe.probe.layers import Layer, Survey
-from netloupe.probe.products import CONVOLUTIONS
-from netloupe.probe.running import first_tensor
+from netloupe.probe.fields.field import field_of, has_gradient, unknown_operation
+from netloupe.probe.tracing.graph import Layer, Survey
+from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
+from netloupe.probe.tracing.running import first_tensor
 
 LANDMARKS = 12
 # By a part of an operation's name.

@@ -14,8 +14,8 @@ from netloupe.explorer.params import Params
 from netloupe.explorer.specimens import Specimen, StepAnswers
 from netloupe.explorer.subjects import Subject
 from netloupe.explorer.views.sequences import kept
-from netloupe.probe.pairs import Column, HiddenState, difference, hidden_states
-from netloupe.probe.running import first_tensor
+from netloupe.probe.recurrent.pairs import Column, HiddenState, difference, hidden_states
+from netloupe.probe.tracing.running import first_tensor
 
 LISTED_TAGS, LISTED_UNITS = 3, 8
 

@@ -10,7 +10,7 @@ from netloupe.explorer.run_subject import RunSubject
 from netloupe.explorer.specimens import Specimen
 from netloupe.explorer.subjects import Subject, spread
 from netloupe.explorer.views import classes, film, language, learning, maps, sequences
-from netloupe.probe.layers import Survey
+from netloupe.probe.tracing.graph import Survey
 
 SAVED_UNITS = 3  # of each convolution, whose arithmetic a saved page holds
 SAVED_WINDOWS = 4

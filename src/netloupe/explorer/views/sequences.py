@@ -12,8 +12,8 @@ from netloupe.explorer.params import Params, whole
 from netloupe.explorer.subjects import Subject
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse
 from netloupe.nn import Cell, cells
-from netloupe.nn.circuit import circuit, range_of, update_near_one
-from netloupe.nn.printing import MATHML, equations
+from netloupe.nn.graph.diagram import circuit, range_of, update_near_one
+from netloupe.nn.graph.printing import MATHML, equations
 
 WINDOW = 64  # steps of a cell's inner values in one answer
 MOST_EXACT = 100_000  # values that a saved page keeps unrounded

@@ -8,7 +8,7 @@ from netloupe.errors import UserError
 from netloupe.explorer.params import Params
 from netloupe.explorer.signal_subjects import SignalSubject
 from netloupe.explorer.wire import Coarse
-from netloupe.tasks.ctc import BLANK
+from netloupe.models.decoding.ctc import BLANK
 from netloupe.tasks.transcribe import Transcribe
 
 MOST_FRAMES = 60_000

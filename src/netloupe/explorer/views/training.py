@@ -11,7 +11,7 @@ from netloupe.explorer.params import Params
 from netloupe.explorer.run_subject import RunSubject, validation_of
 from netloupe.tasks.task import Trial
 from netloupe.training.compare import standing
-from netloupe.training.scoring import Encoded, attempts, confusions
+from netloupe.recipes.evaluation import Encoded, attempts, confusions
 
 MOST_MISTAKES = 24
 

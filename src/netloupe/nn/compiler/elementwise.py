@@ -5,7 +5,7 @@ from collections.abc import Callable
 from netloupe.nn.compiler.code import Count, Function, Int, Pointer, Variable, Vector
 from netloupe.nn.compiler.primitives import PRIMITIVES, REDUCERS
 from netloupe.nn.compiler.schedule import Loop, Place
-from netloupe.nn.equations import Value
+from netloupe.nn.graph.equations import Value
 from netloupe.nn.wiring import Widths
 
 

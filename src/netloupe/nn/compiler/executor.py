@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from netloupe.nn.compiler import launch
-from netloupe.nn.loop import run_loop
+from netloupe.nn.backends.eager import run_loop
 from netloupe.nn.sequences import Call, Result
 from netloupe.nn.wiring import Wiring
 

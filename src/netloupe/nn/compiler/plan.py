@@ -17,7 +17,7 @@ from typing import NamedTuple
 from netloupe.nn.compiler.calculus import differentiate, lower
 from netloupe.nn.compiler.machine import Machine, round_up
 from netloupe.nn.compiler.schedule import Place, Stage, Store, schedule
-from netloupe.nn.equations import Value, ordered
+from netloupe.nn.graph.equations import Value, ordered
 from netloupe.nn.wiring import Piece, Wiring
 
 LINE = 16  # floats in a cache line

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
-from netloupe.nn.equations import Value
+from netloupe.nn.graph.equations import Value
 from netloupe.nn.wiring import REDUCTIONS, Widths
 
 P = TypeVar("P")

@@ -1,0 +1,1 @@
+"""Every network that netloupe trains. A network takes plain arguments and knows only tensors."""

@@ -1,0 +1,1 @@
+"""Searches and samplers that turn a network's scores into a sequence."""

@@ -1,0 +1,51 @@
+"""Networks that read a whole sequence of vectors into one: a recurrent and a convolutional one."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from netloupe.models.encoders.signals import real_steps
+from netloupe.nn.recurrent import Recurrent
+
+KERNEL = 3
+
+
+def pooled(states: Tensor, lengths: Tensor) -> Tensor:
+    """From (batch, time, width) to each feature's maximum and mean over the real steps.
+
+    The last state alone would have to carry the first words' gradient all the way.
+    """
+    real = real_steps(states.shape[1], lengths)
+    peaks = states.masked_fill(~real, -torch.inf).max(1).values.where(real.any(1), 0)
+    return torch.cat([peaks, (states * real).sum(1) / lengths[:, None].clamp(min=1)], 1)
+
+
+class RecurrentReader(nn.Module):
+    def __init__(self, rnn: Recurrent) -> None:
+        super().__init__()
+        self.rnn, self.width = rnn, 2 * rnn.output_size
+
+    def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        return pooled(self.rnn(vectors, lengths=lengths)[0], lengths)
+
+
+class ConvolutionalReader(nn.Module):
+    """Each layer sees three steps of the one below, twice as far apart as that one does."""
+
+    def __init__(self, inputs: int, filters: int, layers: int) -> None:
+        super().__init__()
+        self.width, self.relu = 2 * filters, nn.ReLU()
+        self.convolutions = nn.ModuleList(
+            nn.Conv1d(filters if i else inputs, filters, KERNEL, padding=2**i, dilation=2**i)
+            for i in range(layers)
+        )
+
+    def maps(self, vectors: Tensor, real: Tensor | float = 1) -> Tensor:
+        """(batch, time, filters)"""
+        for convolution in self.convolutions:
+            vectors = self.relu(convolution((vectors * real).mT)).mT
+        return vectors
+
+    def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        return pooled(self.maps(vectors, real_steps(vectors.shape[1], lengths)), lengths)

@@ -1,0 +1,1 @@
+"""A cell's equations as a graph: its operations, checks, printing and diagram."""

@@ -1,0 +1,46 @@
+"""How a classifier's answer changes as a picture is shifted, scaled or rotated."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from netloupe.errors import UserError
+from netloupe.probe.tracing.running import untouched
+from netloupe.probe.convolutional.attribution import Reader, class_scores, classify
+
+CHANGES = ("shift", "scale", "rotate")
+
+
+def transform(pictures: Tensor, change: str, amount: float) -> Tensor:
+    """(batch, channels, height, width) moved right by pixels, zoomed by a factor, or turned
+    clockwise by degrees. The edge is repeated into what comes into view."""
+    if change not in CHANGES:
+        raise UserError(f"The change must be one of {', '.join(CHANGES)}, not {change!r}.")
+    height, width = pictures.shape[-2:]
+    shift = amount if change == "shift" else 0
+    zoom = amount if change == "scale" else 1
+    angle = math.radians(amount) if change == "rotate" else 0
+    cos, sin, aspect = math.cos(angle) / zoom, math.sin(angle) / zoom, height / width
+    matrix = torch.tensor([[cos, sin * aspect, -2 * shift / width], [-sin / aspect, cos, 0]])
+    grid = functional.affine_grid(matrix[None], [1, 1, height, width], align_corners=False)
+    grid = grid.to(pictures.device).expand(len(pictures), -1, -1, -1)
+    moved = functional.grid_sample(pictures.float(), grid, "bilinear", "border", False)
+    return (moved if pictures.is_floating_point() else moved.round()).to(pictures.dtype)
+
+
+def invariance(
+    model: nn.Module, x: Tensor, change: str, amounts: Sequence[float], read: Reader = class_scores
+) -> Tensor:
+    """(amounts, batch, classes) probabilities, for the batch `x` changed by each amount."""
+    together = max(1, 2**19 // x.numel())  # small pictures share a pass
+    rows = []
+    with untouched(model):
+        for start in range(0, len(amounts), together):
+            batch = torch.cat([transform(x, change, a) for a in amounts[start : start + together]])
+            rows.append(classify(model, batch, read).softmax(1).cpu())
+    return torch.cat(rows).view(len(amounts), len(x), -1)

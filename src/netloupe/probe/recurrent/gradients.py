@@ -1,0 +1,155 @@
+"""How much each step's state moves an output, and the matrices that make that vanish or explode."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from netloupe.errors import UserError
+from netloupe.nn import Recurrent
+from netloupe.nn.backends.eager import run_loop
+from netloupe.nn.replica import RECURRENT, recurrent_matrices, replica
+from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
+from netloupe.probe.tracing.replay import arguments, as_returned
+from netloupe.probe.tracing.running import (
+    as_inputs,
+    no_layer,
+    own_copy,
+    run,
+    untouched,
+    watching,
+)
+from netloupe.probe.tracing.trace import trace
+
+NO_GRADIENT = "The model passes no gradient from that output to this layer."
+
+
+def find_recurrence(model: nn.Module, x: Any, name: str | None) -> Recurrence:
+    """The one of that name, or else the first."""
+    found = recurrences(trace(model, *as_inputs(x)))
+    if not found:
+        raise UserError("This model has no recurrent layer.")
+    if name is not None and name not in found:
+        raise no_layer(name, list(found))
+    return found[next(iter(found)) if name is None else name]
+
+
+def through_time(
+    model: nn.Module,
+    x: Any,
+    layer: str | Recurrence | None = None,
+    output: Callable[[Any], Tensor] | None = None,
+    *,
+    step: int = -1,
+    unit: int | None = None,
+    index: int | None = None,
+    gain: float = 1.0,
+) -> dict[str, Tensor]:
+    """For each state, the (passes, time) norms of one number's gradient, along one sequence.
+
+    `output` picks that number from the model's output. Without it, it is the layer's own output
+    at `step`, or that of its pass `index`: one `unit`, or the sum of all. `gain` multiplies the
+    recurrent matrices first. The sequence is the first of the layer's batch, or that of a given
+    `Recurrence`. The layer runs on the CPU in float64, so that a vanishing gradient is not rounded
+    to zero.
+    """
+    found = layer if isinstance(layer, Recurrence) else find_recurrence(model, x, layer)
+    steps, cell = len(found.inputs), found.layer.cell
+    width = found.layer.output_size if index is None else found.gates[cell.output].shape[2]
+    if not -steps <= step < steps or not 0 <= (unit or 0) < width:
+        raise UserError(f"This layer has {steps} steps and {width} outputs.")
+    if not 0 <= (index or 0) < found.layer.passes:
+        raise UserError(f"There is no pass {index}. There are {found.layer.passes}, from 0.")
+    states: dict[int, list[dict[str, Tensor]]] = defaultdict(list)  # by pass, in the order of time
+    stepwise = _altered(found.layer, gain)
+
+    def swap(name: str, module: nn.Module, args: Any, kwargs: Any, real: Any) -> Any:
+        if name not in found.calls:
+            return None
+        depths = count()
+
+        def execute(wiring: Any, call: Any) -> Any:
+            first = next(depths) * call.directions
+            return run_loop(wiring, call, lambda way, values: states[first + way].extend(values))
+
+        stepwise.executor = execute
+        given = tree_map_only(Tensor, _precise, arguments(module, args, kwargs))
+        with torch.enable_grad():  # the model may keep a frozen layer under no_grad
+            result = as_returned(module, given.through(stepwise))
+            return _placed_like(real, result)
+
+    with untouched(model, gradients=True):
+        with watching(model, swap):
+            result = run(model, own_copy(as_inputs(x)))
+        passes = [states[number][:steps] for number in range(len(states))]
+        if output is None:
+            last = passes[-found.layer.directions :] if index is None else [passes[index]]
+            own = torch.cat([one[step][cell.output][found.row] for one in last])
+            chosen = own.sum() if unit is None else own[unit]
+        else:
+            chosen = output(result)
+        if not chosen.requires_grad:
+            raise UserError(NO_GRADIENT)
+        wanted = [values[name] for name in cell.states for one in passes for values in one]
+        found_any = torch.autograd.grad(chosen, wanted, allow_unused=True)
+        if all(gradient is None for gradient in found_any):
+            raise UserError(NO_GRADIENT)
+        gradients = [
+            torch.zeros_like(w) if g is None else g for g, w in zip(found_any, wanted, strict=True)
+        ]
+    norms = torch.stack([_norm(gradient[found.row]) for gradient in gradients])
+    return dict(zip(cell.states, norms.view(len(cell.states), len(passes), steps), strict=True))
+
+
+def _norm(vector: Tensor) -> Tensor:
+    """Without squaring what is already near the end of float64's range."""
+    peak = vector.abs().max().clamp(min=1e-300)
+    norm: Tensor = peak * (vector / peak).norm()
+    return norm
+
+
+def _precise(tensor: Tensor) -> Tensor:
+    """Some devices have no float64."""
+    return tensor.cpu().double() if tensor.is_floating_point() else tensor.cpu()
+
+
+def _placed_like(real: Any, replayed: Any) -> Any:
+    """Give each tensor the type and then the device of the one that it stands in for."""
+    originals = (leaf for leaf in tree_leaves(real) if isinstance(leaf, Tensor))
+
+    def place(tensor: Tensor) -> Tensor:
+        original = next(originals)
+        return tensor.to(original.dtype).to(original.device)
+
+    return tree_map_only(Tensor, place, replayed)
+
+
+def _altered(layer: Recurrent, gain: float) -> Recurrent:
+    """A float64 copy whose every value has a gradient, even if the layer is frozen."""
+    copy = replica(layer, lambda weight: weight.detach().cpu().to(torch.float64, copy=True))
+    for index in range(copy.passes):
+        for matrix in recurrent_matrices(copy, index).values():
+            matrix *= gain
+    return replica(copy, lambda weight: weight.requires_grad_())
+
+
+def spectrum(module: nn.Module, index: int = 0) -> dict[str, Tensor]:
+    """The eigenvalues of each matrix that multiplies an old state, in one pass of a module.
+
+    One that is not square has none, and gives its singular values, as real numbers.
+    """
+    if not isinstance(module, RECURRENT):
+        raise UserError(f"Give a recurrent layer of the model, not a {type(module).__name__}.")
+    layer = replica(module, lambda weight: weight.detach().cpu().float().nan_to_num(0, 0, 0))
+    if not 0 <= index < layer.passes:
+        raise UserError(f"There is no pass {index}. There are {layer.passes}, counted from 0.")
+    return {
+        name: (torch.linalg.eigvals if len(m) == m.shape[1] else torch.linalg.svdvals)(m)
+        for name, m in recurrent_matrices(layer, index).items()
+    }

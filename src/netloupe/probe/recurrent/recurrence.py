@@ -1,0 +1,153 @@
+"""One recurrent module's work on one sequence, on one time axis."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from netloupe.nn import Recurrent
+from netloupe.nn.graph.equations import Value
+from netloupe.nn.backends.eager import Step
+from netloupe.nn.sequences import describe
+from netloupe.probe.tracing.trace import Seen
+
+MOST_STREAMS = 8  # sequences that may take turns through one module
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """A pass is one direction of one layer. They are counted as a state's first axis is."""
+
+    layer: Recurrent
+    calls: tuple[str, ...]  # as `trace` names them
+    inputs: Tensor  # (time, features)
+    gates: dict[str, Tensor]  # (passes, time, width)
+    starts: dict[int, list[Tensor]]  # by the step at which a call began: its (passes, width) states
+    resets: Tensor  # (time,)
+    deviation: float
+    row: int = 0  # of the module's batch
+
+    def inside(self, index: int, start: int = 0, stop: int | None = None) -> dict[Value, Tensor]:
+        """Every value in the cell's graph, named or not, as (steps, width) for one pass."""
+        ways, cell = self.layer.directions, self.layer.cell
+        depth, is_backward = divmod(index, ways)
+        steps = torch.arange(len(self.inputs))[start:stop]
+        below = self.gates[cell.output][(depth - 1) * ways : depth * ways, steps]
+        x = torch.cat(list(below), 1) if depth else self.inputs[steps]
+        before = (steps + (1 if is_backward else -1)).clamp(0, len(self.inputs) - 1)
+        states = {}
+        for number, name in enumerate(cell.states):
+            old = self.gates[name][index, before]
+            for first, given in self.starts.items():
+                old[steps == (len(self.inputs) - 1 if is_backward else first)] = given[number][
+                    index
+                ]
+            is_reset = self.resets[before] & (before > steps) if is_backward else self.resets[steps]
+            states[name] = old.masked_fill(is_reset[:, None].to(old.device), 0)
+        with torch.no_grad():
+            step = Step(*self.layer.wired(index), x[None].to(old), None)
+            known = step.evaluate(0, states)
+        # Equal cells share one wiring, whose values may be another copy's.
+        twins = zip(cell.graph, step.cell.graph, strict=True)
+        return {value: known[twin].expand(len(steps), -1) for value, twin in twins}
+
+
+def recurrences(seen: Mapping[str, Seen], row: int = 0) -> dict[str, Recurrence]:
+    """From a trace, those of one row of the batch, without padding.
+
+    A module that is called a step at a time, as a `Cell` form is, gives one recurrence under the
+    name of its first call. A call from zeros, or from the first one's state, begins another.
+    """
+    chains: dict[int, list[list[Recurrence]]] = defaultdict(list)  # of each module, latest last
+    begun = []
+    for name, call in seen.items():
+        if call.replay is None or row >= next(iter(call.gates.values())).shape[1]:
+            continue
+        link, own = _of_call(name, call, row), chains[id(call.module)]
+        if (place := _continued(own, link)) is None:
+            begun.append(chain := [link])
+        else:
+            (chain := own.pop(place)).append(link)
+        own.append(chain)
+    return {chain[0].calls[0]: _joined(chain) for chain in begun}
+
+
+def _continued(chains: list[list[Recurrence]], link: Recurrence) -> int | None:
+    """The chain that ended in the link's first state; else the latest, which the model changed."""
+    start = link.starts[0]
+
+    def matches(states: Iterable[Tensor]) -> bool:
+        return all(a.allclose(b, 1e-4, 1e-6) for a, b in zip(start, states, strict=True))
+
+    if link.layer.bidirectional or not chains or not any(state.any() for state in start):
+        return None
+    for place in range(len(chains))[: -MOST_STREAMS - 1 : -1]:
+        last = chains[place][-1]
+        if len(last.inputs) and matches(last.gates[s][:, -1] for s in last.layer.cell.states):
+            return place
+    return None if matches(chains[-1][0].starts[0]) else len(chains) - 1
+
+
+def _of_call(name: str, call: Seen, row: int) -> Recurrence:
+    assert call.replay is not None
+    layer, (input, state, lengths, reset), deviation = call.replay
+    is_unbatched = isinstance(input, Tensor) and input.dim() == 2
+    if is_unbatched:
+        input = input.unsqueeze(0 if layer.batch_first else 1)
+    x, layout = describe(input, lengths, layer.batch_first)
+    by_time, lengths = layout.time_first(x)
+    steps = len(by_time) if lengths is None else int(lengths[row])
+    gates = {gate: values[:, row, :steps] for gate, values in call.gates.items()}
+    if state is None:
+        given = [gates[s].new_zeros(gates[s].shape[::2]) for s in layer.cell.states]
+    else:
+        states = [state] if isinstance(state, Tensor) else state
+        given = [part if is_unbatched else part[:, row] for part in states]
+    resets = torch.zeros(steps, dtype=torch.bool)
+    if reset is not None:
+        resets = layout.time_first(reset.reshape(x.shape[:-1]))[0][:steps, row].bool().cpu()
+    inputs = by_time[:steps, row]
+    return Recurrence(layer, (name,), inputs, gates, {0: given}, resets, deviation, row)
+
+
+def _joined(chain: list[Recurrence]) -> Recurrence:
+    if len(chain) == 1:
+        return chain[0]
+    starts, step = {}, 0
+    for link in chain:
+        starts[step], step = link.starts[0], step + len(link.inputs)
+    return replace(
+        chain[0],
+        calls=tuple(link.calls[0] for link in chain),
+        inputs=torch.cat([link.inputs for link in chain]),
+        gates={gate: torch.cat([link.gates[gate] for link in chain], 1) for gate in chain[0].gates},
+        starts=starts,
+        resets=torch.cat([link.resets for link in chain]),
+        deviation=max(link.deviation for link in chain),
+    )
+
+
+class Firings(NamedTuple):
+    """Each is (units, count, ...), strongest first, with at most one place in a sequence."""
+
+    sequences: Tensor
+    steps: Tensor
+    values: Tensor  # at that step and `around` on each side, with NaN past the ends
+
+
+def top_steps(sequences: Sequence[Tensor], count: int = 5, around: int = 6) -> Firings:
+    """Where each unit is highest, in sequences of (time, units) values such as one gate's."""
+    sequences = [values.cpu() for values in sequences]
+    peaks = [values.nan_to_num(-torch.inf).max(0) for values in sequences]
+    best = torch.stack([peak.values for peak in peaks], 1).topk(min(count, len(peaks))).indices
+    steps = torch.stack([peak.indices for peak in peaks], 1).gather(1, best)
+    padded = [functional.pad(v, (0, 0, around, around), value=torch.nan) for v in sequences]
+    starts = torch.tensor([0, *map(len, padded)]).cumsum(0)
+    places = (starts[best] + steps)[..., None] + torch.arange(2 * around + 1)
+    return Firings(best, steps, torch.cat(padded)[places, torch.arange(len(best))[:, None, None]])

@@ -1,0 +1,1 @@
+"""Running a model while recording what its modules do."""

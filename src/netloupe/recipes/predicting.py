@@ -1,0 +1,98 @@
+"""Predicting for raw inputs: one result for each, in order, whether or not it can be read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any, TypeVar
+
+from netloupe.data.examples import decode_all
+from netloupe.data.readers import read
+from netloupe.data.request import Request, Source
+from netloupe.data.unreadable import Unreadable, inputs_of
+from netloupe.errors import UserError, listing, log
+from netloupe.recipes.pipeline import Job
+
+CHUNK = 16  # batches that are decoded at a time, which bounds the memory of a large prediction
+BLANK = "The input is blank."
+T = TypeVar("T")
+
+
+class Inputs(list[Any]):
+    """Raw inputs from a source, with the ids that `predict` copies to each one's result."""
+
+    def __init__(self, inputs: Iterable[Any], ids: Sequence[Mapping[str, str]] = ()) -> None:
+        super().__init__(inputs)
+        self._ids = list(zip(self, ids, strict=False))
+
+    def ids(self, index: int) -> Mapping[str, str]:
+        """Return an input's ids, unless the list has been changed at its place."""
+        is_same = index < len(self._ids) and self._ids[index][0] is self[index]
+        return self._ids[index][1] if is_same else {}
+
+    def after(self, others: Sequence[Any]) -> Inputs:
+        return Inputs([*others, *self], [*({} for _ in others), *map(self.ids, range(len(self)))])
+
+
+def find_inputs(job: Job, data: Source, request: Request) -> Inputs:
+    request = replace(request, labelled=False)
+    if (inputs := job.kind.find_inputs(data, request)) is not None:
+        return Inputs(inputs)
+    reading = read(data, request)
+    ids = reading.ids or [{}] * len(reading.examples)
+    inputs = inputs_of(reading.examples)
+    # A row of numbers is known by where it is.
+    named = [
+        own if isinstance(input, str | list | tuple) else {**own, "input": example.source}
+        for input, example, own in zip(inputs, reading.examples, ids, strict=True)
+    ]
+    return Inputs(inputs, named)
+
+
+def chunks(job: Job, items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, CHUNK * job.kind.most_rows)):
+        yield chunk
+
+
+def predict(job: Job, inputs: Iterable[Any]) -> list[dict[str, Any]]:
+    """An input that is blank or cannot be read gets an `error` in its own result."""
+    results: list[dict[str, Any]] = []
+    unreadable = []
+    for chunk in chunks(job, inputs):
+        values = list(
+            decode_all(job.kind, [i.problem if isinstance(i, Unreadable) else i for i in chunk])
+        )
+        are_blank = [is_refused_as_blank(job, input) for input in chunk]
+        pairs = list(zip(values, are_blank, strict=True))
+        good = [
+            value for value, is_blank in pairs if not (is_blank or isinstance(value, UserError))
+        ]
+        predictions = iter(job.predict(good, len(results)))
+        for input, (value, is_blank) in zip(chunk, pairs, strict=True):
+            if is_blank or isinstance(value, UserError):
+                error = BLANK if is_blank else str(value)
+                answer = {"prediction": job.task.unanswered, "error": error}
+                unreadable += [] if is_blank else [error]
+            else:
+                answer = next(predictions)
+            ids = inputs.ids(len(results)) if isinstance(inputs, Inputs) else {}
+            shown = os.fspath(input) if isinstance(input, os.PathLike) else input
+            results.append({**ids, "input": ids.get("input", shown), **answer})
+    if unreadable and len(unreadable) == len(results) and not isinstance(inputs, Inputs):
+        raise UserError(listing(list(dict.fromkeys(unreadable)), 10, "\n"))
+    for key, what in (
+        ("error", "An error stands in place of the prediction for inputs"),
+        ("cut", "Stopped, as the model had not ended them: outputs"),
+    ):
+        if numbers := [number for number, result in enumerate(results, start=1) if key in result]:
+            log.warning(f"{what} {listing(numbers, 10)}")
+    return results
+
+
+def is_refused_as_blank(job: Job, input: Any) -> bool:
+    parts = input if isinstance(input, list | tuple) else [input]
+    is_blank = all(isinstance(part, str) and not part.strip() for part in parts)
+    return is_blank and not job.task.takes_blank

@@ -1,0 +1,220 @@
+"""The run folder: `run.json` and safetensors files. docs/run-folder.md describes the format.
+
+Opening a run executes nothing from it. The weights are written first, under a new name, and
+`run.json` is swapped in last, so a crash leaves a whole run or none.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from netloupe.data.files import halves, joined
+from netloupe.data.request import Format, Frame, Roles, Source
+from netloupe.errors import UserError
+from netloupe.nn import Cell
+from netloupe.outputs import replacing, sync_folder
+from netloupe.settings import Settings
+from netloupe.recipes.pipeline import Job, find_pair
+from netloupe.runs.history import Checkpoint
+from netloupe.runs.migrations import migrated
+from netloupe.training.prepare import Origin
+
+FORMAT = 2
+_LIBRARIES = "netloupe", "torch", "llvmlite", "pillow", "sentencepiece", "timm", "torchvision"
+_PATHS = "data", "part"  # of an origin. Each is one path, or those of two aligned files
+_TENSORS = "weights", "source", "checkpoint"  # the keys of run.json that name files
+_OURS = re.compile(
+    rf"({'|'.join(_TENSORS)})-[0-9a-f]{{12}}\.safetensors"
+    rf"|\.(run\.json|({'|'.join(_TENSORS)})-[0-9a-f]{{12}})\b.*\.partial"
+)
+
+
+class Saved(NamedTuple):
+    path: Path
+    job: Job
+    settings: dict[str, Any]  # those that apply to the job
+    history: dict[str, Any]
+    scores: dict[str, Any]  # on the validation part
+    confusions: list[list[Any]]
+    origin: Origin
+    source: dict[str, Tensor] | None  # a fine-tuned backbone's weights before training
+    given: dict[str, Any]  # the settings that the user chose
+    checkpoint: Checkpoint | None  # of an unfinished run. It is read only to resume
+
+
+def is_run_file(name: str) -> bool:
+    """Return whether `save` gives this name to a file of tensors or to a half-written file."""
+    return bool(_OURS.fullmatch(name))
+
+
+def save(run: Saved, weights: Mapping[str, Tensor] | None = None) -> None:
+    """Write a run into a folder that the caller has claimed. A failure leaves it as it was.
+
+    `weights` stand in for the model's own.
+    """
+    try:
+        record = _record(run, {**run.job.model.state_dict(), **(weights or {})})
+        lines = (f"{json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in record.items())
+        _write(run.path / "run.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        sync_folder(run.path)
+    finally:
+        remove_unused(run.path)
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """Return what the folder's run.json holds now, which is nothing if there is no such file."""
+    try:
+        record: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
+    except FileNotFoundError:
+        return {}
+    return record
+
+
+def remove_unused(folder: Path) -> None:
+    """Remove the files of ours that run.json does not name, however far a save has got."""
+    with suppress(OSError, ValueError):
+        record = read_record(folder)
+        for name in set(filter(is_run_file, os.listdir(folder))) - set(map(record.get, _TENSORS)):
+            with suppress(OSError):  # Windows will not remove a file that a reader has open
+                (folder / name).unlink()
+
+
+def _record(run: Saved, weights: dict[str, Tensor]) -> dict[str, Any]:
+    """What run.json holds. The tensors that it names are written on the way."""
+    job, folder, origin, checkpoint = run.job, run.path, run.origin, run.checkpoint
+    return {
+        "format": FORMAT,
+        "task": job.task.name,
+        "kind": job.kind.name,
+        "weights": _write_tensors(folder, "weights", weights),
+        "source": run.source and _write_tensors(folder, "source", run.source),
+        "checkpoint": checkpoint
+        and _write_tensors(folder, "checkpoint", checkpoint.tensors, checkpoint.facts),
+        "versions": {name: version(name) for name in _LIBRARIES},
+        "scores": run.scores,
+        "settings": run.settings,
+        "given": run.given,
+        "history": run.history,
+        "confusions": run.confusions,
+        "cell": job.cell and job.cell.to_tree(),
+        "input": fields_of(job.kind),
+        "target": fields_of(job.task),
+        "origin": fields_of(origin)
+        | {"columns": origin.columns._asdict(), "format": fields_of(origin.format)}
+        | {key: _stored_paths(getattr(origin, key), folder) for key in _PATHS},
+    }
+
+
+def _write_tensors(
+    folder: Path, stem: str, tensors: dict[str, Tensor], facts: dict[str, Any] | None = None
+) -> str:
+    copies = {k: v.cpu().clone(memory_format=torch.contiguous_format) for k, v in tensors.items()}
+    content = safetensors.torch.save(copies, facts and {"facts": json.dumps(facts)})
+    name = f"{stem}-{_checksum(content)}.safetensors"
+    if not (folder / name).exists():
+        _write(folder / name, content)
+    return name
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
+    content = (folder / Path(name).name).read_bytes()
+    if not name.endswith(f"-{_checksum(content)}.safetensors"):
+        raise ValueError(f"{name} has changed since it was written")
+    return safetensors.torch.load(content)
+
+
+def _read_checkpoint(folder: Path, name: str) -> Checkpoint:
+    try:
+        tensors = _read_tensors(folder, name)
+    except (OSError, ValueError):
+        raise UserError(
+            f"{folder} cannot be resumed, as {name} is damaged or missing. Its best weights so far "
+            "can still be used."
+        ) from None
+    with safetensors.safe_open(folder / Path(name).name, "pt") as file:
+        return Checkpoint(json.loads(file.metadata()["facts"]), tensors)
+
+
+def fields_of(instance: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+
+
+def _stored_paths(data: Source, folder: Path) -> list[str]:
+    return [] if isinstance(data, Frame) else [_relative(path, folder) for path in halves(data)]
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """Relative, so that a project can move as a whole. Windows has no such path between drives."""
+    folder = folder.resolve()
+    return (Path(os.path.relpath(path, folder)) if path.drive == folder.drive else path).as_posix()
+
+
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def load(folder: Path, resuming: bool = False) -> Saved:
+    """Open a run, which may still be training. Its checkpoint is read only when `resuming`."""
+    file = folder / "run.json"
+    if not file.is_file():
+        problem = "has no run.json" if folder.exists() else "does not exist"
+        raise UserError(f"{folder} {problem}. Give the folder that `netloupe train` wrote.")
+    try:
+        while True:
+            record = read_record(folder)
+            if record["format"] > FORMAT:
+                raise UserError(
+                    f"{file} has format {record['format']}, and this netloupe reads up to "
+                    f"{FORMAT}. Upgrade netloupe."
+                )
+            try:
+                return _open(folder, migrated(record), resuming)
+            except (FileNotFoundError, UserError):  # a newer checkpoint removes the older files
+                if all(read_record(folder)[key] == record[key] for key in _TENSORS):
+                    raise
+    except UserError:
+        raise
+    except Exception as error:  # what is built from a wrong value may raise anything
+        raise UserError(
+            f"The run in {folder} is damaged ({type(error).__name__}: {error}). Restore it from a "
+            "copy, or train again."
+        ) from None
+
+
+def _open(folder: Path, record: dict[str, Any], resuming: bool) -> Saved:
+    pair = find_pair(record["task"], record["kind"])
+    cell = record["cell"] and Cell.from_tree(record["cell"])
+    task, kind = pair.task(**record["target"]), pair.kind(**record["input"])
+    with torch.random.fork_rng(devices=[]):
+        job = Job.build(task, kind, Settings(**record["settings"]), cell)
+    job.model.load_state_dict(_read_tensors(folder, record["weights"]))
+    source = record["source"] and _read_tensors(folder, record["source"])
+    stored = record["origin"]
+    paths = {
+        key: joined((folder / path).resolve() for path in stored[key]) if stored[key] else Frame()
+        for key in _PATHS
+    }
+    how = {"columns": Roles.from_json(stored["columns"]), "format": Format(**stored["format"])}
+    origin = Origin(**stored | paths | how)
+    facts = (record[key] for key in ("settings", "history", "scores", "confusions"))
+    state = record["checkpoint"] if resuming else None
+    checkpoint = state and _read_checkpoint(folder, state)
+    return Saved(folder, job, *facts, origin, source, record["given"], checkpoint)  # type: ignore[call-arg]

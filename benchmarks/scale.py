@@ -65,7 +65,7 @@ def measure(task: str, data: str, out: str, given: str) -> None:
         reading.append(time.perf_counter() - began)
         if loop.time_stepping < SECONDS and loop.step < loop.budget.steps - 1:
             return step(loop, *arguments)
-        count, settings = len(loop.train.inputs), loop.job.settings
+        count, settings = len(loop.train.inputs), loop.pipeline.settings
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         facts = count, reading[0], count / loop.history.speed, peak
         print(json.dumps([facts, {name: getattr(settings, name) for name in NETWORK}]))

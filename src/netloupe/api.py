@@ -16,21 +16,20 @@ from netloupe.data.readers import read, split_of
 from netloupe.data.request import Format, Request, Roles, Source, as_source, is_frame
 from netloupe.errors import SaveError, UserError, listing, log
 from netloupe.nn import Cell
-from netloupe.settings import parse, split_off_files
-from netloupe.recipes.pipeline import Job, find_pair
 from netloupe.recipes import predicting
-from netloupe.runs import claims
-from netloupe.runs import folder
+from netloupe.recipes.evaluation import evaluate_chunks
+from netloupe.recipes.pipeline import Pipeline, find_pair
+from netloupe.runs import claims, folder
+from netloupe.runs.provenance import among_training
+from netloupe.settings import parse, split_off_files
 from netloupe.training import compare as comparing
 from netloupe.training.budget import Clock
 from netloupe.training.prepare import read_training
-from netloupe.runs.provenance import among_training
-from netloupe.recipes.evaluation import evaluate
 
 if TYPE_CHECKING:
     from netloupe.explorer.findings import Findings
     from netloupe.explorer.page import Explorer
-    from netloupe.explorer.subjects import Subject
+    from netloupe.explorer.subjects import Session
 
 AnyPath = str | os.PathLike[str]
 Data = Any
@@ -44,21 +43,23 @@ _NOT_SETTINGS = "valid", *_ROLES, "device", "quiet"
 class Run:
     """A trained network, with all that it needs to take raw inputs."""
 
-    def __init__(self, saved: folder.Saved) -> None:
+    def __init__(self, saved: folder.RunRecord) -> None:
         self._saved = saved
 
     def __repr__(self) -> str:
-        headline = self.job.task.headline
-        return f"<Run {self.path}: {self.job.task.name}, {headline} {self.scores[headline]:.4f}>"
+        main_metric = self.job.task.main_metric
+        return (
+            f"<Run {self.path}: {self.job.task.name}, {main_metric} {self.scores[main_metric]:.4f}>"
+        )
 
     @property
     def path(self) -> Path:
         return self._saved.path
 
     @property
-    def job(self) -> Job:
+    def job(self) -> Pipeline:
         """The task and the kind of data, as fitted: labels, vocabulary, picture size."""
-        return self._saved.job
+        return self._saved.pipeline
 
     @property
     def model(self) -> nn.Module:
@@ -80,7 +81,7 @@ class Run:
 
     def encode(self, inputs: Iterable[Any]) -> tuple[Any, ...]:
         """Raw inputs as one batch of the tensors that the model takes."""
-        return self.job.batch([self.job.kind.decode(input) for input in _several(inputs)])
+        return self.job.batch([self.job.modality.decode(input) for input in _several(inputs)])
 
     def predict(self, inputs: Iterable[Any], **settings: Any) -> list[dict[str, Any]]:
         """One dict for each input, in order, with `input` and `prediction`, or with an `error`.
@@ -103,11 +104,11 @@ class Run:
         settings, of_files = split_off_files(parse(settings))
         job = self.job.with_decoding(settings)
         part, request = self._request(data, _roles(input, target), of_files)
-        examples = job.kind.select(read(part, request).examples)
-        scores = evaluate(job, predicting.chunks(job, examples), str(part))
+        examples = job.modality.select(read(part, request).examples)
+        scores = evaluate_chunks(job, predicting.chunks(job, examples), str(part))
         if known := among_training(job, self._saved.origin, examples):
             log.warning(
-                f"{len(known):,} of these {len(examples):,} {job.kind.noun} were in the training "
+                f"{len(known):,} of these {len(examples):,} {job.modality.noun} were in the training "
                 f"data, such as {known[0].source}. The scores are better than new data would get."
             )
             scores["trained_on"] = len(known)
@@ -278,7 +279,7 @@ def compare(
     runs = comparing.variants(find_pair(task or "tag", modality), cells, models, settings)
     out = Path(out) if out else None
 
-    def train_one(name: str, own: Mapping[str, Any], began: float) -> folder.Saved:
+    def train_one(name: str, own: Mapping[str, Any], began: float) -> folder.RunRecord:
         rest = {key: options[key] for key in _NOT_SETTINGS if key in options}
         return train(task or "tag", source, out=path / name, started=began, **rest, **own)._saved
 
@@ -321,7 +322,7 @@ def explore(
     )
     from netloupe.explorer.writers import run_subject
 
-    def open_source(source: Any, input: Any = None, data: Any = None) -> list[Subject]:
+    def open_source(source: Any, input: Any = None, data: Any = None) -> list[Session]:
         if names_a_model(source):
             if data is not None and not isinstance(data, Path):
                 raise UserError("A model of your own takes class folders as its data.")

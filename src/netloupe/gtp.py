@@ -20,9 +20,9 @@ class Engine:
     """Each of `commands` takes a command's words, and raises `UserError` to refuse it."""
 
     def __init__(self, run: Run) -> None:
-        if not isinstance(run.job.kind, Positions):
+        if not isinstance(run.job.modality, Positions):
             raise UserError(f"{run.path} does not play Go. Train one with: netloupe train play")
-        self.job, self.size = run.job, run.job.kind.size
+        self.job, self.size = run.job, run.job.modality.size
         self.events: list[Event] = []
         self.commands: dict[str, Callable[[list[str]], str | None]] = {
             "protocol_version": lambda _: "2",

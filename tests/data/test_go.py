@@ -188,7 +188,7 @@ def test_each_odd_game_is_handed_on_with_its_fault(tmp_path):
         "other.SGF has a board of size 13, and this run plays on 9.",
     ]
     with pytest.raises(UserError, match="6 of the 8 games cannot be read"):
-        Positions.survey([example.input for example in found], {})
+        Positions.infer([example.input for example in found], {})
     values = decode_all(kind, kind.find_inputs(tmp_path, Request("play")))
     assert [isinstance(value, Position) for value in values] == [0, 0, 1, 1, 0, 0, 0, 0]
 
@@ -198,8 +198,8 @@ def test_mixed_boards_need_a_choice(tmp_path):
     found = games.read_games(tmp_path)
     inputs = [example.input for example in found]
     with pytest.raises(UserError, match=r"5 of size 9, 4 of size 13.*--set board=9"):
-        Positions.survey(inputs, {})
-    assert [e.target for e in Positions.survey(inputs, {"board": 13}).select(found)] == ["A13"] * 4
+        Positions.infer(inputs, {})
+    assert [e.target for e in Positions.infer(inputs, {"board": 13}).select(found)] == ["A13"] * 4
 
 
 def test_a_collection_keeps_the_games_around_its_damage(tmp_path):

@@ -47,7 +47,7 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_of_a_picture_gives_the_same_pixels(tmp_path, name):
     FORMS[name](tmp_path / name)
-    kind = Images.survey([str(tmp_path / name)], {})
+    kind = Images.infer([str(tmp_path / name)], {})
     pixels = kind.decode(str(tmp_path / name)).astype(int)
     assert pixels.shape[:2] == (16, 24)
     assert abs(pixels - LEVELS[..., None]).max() <= 2
@@ -84,12 +84,12 @@ def test_deep_colour_keeps_its_levels(tmp_path, bits, name, format, options):
         levels = np.dstack([levels, np.full((16, 24), 65535)])
     path = write_deep(tmp_path / name, levels, format, **options)
     for trained_on in (path, Image.new("RGB", (24, 16))):
-        assert (Images.survey([trained_on], {}).decode(path) == colours).all()
+        assert (Images.infer([trained_on], {}).decode(path) == colours).all()
 
 
 def test_a_dim_picture_stays_dim_beside_a_bright_one():
     dim, bright = (np.full((4, 4), level, np.uint16) for level in (1023, 4095))
-    kind = Images.survey([dim, bright], {})
+    kind = Images.infer([dim, bright], {})
     assert [kind.decode(one).max() for one in (dim, bright)] == [64, 255]
     assert (kind.decode(LEVELS[6:10, 6:10] * np.uint16(257))[..., 0] == LEVELS[6:10, 6:10]).all()
 
@@ -100,9 +100,7 @@ def test_a_bad_exif_tag_loses_neither_the_picture_nor_its_turn(tmp_path, ending)
     exif = b"Exif\0\0II*\0\x08\0\0\0\3\0" + tags + bytes(4)  # the resolution is a text
     for stored, tags in ((GREY.rotate(90, expand=True), exif), (GREY, b"Exif\0\0no TIFF header")):
         stored.save(path := tmp_path / f"a.{ending}", exif=tags, quality=100, lossless=True)
-        assert (
-            abs(Images.survey([path], {}).decode(path) - LEVELS[..., None].astype(int)).max() <= 2
-        )
+        assert abs(Images.infer([path], {}).decode(path) - LEVELS[..., None].astype(int)).max() <= 2
 
 
 def test_a_stack_of_pages_is_refused_and_a_preview_is_not(tmp_path):
@@ -116,7 +114,7 @@ def test_a_stack_of_pages_is_refused_and_a_preview_is_not(tmp_path):
 @pytest.mark.parametrize("model", ["cnn", "lenet5", "timm:resnet18"])
 @pytest.mark.parametrize("size", [(200, 100), (30, 90)])
 def test_a_picture_keeps_its_proportions(model, size):
-    kind = Images.survey([Image.new("L", (60, 40))], {"model": model})
+    kind = Images.infer([Image.new("L", (60, 40))], {"model": model})
     pixels = kind.decode(Image.new("L", size, 255))
     left, top, right, bottom = Image.fromarray(pixels[..., 0]).getbbox()
     assert pixels.shape[:2] == (kind.height, kind.width)
@@ -128,15 +126,15 @@ def test_a_picture_keeps_its_proportions(model, size):
 def test_a_picture_of_the_typical_shape_is_not_padded_for_rounding():
     for width, height in np.random.default_rng(0).integers(70, 900, (40, 2)).tolist():
         white = Image.new("L", (width, height), 255)
-        assert Images.survey([white], {}).decode(white).min() == 255
+        assert Images.infer([white], {}).decode(white).min() == 255
     assert Images(1, 8, 8).decode(Image.new("L", (90, 9), 255)).min() == 255  # as in format 1
 
 
 def test_one_colour_picture_among_many_makes_the_set_colour():
     pictures = [Image.new("L", (512, 384))] * 999
-    assert Images.survey(pictures, {}).describe() == "74×55 pixels in grey, from about 512×384"
+    assert Images.infer(pictures, {}).describe() == "74×55 pixels in grey, from about 512×384"
     pictures[1] = Image.new("RGB", (512, 384), "red")
-    assert Images.survey([*pictures, UserError("It is lost.")], {}).channels == 3
+    assert Images.infer([*pictures, UserError("It is lost.")], {}).channels == 3
 
 
 def test_paths_bytes_pictures_and_arrays_decode_alike(tmp_path):
@@ -153,7 +151,7 @@ def test_paths_bytes_pictures_and_arrays_decode_alike(tmp_path):
 
 
 def test_large_pictures_shrink_and_keep_their_shape():
-    kind = Images.survey([Image.new("RGB", (800, 200))], {})
+    kind = Images.infer([Image.new("RGB", (800, 200))], {})
     assert (kind.channels, kind.height, kind.width) == (3, 32, 128)
 
 

@@ -38,7 +38,7 @@ def test_the_pedal_sustains_its_channel_from_any_track(tmp_path):
     pedal = [control(64, 127), control(64, 0, time=3), control(64, 100), control(64, 10, time=3)]
     path = save(tmp_path / "a.mid", melody, other, pedal)
     assert notes(path) == [[60, 0, 3], [40, 0, 1], [62, 1, 3], [64, 3, 6]]
-    assert len(Music.survey([str(path)], {}).decode(path).roll) == 6
+    assert len(Music.infer([str(path)], {}).decode(path).roll) == 6
     assert len(Music(3, 1).decode(path).roll) == 4  # as a run of format 1 reads it
 
 

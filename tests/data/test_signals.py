@@ -65,7 +65,7 @@ def test_paths_of_unread_files_are_not_taken_for_texts(tmp_path):
 
 def test_mixed_rates_come_down_to_one_that_nearly_all_have():
     clips = [sound(beeps("a", np.random.default_rng(0)), r) for r in [44100] * 15 + [8000] * 5]
-    assert (Audio.survey(clips, {}).rate, Audio.survey(clips[:16], {}).rate) == (8000, 16000)
+    assert (Audio.infer(clips, {}).rate, Audio.infer(clips[:16], {}).rate) == (8000, 16000)
 
 
 UNIPEN = """.COORD T Y X
@@ -130,7 +130,7 @@ def test_size_place_and_the_pens_speed_change_nothing():
 
 def test_midi_tells_a_held_note_from_a_repeated_one(tmp_path):
     path = str(write_midi(tmp_path / "a.mid", tune(60, 1)))
-    kind = Music.survey([path], {})
+    kind = Music.infer([path], {})
     assert kind.written(kind.decode(path).roll) == {
         "prediction": [[60, 67], [60, 67], [60], [60]],
         "struck": [[60, 67], [67], [], []],

@@ -72,14 +72,14 @@ def test_parts_of_one_file_are_surveyed_cached_and_shown_apart(tmp_path, monkeyp
     monkeypatch.setattr(cache, "IN_MEMORY", 0)
     path, lost = write(tmp_path / "a.flac", rate=8000), UserError("It is lost.")
     parts = [Segment(path, 0, 0.5), Segment(path, 2, 0.5), Segment(path, 2, 1)]
-    kind = Audio.survey([lost, *parts], {})
+    kind = Audio.infer([lost, *parts], {})
     assert kind.describe() == "8,000 samples a second"
     for _ in range(2):
         problem, *values = cache.decoded(kind, [lost, *parts], tmp_path, lambda *_: None)
         assert problem is lost
         for part, value in zip(parts, values, strict=True):
             assert np.array_equal(value.frames, kind.decode(part).frames)
-    assert kind.show(values[1])["text"] == "a.flac from 2 s to 2.5 s (0.5 s)"
+    assert kind.render(values[1])["text"] == "a.flac from 2 s to 2.5 s (0.5 s)"
 
 
 def test_an_mp3_is_read_whole_without_a_xing_header_or_after_padding(tmp_path):

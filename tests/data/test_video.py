@@ -48,7 +48,7 @@ def test_an_avi_whose_frames_are_reordered_is_sampled_on_time(tmp_path, codec, c
 def test_a_clip_keeps_its_proportions(tmp_path):
     for name, shape in (("wide.mp4", (64, 128, 3)), ("tall.mp4", (128, 64, 3))):
         write_clip(tmp_path / name, np.full((4, *shape), 255, np.uint8))
-    kind = Video.survey([tmp_path / "wide.mp4"], {"frames": 2, "image_size": 17})
+    kind = Video.infer([tmp_path / "wide.mp4"], {"frames": 2, "image_size": 17})
     assert kind.describe() == "2 frames of 24×12 pixels, from about 128×64"
     assert kind.decode(tmp_path / "wide.mp4").frames.min() > 240
     is_white = kind.decode(tmp_path / "tall.mp4").frames > 240

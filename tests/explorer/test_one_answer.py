@@ -17,8 +17,8 @@ from playwright.sync_api import expect
 import netloupe
 from netloupe.explorer.views import VIEWS
 from netloupe.models.decoding import ctc
-from netloupe.tasks.forecast import ENDS
 from netloupe.runs.folder import FORMAT
+from netloupe.tasks.forecast import ENDS
 
 STORED = Path(__file__).parents[1] / "runs" / f"format-{FORMAT}"
 SAMPLED = {"generate-text": {"seed": 0, "length": 200}}
@@ -249,7 +249,7 @@ def test_mistakes_are_predicts_and_evaluates(name, request, shapes):
     data = shapes / "test" if name == "image" else run._saved.origin.data
     explorer = stored.explore(data=data)
     found, scores = explorer.request("mistakes"), stored.evaluate(data)
-    assert (found["n"], found["score"]) == (scores["n"], near(scores[stored.job.task.headline]))
+    assert (found["n"], found["score"]) == (scores["n"], near(scores[stored.job.task.main_metric]))
     for mistake in found["worst"][:3]:
         raw = explorer._subjects[0].raw_example(mistake["example"])
         assert mistake["answer"]["prediction"] == stored.predict([raw])[0]["prediction"]

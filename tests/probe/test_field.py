@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import netloupe
-from netloupe.probe.tracing.graph import survey
+from netloupe.probe.tracing.graph import model_graph
 
 # Of torchvision 0.29: the layer before the global pool, parameters, G multiply-adds, size, padding.
 TABLE = {
@@ -31,7 +31,7 @@ def test_the_classics_match_the_table(name):
         model, x = torchvision.models.get_model(name), torch.zeros(1, 3, 224, 224)
     field = netloupe.receptive_field(model, x)[layer]
     assert (field.size, field.stride, field.padding) == ((size,) * 2, (32, 32), (padding,) * 2)
-    found = survey(model, x)
+    found = model_graph(model, x)
     assert found.parameters == parameters
     assert found.multiply_adds / 1e9 == pytest.approx(giga, abs=0.0051 if giga > 10 else 0.00051)
 

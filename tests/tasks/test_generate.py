@@ -8,11 +8,11 @@ import torch
 from samples import sums, write_table
 
 import netloupe
-from netloupe.nn import cells
 from netloupe.models.decoding.sampling import draw
+from netloupe.nn import cells
+from netloupe.recipes.evaluation import EncodedDataset
+from netloupe.training.distributed import ProcessGroup
 from netloupe.training.loaders import Streamed
-from netloupe.recipes.evaluation import Encoded
-from netloupe.training.distributed import Team
 
 SMALL = {"size": 48, "layers": 1, "learning_rate": 0.02, "dropout": 0, "quiet": True}
 SMALL |= {"window": 32, "batch_size": 8}
@@ -45,7 +45,9 @@ def test_each_lane_carries_its_state_through_the_text(generate_run, sums_file, m
     monkeypatch.setattr("netloupe.training.loaders.COLD_STARTS", 0)
     job = generate_run.job
     feed = Streamed(
-        job, Encoded(job, job.read(sums_file, generate_run._saved.origin.columns)), Team()
+        job,
+        EncodedDataset(job, job.read(sums_file, generate_run._saved.origin.columns)),
+        ProcessGroup(),
     )
     windows = [pieces[0] for pieces in feed.epoch()]
     inputs, targets = (torch.cat([w[side][0] for w in windows], 1) for side in (0, 1))

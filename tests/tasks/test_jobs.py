@@ -23,13 +23,13 @@ def predict(run, inputs):
 
 def test_it_learns(job):
     run, data = job
-    scores, headline = run.evaluate(data), run.job.task.headline
-    ours, trivial = scores[headline], scores["baseline"][headline]
-    if headline in LOSSES:
-        assert ours < 0.1 * trivial
+    scores, main_metric = run.evaluate(data), run.job.task.main_metric
+    ours, baseline_name = scores[main_metric], scores["baseline"][main_metric]
+    if main_metric in LOSSES:
+        assert ours < 0.1 * baseline_name
     else:
-        best = 100 if headline == "bleu" else 1
-        assert trivial < 0.7 * best < 0.95 * best < ours
+        best = 100 if main_metric == "bleu" else 1
+        assert baseline_name < 0.7 * best < 0.95 * best < ours
 
 
 def test_a_saved_run_predicts_the_same_from_anywhere(job, tmp_path):
@@ -74,12 +74,15 @@ def test_a_seed_and_epochs_repeat_exactly_and_leave_the_global_generator_alone(j
 
 def test_the_kept_weights_are_the_best_epochs(job):
     run, _ = job
-    headline = run.job.task.headline
-    sign = -1 if headline in LOSSES else 1
+    main_metric = run.job.task.main_metric
+    sign = -1 if main_metric in LOSSES else 1
     best = max(
-        run.history["epochs"], key=lambda e: (sign * e[headline], -e["valid_loss"], e["epoch"])
+        run.history["epochs"], key=lambda e: (sign * e[main_metric], -e["valid_loss"], e["epoch"])
     )
-    assert (run.history["best_epoch"], run.scores[headline]) == (best["epoch"], best[headline])
+    assert (run.history["best_epoch"], run.scores[main_metric]) == (
+        best["epoch"],
+        best[main_metric],
+    )
 
 
 def test_one_input_must_come_in_a_list(job):

@@ -11,7 +11,6 @@ from signal_samples import beeps, tune, write_midi, written
 import netloupe
 from netloupe.data.music.midi import read_midi
 from netloupe.data.request import Roles
-from netloupe.tasks.compose import chord
 from netloupe.models.decoding.ctc import (
     SURE,
     Lexicon,
@@ -21,7 +20,8 @@ from netloupe.models.decoding.ctc import (
     probability,
     search,
 )
-from netloupe.recipes.evaluation import Encoded
+from netloupe.recipes.evaluation import EncodedDataset
+from netloupe.tasks.compose import chord
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -75,13 +75,15 @@ def test_new_words_are_kept_and_have_the_networks_confidence(speech_run, tmp_pat
 def test_the_loss_of_a_padded_batch_is_torchs_of_each_alone(speech_run, beep_table):
     job = speech_run.job
     found = job.read(beep_table, Roles())[:6]
-    data = Encoded(job, [e._replace(input=job.kind.decode(e.input), target="ab cc") for e in found])
-    trial, total = next(data.trials()), 0
+    data = EncodedDataset(
+        job, [e._replace(input=job.kind.decode(e.input), target="ab cc") for e in found]
+    )
+    batch, total = next(data.eval_batches()), 0
     for value in data.values:
         scores = job.run(job.batch([value]))[0]
         wanted = torch.tensor([1 + job.task.alphabet.index(c) for c in "ab cc"])
         total += torch.nn.functional.ctc_loss(scores, wanted, [len(scores)], [5], reduction="sum")
-    assert job.task.loss(trial.outputs, trial.targets) == pytest.approx(float(total) / 30, rel=1e-4)
+    assert job.task.loss(batch.outputs, batch.targets) == pytest.approx(float(total) / 30, rel=1e-4)
 
 
 def test_error_rates_count_edits(speech_run):

@@ -8,10 +8,10 @@ import torch
 from samples import WRITER, reversals, whereabouts, write_table
 
 import netloupe
-from netloupe.nn import Recurrent, cells
 from netloupe.models.decoding.beam import beam_search
-from netloupe.models.seq2seq import Encoder, Translator
 from netloupe.models.encoders.words import WordSteps
+from netloupe.models.seq2seq import Encoder, Seq2Seq
+from netloupe.nn import Recurrent, cells
 from netloupe.tasks.text_metrics import tokenisation_for
 
 SMALL = {**WRITER, "quiet": True}
@@ -26,7 +26,7 @@ def random_translator(cell, copy):
         return [Recurrent(cell, 8, 8, batch_first=True, **options) for _ in range(2)]
 
     encoder = Encoder(WordSteps(4, 8), layer(bidirectional=True), 0)
-    model = Translator(encoder, layer(), 4, 0, attention=True, copy=copy).eval()
+    model = Seq2Seq(encoder, layer(), 4, 0, attention=True, copy=copy).eval()
     model.said.weight.data *= 4
     return model
 
@@ -44,7 +44,7 @@ def test_a_wide_beam_is_a_full_search_and_a_beam_of_one_is_greedy(cell, copy):
     model = random_translator(cells.BY_NAME[cell], copy)
     sources, lengths = torch.randint(4, (3, 5, 1)), torch.tensor([5, 2, 3])
     with torch.no_grad():
-        memory = model.remember(sources, lengths)
+        memory = model.encode(sources, lengths)
     allowed, limits = torch.tensor([False, True, True, True]), torch.tensor([3, 4, 2])
     wide, narrow = (beam_search(model, memory, n, 1, limits, allowed) for n in (40, 1))
     for row, limit in enumerate(limits.tolist()):
@@ -161,7 +161,7 @@ def test_a_question_comes_as_a_pair_or_at_the_end_of_its_passage(question_run):
     forms = [[row[:2] for row in rows], *([j.join(row[:2]) for row in rows] for j in " \t\n")]
     for inputs in forms:
         assert said(question_run, inputs) == [row[2] for row in rows]
-    assert question_run.job.task.headline == "exact"
+    assert question_run.job.task.main_metric == "exact"
     with pytest.raises(netloupe.UserError, match="a passage and a question"):
         question_run.predict([("one", "two", "three")])
 

@@ -33,7 +33,7 @@ def step(loop, *arguments):
 
 def note(name):
     (loop,) = loops
-    tensors = [*loop.model.state_dict().values(), *loop.job.model.state_dict().values()]
+    tensors = [*loop.model.state_dict().values(), *loop.pipeline.model.state_dict().values()]
     floats = b"".join(t.numpy().tobytes() for t in tensors if t.is_floating_point())
     notes[name] = [hashlib.sha256(floats).hexdigest(), loop.step, loop.best[0].scores]
 

@@ -14,9 +14,8 @@ import pytest
 
 import netloupe
 from netloupe import UserError
+from netloupe.runs import claims, folder
 from netloupe.training import checkpoints
-from netloupe.runs import claims
-from netloupe.runs import folder
 from netloupe.training.loop import Loop
 
 SMALL = {"epochs": 1, "size": 4, "quiet": True}

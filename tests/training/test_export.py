@@ -29,14 +29,14 @@ def test_every_job_exports(stored_run, tmp_path):
     for key in ("input", "target", "settings"):  # a field that came later has its default
         assert json.loads(metadata[key]).items() >= record[key].items()
     assert session.get_inputs()[0].shape[0] == "batch"
-    inputs = stored_run.encode([job.kind.placeholder()])
+    inputs = stored_run.encode([job.kind.dummy_input()])
     feed = {
         i.name: np.zeros([1 if n == "batch" else n for n in i.shape], "f")
         for i in session.get_inputs()[len(inputs) :]
     }
     feed |= {name: x.numpy() for name, x in zip(job.kind.tensors, inputs, strict=True)}
     with torch.no_grad():
-        expected = job.model.remember(*inputs)["summary"] if files[1:] else job.model(*inputs)
+        expected = job.model.encode(*inputs)["summary"] if files[1:] else job.model(*inputs)
     (found,) = session.run(["memory_summary" if files[1:] else "scores"], feed)
     np.testing.assert_allclose(found, expected, atol=1e-4, rtol=1e-4)
 

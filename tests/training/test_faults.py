@@ -17,8 +17,8 @@ from samples import write_shapes
 import netloupe
 from netloupe import UserError
 from netloupe.errors import SaveError
-from netloupe.training import budget
 from netloupe.runs import folder
+from netloupe.training import budget
 from netloupe.training.loop import Loop
 
 SMALL = {"epochs": 3, "size": 8, "quiet": True}

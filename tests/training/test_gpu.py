@@ -25,7 +25,7 @@ def test_every_job_trains_and_resumes_there_and_opens_on_the_cpu(
     monkeypatch.setattr(Loop, "_step", interrupted)
     netloupe.train(task, job_data, **settings)
     run = netloupe.train(task, job_data, resume=True, **settings)
-    losses, input = run.history["steps"]["loss"], run.job.kind.placeholder()
+    losses, input = run.history["steps"]["loss"], run.job.kind.dummy_input()
     assert (run.history["ending"], min(losses) < losses[0]) == ("finished", True)
     assert "prediction" in netloupe.load(tmp_path).predict([input])[0]
 

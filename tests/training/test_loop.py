@@ -15,11 +15,11 @@ from netloupe import UserError
 from netloupe.data import batching
 from netloupe.data.text.augment import ForgetWords
 from netloupe.models.encoders.images import convolutions
+from netloupe.recipes import evaluation as scoring
+from netloupe.runs.history import MOST_POINTS, History, Step
 from netloupe.settings import Settings
 from netloupe.training import budget
-from netloupe.recipes import evaluation as scoring
 from netloupe.training.loaders import batches
-from netloupe.runs.history import MOST_POINTS, History, Step
 from netloupe.training.loop import Loop
 from netloupe.training.optimiser import Optimiser, orthogonalise
 
@@ -114,21 +114,21 @@ def test_minutes_go_to_training_however_slow_validation_is(
 ):
     """A step takes half a second, and the seconds are those of validating all 600 examples."""
     seconds = Counter()
-    backpropagate, attempts = Loop._backpropagate, scoring.attempts
+    backpropagate, eval_outputs = Loop._backpropagate, scoring.eval_outputs
 
     def step(loop, pieces):
         seconds["training"] += 0.5
         return backpropagate(loop, pieces)
 
-    def attempt(data, each):
+    def eval_outputs(data, each):
         whole = untrained if seconds["training"] < 5 else trained
         seconds["validating"] += whole * len(data.examples) / 600
-        return attempts(data, each)
+        return eval_outputs(data, each)
 
     monkeypatch.setattr(budget.Clock, "elapsed", lambda _: seconds.total())
     monkeypatch.setattr(budget.Budget, "is_checkpoint_due", lambda _: False)
     monkeypatch.setattr(Loop, "_backpropagate", step)
-    monkeypatch.setattr(scoring, "attempts", attempt)
+    monkeypatch.setattr(scoring, "attempts", eval_outputs)
     valid = shutil.copy(bookings, tmp_path / "valid.conll")
     options = {"valid": valid, "minutes": 2, "size": 8, "quiet": True}
     run = netloupe.train("tag", bookings, out=tmp_path / "run", **options)

@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 import netloupe
-from netloupe.recipes import images as image_networks
 from netloupe.models.classics import CLASSICS
+from netloupe.recipes import images as image_networks
 from netloupe.settings import Settings
 
 TINY = "test_resnet.r160_in1k"

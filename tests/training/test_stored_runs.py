@@ -33,7 +33,7 @@ TINY = {
 
 
 def behaviour(run):
-    input = run.job.kind.placeholder()
+    input = run.job.kind.dummy_input()
     steady = {"temperature": 0, "seed": 0} if run.job.task.name == "generate" else {}
     said = torch.ones(1, 1).long(), torch.ones(1).long()
     with torch.no_grad():

@@ -42,7 +42,7 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
     columns = {"model": card, "baseline": baseline}
     others = [name for name in _BASELINES if name in card]
     columns |= {name: card[name] for name in others}
-    about = "; ".join([task.trivial, *(f"{name}: {_BASELINES[name]}" for name in others)])
+    about = "; ".join([task.baseline_name, *(f"{name}: {_BASELINES[name]}" for name in others)])
     print(f"{title}\n{'':10} {' '.join(f'{name:>10}' for name in columns)}  (baseline: {about})")
     for name in baseline:
         form = (
@@ -61,7 +61,7 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
 
 def validation_scores(run: Run) -> None:
     best, last = run.history["best_epoch"], run.history["epochs"][-1]["epoch"]
-    held = f"{run.scores['n']:,} {run.job.kind.noun}"
+    held = f"{run.scores['n']:,} {run.job.modality.noun}"
     ending = run.history["ending"]
     length = f" of {last:.4g}" if ending == "finished" else f" ({ending})"
     scores(run, run.scores, f"Validation on {held}, at epoch {best:.4g}{length}")
@@ -82,7 +82,7 @@ def comparison(found: Comparison, as_json: bool) -> None:
     if as_json:
         print("\n".join(map(json.dumps, rows)))
         return
-    width, noun = max(8, *(len(row["name"]) for row in rows)), found.runs[0].job.kind.noun
+    width, noun = max(8, *(len(row["name"]) for row in rows)), found.runs[0].job.modality.noun
     print(f"Validation on {found.runs[0].scores['n']:,} {noun}")
     speed = f"{noun.split()[0]}/s"
     print(f"{'':{width}} {rows[0]['headline']:>8}  parameters {speed:>12}  epochs  seconds")

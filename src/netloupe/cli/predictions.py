@@ -36,7 +36,7 @@ def show(run: Run, results: list[Result], as_json: bool, out: Path | None) -> No
     for result in results:
         if as_json:
             print(json.dumps(result))
-        elif run.job.task.is_running and "error" not in result:
+        elif run.job.task.stateful and "error" not in result:
             print("\t".join(map(printable, _carried_on(result, results).split("\t"))))
         else:
             input = result["input"] if "file" not in result else ""
@@ -73,11 +73,11 @@ def _write(run: Run, results: list[Result], out: Path) -> None:
     ending = out.suffix.lower()
     with replacing(out, overwrite=False) as file:
         if ending in (".mid", ".midi"):
-            if not hasattr(run.job.kind, "to_midi") or len(results) != 1:
+            if not hasattr(run.job.modality, "to_midi") or len(results) != 1:
                 raise UserError(
                     "A .mid file takes one piece, from a run that was trained on music."
                 )
-            file.write(run.job.kind.to_midi(results[0]))
+            file.write(run.job.modality.to_midi(results[0]))
             return
         encoding = "utf-8-sig" if ending == ".csv" else "utf-8"  # Excel needs the mark
         text = io.TextIOWrapper(file, encoding, "backslashreplace", newline="")
@@ -92,9 +92,9 @@ def _write_text(run: Run, results: list[Result], ending: str, file: TextIO) -> N
         file.writelines(json.dumps(result) + "\n" for result in results)
     elif ending == ".txt":
         for result in results:
-            is_running = run.job.task.is_running
+            stateful = run.job.task.stateful
             print(
-                _carried_on(result, results) if is_running else _text(result["prediction"]),
+                _carried_on(result, results) if stateful else _text(result["prediction"]),
                 file=file,
             )
     else:

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.data.audio.readers import Segment
-from netloupe.data.examples import Kind, decode_all
+from netloupe.data.examples import Modality, decode_all
 from netloupe.data.mapped import open_map
 from netloupe.errors import UserError
 from netloupe.outputs import replacing
@@ -43,38 +43,42 @@ def cache_folder() -> Path:
     return Path(os.environ.get("NETLOUPE_CACHE") or user_cache_path("netloupe"))
 
 
-def decoded(kind: Kind, inputs: Sequence[Any], part: object, tick: Tick) -> list[Any]:
+def decoded(modality: Modality, inputs: Sequence[Any], part: object, tick: Tick) -> list[Any]:
     """Each input's value, or the `UserError` that says why it has none."""
     values, size = [], 0
-    are_files = kind.is_cached and not any(isinstance(input, np.ndarray) for input in inputs[:1])
-    for value in decode_all(kind, inputs):
+    are_files = modality.is_cached and not any(
+        isinstance(input, np.ndarray) for input in inputs[:1]
+    )
+    for value in decode_all(modality, inputs):
         values.append(value)
         tick(len(values), len(inputs))
         if are_files and not isinstance(value, UserError):
-            size += kind.to_cache(value)[0].nbytes
+            size += modality.to_cache(value)[0].nbytes
             if size * len(inputs) > IN_MEMORY * max(len(values), min(JUDGED_AFTER, len(inputs))):
                 break
     else:
         return values
     values.clear()
     try:
-        return _through_cache(kind, inputs, Path(str(part)), tick)
+        return _through_cache(modality, inputs, Path(str(part)), tick)
     except OSError as error:
         raise UserError(
-            f"The decoded {kind.noun} are too many for memory, and the cache in {cache_folder()} "
+            f"The decoded {modality.noun} are too many for memory, and the cache in {cache_folder()} "
             f"cannot be written: {error.strerror}. Make room, or set NETLOUPE_CACHE to a folder."
         ) from None
 
 
-def _through_cache(kind: Kind, paths: Sequence[Any], part: Path, tick: Tick) -> list[Any]:
+def _through_cache(modality: Modality, paths: Sequence[Any], part: Path, tick: Tick) -> list[Any]:
     from filelock import FileLock
 
     (folder := cache_folder()).mkdir(0o700, parents=True, exist_ok=True)
     # The statistics that fitting adds play no part in decoding.
-    how = [getattr(kind, f.name) for f in fields(kind) if f.name not in ("mean", "deviation")]  # type: ignore[arg-type]
-    name = hashlib.sha256(os.fsencode(f"{VERSION} {kind.name} {how} {part.resolve()}")).hexdigest()[
-        :24
-    ]
+    how = [
+        getattr(modality, f.name) for f in fields(modality) if f.name not in ("mean", "deviation")
+    ]  # type: ignore[arg-type]
+    name = hashlib.sha256(
+        os.fsencode(f"{VERSION} {modality.name} {how} {part.resolve()}")
+    ).hexdigest()[:24]
     file, keys = folder / f"{name}.decoded", list(map(_key, paths))
     with FileLock(file.with_suffix(".lock")):  # of several processes, the first does the work
         index, problems = _read_index(file, keys), {}
@@ -82,12 +86,12 @@ def _through_cache(kind: Kind, paths: Sequence[Any], part: Path, tick: Tick) -> 
         with file.open("ab") as store:
             os.utime(file)
             try:
-                values = decode_all(kind, [paths[i] for i in missing])
+                values = decode_all(modality, [paths[i] for i in missing])
                 for done, (i, value) in enumerate(zip(missing, values, strict=True), start=1):
                     if isinstance(value, UserError):
                         problems[i] = value
                     else:
-                        array, *rest = kind.to_cache(value)
+                        array, *rest = modality.to_cache(value)
                         store.write(bytes(-store.tell() % ALIGNMENT))
                         start = store.tell()
                         store.write(array.tobytes())
@@ -104,7 +108,7 @@ def _through_cache(kind: Kind, paths: Sequence[Any], part: Path, tick: Tick) -> 
 
     def value_of(i: int) -> Any:
         start, dtype, shape, rest = index[keys[i]]
-        return kind.from_cache(paths[i], np.ndarray(shape, dtype, memory, start), *rest)
+        return modality.from_cache(paths[i], np.ndarray(shape, dtype, memory, start), *rest)
 
     return [problems[i] if i in problems else value_of(i) for i in range(len(paths))]
 

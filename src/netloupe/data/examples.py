@@ -1,4 +1,4 @@
-"""What every kind of data has in common: examples, their encoded rows, and the `Kind` protocol."""
+"""What every kind of data has in common: examples, their encoded rows, and the `Modality` protocol."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Augmentation:
         return None
 
 
-class Kind(Protocol):
+class Modality(Protocol):
     """A kind of data. It is a dataclass of plain values, which the run stores."""
 
     name: ClassVar[str]
@@ -64,12 +64,12 @@ class Kind(Protocol):
         """What to call its examples."""
 
     @property
-    def most_rows(self) -> int:
+    def max_batch_size(self) -> int:
         """In one batch of predictions."""
         return 128
 
     @classmethod
-    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Self:
+    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Self:
         """Decide how to decode, from a quick look at the raw inputs."""
         return cls()
 
@@ -137,23 +137,23 @@ class Kind(Protocol):
     def augmentation(self, settings: Settings) -> Augmentation:
         return Augmentation()
 
-    def show(self, value: Any) -> dict[str, Any]:
+    def render(self, value: Any) -> dict[str, Any]:
         """A value as the page draws it."""
 
-    def placeholder(self) -> Any:
+    def dummy_input(self) -> Any:
         """A generated raw input, which may be made of the vocabulary's entries."""
 
     def opening(self) -> Any:
         """Return the raw input that a page opens on when it may hold nothing from the data."""
-        return self.placeholder()
+        return self.dummy_input()
 
 
-class Classifiable(Kind, Protocol):
+class Classifiable(Modality, Protocol):
     def encoder(self, settings: Settings) -> tuple[dict[str, nn.Module], int]:
         """The named layers that turn a batch into features, and the features' width."""
 
 
-class Translatable(Kind, Protocol):
+class Translatable(Modality, Protocol):
     def steps(self, settings: Settings) -> nn.Module:
         """What turns a batch into (batch, steps, width) vectors and lengths. It has a `width`."""
 
@@ -162,18 +162,18 @@ def located(example: Example, problem: UserError | str) -> str:
     return str(problem) if example.source in str(problem) else f"{example.source}: {problem}"
 
 
-def decode_all(kind: Kind, inputs: Sequence[Any]) -> Iterator[Any]:
+def decode_all(modality: Modality, inputs: Sequence[Any]) -> Iterator[Any]:
     """Each input's value, or the `UserError` that says why it has none."""
 
     def attempt(input: Any) -> Any:
         if isinstance(input, UserError):  # a reader has already failed on it
             return input
         try:
-            return kind.decode(input)
+            return modality.decode(input)
         except UserError as error:
             return error
 
-    if not kind.is_slow(inputs):
+    if not modality.is_slow(inputs):
         yield from map(attempt, inputs)
         return
     pool = ThreadPoolExecutor(torch.get_num_threads())

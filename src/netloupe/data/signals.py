@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from netloupe.data.batching import Batch, Padded, Rows
-from netloupe.data.examples import Example, Kind
+from netloupe.data.examples import Example, Modality
 from netloupe.errors import UserError
 from netloupe.models.encoders.signals import STRIDES, FrontEnd
 from netloupe.settings import Settings
@@ -31,7 +31,7 @@ class Framed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Signal(Kind):
+class Signal(Modality):
     tensors: ClassVar[tuple[str, ...]] = "frames", "lengths"
     augmentations: ClassVar[tuple[str, ...]] = ()  # the first is what `auto` means
 

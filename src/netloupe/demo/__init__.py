@@ -9,7 +9,7 @@ from netloupe.api import Run, train
 from netloupe.demo.bookings import write_bookings
 from netloupe.demo.digits import write_digits
 from netloupe.explorer.page import Explorer
-from netloupe.explorer.run_subject import RunSubject
+from netloupe.explorer.run_subject import RunSession
 
 DIGIT_SETTINGS = {"size": 16, "epochs": 6, "drawings": True, "augment": "scale,rotate"}
 FIRST_SENTENCE = "leave Taipei on 1 June and arrive in Shanghai on 2 June"
@@ -31,7 +31,7 @@ def build_demo(folder: Path, report: Callable[[Run], None]) -> Explorer:
     ):
         run = train(task, data, out=folder / name, **settings)
         report(run)
-        subjects.append(RunSubject(run._saved, first, data))
+        subjects.append(RunSession(run._saved, first, data))
     forgetful = train(
         "tag",
         bookings,
@@ -41,6 +41,6 @@ def build_demo(folder: Path, report: Callable[[Run], None]) -> Explorer:
         epochs=3,
         quiet=True,
     )
-    subjects[-1].against = RunSubject(forgetful._saved, None, None)
+    subjects[-1].against = RunSession(forgetful._saved, None, None)
     subjects[-1].beside = subjects[-1].take(SECOND_SENTENCE)
     return Explorer(subjects)

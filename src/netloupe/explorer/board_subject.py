@@ -9,13 +9,13 @@ from netloupe.data.go.games import from_moves, to_moves
 from netloupe.data.go.positions import Position, Positions, at_end
 from netloupe.explorer.inputs import Input
 from netloupe.explorer.params import Params
-from netloupe.explorer.run_subject import Data, RunSubject
+from netloupe.explorer.run_subject import Data, RunSession
 
 MOST_POSITIONS = 1000
 OPENING_MOVE = 50  # an empty board shows nothing of the planes
 
 
-class BoardSubject(RunSubject):
+class BoardSession(RunSession):
     def as_shown(self, data: Data) -> Data:
         if len(data.examples) <= MOST_POSITIONS:
             return data
@@ -31,9 +31,11 @@ class BoardSubject(RunSubject):
     def find(self, params: Params) -> Input:
         if "text" not in params:
             return super().find(params)
-        assert isinstance(self.job.kind, Positions)  # whose `decode` would take a file's name too
+        assert isinstance(
+            self.pipeline.modality, Positions
+        )  # whose `decode` would take a file's name too
         moves = str(params["text"])
-        return Input(at_end(from_moves(moves, self.job.kind.size)), moves)
+        return Input(at_end(from_moves(moves, self.pipeline.modality.size)), moves)
 
     def show(self, value: Position) -> dict[str, Any]:
         """`earlier` lists the positions one and two moves back, as far as there are moves."""

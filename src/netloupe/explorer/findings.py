@@ -8,9 +8,9 @@ from functools import partial
 from netloupe.errors import UserError
 from netloupe.explorer.checks import Finding, NotRun, Results, network, run
 from netloupe.explorer.failures import contained
-from netloupe.explorer.run_subject import RunSubject
+from netloupe.explorer.run_subject import RunSession
 from netloupe.explorer.sources import Lessons
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.subjects import Session
 
 
 class Findings(list[Finding]):
@@ -25,9 +25,9 @@ class Findings(list[Finding]):
         return super().__repr__() + "".join(reasons)
 
 
-def findings(subject: Subject) -> Findings:
+def findings(subject: Session) -> Findings:
     """A page that withholds the data is still checked on it, and then names no example."""
-    withheld = subject.withholds if isinstance(subject, RunSubject) else None
+    withheld = subject.withholds if isinstance(subject, RunSession) else None
     report = Findings()
     if isinstance(subject, Lessons):
         return report
@@ -49,7 +49,7 @@ def findings(subject: Subject) -> Findings:
     return report
 
 
-def _checks(subject: Subject, may_name: bool) -> Iterator[tuple[str, Callable[[], Results], bool]]:
+def _checks(subject: Session, may_name: bool) -> Iterator[tuple[str, Callable[[], Results], bool]]:
     """Yield each check that applies: its name, itself, and whether NaN makes it meaningless."""
     yield "NaN", partial(network.not_numbers, subject), False
     if units := network.feedforward_units(subject):
@@ -58,7 +58,7 @@ def _checks(subject: Subject, may_name: bool) -> Iterator[tuple[str, Callable[[]
         yield "dead recurrent units", partial(network.dead_recurrent_units, subject), True
         yield "saturated gates", partial(network.saturated_gates, subject), True
         yield "gradients that grow through time", partial(network.growing_gradients, subject), True
-    if isinstance(subject, RunSubject):
+    if isinstance(subject, RunSession):
         yield "gradient spikes", partial(run.spikes, subject), False
         yield "overfitting", partial(run.overfitting, subject), False
         if subject.classes:

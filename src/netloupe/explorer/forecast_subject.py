@@ -15,8 +15,8 @@ from netloupe.data.unreadable import Unreadable
 from netloupe.errors import UserError, listing, log
 from netloupe.explorer.inputs import Input
 from netloupe.explorer.params import Params, clamped
-from netloupe.explorer.signal_subjects import SignalSubject
-from netloupe.explorer.specimens import Place, Specimen
+from netloupe.explorer.signal_subjects import SignalSession
+from netloupe.explorer.specimens import Place, TracedInput
 from netloupe.tasks.forecast import Forecast
 
 SAVED_VARIANTS = 30  # columns, and as many series, that a saved page holds
@@ -38,13 +38,13 @@ def _has_clock(record: Record) -> bool:
     return bool((record.dates != record.dates.normalize()).any())
 
 
-class ForecastSubject(SignalSubject):
+class ForecastSession(SignalSession):
     options = "series", "column", "origin"
 
     @property
     def series(self) -> Series:
-        assert isinstance(self.job.kind, Series)
-        return self.job.kind
+        assert isinstance(self.pipeline.modality, Series)
+        return self.pipeline.modality
 
     @property
     def columns(self) -> list[str]:
@@ -163,18 +163,18 @@ class ForecastSubject(SignalSubject):
             *({"series": name} for name in others[:SAVED_VARIANTS]),
         ]
 
-    def remarks(self, specimen: Specimen) -> list[str]:
+    def remarks(self, specimen: TracedInput) -> list[str]:
         seen = "The run was trained on these rows, so it will do worse on new ones."
         return [seen] if specimen.facts.get("is_seen") else []
 
-    def _column(self, specimen: Specimen) -> int:
+    def _column(self, specimen: TracedInput) -> int:
         return self.columns.index(specimen.facts.get("column", self.columns[0]))
 
-    def locate(self, specimen: Specimen) -> Place:
+    def locate(self, specimen: TracedInput) -> Place:
         """Each column is a row of the recurrent layer's batch."""
         return Place(layers=dict.fromkeys(specimen.seen, self._column(specimen)))
 
-    def answers_whole(self, specimen: Specimen) -> bool:
+    def answers_whole(self, specimen: TracedInput) -> bool:
         return True
 
     def _ticks(self, moment: Moment) -> list[str]:
@@ -185,17 +185,17 @@ class ForecastSubject(SignalSubject):
             return [str(row + 1) for row in range(start, moment.now + kind.horizon)]
         return written(dates[start : moment.now].append(moment.dates(kind.horizon)))
 
-    def times(self, specimen: Specimen, steps: int) -> tuple[str, list[str]]:
+    def times(self, specimen: TracedInput, steps: int) -> tuple[str, list[str]]:
         """A step reads a patch of rows. The first patch may be short."""
-        ticks, stride = self._ticks(specimen.value), self.job.settings.stride
+        ticks, stride = self._ticks(specimen.value), self.pipeline.settings.stride
         starts = range(-(-self.series.window % stride), self.series.window, stride)
         name = "Row" if specimen.value.record.dates is None else "Date"
         return name, [ticks[max(0, start)] for start in starts]
 
-    def picture(self, specimen: Specimen) -> dict[str, Any]:
-        kind, task, moment = self.series, self.job.task, specimen.value
+    def picture(self, specimen: TracedInput) -> dict[str, Any]:
+        kind, task, moment = self.series, self.pipeline.task, specimen.value
         assert isinstance(task, Forecast)
-        column, stride = self._column(specimen), self.job.settings.stride
+        column, stride = self._column(specimen), self.pipeline.settings.stride
         rows = slice(moment.now - kind.window, moment.now + kind.horizon)
         name = self.columns[column]
         return {

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from netloupe.errors import UserError, listing
-from netloupe.probe.tracing.activations import last_operations
 from netloupe.probe.convolutional.attribution import as_rows, binary_scores, class_scores
+from netloupe.probe.tracing.activations import last_operations
 
 Choice = str | int | Callable[[Any], Any] | None
 """The user's word on where the scores are: a key, a position, a function, or False for none."""

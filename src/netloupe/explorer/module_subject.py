@@ -28,14 +28,21 @@ from netloupe.explorer.inputs import Input
 from netloupe.explorer.module_output import Call, Choice, Meaning, find_meaning, named_tensors
 from netloupe.explorer.params import Params, whole
 from netloupe.explorer.preprocessing import PHOTOS, Preprocessing, photo
-from netloupe.explorer.specimens import Place, Specimen
-from netloupe.explorer.subjects import SAMPLE, Subject, spread
+from netloupe.explorer.specimens import Place, TracedInput
+from netloupe.explorer.subjects import SAMPLE, Session, spread
 from netloupe.nn.replica import RECURRENT
 from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
+from netloupe.probe.convolutional.attribution import as_rows
 from netloupe.probe.recurrent.recurrence import recurrences
 from netloupe.probe.tracing.rows import batch_size, differing_rows, follow_first_row
-from netloupe.probe.tracing.running import Keywords, as_inputs, first_tensor, own_copy, run, untouched
-from netloupe.probe.convolutional.attribution import as_rows
+from netloupe.probe.tracing.running import (
+    Keywords,
+    as_inputs,
+    first_tensor,
+    own_copy,
+    run,
+    untouched,
+)
 
 LISTED_CLASSES = 10
 _ALONE = "Give a batch of one to be sure of what is drawn."
@@ -51,7 +58,7 @@ def is_picture(input: Any) -> bool:
     return is_pixels or isinstance(input, str | os.PathLike | bytes | Image.Image)
 
 
-class ModuleSubject(Subject):
+class ModuleSession(Session):
     """A value is a tuple of the model's arguments, for a batch of one if it was a picture."""
 
     def __init__(
@@ -80,7 +87,7 @@ class ModuleSubject(Subject):
         for remark in self.remarks(specimen) if self.is_in_doubt(specimen) else ():
             log.warning(remark)
 
-    def _find_meaning(self, specimen: Specimen, output: Choice, classes: int) -> Meaning:
+    def _find_meaning(self, specimen: TracedInput, output: Choice, classes: int) -> Meaning:
         """A bare recurrent layer gives its states, which are no classes."""
         if output is None and isinstance(self.model, RECURRENT):
             return Meaning("")
@@ -92,16 +99,16 @@ class ModuleSubject(Subject):
         )
         return find_meaning(call, output, classes)
 
-    def is_in_doubt(self, specimen: Specimen) -> bool:
+    def is_in_doubt(self, specimen: TracedInput) -> bool:
         return self._meaning.is_in_doubt or bool(specimen.place.doubt)
 
     def read_scores(self, output: Any, batch: int) -> Tensor | None:
         return self._meaning.scores(output, batch)
 
-    def answers_whole(self, specimen: Specimen) -> bool:
+    def answers_whole(self, specimen: TracedInput) -> bool:
         return self._meaning.pick is not None
 
-    def locate(self, specimen: Specimen) -> Place:
+    def locate(self, specimen: TracedInput) -> Place:
         """Follow the input's first sequence, as a recurrent model may sort its batch."""
         batch, pick = _batch_of(specimen), self._meaning.pick
         is_packed = any(isinstance(input, PackedSequence) for input in specimen.inputs)
@@ -119,7 +126,7 @@ class ModuleSubject(Subject):
             return Place(batch, rows[0] if len(rows) == 1 else 0, layers)
         return Place(batch, None, layers, LOST_OUTPUT)
 
-    def remarks(self, specimen: Specimen) -> list[str]:
+    def remarks(self, specimen: TracedInput) -> list[str]:
         meaning, place = self._meaning, specimen.place
         note = meaning.note
         if (
@@ -212,7 +219,7 @@ class ModuleSubject(Subject):
             raise UserError(f"The pictures in {part} must be readable, and get one size.")
         return examples, paths
 
-    def predict(self, specimen: Specimen) -> dict[str, Any] | None:
+    def predict(self, specimen: TracedInput) -> dict[str, Any] | None:
         if specimen.scores is None:
             return None
         shares, order = specimen.scores.softmax(0).sort(descending=True, stable=True)
@@ -226,7 +233,7 @@ class ModuleSubject(Subject):
         return {"noun": "images", "preprocessing": self._prepare and self._prepare.note}
 
 
-def _batch_of(specimen: Specimen) -> int:
+def _batch_of(specimen: TracedInput) -> int:
     """Layers may fold other axes into the batch, so this is the size that an output has too."""
     calls, first = specimen.seen.values(), first_tensor(specimen.inputs)
     sizes = [batch_size(call) for call in calls if call.gates][::-1] or [

@@ -14,8 +14,8 @@ from netloupe.errors import UserError
 from netloupe.explorer.inputs import Input
 from netloupe.explorer.params import Params, clamped
 from netloupe.explorer.run_subject import Data
-from netloupe.explorer.signal_subjects import SignalSubject, in_seconds
-from netloupe.explorer.specimens import Specimen
+from netloupe.explorer.signal_subjects import SignalSession, in_seconds
+from netloupe.explorer.specimens import TracedInput
 
 PROMPT, ADDED = 8, 24  # beats of an example that are given, and beats that are added by default
 MOST_GIVEN, MOST_ADDED, MOST_SEED = 20_000, 4000, 999_999
@@ -23,13 +23,13 @@ SAVED_SEEDS = 3
 NEW_PIECE = {"text": ""}
 
 
-class MusicSubject(SignalSubject):
+class MusicSession(SignalSession):
     options = "start", "length", "seed"
 
     @property
     def music(self) -> Music:
-        assert isinstance(self.job.kind, Music)
-        return self.job.kind
+        assert isinstance(self.pipeline.modality, Music)
+        return self.pipeline.modality
 
     def as_shown(self, data: Data) -> Data:
         """An example is the start of a piece."""
@@ -60,12 +60,12 @@ class MusicSubject(SignalSubject):
         start, length, seed = (int(option["value"]) for option in options)
         options[-1]["next"], options[-1]["previous"] = str(seed + 1), str(max(0, seed - 1))
         prompt = input.value._replace(roll=input.value.roll[:start])
-        added = self.job.with_decoding({"seed": seed, "length": length}).predict([prompt])[0]
+        added = self.pipeline.with_decoding({"seed": seed, "length": length}).predict([prompt])[0]
         return input._replace(value=self.music.whole(prompt, added)).with_facts(
             given=start, added=added, options=options if steps else options[1:], truth=None
         )
 
-    def predict(self, specimen: Specimen) -> dict[str, Any] | None:
+    def predict(self, specimen: TracedInput) -> dict[str, Any] | None:
         return specimen.facts.get("added")
 
     def batch(self, values: Sequence[Piece]) -> tuple[Any, ...]:
@@ -78,7 +78,7 @@ class MusicSubject(SignalSubject):
     def _seconds(self, piece: Piece) -> float:
         return piece.tempo / 1e6 / self.music.beat
 
-    def times(self, specimen: Specimen, steps: int) -> tuple[str, list[str]]:
+    def times(self, specimen: TracedInput, steps: int) -> tuple[str, list[str]]:
         return in_seconds(steps, self._seconds(specimen.value))
 
     def _midi(self, piece: Piece) -> dict[str, str]:
@@ -88,7 +88,7 @@ class MusicSubject(SignalSubject):
             return {"no_midi": str(error)}
         return {"midi": f"data:audio/midi;base64,{base64.b64encode(content).decode()}"}
 
-    def picture(self, specimen: Specimen) -> dict[str, Any]:
+    def picture(self, specimen: TracedInput) -> dict[str, Any]:
         piece = specimen.value
         used = np.flatnonzero(piece.roll.any(0))
         low, high = (max(0, used[0] - 2), used[-1] + 3) if len(used) else (27, 63)

@@ -20,7 +20,7 @@ from netloupe.explorer.failures import contained
 from netloupe.explorer.findings import Findings, findings
 from netloupe.explorer.params import Params, whole
 from netloupe.explorer.saving import ROOM, Shelf, squeeze, stock
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.subjects import Session
 from netloupe.explorer.views import View, has_charts, requests_of, views_of
 from netloupe.outputs import replacing
 from netloupe.probe import trace
@@ -58,7 +58,7 @@ class Explorer:
     """The explorer for one or more subjects. In a notebook it shows itself."""
 
     def __init__(
-        self, subjects: Sequence[Subject], view: str | None = None, alone: bool = False
+        self, subjects: Sequence[Session], view: str | None = None, alone: bool = False
     ) -> None:
         """It opens on `view`, and with `alone` it has no other."""
         self._subjects, self._alone = subjects, alone
@@ -165,7 +165,7 @@ class Explorer:
         return f'<iframe title="netloupe" style="{style}" srcdoc="{page}"></iframe>'
 
 
-def _about(subject: Subject, views: dict[str, View]) -> dict[str, Any]:
+def _about(subject: Session, views: dict[str, View]) -> dict[str, Any]:
     return {
         **subject.describe(),
         "name": subject.name,
@@ -184,7 +184,7 @@ def _about(subject: Subject, views: dict[str, View]) -> dict[str, Any]:
     }
 
 
-def _offers(subject: Subject) -> list[dict[str, Any]]:
+def _offers(subject: Session) -> list[dict[str, Any]]:
     """The input that the user opened the page on comes first, under its file's name."""
     offers = []
     with suppress(UserError), contained("Listing the examples"):

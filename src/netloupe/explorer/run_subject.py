@@ -19,15 +19,15 @@ from netloupe.data.request import Frame, Source, resolved
 from netloupe.errors import UserError, log
 from netloupe.explorer.abandoning import while_wanted
 from netloupe.explorer.inputs import Input
-from netloupe.explorer.specimens import Specimen, StepAnswers
-from netloupe.explorer.subjects import Subject, spread
+from netloupe.explorer.specimens import StepAnswers, TracedInput
+from netloupe.explorer.subjects import Session, spread
+from netloupe.recipes.predicting import BLANK, is_refused_as_blank
+from netloupe.runs import claims
+from netloupe.runs.folder import RunRecord
+from netloupe.runs.provenance import training_examples
 from netloupe.tasks.classify import Classify
 from netloupe.tasks.tag import Tag
-from netloupe.runs import claims
-from netloupe.runs.folder import Saved
-from netloupe.recipes.predicting import BLANK, is_refused_as_blank
 from netloupe.training.prepare import digest, fingerprints
-from netloupe.runs.provenance import training_examples
 
 
 class Data(NamedTuple):
@@ -40,18 +40,20 @@ class Data(NamedTuple):
 NO_DATA = Data([], [], [])
 
 
-class RunSubject(Subject):
+class RunSession(Session):
     """Unless the user names `data`, a served page finds the run's own validation part."""
 
-    withholds: RunSubject | None = None  # in a saved page, the same run with the data left out
+    withholds: RunSession | None = None  # in a saved page, the same run with the data left out
 
     def __init__(
-        self, run: Saved, input: Any, data: Source | None, peers: Sequence[Saved] = ()
+        self, run: RunRecord, input: Any, data: Source | None, peers: Sequence[RunRecord] = ()
     ) -> None:
         super().__init__()
-        self.run, self.job, self.model = run, run.job, run.job.model
-        self.name, self.kind = run.path.resolve().name, run.job.kind.name
-        self.classes = getattr(run.job.task, "labels", None) or getattr(run.job.task, "tags", None)
+        self.run, self.pipeline, self.model = run, run.pipeline, run.pipeline.model
+        self.name, self.kind = run.path.resolve().name, run.pipeline.modality.name
+        self.classes = getattr(run.pipeline.task, "labels", None) or getattr(
+            run.pipeline.task, "tags", None
+        )
         self.peers = peers  # the runs that it is compared with, itself among them
         self.ending = run.history["ending"]
         if self.ending == "unfinished" and claims.is_held(run.path):
@@ -62,7 +64,7 @@ class RunSubject(Subject):
         self.part = (
             run.origin.part
             if data is None or (self.has_own_data and not isinstance(data, Frame))
-            else split_of(run.job.task.name, data, "valid", "test")
+            else split_of(run.pipeline.task.name, data, "valid", "test")
         )
         self.no_examples = (
             "This page holds no examples from the data. Export it with --data to add them."
@@ -73,61 +75,61 @@ class RunSubject(Subject):
     @property
     def input_type(self) -> str:
         """A table must have the same columns, and a board the same size."""
-        kind = self.job.kind
+        kind = self.pipeline.modality
         return f"{kind.name} {getattr(kind, 'names', '')} {getattr(kind, 'size', '')}".strip()
 
     def decode(self, input: Any) -> Any:
-        if is_refused_as_blank(self.job, input):
+        if is_refused_as_blank(self.pipeline, input):
             raise UserError(BLANK)
-        return self.job.kind.decode(input)
+        return self.pipeline.modality.decode(input)
 
     def batch(self, values: Sequence[Any]) -> tuple[Any, ...]:
-        return self.on_device(self.job.batch(values))
+        return self.on_device(self.pipeline.batch(values))
 
     def on_device(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         device = next(self.model.parameters()).device
         return tuple(tensor.to(device) for tensor in tensors)
 
     def show(self, value: Any) -> dict[str, Any]:
-        return self.job.kind.show(value)
+        return self.pipeline.modality.render(value)
 
-    def remarks(self, specimen: Specimen) -> list[str]:
-        is_cropped = self.job.settings.drawings
+    def remarks(self, specimen: TracedInput) -> list[str]:
+        is_cropped = self.pipeline.settings.drawings
         return ["It is cropped to its mark, and made white on black."] if is_cropped else []
 
     def opening(self) -> Input:
         if self.examples:
-            return Subject.find(self, {"example": 0})
-        return self.take(self.job.kind.opening()).with_facts(generated=True)
+            return Session.find(self, {"example": 0})
+        return self.take(self.pipeline.modality.opening()).with_facts(generated=True)
 
-    def predict(self, specimen: Specimen) -> dict[str, Any] | None:
-        return self.job.predict([specimen.value])[0]
+    def predict(self, specimen: TracedInput) -> dict[str, Any] | None:
+        return self.pipeline.predict([specimen.value])[0]
 
     def read_scores(self, output: Any, batch: int) -> Tensor | None:
-        return output.float() if isinstance(self.job.task, Classify) else None
+        return output.float() if isinstance(self.pipeline.task, Classify) else None
 
     def shares(self, outputs: Tensor) -> Tensor:
         """The model's outputs as probabilities, with the classes last."""
-        task = self.job.task
+        task = self.pipeline.task
         return (task.log_scores(outputs) if isinstance(task, Tag) else outputs).softmax(-1)
 
-    def step_answers(self, specimen: Specimen, layer: str = "") -> StepAnswers | None:
-        task = self.job.task
+    def step_answers(self, specimen: TracedInput, layer: str = "") -> StepAnswers | None:
+        task = self.pipeline.task
         if not isinstance(task, Tag) or specimen.answer is None:
             return None
         read = self.show(specimen.value)["read"]
         scores = task.log_scores(specimen.output.float().cpu())[0, : len(read)]
         labels = [specimen.answer["prediction"][word] for word in read]
-        indices = task.decode(scores, self.job.settings.label_smoothing)
+        indices = task.decode(scores, self.pipeline.settings.label_smoothing)
         return StepAnswers(labels, indices, scores.softmax(-1))
 
     def training_sample(self, most: int) -> list[Example]:
         if not self.has_own_data:
             return []
-        found = training_examples(self.job, self.run.origin, self._named_data)
+        found = training_examples(self.pipeline, self.run.origin, self._named_data)
         return self._decoded([found[i] for i in spread(len(found), most)]).examples
 
-    def shareable(self) -> RunSubject:
+    def shareable(self) -> RunSession:
         shared = self.fresh()
         if not self._named_data:
             shared.data, shared.sample, shared.withholds = NO_DATA, [], self
@@ -135,7 +137,7 @@ class RunSubject(Subject):
 
     def snapshot(self) -> Self:
         snapshot = super().snapshot()
-        snapshot.job = replace(self.job, model=snapshot.model)
+        snapshot.pipeline = replace(self.pipeline, model=snapshot.model)
         return snapshot
 
     @property
@@ -147,8 +149,8 @@ class RunSubject(Subject):
 
     @cached_property
     def data(self) -> Data:
-        data, tidy = self._load(), self.job.task.tidy
-        examples = [example._replace(target=tidy(example.target)) for example in data.examples]
+        data, normalise = self._load(), self.pipeline.task.normalise
+        examples = [example._replace(target=normalise(example.target)) for example in data.examples]
         return self.as_shown(data._replace(examples=examples))
 
     def as_shown(self, data: Data) -> Data:
@@ -174,7 +176,7 @@ class RunSubject(Subject):
     def _read(self) -> list[Example]:
         origin = self.run.origin
         format = origin.format_for(self._named_data or self.part)
-        return self.job.read(self.part, origin.columns, format)
+        return self.pipeline.read(self.part, origin.columns, format)
 
     def _decoded(self, found: list[Example]) -> Data:
         """A page may be shared, so it names files without the folders above the data."""
@@ -184,7 +186,7 @@ class RunSubject(Subject):
             return text if folder == Path() else text.replace(os.path.join(folder, ""), "")
 
         data = Data([], [], [])
-        values = decode_all(self.job.kind, [example.input for example in found])
+        values = decode_all(self.pipeline.modality, [example.input for example in found])
         for (raw, target, source, _), value in while_wanted(zip(found, values, strict=True)):
             if isinstance(value, UserError):
                 data.unreadable.append(Example(short(str(value)), target, short(source)))
@@ -195,7 +197,7 @@ class RunSubject(Subject):
 
     def _held_out(self) -> Data | None:
         """Return the validation part, unless it is not as it was in training."""
-        kind, origin = self.job.kind, self.run.origin
+        kind, origin = self.pipeline.modality, self.run.origin
         try:
             found = self._read()
             held = self._decoded([found[i] for i in origin.held_out])
@@ -211,27 +213,27 @@ class RunSubject(Subject):
     def _validates_on_all_of_part(self) -> bool:
         origin = self.run.origin
         with suppress(UserError, OSError):
-            return resolved(split_of(self.job.task.name, origin.data, "train")) != origin.part
+            return resolved(split_of(self.pipeline.task.name, origin.data, "train")) != origin.part
         return False
 
     def describe(self) -> dict[str, Any]:
-        job, same = self.job, [validation_of(run) for run in self.peers]
+        pipeline, same = self.pipeline, [validation_of(run) for run in self.peers]
         return {
-            "network": job.title,
-            "task": job.task.name,
-            "noun": job.kind.noun,
+            "network": pipeline.title,
+            "task": pipeline.task.name,
+            "noun": pipeline.modality.noun,
             "settings": self.run.settings,
-            "headline": job.task.headline,
-            "trivial": job.task.trivial,
+            "headline": pipeline.task.main_metric,
+            "trivial": pipeline.task.baseline_name,
             "scores": self.run.scores,
             "ending": self.ending,
             "shares_examples_with": same.index(validation_of(self.run)) if same else None,
         }
 
 
-def validation_of(run: Saved) -> Hashable:
+def validation_of(run: RunRecord) -> Hashable:
     """Return what is equal for runs whose scores can be compared: a measure and its examples."""
-    task, origin = run.job.task, run.origin
+    task, origin = run.pipeline.task, run.origin
     horizon = run.settings.get("horizon")
     held = origin.part, origin.columns, horizon, None if horizon else tuple(origin.held_out)
-    return task.name, run.job.kind.name, task.headline, held
+    return task.name, run.pipeline.modality.name, task.main_metric, held

@@ -12,7 +12,7 @@ from typing import Any
 from netloupe.errors import UserError
 from netloupe.explorer.failures import contained
 from netloupe.explorer.params import Params
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.subjects import Session
 from netloupe.explorer.views import View
 from netloupe.explorer.views.plans import Wanted
 from netloupe.explorer.wire import pack
@@ -67,7 +67,7 @@ class Shelf:
 
 
 def stock(
-    shelf: Shelf, subject: Subject, number: int, views: Mapping[str, View], limit: float
+    shelf: Shelf, subject: Session, number: int, views: Mapping[str, View], limit: float
 ) -> None:
     """Save one view of each mistake and each offer, and then all views of as many as fit."""
     variants = [*subject.variants(), *(params for params, _ in subject.offers())]
@@ -102,7 +102,7 @@ def stock(
         shelf.only_views.pop(_key("input", {"subject": number, **input}), None)
 
 
-def _wanted(subject: Subject, input: Params, views: Iterable[View]) -> list[Wanted]:
+def _wanted(subject: Session, input: Params, views: Iterable[View]) -> list[Wanted]:
     """A view whose plan fails is left out, and the page then says that it needs Python."""
     wanted = [Wanted("input")]
     for plan in (plan for view in views for plan in view.saves):

@@ -12,8 +12,8 @@ from netloupe.data.ink import modality as strokes
 from netloupe.errors import UserError
 from netloupe.explorer.inputs import Input, read_as_file
 from netloupe.explorer.params import Params
-from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.specimens import Along, Specimen, StepAnswers
+from netloupe.explorer.run_subject import RunSession
+from netloupe.explorer.specimens import SequenceTrace, StepAnswers, TracedInput
 from netloupe.explorer.wire import Coarse
 from netloupe.models.decoding import ctc
 from netloupe.tasks.transcribe import Transcribe
@@ -24,11 +24,11 @@ def in_seconds(steps: int, seconds: float) -> tuple[str, list[str]]:
     return "Seconds", [f"{step * seconds:.2f} s" for step in range(steps)]
 
 
-class SignalSubject(RunSubject):
+class SignalSession(RunSession):
     """Sound, pen strokes or a sensor's readings."""
 
     def preview(self, value: Any) -> dict[str, Any]:
-        kind: Any = self.job.kind
+        kind: Any = self.pipeline.modality
         return {"text": kind.caption(value)} if self.kind == "audio" else super().preview(value)
 
     def take_file(self, name: str, content: bytes) -> Input:
@@ -48,9 +48,9 @@ class SignalSubject(RunSubject):
             raise UserError("The writing must be a list of strokes.")
         return self.take(written)
 
-    def step_answers(self, specimen: Specimen, layer: str = "") -> StepAnswers | None:
+    def step_answers(self, specimen: TracedInput, layer: str = "") -> StepAnswers | None:
         """A transcript's characters lie on the likeliest path that spells it."""
-        task = self.job.task
+        task = self.pipeline.task
         if not isinstance(task, Transcribe) or specimen.answer is None:
             return None
         symbols, scores = ["", *task.alphabet], specimen.output[0].float().cpu()
@@ -58,19 +58,19 @@ class SignalSubject(RunSubject):
         path = ctc.alignment(scores.numpy(), said)
         return StepAnswers([symbols[i] for i in path], path, scores.exp())
 
-    def along(self, params: Params, specimen: Specimen | None = None) -> Along:
+    def along(self, params: Params, specimen: TracedInput | None = None) -> SequenceTrace:
         along = super().along(params, specimen)
         return along._replace(shape="CTC") if along.each_step else along
 
-    def times(self, specimen: Specimen, steps: int) -> tuple[str, list[str]] | None:
+    def times(self, specimen: TracedInput, steps: int) -> tuple[str, list[str]] | None:
         is_timed = self.kind == "audio"
-        return in_seconds(steps, self.job.settings.stride / FRAMES) if is_timed else None
+        return in_seconds(steps, self.pipeline.settings.stride / FRAMES) if is_timed else None
 
-    def picture(self, specimen: Specimen) -> dict[str, Any]:
+    def picture(self, specimen: TracedInput) -> dict[str, Any]:
         """`frames` on the axis, of which a step of the network takes `stride` from `offset` on."""
-        kind: Any = self.job.kind
+        kind: Any = self.pipeline.modality
         frames = torch.from_numpy(specimen.value.frames).T
-        found: dict[str, Any] = {"frames": frames.shape[1], "stride": self.job.settings.stride}
+        found: dict[str, Any] = {"frames": frames.shape[1], "stride": self.pipeline.settings.stride}
         if self.kind == "audio":
             return found | {"spectrogram": Coarse(frames), "seconds": 1 / FRAMES}
         if self.kind == "sensors":

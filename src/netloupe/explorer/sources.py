@@ -15,19 +15,19 @@ from torch import nn
 from netloupe.data.files import run_script
 from netloupe.errors import UserError
 from netloupe.explorer.module_output import Choice
-from netloupe.explorer.module_subject import ModuleSubject
+from netloupe.explorer.module_subject import ModuleSession
 from netloupe.explorer.params import Params, named
 from netloupe.explorer.preprocessing import Preprocessing, like_weights, picture_channels, plain
-from netloupe.explorer.specimens import Along, Specimen
-from netloupe.nn import cells
+from netloupe.explorer.specimens import SequenceTrace, TracedInput
 from netloupe.models.pretrained import Pretrained, describe_timm, from_timm, from_torchvision
+from netloupe.nn import cells
 from netloupe.probe import latch, recurrences, trace
 from netloupe.probe.tracing.running import run, untouched
 
 LIBRARIES = {"timm": from_timm, "torchvision": from_torchvision}
 
 
-class Lessons(ModuleSubject):
+class Lessons(ModuleSession):
     """No model of the user's: a picture for the lessons, and a small network of each cell."""
 
     def __init__(self, input: Any = None) -> None:
@@ -36,10 +36,10 @@ class Lessons(ModuleSubject):
         super().__init__("Lessons", nn.Identity(), input, prepare=square)
         self.recurrent_names = sorted(cells.BY_NAME, key=lambda name: name != "gru_original")
 
-    def along(self, params: Params, specimen: Specimen | None = None) -> Along:
+    def along(self, params: Params, specimen: TracedInput | None = None) -> SequenceTrace:
         layer, x = latch(named(params, cells.BY_NAME))
         tokens = [f"{number:.1f}{' ★' * int(marked)}" for number, marked in x[:, 0].tolist()]
-        return Along(layer, (x,), recurrences(trace(layer, x))[""], tokens)
+        return SequenceTrace(layer, (x,), recurrences(trace(layer, x))[""], tokens)
 
 
 def names_a_model(source: object) -> bool:
@@ -73,7 +73,7 @@ def open_model(
     preprocess: Callable[[Any], Any] | None = None,
     classes: Sequence[str] | None = None,
     output: Choice = None,
-) -> ModuleSubject:
+) -> ModuleSession:
     known: Pretrained | None = None
     if isinstance(source, nn.Module):
         name, model = type(source).__name__, source
@@ -98,7 +98,7 @@ def open_model(
         note = "Resized, cropped and normalised as its weights expect."
         prepare = Preprocessing(known.preprocess, note, channels, known.mean, known.deviation)
     labels = known.classes if known and classes is None else classes
-    subject = ModuleSubject(name, model, read_array(input), data, prepare or None, labels, output)
+    subject = ModuleSession(name, model, read_array(input), data, prepare or None, labels, output)
     subject.examples  # noqa: B018 - data that was asked for must fail now, not on the page
     return subject
 

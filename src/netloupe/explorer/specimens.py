@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from netloupe.errors import UserError
 from netloupe.explorer.inputs import Input
 from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
-from netloupe.probe.tracing.trace import Seen, trace
+from netloupe.probe.tracing.trace import ModuleTrace, trace
 
 if TYPE_CHECKING:
-    from netloupe.explorer.subjects import Subject
+    from netloupe.explorer.subjects import Session
 
 
 class Place(NamedTuple):
@@ -34,8 +34,8 @@ class StepAnswers(NamedTuple):
     shares: Tensor  # (steps, outputs) probabilities
 
 
-class Specimen:
-    def __init__(self, subject: Subject, input: Input, opens: bool = False) -> None:
+class TracedInput:
+    def __init__(self, subject: Session, input: Input, opens: bool = False) -> None:
         self._subject, self.opens = subject, opens
         self.value, self.raw, self.facts = input.value, input.raw, input.facts
         self.inputs = subject.batch([input.value])
@@ -47,7 +47,7 @@ class Specimen:
         return self.inputs[0][:1]
 
     @cached_property
-    def seen(self) -> dict[str, Seen]:
+    def seen(self) -> dict[str, ModuleTrace]:
         return trace(self._subject.model, *self.inputs)
 
     @property
@@ -83,7 +83,7 @@ class Specimen:
         return {name: by_row[rows.get(name, 0)].get(name, own) for name, own in by_row[0].items()}
 
 
-class Along(NamedTuple):
+class SequenceTrace(NamedTuple):
     """A recurrent layer along one input."""
 
     model: nn.Module

@@ -18,9 +18,9 @@ from netloupe.explorer.abandoning import while_wanted
 from netloupe.explorer.inputs import Input, Upload, Uploads, name_of, received
 from netloupe.explorer.params import Params, named, whole
 from netloupe.explorer.preprocessing import as_pixels
-from netloupe.explorer.specimens import Along, Place, Specimen, StepAnswers
-from netloupe.probe.tracing.graph import Survey, survey
+from netloupe.explorer.specimens import Place, SequenceTrace, StepAnswers, TracedInput
 from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
+from netloupe.probe.tracing.graph import ModelGraph, model_graph
 from netloupe.probe.tracing.rows import batch_size
 from netloupe.probe.tracing.running import copy_of, first_tensor
 from netloupe.probe.tracing.trace import trace
@@ -35,7 +35,7 @@ SAMPLE_VALUES = 30e6  # of gates and states over those examples
 TRACED_TOGETHER, TRACED_VALUES = 16, 2**19  # examples in one trace; values of their inputs
 
 
-class Subject:
+class Session:
     """A subclass says how raw inputs become tensors, and where its examples come from."""
 
     options: ClassVar[tuple[str, ...]] = ()  # the parameters that refine an input, such as a date
@@ -44,7 +44,7 @@ class Subject:
     kind: str | None = None  # of data, such as "image" or "text", if that is known
     classes: Sequence[str] | None = None
     first: Input | None = None  # the input that the user opened the page on
-    against: Subject | None = None  # a second model to compare with
+    against: Session | None = None  # a second model to compare with
     beside: Input | None = None  # a second input to compare with
     no_examples = "Name a folder of examples with --data, or with data= in Python."
 
@@ -56,8 +56,8 @@ class Subject:
 
     def forget(self) -> None:
         """Drops what the model has computed, as it may have been trained further."""
-        self._specimens: OrderedDict[str, Specimen] = OrderedDict()
-        self._surveys: OrderedDict[str, Survey] = OrderedDict()
+        self._specimens: OrderedDict[str, TracedInput] = OrderedDict()
+        self._surveys: OrderedDict[str, ModelGraph] = OrderedDict()
         self._results: dict[Hashable, Any] = {}
 
     def keep_current(self) -> None:
@@ -74,11 +74,11 @@ class Subject:
     def fresh(self) -> Self:
         """Return a copy that has no results and no uploads."""
         fresh = copy.copy(self)
-        Subject.__init__(fresh)
+        Session.__init__(fresh)
         fresh.against = self.against and self.against.fresh()
         return fresh
 
-    def shareable(self) -> Subject:
+    def shareable(self) -> Session:
         """The subject for a saved page, which holds examples only if the user named the data."""
         return self.fresh()
 
@@ -116,7 +116,7 @@ class Subject:
     def open_on(self, raw: Any) -> None:
         self.first = None if raw is None else self.take(raw).with_facts(source=name_of(raw))
 
-    def compare_with(self, open_other: Callable[[], Subject]) -> None:
+    def compare_with(self, open_other: Callable[[], Session]) -> None:
         if self.kind is None:
             raise UserError(
                 "A second model needs one that takes texts, or pictures by `preprocess`."
@@ -133,21 +133,21 @@ class Subject:
     def batch(self, values: Sequence[Any]) -> tuple[Any, ...]:
         raise NotImplementedError
 
-    def locate(self, specimen: Specimen) -> Place:
+    def locate(self, specimen: TracedInput) -> Place:
         return Place()
 
     def read_scores(self, output: Any, batch: int) -> Tensor | None:
         """Return a classifier's (batch, classes) scores before the softmax."""
         raise NotImplementedError
 
-    def answers_whole(self, specimen: Specimen) -> bool:
+    def answers_whole(self, specimen: TracedInput) -> bool:
         """Return whether the model gives one output for a whole sequence."""
         return specimen.scores is not None
 
-    def predict(self, specimen: Specimen) -> dict[str, Any] | None:
+    def predict(self, specimen: TracedInput) -> dict[str, Any] | None:
         raise NotImplementedError
 
-    def step_answers(self, specimen: Specimen, layer: str = "") -> StepAnswers | None:
+    def step_answers(self, specimen: TracedInput, layer: str = "") -> StepAnswers | None:
         """Return the prediction at each of a layer's steps, if there is one for each."""
         return None
 
@@ -158,7 +158,7 @@ class Subject:
     def show(self, value: Any) -> dict[str, Any]:
         raise NotImplementedError
 
-    def remarks(self, specimen: Specimen) -> list[str]:
+    def remarks(self, specimen: TracedInput) -> list[str]:
         """Return what the user must be told of how the input or the output was read."""
         return []
 
@@ -176,7 +176,7 @@ class Subject:
         shown = self.show(value) if self.kind == "text" else None
         return shown and [shown["words"][i] for i in shown["read"]]  # type: ignore[return-value]
 
-    def times(self, specimen: Specimen, steps: int) -> tuple[str, list[str]] | None:
+    def times(self, specimen: TracedInput, steps: int) -> tuple[str, list[str]] | None:
         """Return the name of the input's time axis, and where each of a layer's steps lies."""
         return None
 
@@ -184,11 +184,11 @@ class Subject:
     def recurrent_names(self) -> list[str]:
         return list(self.specimen({}).recurrences)
 
-    def along(self, params: Params, specimen: Specimen | None = None) -> Along:
+    def along(self, params: Params, specimen: TracedInput | None = None) -> SequenceTrace:
         own = specimen or self.specimen(params)
         found, layer = named(params, own.recurrences), params["layer"]
         tokens, times = self.tokens(own.value, layer), self.times(own, len(found.inputs))
-        along = Along(self.model, own.inputs, found, tokens, times)
+        along = SequenceTrace(self.model, own.inputs, found, tokens, times)
         if steps := self.step_answers(own, layer):
             return along._replace(
                 answers=steps.labels,
@@ -274,24 +274,24 @@ class Subject:
         self.uploads.add(key, Upload(name, content, self.input_type, preview))
         return key
 
-    def specimen(self, params: Params) -> Specimen:
+    def specimen(self, params: Params) -> TracedInput:
         given = {key: params[key] for key in (*INPUT_KEYS, *self.options) if key in params}
 
-        def make() -> Specimen:
-            return Specimen(self, self.find(given), opens=not given)
+        def make() -> TracedInput:
+            return TracedInput(self, self.find(given), opens=not given)
 
         return _recall(self._specimens, repr(given), KEPT_SPECIMENS, make)
 
-    def survey(self, specimen: Specimen | None = None) -> Survey:
+    def model_graph(self, specimen: TracedInput | None = None) -> ModelGraph:
         """Inputs of one shape share it, unless they take different ways through the model."""
         specimen = specimen or self.specimen({})
         key = repr([getattr(first_tensor(specimen.inputs), "shape", None), *specimen.seen])
-        return _recall(self._surveys, key, 4, lambda: survey(self.model, *specimen.inputs))
+        return _recall(self._surveys, key, 4, lambda: model_graph(self.model, *specimen.inputs))
 
     @cached_property
-    def usual(self) -> Survey:
+    def usual(self) -> ModelGraph:
         """The survey of the opening input, which stands for the examples too."""
-        return self.survey()
+        return self.model_graph()
 
     @cached_property
     def cost(self) -> int:

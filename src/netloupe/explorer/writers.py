@@ -11,50 +11,52 @@ import torch
 from netloupe.data.batching import Ragged
 from netloupe.data.text.prose import Prose, Stretch
 from netloupe.data.text.subwords import END, END_MARK
-from netloupe.explorer.board_subject import BoardSubject
-from netloupe.explorer.forecast_subject import ForecastSubject
-from netloupe.explorer.music_subject import MusicSubject
-from netloupe.explorer.run_subject import Data, RunSubject
-from netloupe.explorer.signal_subjects import SignalSubject
-from netloupe.explorer.specimens import Specimen, StepAnswers
-from netloupe.tasks.task import Trial
+from netloupe.explorer.board_subject import BoardSession
+from netloupe.explorer.forecast_subject import ForecastSession
+from netloupe.explorer.music_subject import MusicSession
+from netloupe.explorer.run_subject import Data, RunSession
+from netloupe.explorer.signal_subjects import SignalSession
+from netloupe.explorer.specimens import StepAnswers, TracedInput
+from netloupe.runs.folder import RunRecord
+from netloupe.tasks.task import EvalBatch
 from netloupe.tasks.translate import Translate
-from netloupe.runs.folder import Saved
 
 EXCERPT = 200  # characters of an example that are shown, and of its continuation
 START = "⟨start⟩"
 
 
-class TranslatorSubject(RunSubject):
+class TranslatorSession(RunSession):
     """The decoder is traced along the translator's own best output."""
 
     @property
     def task(self) -> Translate:
-        assert isinstance(self.job.task, Translate)
-        return self.job.task
+        assert isinstance(self.pipeline.task, Translate)
+        return self.pipeline.task
 
-    def trial(self, value: Any) -> Trial:
-        return next(self.job.trials([value], self.job.kind.encode([value])))
+    def eval_batch(self, value: Any) -> EvalBatch:
+        return next(self.pipeline.eval_batches([value], self.pipeline.modality.encode([value])))
 
     def said(self, values: Sequence[Any]) -> list[list[int]]:
         """The tokens of each one's output, with their end."""
         known: dict[bytes, list[int]] = self.once("said", dict)
-        new = [value for value in values if self.job.kind.fingerprint(value) not in known]
-        for trial in self.job.trials(new, self.job.kind.encode(new)) if new else ():
-            for value, found in zip(trial.values, self.task.search(trial), strict=True):
-                known[self.job.kind.fingerprint(value)] = [*found[0].tokens, END]
-        return [known[self.job.kind.fingerprint(value)] for value in values]
+        new = [value for value in values if self.pipeline.modality.fingerprint(value) not in known]
+        for batch in (
+            self.pipeline.eval_batches(new, self.pipeline.modality.encode(new)) if new else ()
+        ):
+            for value, found in zip(batch.values, self.task.search(batch), strict=True):
+                known[self.pipeline.modality.fingerprint(value)] = [*found[0].tokens, END]
+        return [known[self.pipeline.modality.fingerprint(value)] for value in values]
 
     def batch(self, values: Sequence[Any]) -> tuple[Any, ...]:
         said = Ragged(self.said(values), END)[torch.arange(len(values))]
-        return self.on_device(self.task.arguments(self.job.batch(values), said))
+        return self.on_device(self.task.arguments(self.pipeline.batch(values), said))
 
     def tokens(self, value: Any, layer: str = "") -> list[str] | None:
         if not layer.startswith("decoder"):
             return super().tokens(value)
         return [START, *map(self.label, self.said([value])[0][:-1])]
 
-    def step_answers(self, specimen: Specimen, layer: str = "") -> StepAnswers | None:
+    def step_answers(self, specimen: TracedInput, layer: str = "") -> StepAnswers | None:
         if not layer.startswith("decoder"):
             return None
         said = self.said([specimen.value])[0]
@@ -64,31 +66,31 @@ class TranslatorSubject(RunSubject):
         return self.task.subwords.pieces[index]
 
 
-class WriterSubject(RunSubject):
+class WriterSession(RunSession):
     def as_shown(self, data: Data) -> Data:
         examples = [example._replace(input=_excerpt(example.input)) for example in data.examples]
         return data._replace(examples=examples, raw=[example.input.text for example in examples])
 
-    def predict(self, specimen: Specimen) -> None:
+    def predict(self, specimen: TracedInput) -> None:
         """The view asks for the continuation that it shows."""
 
     def continuation(self, value: Stretch, **changes: Any) -> dict[str, Any]:
-        settings = replace(self.job.settings, **{"length": EXCERPT, "seed": 0, **changes})
-        return replace(self.job, settings=settings).predict([value])[0]
+        settings = replace(self.pipeline.settings, **{"length": EXCERPT, "seed": 0, **changes})
+        return replace(self.pipeline, settings=settings).predict([value])[0]
 
     def tokens(self, value: Any, layer: str = "") -> list[str]:
         pieces = super().tokens(value) or []
         return [START, *(piece.replace("\n", "↵") for piece in pieces[1:])]
 
-    def step_answers(self, specimen: Specimen, layer: str = "") -> StepAnswers:
+    def step_answers(self, specimen: TracedInput, layer: str = "") -> StepAnswers:
         """Nothing is written along a given text, so these are the likeliest next tokens."""
         shares = specimen.output[0].softmax(-1).cpu()
         indices = shares.argmax(1).tolist()
         return StepAnswers(list(map(self.label, indices)), indices, shares)
 
     def label(self, index: int) -> str:
-        assert isinstance(self.job.kind, Prose)
-        return self.job.kind.subwords.pieces[index].replace("\n", "↵")
+        assert isinstance(self.pipeline.modality, Prose)
+        return self.pipeline.modality.subwords.pieces[index].replace("\n", "↵")
 
 
 def _excerpt(stretch: Stretch) -> Stretch:
@@ -100,10 +102,12 @@ def _excerpt(stretch: Stretch) -> Stretch:
     return Stretch(text[: EXCERPT if end < 0 else end])
 
 
-def run_subject(run: Saved, *arguments: Any, **options: Any) -> RunSubject:
-    by_task = {"translate": TranslatorSubject, "generate": WriterSubject}
-    by_kind: dict[str, type[RunSubject]]
-    by_kind = dict.fromkeys(("audio", "strokes", "sensors"), SignalSubject)
-    by_kind |= {"series": ForecastSubject, "music": MusicSubject, "go": BoardSubject}
-    made = by_kind.get(run.job.kind.name) or by_task.get(run.job.task.name, RunSubject)
+def run_subject(run: RunRecord, *arguments: Any, **options: Any) -> RunSession:
+    by_task = {"translate": TranslatorSession, "generate": WriterSession}
+    by_kind: dict[str, type[RunSession]]
+    by_kind = dict.fromkeys(("audio", "strokes", "sensors"), SignalSession)
+    by_kind |= {"series": ForecastSession, "music": MusicSession, "go": BoardSession}
+    made = by_kind.get(run.pipeline.modality.name) or by_task.get(
+        run.pipeline.task.name, RunSession
+    )
     return made(run, *arguments, **options)

@@ -16,7 +16,7 @@ HEADS = 4  # or fewer, if the width does not divide
 class Attention(nn.Module):
     """Adds to each step of `x` a weighted mean of the source's steps, one for each head.
 
-    `x` is (batch, time, width), `keys` and `values` come from `remember`, and `real`, which is
+    `x` is (batch, time, width), `keys` and `values` come from `project`, and `real`, which is
     (batch, source), is false on padding.
     """
 
@@ -30,7 +30,7 @@ class Attention(nn.Module):
     def _by_head(self, x: Tensor) -> Tensor:
         return torch.unflatten(x, -1, (self.heads, -1)).transpose(1, 2)
 
-    def remember(self, source: Tensor) -> list[Tensor]:
+    def project(self, source: Tensor) -> list[Tensor]:
         """The keys and the values, each (batch, heads, source, width / heads)."""
         return [self._by_head(half) for half in self.keys_and_values(source).float().chunk(2, -1)]
 

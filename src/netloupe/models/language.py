@@ -21,7 +21,7 @@ class LanguageModel(nn.Module):
         self.end, self.words, self.rnn = end, nn.Embedding(tokens, rnn.input_size), rnn
         self.dropout, self.dense = Dropout(dropout), nn.Linear(rnn.output_size, tokens)
 
-    def continue_from(
+    def step(
         self, tokens: Tensor, lengths: Tensor | None, state: State | None
     ) -> tuple[Tensor, State]:
         ends = tokens == self.end
@@ -31,4 +31,4 @@ class LanguageModel(nn.Module):
         return self.dense(self.dropout(outputs)), state
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
-        return self.continue_from(tokens, lengths, None)[0]
+        return self.step(tokens, lengths, None)[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from netloupe.models.encoders.signals import real_steps
+from netloupe.models.encoders.signals import step_mask
 from netloupe.nn.recurrent import Recurrent
 
 KERNEL = 3
@@ -16,7 +16,7 @@ def pooled(states: Tensor, lengths: Tensor) -> Tensor:
 
     The last state alone would have to carry the first words' gradient all the way.
     """
-    real = real_steps(states.shape[1], lengths)
+    real = step_mask(states.shape[1], lengths)
     peaks = states.masked_fill(~real, -torch.inf).max(1).values.where(real.any(1), 0)
     return torch.cat([peaks, (states * real).sum(1) / lengths[:, None].clamp(min=1)], 1)
 
@@ -48,4 +48,4 @@ class ConvolutionalReader(nn.Module):
         return vectors
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
-        return pooled(self.maps(vectors, real_steps(vectors.shape[1], lengths)), lengths)
+        return pooled(self.maps(vectors, step_mask(vectors.shape[1], lengths)), lengths)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from netloupe.models.attention import Attention, Pointer
 from netloupe.models.dropout import Dropout
-from netloupe.models.encoders.signals import real_steps
+from netloupe.models.encoders.signals import step_mask
 from netloupe.models.pooling import pooled
 from netloupe.nn.recurrent import Recurrent, State
 
@@ -51,7 +51,7 @@ class Encoder(nn.Module):
         return self.norm(x), lengths
 
 
-class Translator(nn.Module):
+class Seq2Seq(nn.Module):
     """The source's tensors, the tokens said so far and their lengths in; scores of the next out.
 
     The scores are (batch, time, tokens), and each step has seen only the tokens up to its own.
@@ -78,18 +78,18 @@ class Translator(nn.Module):
         self.bias = nn.Parameter(torch.zeros(tokens))
         self.pointer = Pointer(width) if copy else None
 
-    def remember(self, *inputs: Tensor) -> Memory:
+    def encode(self, *inputs: Tensor) -> Memory:
         source, lengths = self.encoder(*inputs)
-        real = real_steps(source.shape[1], lengths.clamp(min=1))  # attention must look somewhere
+        real = step_mask(source.shape[1], lengths.clamp(min=1))  # attention must look somewhere
         memory = {"real": real[..., 0], "summary": self.summary(pooled(source, lengths))}
         attention: Any
         for i, attention in enumerate(self.attention):
-            memory[f"keys{i}"], memory[f"values{i}"] = attention.remember(source)
+            memory[f"keys{i}"], memory[f"values{i}"] = attention.project(source)
         if self.pointer is not None:
             memory |= {"pointer": self.pointer.keys(source), "tokens": inputs[0][..., 0]}
         return memory
 
-    def continue_from(
+    def step(
         self, memory: Memory, said: Tensor, lengths: Tensor | None, states: Sequence[State | None]
     ) -> tuple[Tensor, list[State]]:
         """`said` is (rows, time), where each source has as many rows, one after another."""
@@ -111,4 +111,4 @@ class Translator(nn.Module):
     def forward(self, *arguments: Tensor) -> Tensor:
         *inputs, said, lengths = arguments
         states = [None] * len(self.decoder)
-        return self.continue_from(self.remember(*inputs), said, lengths, states)[0]
+        return self.step(self.encode(*inputs), said, lengths, states)[0]

@@ -1,7 +1,9 @@
 """Recurrent cells written as their equations, and the layers that run them."""
 
 from netloupe.nn import cells
+from netloupe.nn.backends.dispatch import plain_loop
 from netloupe.nn.conversion import convert, revert
+from netloupe.nn.drop_in import GRU, LSTM, RNN
 from netloupe.nn.graph.definition import Cell, cell
 from netloupe.nn.graph.equations import (
     CellError,
@@ -27,9 +29,7 @@ from netloupe.nn.graph.equations import (
     tanh,
     weight,
 )
-from netloupe.nn.backends.dispatch import plain_loop
 from netloupe.nn.recurrent import Recurrent
-from netloupe.nn.drop_in import GRU, LSTM, RNN
 
 __all__ = [
     "GRU",

@@ -3,23 +3,23 @@
 Each function runs the model in evaluation mode and leaves it as it was found.
 """
 
-from netloupe.probe.lessons.architectures import architecture, classics
-from netloupe.probe.recurrent.attention import attended
+from netloupe.probe.convolutional.arithmetic import arithmetic
+from netloupe.probe.convolutional.attribution import evidence, grad_cam
+from netloupe.probe.convolutional.filters import filters, top_patches
 from netloupe.probe.convolutional.invariance import invariance, transform
+from netloupe.probe.embedding import embeddings, project, separation
 from netloupe.probe.fields.field import effective_field, receptive_field, stack
 from netloupe.probe.health import dead_units, saturation
-from netloupe.probe.convolutional.filters import filters, top_patches
+from netloupe.probe.lessons.architectures import architecture, classics
 from netloupe.probe.lessons.convolution import convolve, pool, sharing
+from netloupe.probe.lessons.recurrent import by_hand, fading, latch, one_unit_loss
+from netloupe.probe.recurrent.attention import attended
+from netloupe.probe.recurrent.gradients import spectrum, through_time
 from netloupe.probe.recurrent.pairs import align, differences
-from netloupe.probe.convolutional.arithmetic import arithmetic
-from netloupe.probe.embedding import embeddings, project, separation
 from netloupe.probe.recurrent.prefixes import word_by_word
 from netloupe.probe.recurrent.recurrence import recurrences, top_steps
 from netloupe.probe.recurrent.surface import descend, loss_slice
-from netloupe.probe.recurrent.gradients import spectrum, through_time
-from netloupe.probe.lessons.recurrent import by_hand, fading, latch, one_unit_loss
 from netloupe.probe.tracing.trace import trace
-from netloupe.probe.convolutional.attribution import evidence, grad_cam
 
 __all__ = [
     "align",

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netloupe.probe.tracing.graph import survey
+from netloupe.probe.tracing.graph import model_graph
 from netloupe.probe.tracing.running import no_layer, own_copy, run, untouched, watching
 
 NEIGHBOURS = 5
@@ -22,7 +22,7 @@ def embeddings(
     """(examples, channels) for each layer. Feature maps are averaged over their positions."""
     rest = iter(batches)
     first = next(rest)
-    known = survey(model, first[:1]).layers
+    known = model_graph(model, first[:1]).layers
     if missing := [name for name in layers if name not in known]:
         raise no_layer(missing[0], list(known))
     rows: dict[str, list[Tensor]] = {name: [] for name in layers}

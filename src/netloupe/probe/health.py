@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from netloupe.nn.graph.diagram import range_of
-from netloupe.probe.tracing.graph import Layer, Survey, survey
 from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
 from netloupe.probe.recurrent.recurrence import Recurrence
+from netloupe.probe.tracing.graph import Layer, ModelGraph, model_graph
 from netloupe.probe.tracing.running import as_inputs, own_copy, run, untouched, watching
 
 STILL = 1e-5  # a dead unit's range of values, as a share of the layer's median range
@@ -31,7 +31,7 @@ def dead_units(model: nn.Module, batches: Iterable[Any]) -> dict[str, Tensor]:
     it, if one does.
     """
     extremes: dict[tuple[str, str], tuple[Tensor, Tensor]] = {}
-    found: Survey | None = None
+    found: ModelGraph | None = None
 
     def record(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         assert found is not None
@@ -56,7 +56,7 @@ def dead_units(model: nn.Module, batches: Iterable[Any]) -> dict[str, Tensor]:
             extremes[owner, name] = low.minimum(before[0]), high.maximum(before[1])
 
     for batch in batches:
-        found = found or survey(model, *(batch[:1],) if isinstance(batch, Tensor) else batch)
+        found = found or model_graph(model, *(batch[:1],) if isinstance(batch, Tensor) else batch)
         with untouched(model), watching(model, record):
             run(model, own_copy(as_inputs(batch)))
     dead: dict[str, Tensor] = {}
@@ -73,7 +73,7 @@ def _channels(layer: Layer) -> tuple[int, ...]:
     return layer.map_shape[:1] if layer.map_dims else layer.shape[-1:]
 
 
-def _owner(layer: Layer, found: Survey) -> str | None:
+def _owner(layer: Layer, found: ModelGraph) -> str | None:
     """The layer whose weights made these channels."""
     channels = _channels(layer)
     while not _learns(layer) and layer.sources:

@@ -11,25 +11,29 @@ from netloupe.data.batching import longest
 from netloupe.data.examples import Example, decode_all, located
 from netloupe.data.unreadable import UNKNOWN
 from netloupe.errors import UserError, listing, log
-from netloupe.recipes.pipeline import Job
-from netloupe.tasks.task import Prediction, Task, Trial
+from netloupe.recipes.pipeline import Pipeline
+from netloupe.tasks.task import EvalBatch, Prediction, Task
 
 
-class Encoded:
+class EncodedDataset:
     """Decoded examples, with their inputs and targets as rows."""
 
-    def __init__(self, job: Job, examples: Sequence[Example]) -> None:
-        self.job, self.examples = job, examples
+    def __init__(self, pipeline: Pipeline, examples: Sequence[Example]) -> None:
+        self.pipeline, self.examples = pipeline, examples
         self.values = [example.input for example in examples]
-        self.inputs = job.kind.encode(self.values)
-        self.targets = job.task.encode(job.kind, examples)
+        self.inputs = pipeline.modality.encode(self.values)
+        self.targets = pipeline.task.encode(pipeline.modality, examples)
         self.lengths = longest(self.inputs, self.targets)
 
-    def trials(self) -> Iterator[Trial]:
-        return self.job.trials(self.values, self.inputs, self.targets) if self.values else iter(())
+    def eval_batches(self) -> Iterator[EvalBatch]:
+        return (
+            self.pipeline.eval_batches(self.values, self.inputs, self.targets)
+            if self.values
+            else iter(())
+        )
 
 
-class Judgement(NamedTuple):
+class EvalResult(NamedTuple):
     loss: float
     predictions: list[Any]
     scores: dict[str, float]
@@ -39,47 +43,49 @@ class Judgement(NamedTuple):
         return all(map(math.isfinite, [self.loss, *self.scores.values()]))
 
 
-class Tally(NamedTuple):
+class ShardResult(NamedTuple):
     loss: float  # summed over its terms
     terms: int
     predictions: list[Any]
 
 
-def attempts(data: Encoded, each: Callable[[Trial], None] = lambda _: None) -> list[Prediction]:
+def eval_outputs(
+    data: EncodedDataset, each: Callable[[EvalBatch], None] = lambda _: None
+) -> list[Prediction]:
     """What is scored for each example. `each` is shown every batch on the way."""
     found: dict[int, Prediction] = {}
-    for trial in data.trials():
-        found.update(zip(trial.order, data.job.task.attempt(trial), strict=True))
-        each(trial)
+    for batch in data.eval_batches():
+        found.update(zip(batch.order, data.pipeline.task.eval_outputs(batch), strict=True))
+        each(batch)
     return [found[i] for i in sorted(found)]
 
 
-def tally(data: Encoded) -> Tally:
-    task, total, terms = data.job.task, 0.0, 0
+def evaluate_shard(data: EncodedDataset) -> ShardResult:
+    task, total, terms = data.pipeline.task, 0.0, 0
 
-    def add_loss(trial: Trial) -> None:
+    def add_loss(batch: EvalBatch) -> None:
         nonlocal total, terms
-        if count := task.count(trial.targets):
-            smoothing = trial.settings.label_smoothing
-            total += count * float(task.loss(trial.outputs, trial.targets, smoothing))
+        if count := task.count(batch.targets):
+            smoothing = batch.settings.label_smoothing
+            total += count * float(task.loss(batch.outputs, batch.targets, smoothing))
             terms += count
 
-    predictions = [attempt["prediction"] for attempt in attempts(data, add_loss)]
-    return Tally(total, terms, predictions)
+    predictions = [eval_outputs["prediction"] for eval_outputs in eval_outputs(data, add_loss)]
+    return ShardResult(total, terms, predictions)
 
 
-def verdict(data: Encoded, parts: Sequence[Tally]) -> Judgement:
+def combine(data: EncodedDataset, parts: Sequence[ShardResult]) -> EvalResult:
     """From the tallies of the examples, dealt out in turn to as many parts."""
     predictions: list[Any] = [None] * len(data.examples)
     for first, part in enumerate(parts):
         predictions[first :: len(parts)] = part.predictions
-    scores = data.job.task.score([example.target for example in data.examples], predictions)
+    scores = data.pipeline.task.score([example.target for example in data.examples], predictions)
     loss = sum(part.loss for part in parts) / max(1, sum(part.terms for part in parts))
-    return Judgement(loss, predictions, scores)
+    return EvalResult(loss, predictions, scores)
 
 
-def judge(data: Encoded) -> Judgement:
-    return verdict(data, [tally(data)])
+def evaluate(data: EncodedDataset) -> EvalResult:
+    return combine(data, [evaluate_shard(data)])
 
 
 def warn_of_unseen(task: Task, truths: Sequence[Any]) -> None:
@@ -87,10 +93,12 @@ def warn_of_unseen(task: Task, truths: Sequence[Any]) -> None:
         log.warning(f"Labels that training never saw count as errors: {listing(unseen)}")
 
 
-def scorecard(job: Job, examples: Sequence[Example], predictions: Sequence[Any]) -> dict[str, Any]:
+def scorecard(
+    pipeline: Pipeline, examples: Sequence[Example], predictions: Sequence[Any]
+) -> dict[str, Any]:
     """The scores, `n`, and the trivial model's under `baseline`."""
-    guesses = [job.task.guess(job.kind, example) for example in examples]
-    return _scorecard(job.task, [example.target for example in examples], predictions, guesses)
+    guesses = [pipeline.task.baseline_predict(pipeline.modality, example) for example in examples]
+    return _scorecard(pipeline.task, [example.target for example in examples], predictions, guesses)
 
 
 def _scorecard(task: Task, truths: list[Any], *answers: Sequence[Any]) -> dict[str, Any]:
@@ -98,37 +106,41 @@ def _scorecard(task: Task, truths: list[Any], *answers: Sequence[Any]) -> dict[s
     return {**scores, "n": len(truths), **task.remarks(truths), "baseline": baseline}
 
 
-def evaluate(job: Job, chunks: Iterable[Sequence[Example]], data: str) -> dict[str, Any]:
+def evaluate_chunks(
+    pipeline: Pipeline, chunks: Iterable[Sequence[Example]], data: str
+) -> dict[str, Any]:
     """The scorecard of examples as a reader found them. One chunk at a time is decoded."""
     truths, predictions, guesses, problems = [], [], [], []
     for chunk in chunks:
-        values = decode_all(job.kind, [example.input for example in chunk])
+        values = decode_all(pipeline.modality, [example.input for example in chunk])
         examples = [e._replace(input=value) for e, value in zip(chunk, values, strict=True)]
         readable = [example for example in examples if not isinstance(example.input, UserError)]
-        answers = iter(attempts(Encoded(job, readable)) if readable else ())
+        answers = iter(eval_outputs(EncodedDataset(pipeline, readable)) if readable else ())
         for example in examples:
             if is_lost := isinstance(example.input, UserError):
                 problems.append(located(example, example.input))
             truths.append(example.target)
             predictions.append(None if is_lost else next(answers)["prediction"])
-            guesses.append(None if is_lost else job.task.guess(job.kind, example))
+            guesses.append(
+                None if is_lost else pipeline.task.baseline_predict(pipeline.modality, example)
+            )
     if len(problems) == len(truths):
         raise UserError(f"Nothing in {data} can be read: {listing(problems, 3, ' ')}")
     for problem in problems:
         log.warning(
-            f"{'Left out' if job.task.name == 'generate' else 'Counted as an error'}: {problem}"
+            f"{'Left out' if pipeline.task.name == 'generate' else 'Counted as an error'}: {problem}"
         )
-    warn_of_unseen(job.task, truths)
-    return _scorecard(job.task, truths, predictions, guesses)
+    warn_of_unseen(pipeline.task, truths)
+    return _scorecard(pipeline.task, truths, predictions, guesses)
 
 
 def confusions(
-    job: Job, examples: Sequence[Example], predictions: Sequence[Any]
+    pipeline: Pipeline, examples: Sequence[Example], predictions: Sequence[Any]
 ) -> list[list[Any]]:
     """[true label, predicted label, count] for each pair that occurs, commonest first."""
     counts = Counter(
         pair
         for example, prediction in zip(examples, predictions, strict=True)
-        for pair in job.task.pairs(example.target, prediction)
+        for pair in pipeline.task.pairs(example.target, prediction)
     )
     return [[*pair, count] for pair, count in counts.most_common()]

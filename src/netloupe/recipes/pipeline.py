@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from netloupe.data import readers
 from netloupe.data.audio.modality import Audio
 from netloupe.data.batching import Batch, Rows, by_length, longest
-from netloupe.data.examples import Example, Kind
+from netloupe.data.examples import Example, Modality
 from netloupe.data.go.positions import Positions
 from netloupe.data.image.modality import Images
 from netloupe.data.ink.modality import Characters, Strokes
@@ -35,21 +35,24 @@ from netloupe.tasks.forecast import Forecast
 from netloupe.tasks.generate import Generate
 from netloupe.tasks.play import Play
 from netloupe.tasks.tag import Tag
-from netloupe.tasks.task import Prediction, Task, Trial, run
+from netloupe.tasks.task import EvalBatch, Prediction, Task, run
 from netloupe.tasks.transcribe import Transcribe
 from netloupe.tasks.translate import Translate
 
 
 class Pair(NamedTuple):
     task: type[Task]
-    kind: type[Kind]
+    modality: type[Modality]
 
 
 PAIRS = [
-    *(Pair(Classify, kind) for kind in (Passages, Images, Audio, Video, Sensors, Characters)),
+    *(
+        Pair(Classify, modality)
+        for modality in (Passages, Images, Audio, Video, Sensors, Characters)
+    ),
     Pair(Tag, Text),
-    *(Pair(Transcribe, kind) for kind in (Audio, Strokes)),
-    *(Pair(Translate, kind) for kind in (Sources, Images, Video)),
+    *(Pair(Transcribe, modality) for modality in (Audio, Strokes)),
+    *(Pair(Translate, modality) for modality in (Sources, Images, Video)),
     Pair(Generate, Prose),
     Pair(Compose, Music),
     Pair(Forecast, Series),
@@ -57,28 +60,30 @@ PAIRS = [
 ]
 
 
-def find_pair(task: str, kind: str) -> Pair:
+def find_pair(task: str, modality: str) -> Pair:
     for pair in PAIRS:
-        if (pair.task.name, pair.kind.name) == (task, kind):
+        if (pair.task.name, pair.modality.name) == (task, modality):
             return pair
-    raise UserError(f"There is no task {task!r} on {kind}.")
+    raise UserError(f"There is no task {task!r} on {modality}.")
 
 
 @dataclass(frozen=True)
-class Job:
+class Pipeline:
     """A pair that has been fitted to training data, and the network that does it."""
 
     task: Task
-    kind: Kind
+    modality: Modality
     settings: Settings
     cell: Cell | None
     model: nn.Module
 
     @classmethod
-    def build(cls, task: Task, kind: Kind, settings: Settings, cell: Cell | None) -> Job:
-        model = task.network(kind, settings, cell).eval()
+    def build(
+        cls, task: Task, modality: Modality, settings: Settings, cell: Cell | None
+    ) -> Pipeline:
+        model = task.network(modality, settings, cell).eval()
         model.to(memory_format=torch.channels_last)
-        return cls(task, kind, settings, cell, model)
+        return cls(task, modality, settings, cell, model)
 
     @property
     def title(self) -> str:
@@ -95,12 +100,12 @@ class Job:
 
     def request(self, columns: Roles, format: Format) -> Request:
         """Ask for later data to be read as the training data was."""
-        return Request(self.task.name, Roles(), format, self.kind.name, columns)
+        return Request(self.task.name, Roles(), format, self.modality.name, columns)
 
     def read(self, part: Source, columns: Roles, format: Format = Format()) -> list[Example]:  # noqa: B008
-        return self.kind.select(readers.read(part, self.request(columns, format)).examples)
+        return self.modality.select(readers.read(part, self.request(columns, format)).examples)
 
-    def with_decoding(self, given: Mapping[str, Any]) -> Job:
+    def with_decoding(self, given: Mapping[str, Any]) -> Pipeline:
         """With other settings for its predictions. Sampling has a new seed unless one is given."""
         chosen, names = parse(given), self.task.decoding
         if stray := sorted(set(chosen) - set(names)):
@@ -111,26 +116,28 @@ class Job:
         return replace(self, settings=replace(self.settings, **chosen))
 
     def batch(self, values: Sequence[Any]) -> Batch:
-        return self.kind.encode(values)[torch.arange(len(values))]
+        return self.modality.encode(values)[torch.arange(len(values))]
 
     def run(self, arguments: Batch) -> Tensor:
         return run(self.model, arguments)
 
-    def trials(
+    def eval_batches(
         self, values: Sequence[Any], inputs: Rows, targets: Rows | None = None, first: int = 0
-    ) -> Iterator[Trial]:
+    ) -> Iterator[EvalBatch]:
         """The values in batches of similar length. They are numbered from `first`."""
-        lengths, most = longest(inputs, targets), self.kind.most_rows
+        lengths, most = longest(inputs, targets), self.modality.max_batch_size
         for indices in by_length(lengths, torch.arange(len(inputs)), most):
             given, wanted = inputs[indices], () if targets is None else targets[indices]
-            yield Trial(
-                self.model, self.kind, self.settings, (first + indices).tolist(),
+            yield EvalBatch(
+                self.model, self.modality, self.settings, (first + indices).tolist(),
                 [values[i] for i in indices.tolist()], given, wanted,
                 self.task.arguments(given, wanted) if wanted else given,
             )  # fmt: skip
 
     def predict(self, values: Sequence[Any], first: int = 0) -> list[Prediction]:
         found: dict[int, Prediction] = {}
-        for trial in self.trials(values, self.kind.encode(values), None, first) if values else ():
-            found.update(zip(trial.order, self.task.predict(trial), strict=True))
+        for batch in (
+            self.eval_batches(values, self.modality.encode(values), None, first) if values else ()
+        ):
+            found.update(zip(batch.order, self.task.predict(batch), strict=True))
         return [found[i] for i in sorted(found)]

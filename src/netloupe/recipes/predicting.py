@@ -13,7 +13,7 @@ from netloupe.data.readers import read
 from netloupe.data.request import Request, Source
 from netloupe.data.unreadable import Unreadable, inputs_of
 from netloupe.errors import UserError, listing, log
-from netloupe.recipes.pipeline import Job
+from netloupe.recipes.pipeline import Pipeline
 
 CHUNK = 16  # batches that are decoded at a time, which bounds the memory of a large prediction
 BLANK = "The input is blank."
@@ -36,9 +36,9 @@ class Inputs(list[Any]):
         return Inputs([*others, *self], [*({} for _ in others), *map(self.ids, range(len(self)))])
 
 
-def find_inputs(job: Job, data: Source, request: Request) -> Inputs:
+def find_inputs(pipeline: Pipeline, data: Source, request: Request) -> Inputs:
     request = replace(request, labelled=False)
-    if (inputs := job.kind.find_inputs(data, request)) is not None:
+    if (inputs := pipeline.modality.find_inputs(data, request)) is not None:
         return Inputs(inputs)
     reading = read(data, request)
     ids = reading.ids or [{}] * len(reading.examples)
@@ -51,30 +51,32 @@ def find_inputs(job: Job, data: Source, request: Request) -> Inputs:
     return Inputs(inputs, named)
 
 
-def chunks(job: Job, items: Iterable[T]) -> Iterator[list[T]]:
+def chunks(pipeline: Pipeline, items: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(items)
-    while chunk := list(islice(remaining, CHUNK * job.kind.most_rows)):
+    while chunk := list(islice(remaining, CHUNK * pipeline.modality.max_batch_size)):
         yield chunk
 
 
-def predict(job: Job, inputs: Iterable[Any]) -> list[dict[str, Any]]:
+def predict(pipeline: Pipeline, inputs: Iterable[Any]) -> list[dict[str, Any]]:
     """An input that is blank or cannot be read gets an `error` in its own result."""
     results: list[dict[str, Any]] = []
     unreadable = []
-    for chunk in chunks(job, inputs):
+    for chunk in chunks(pipeline, inputs):
         values = list(
-            decode_all(job.kind, [i.problem if isinstance(i, Unreadable) else i for i in chunk])
+            decode_all(
+                pipeline.modality, [i.problem if isinstance(i, Unreadable) else i for i in chunk]
+            )
         )
-        are_blank = [is_refused_as_blank(job, input) for input in chunk]
+        are_blank = [is_refused_as_blank(pipeline, input) for input in chunk]
         pairs = list(zip(values, are_blank, strict=True))
         good = [
             value for value, is_blank in pairs if not (is_blank or isinstance(value, UserError))
         ]
-        predictions = iter(job.predict(good, len(results)))
+        predictions = iter(pipeline.predict(good, len(results)))
         for input, (value, is_blank) in zip(chunk, pairs, strict=True):
             if is_blank or isinstance(value, UserError):
                 error = BLANK if is_blank else str(value)
-                answer = {"prediction": job.task.unanswered, "error": error}
+                answer = {"prediction": pipeline.task.unanswered, "error": error}
                 unreadable += [] if is_blank else [error]
             else:
                 answer = next(predictions)
@@ -92,7 +94,7 @@ def predict(job: Job, inputs: Iterable[Any]) -> list[dict[str, Any]]:
     return results
 
 
-def is_refused_as_blank(job: Job, input: Any) -> bool:
+def is_refused_as_blank(pipeline: Pipeline, input: Any) -> bool:
     parts = input if isinstance(input, list | tuple) else [input]
     is_blank = all(isinstance(part, str) and not part.strip() for part in parts)
-    return is_blank and not job.task.takes_blank
+    return is_blank and not pipeline.task.takes_blank

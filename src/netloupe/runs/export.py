@@ -20,7 +20,7 @@ from torch import nn
 from netloupe.errors import UserError, extra
 from netloupe.nn.backends.onnx import OPSET, Portable
 from netloupe.outputs import replacing
-from netloupe.recipes.pipeline import Job
+from netloupe.recipes.pipeline import Pipeline
 from netloupe.runs.folder import fields_of
 from netloupe.runs.graphs import Graph, Traced, graphs_of
 
@@ -29,22 +29,30 @@ TOLERANCE = 2e-3  # of a value, or of 1 if that is more
 
 
 @torch.no_grad()
-def export(job: Job, settings: Mapping[str, Any], path: Path) -> list[Path]:
+def export(pipeline: Pipeline, settings: Mapping[str, Any], path: Path) -> list[Path]:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports to its makers
     for module in ("onnx", "onnxscript", "onnxruntime"):
         extra(module, "onnx")
     if path.suffix.lower() != ".onnx":
         raise UserError(f"{path} must end in .onnx.")
-    facts = {"settings": settings, "input": fields_of(job.kind), "target": fields_of(job.task)}
-    metadata = {"task": job.task.name, "kind": job.kind.name, "netloupe": version("netloupe")}
+    facts = {
+        "settings": settings,
+        "input": fields_of(pipeline.modality),
+        "target": fields_of(pipeline.task),
+    }
+    metadata = {
+        "task": pipeline.task.name,
+        "kind": pipeline.modality.name,
+        "netloupe": version("netloupe"),
+    }
     metadata |= {key: json.dumps(value) for key, value in facts.items()}
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        graphs = {path.with_stem(path.stem + graph.suffix): graph for graph in graphs_of(job)}
+        graphs = {path.with_stem(path.stem + graph.suffix): graph for graph in graphs_of(pipeline)}
         for file in graphs:
             if file.exists():
                 raise UserError(f"{file} already exists. Choose another name, or delete it first.")
-        contents = [converted(job.model, graph, metadata) for graph in graphs.values()]
+        contents = [converted(pipeline.model, graph, metadata) for graph in graphs.values()]
     with ExitStack() as undo:  # a translator's two files are of use only together
         for file, content in zip(graphs, contents, strict=True):
             with replacing(file, overwrite=False) as stream:

@@ -26,11 +26,11 @@ from netloupe.data.request import Format, Frame, Roles, Source
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.outputs import replacing, sync_folder
-from netloupe.settings import Settings
-from netloupe.recipes.pipeline import Job, find_pair
+from netloupe.recipes.pipeline import Pipeline, find_pair
 from netloupe.runs.history import Checkpoint
 from netloupe.runs.migrations import migrated
-from netloupe.training.prepare import Origin
+from netloupe.runs.provenance import DataProvenance
+from netloupe.settings import Settings
 
 FORMAT = 2
 _LIBRARIES = "netloupe", "torch", "llvmlite", "pillow", "sentencepiece", "timm", "torchvision"
@@ -42,14 +42,14 @@ _OURS = re.compile(
 )
 
 
-class Saved(NamedTuple):
+class RunRecord(NamedTuple):
     path: Path
-    job: Job
+    pipeline: Pipeline
     settings: dict[str, Any]  # those that apply to the job
     history: dict[str, Any]
     scores: dict[str, Any]  # on the validation part
     confusions: list[list[Any]]
-    origin: Origin
+    origin: DataProvenance
     source: dict[str, Tensor] | None  # a fine-tuned backbone's weights before training
     given: dict[str, Any]  # the settings that the user chose
     checkpoint: Checkpoint | None  # of an unfinished run. It is read only to resume
@@ -60,13 +60,13 @@ def is_run_file(name: str) -> bool:
     return bool(_OURS.fullmatch(name))
 
 
-def save(run: Saved, weights: Mapping[str, Tensor] | None = None) -> None:
+def save(run: RunRecord, weights: Mapping[str, Tensor] | None = None) -> None:
     """Write a run into a folder that the caller has claimed. A failure leaves it as it was.
 
     `weights` stand in for the model's own.
     """
     try:
-        record = _record(run, {**run.job.model.state_dict(), **(weights or {})})
+        record = _record(run, {**run.pipeline.model.state_dict(), **(weights or {})})
         lines = (f"{json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in record.items())
         _write(run.path / "run.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
         sync_folder(run.path)
@@ -92,13 +92,13 @@ def remove_unused(folder: Path) -> None:
                 (folder / name).unlink()
 
 
-def _record(run: Saved, weights: dict[str, Tensor]) -> dict[str, Any]:
+def _record(run: RunRecord, weights: dict[str, Tensor]) -> dict[str, Any]:
     """What run.json holds. The tensors that it names are written on the way."""
-    job, folder, origin, checkpoint = run.job, run.path, run.origin, run.checkpoint
+    pipeline, folder, origin, checkpoint = run.pipeline, run.path, run.origin, run.checkpoint
     return {
         "format": FORMAT,
-        "task": job.task.name,
-        "kind": job.kind.name,
+        "task": pipeline.task.name,
+        "kind": pipeline.modality.name,
         "weights": _write_tensors(folder, "weights", weights),
         "source": run.source and _write_tensors(folder, "source", run.source),
         "checkpoint": checkpoint
@@ -109,9 +109,9 @@ def _record(run: Saved, weights: dict[str, Tensor]) -> dict[str, Any]:
         "given": run.given,
         "history": run.history,
         "confusions": run.confusions,
-        "cell": job.cell and job.cell.to_tree(),
-        "input": fields_of(job.kind),
-        "target": fields_of(job.task),
+        "cell": pipeline.cell and pipeline.cell.to_tree(),
+        "input": fields_of(pipeline.modality),
+        "target": fields_of(pipeline.task),
         "origin": fields_of(origin)
         | {"columns": origin.columns._asdict(), "format": fields_of(origin.format)}
         | {key: _stored_paths(getattr(origin, key), folder) for key in _PATHS},
@@ -171,7 +171,7 @@ def _write(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def load(folder: Path, resuming: bool = False) -> Saved:
+def load(folder: Path, resuming: bool = False) -> RunRecord:
     """Open a run, which may still be training. Its checkpoint is read only when `resuming`."""
     file = folder / "run.json"
     if not file.is_file():
@@ -199,13 +199,13 @@ def load(folder: Path, resuming: bool = False) -> Saved:
         ) from None
 
 
-def _open(folder: Path, record: dict[str, Any], resuming: bool) -> Saved:
+def _open(folder: Path, record: dict[str, Any], resuming: bool) -> RunRecord:
     pair = find_pair(record["task"], record["kind"])
     cell = record["cell"] and Cell.from_tree(record["cell"])
-    task, kind = pair.task(**record["target"]), pair.kind(**record["input"])
+    task, modality = pair.task(**record["target"]), pair.modality(**record["input"])
     with torch.random.fork_rng(devices=[]):
-        job = Job.build(task, kind, Settings(**record["settings"]), cell)
-    job.model.load_state_dict(_read_tensors(folder, record["weights"]))
+        pipeline = Pipeline.build(task, modality, Settings(**record["settings"]), cell)
+    pipeline.model.load_state_dict(_read_tensors(folder, record["weights"]))
     source = record["source"] and _read_tensors(folder, record["source"])
     stored = record["origin"]
     paths = {
@@ -213,8 +213,8 @@ def _open(folder: Path, record: dict[str, Any], resuming: bool) -> Saved:
         for key in _PATHS
     }
     how = {"columns": Roles.from_json(stored["columns"]), "format": Format(**stored["format"])}
-    origin = Origin(**stored | paths | how)
+    origin = DataProvenance(**stored | paths | how)
     facts = (record[key] for key in ("settings", "history", "scores", "confusions"))
     state = record["checkpoint"] if resuming else None
     checkpoint = state and _read_checkpoint(folder, state)
-    return Saved(folder, job, *facts, origin, source, record["given"], checkpoint)  # type: ignore[call-arg]
+    return RunRecord(folder, pipeline, *facts, origin, source, record["given"], checkpoint)  # type: ignore[call-arg]

@@ -11,10 +11,10 @@ from torch.utils._pytree import tree_leaves
 
 from netloupe.data.batching import Batch
 from netloupe.data.text.subwords import END
+from netloupe.models.seq2seq import Seq2Seq
 from netloupe.nn import Recurrent
 from netloupe.nn.recurrent import State
-from netloupe.models.seq2seq import Translator
-from netloupe.recipes.pipeline import Job
+from netloupe.recipes.pipeline import Pipeline
 
 Axes = dict[int, str]
 """The names of a tensor's free axes."""
@@ -28,11 +28,14 @@ class Graph(NamedTuple):
     draw: Callable[[int, int], Batch]  # random inputs, of so many rows and steps
 
 
-def graphs_of(job: Job) -> list[Graph]:
-    model, example = job.model, job.batch([job.kind.decode(job.kind.placeholder())])
-    inputs: dict[str, Axes] = {name: {0: "batch"} for name in job.kind.tensors}
+def graphs_of(pipeline: Pipeline) -> list[Graph]:
+    model, example = (
+        pipeline.model,
+        pipeline.batch([pipeline.modality.decode(pipeline.modality.dummy_input())]),
+    )
+    inputs: dict[str, Axes] = {name: {0: "batch"} for name in pipeline.modality.tensors}
     if has_time := "lengths" in inputs or "clips" in inputs:
-        inputs[job.kind.tensors[0]][1] = "time"
+        inputs[pipeline.modality.tensors[0]][1] = "time"
 
     def draw(rows: int, steps: int) -> Batch:
         first = _varied(example[0], (rows, steps) if has_time else (rows,))
@@ -40,18 +43,18 @@ def graphs_of(job: Job) -> list[Graph]:
             return first, _lengths(rows, steps)
         return first, *(_varied(tensor, (rows,)) for tensor in example[1:])
 
-    if isinstance(model, Translator):
+    if isinstance(model, Seq2Seq):
         return _translating(model, inputs, draw)
     if not hasattr(model, "continue_from"):
         return [Graph("", lambda model, *given: model(*given), inputs, ["scores"], draw)]
     layer: Any = model.rnn
 
     def carry_on(model: Any, tokens: Tensor, lengths: Tensor, *states: Tensor) -> list[Tensor]:
-        return list(tree_leaves(model.continue_from(tokens, lengths, states)))
+        return list(tree_leaves(model.step(tokens, lengths, states)))
 
     def draw_step(rows: int, steps: int) -> Batch:
         tokens, lengths = draw(rows, steps)
-        tokens = tokens + (tokens == END) if job.task.is_running else tokens  # which would reset
+        tokens = tokens + (tokens == END) if pipeline.task.stateful else tokens  # which would reset
         return tokens, lengths, *_states([layer], rows)
 
     states = _state_names([layer])
@@ -59,30 +62,30 @@ def graphs_of(job: Job) -> list[Graph]:
 
 
 def _translating(
-    model: Translator, inputs: dict[str, Axes], draw: Callable[[int, int], Batch]
+    model: Seq2Seq, inputs: dict[str, Axes], draw: Callable[[int, int], Batch]
 ) -> list[Graph]:
     layers: list[Any] = [layer.rnn for layer in model.decoder]
     states, has_time = _state_names(layers), any(len(axes) > 1 for axes in inputs.values())
     memory: dict[str, Axes] = {}
-    for name, tensor in model.remember(*draw(2, 3)).items():
+    for name, tensor in model.encode(*draw(2, 3)).items():
         is_by_step = has_time and name != "summary"
         memory[name] = {0: "batch"} | (
             {2 if tensor.dim() == 4 else 1: "time"} if is_by_step else {}
         )
 
-    def encode(model: Translator, *given: Tensor) -> list[Tensor]:
-        return [tensor.clone() for tensor in model.remember(*given).values()]
+    def encode(model: Seq2Seq, *given: Tensor) -> list[Tensor]:
+        return [tensor.clone() for tensor in model.encode(*given).values()]
 
-    def step(model: Translator, token: Tensor, *rest: Tensor) -> list[Tensor]:
+    def step(model: Seq2Seq, token: Tensor, *rest: Tensor) -> list[Tensor]:
         given = iter(rest)
         remembered = {name: next(given) for name in memory}
         before: list[State] = [tuple(next(given) for _ in layer.cell.states) for layer in layers]
-        scores, after = model.continue_from(remembered, token[:, None], None, before)
+        scores, after = model.step(remembered, token[:, None], None, before)
         return [scores[:, 0], *tree_leaves(after)]
 
     def draw_step(rows: int, steps: int) -> Batch:
         token = torch.randint(len(model.bias), (rows,))
-        return token, *model.remember(*draw(rows, steps)).values(), *_states(layers, rows)
+        return token, *model.encode(*draw(rows, steps)).values(), *_states(layers, rows)
 
     named = {f"memory_{name}": axes for name, axes in memory.items()}
     step_inputs = {"token": {0: "batch"}} | named | states

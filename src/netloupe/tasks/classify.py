@@ -12,27 +12,27 @@ import torch
 from torch import Tensor, nn
 
 from netloupe.data.batching import Rows, Stacked
-from netloupe.data.examples import Classifiable, Example, Kind
+from netloupe.data.examples import Classifiable, Example, Modality
 from netloupe.errors import UserError
-from netloupe.nn import Cell
 from netloupe.models.dropout import Dropout
 from netloupe.models.pooling import ConvolutionalReader, RecurrentReader
+from netloupe.nn import Cell
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
-from netloupe.tasks.task import Prediction, Task, Trial, recurrent_layer
+from netloupe.tasks.task import EvalBatch, Prediction, Task, recurrent_layer
 
 
 class SequenceClassifier(nn.Module):
     """Word numbers or frames with their lengths, or clips, in. (batch, classes) scores out."""
 
-    def __init__(self, kind: Any, classes: int, settings: Settings, cell: Cell | None) -> None:
+    def __init__(self, modality: Any, classes: int, settings: Settings, cell: Cell | None) -> None:
         super().__init__()
         self.words: nn.Module | None = None
         self.front_end: nn.Module | None = None
-        if hasattr(kind, "steps"):
-            self.front_end, width = kind.steps(settings), settings.size
+        if hasattr(modality, "steps"):
+            self.front_end, width = modality.steps(settings), settings.size
         else:
-            layers, width = kind.encoder(settings)
+            layers, width = modality.encoder(settings)
             self.words = layers["words"]
         self.dropout = nn.Identity() if settings.one_hot else Dropout(settings.dropout)
         self.reader = (
@@ -58,8 +58,8 @@ class SequenceClassifier(nn.Module):
 @dataclass(frozen=True)
 class Classify(Task):
     name: ClassVar[str] = "classify"
-    headline: ClassVar[str] = "accuracy"
-    trivial: ClassVar[str] = "always the commonest class"
+    main_metric: ClassVar[str] = "accuracy"
+    baseline_name: ClassVar[str] = "always the commonest class"
     decoding: ClassVar[tuple[str, ...]] = ("top",)
 
     labels: list[str]
@@ -75,7 +75,7 @@ class Classify(Task):
 
     @classmethod
     def fit(
-        cls, examples: Sequence[Example], data: str, kind: Kind, settings: Settings
+        cls, examples: Sequence[Example], data: str, modality: Modality, settings: Settings
     ) -> Classify:
         counts = Counter(example.target for example in examples)
         if len(counts) < 2:
@@ -86,32 +86,35 @@ class Classify(Task):
 
     @staticmethod
     def defaults(
-        kind: Kind, examples: Sequence[Example], given: Mapping[str, Any]
+        modality: Modality, examples: Sequence[Example], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         return {"clip": 5.0}
 
-    def network(self, kind: Classifiable, settings: Settings, cell: Cell | None) -> nn.Module:
+    def network(self, modality: Classifiable, settings: Settings, cell: Cell | None) -> nn.Module:
         """Its output is (batch, classes) scores, whose softmax is the probabilities."""
-        if kind.name != "image":
-            return SequenceClassifier(kind, len(self.labels), settings, cell)
-        layers, width = kind.encoder(settings)
+        if modality.name != "image":
+            return SequenceClassifier(modality, len(self.labels), settings, cell)
+        layers, width = modality.encoder(settings)
         layers["flatten"], layers["dropout"] = nn.Flatten(), Dropout(settings.dropout)
         layers["dense"] = nn.Linear(width, len(self.labels))
         return nn.Sequential(OrderedDict(layers))
 
-    def encode(self, kind: Kind, examples: Sequence[Example]) -> Rows:
+    def encode(self, modality: Modality, examples: Sequence[Example]) -> Rows:
         return Stacked(torch.tensor([self._labels.number(e.target) for e in examples]))
 
-    def attempt(self, trial: Trial) -> list[Prediction]:
-        return [{"prediction": self.labels[best]} for best in trial.outputs.argmax(-1).tolist()]
+    def eval_outputs(self, batch: EvalBatch) -> list[Prediction]:
+        return [{"prediction": self.labels[best]} for best in batch.outputs.argmax(-1).tolist()]
 
-    def predict(self, trial: Trial) -> list[Prediction]:
+    def predict(self, batch: EvalBatch) -> list[Prediction]:
         """The probabilities are those of the `top` likeliest labels, in the order of the labels."""
-        probabilities = trial.outputs.softmax(-1)
-        kept = probabilities.topk(min(trial.settings.top, len(self.labels))).indices.sort().values
+        probabilities = batch.outputs.softmax(-1)
+        kept = probabilities.topk(min(batch.settings.top, len(self.labels))).indices.sort().values
         predictions = []
         for best, numbers, own in zip(
-            self.attempt(trial), kept.tolist(), probabilities.gather(1, kept).tolist(), strict=True
+            self.eval_outputs(batch),
+            kept.tolist(),
+            probabilities.gather(1, kept).tolist(),
+            strict=True,
         ):
             by_label = {
                 self.labels[i]: probability for i, probability in zip(numbers, own, strict=True)
@@ -119,27 +122,27 @@ class Classify(Task):
             predictions.append({**best, "confidence": max(own), "probabilities": by_label})
         return predictions
 
-    def guess(self, kind: Kind, example: Example) -> str:
+    def baseline_predict(self, modality: Modality, example: Example) -> str:
         return self.commonest
 
-    def tidy(self, truth: str) -> str:
+    def normalise(self, truth: str) -> str:
         return self._labels.spell(truth)
 
     def labels_in(self, truth: str) -> list[str]:
-        return [self.tidy(truth)]
+        return [self.normalise(truth)]
 
     def unseen(self, truths: Sequence[str]) -> list[str]:
         return self._labels.unseen(truths)
 
     def score(self, truths: Sequence[str], predictions: Sequence[str | None]) -> dict[str, float]:
-        truths = [self.tidy(truth) for truth in truths]
+        truths = [self.normalise(truth) for truth in truths]
         right = Counter(t for t, p in zip(truths, predictions, strict=True) if t == p)
         either = Counter([*truths, *(p for p in predictions if p is not None)])
         f1 = [2 * right[label] / count for label, count in sorted(either.items())]
         return {"accuracy": right.total() / len(truths), "macro_f1": sum(f1) / len(f1)}
 
     def pairs(self, truth: str, prediction: str) -> list[tuple[str, str]]:
-        return [(self.tidy(truth), prediction)]
+        return [(self.normalise(truth), prediction)]
 
     def summary(self, prediction: Prediction) -> str:
         return f"{prediction['prediction']} ({prediction['confidence']:.0%})"

@@ -16,14 +16,14 @@ from netloupe.data.batching import Batch, Padded, Rows
 from netloupe.data.examples import Example
 from netloupe.data.music.midi import HELD, KEYS, OFF, STRUCK
 from netloupe.data.music.modality import Music
-from netloupe.nn import Cell, Recurrent
 from netloupe.models.dropout import Dropout
+from netloupe.nn import Cell, Recurrent
 from netloupe.nn.recurrent import State
 from netloupe.settings import Settings
-from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, recurrent_layer
+from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task, recurrent_layer
 
 
-class Composer(nn.Module):
+class MusicModel(nn.Module):
     """(batch, steps, keys) states and lengths in; (batch, steps, keys, states) scores of the next.
 
     `sustain` says of all sounding keys at once whether they go on, which is most of rhythm.
@@ -44,7 +44,7 @@ class Composer(nn.Module):
         weights = functional.embedding(keys[:, None] - keys + KEYS - 1, 3 * self.intervals)
         return weights.view(KEYS, KEYS, sounds, sounds).transpose(1, 2).reshape(KEYS * sounds, -1)
 
-    def continue_from(
+    def step(
         self, rolls: Tensor, lengths: Tensor | None, state: State | None
     ) -> tuple[Tensor, State]:
         played = (rolls[..., None] >= torch.arange(1, self.states, device=rolls.device)).float()
@@ -58,7 +58,7 @@ class Composer(nn.Module):
         return scores, state
 
     def forward(self, rolls: Tensor, lengths: Tensor) -> Tensor:
-        return self.continue_from(rolls, lengths, None)[0]
+        return self.step(rolls, lengths, None)[0]
 
 
 def chord(scores: Any, temperature: float, generator: np.random.Generator) -> Any:
@@ -88,8 +88,8 @@ class Compose(Task):
 
     name: ClassVar[str] = "generate"
     takes_blank: ClassVar[bool] = True
-    headline: ClassVar[str] = "nll"
-    trivial: ClassVar[str] = "each key's frequency alone"
+    main_metric: ClassVar[str] = "nll"
+    baseline_name: ClassVar[str] = "each key's frequency alone"
     has_labels: ClassVar[bool] = False
     decoding: ClassVar[tuple[str, ...]] = "temperature", "length", "seed"
 
@@ -100,14 +100,14 @@ class Compose(Task):
 
     @classmethod
     def fit(
-        cls, examples: Sequence[Example], data: str, kind: Music, settings: Settings
+        cls, examples: Sequence[Example], data: str, modality: Music, settings: Settings
     ) -> Compose:
         rolls = np.concatenate([example.input.roll for example in examples])
-        return cls([np.bincount(key, minlength=kind.states).tolist() for key in rolls.T])
+        return cls([np.bincount(key, minlength=modality.states).tolist() for key in rolls.T])
 
     @staticmethod
     def defaults(
-        kind: Music, examples: Sequence[Example], given: Mapping[str, Any]
+        modality: Music, examples: Sequence[Example], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         steps = max(1, sum(len(example.input.roll) for example in examples))
         is_small = steps < 50_000
@@ -117,21 +117,21 @@ class Compose(Task):
             "dropout": 0.35 if is_small else 0.1, "learning_rate": 6e-3,
             "weight_decay": 0.05,
             "precision": "auto", "batch_size": 8, "epochs": max(3, min(40, 5_000_000 // steps)),
-            "temperature": 0.8, "length": 64 * kind.beat,
+            "temperature": 0.8, "length": 64 * modality.beat,
         }  # fmt: skip
 
     def _surprises(self) -> Any:
         counts = np.array(self.counts) + 0.5
         return -np.log(counts / counts.sum(1, keepdims=True))
 
-    def network(self, kind: Music, settings: Settings, cell: Cell | None) -> nn.Module:
+    def network(self, modality: Music, settings: Settings, cell: Cell | None) -> nn.Module:
         assert cell is not None
         rnn = recurrent_layer(cell, settings.embedding, replace(settings, direction="forward"))
-        model, surprises = Composer(rnn, kind.states, settings.dropout), self._surprises()
+        model, surprises = MusicModel(rnn, modality.states, settings.dropout), self._surprises()
         model.dense.bias.data = torch.tensor(surprises[:, :1] - surprises[:, 1:]).float().flatten()
         return model
 
-    def encode(self, kind: Music, examples: Sequence[Example]) -> Rows:
+    def encode(self, modality: Music, examples: Sequence[Example]) -> Rows:
         unknown = np.full(KEYS, IGNORED, np.int8)
         return Padded([np.vstack([example.input.roll, unknown]) for example in examples], unknown)
 
@@ -147,26 +147,28 @@ class Compose(Task):
     def count(self, targets: Batch) -> int:
         return int((targets[1] - 1).sum())
 
-    def attempt(self, trial: Trial) -> list[Prediction]:
-        nats, steps = self._nats(trial.outputs, trial.targets[0]), trial.targets[1] - 1
+    def eval_outputs(self, batch: EvalBatch) -> list[Prediction]:
+        nats, steps = self._nats(batch.outputs, batch.targets[0]), batch.targets[1] - 1
         return [{"prediction": pair} for pair in zip(nats.tolist(), steps.tolist(), strict=True)]
 
     @torch.inference_mode()
-    def predict(self, trial: Trial) -> list[Prediction]:
-        model, settings, (rolls, lengths) = trial.model, trial.settings, trial.inputs
-        assert isinstance(model, Composer)
-        generators = [np.random.default_rng([settings.seed, place]) for place in trial.order]
-        scores, state = model.continue_from(rolls.to(trial.device), lengths.to(trial.device), None)
+    def predict(self, batch: EvalBatch) -> list[Prediction]:
+        model, settings, (rolls, lengths) = batch.model, batch.settings, batch.inputs
+        assert isinstance(model, MusicModel)
+        generators = [np.random.default_rng([settings.seed, place]) for place in batch.order]
+        scores, state = model.step(rolls.to(batch.device), lengths.to(batch.device), None)
         rows, steps = scores[torch.arange(len(scores)), lengths - 1].cpu().numpy(), []
         for _ in range(settings.length):
             draws = zip(rows, generators, strict=True)
             steps.append(np.stack([chord(row, settings.temperature, own) for row, own in draws]))
-            played = torch.from_numpy(steps[-1][:, None]).to(trial.device)
-            scores, state = model.continue_from(played, None, state)
+            played = torch.from_numpy(steps[-1][:, None]).to(batch.device)
+            scores, state = model.step(played, None, state)
             rows = scores[:, 0].cpu().numpy()
-        return [{**trial.kind.written(roll), "seed": settings.seed} for roll in np.stack(steps, 1)]
+        return [
+            {**batch.modality.written(roll), "seed": settings.seed} for roll in np.stack(steps, 1)
+        ]
 
-    def guess(self, kind: Music, example: Example) -> tuple[float, int]:
+    def baseline_predict(self, modality: Music, example: Example) -> tuple[float, int]:
         roll = example.input.roll
         return float(self._surprises()[np.arange(KEYS), roll].sum()), len(roll)
 

@@ -16,11 +16,11 @@ from netloupe.data.examples import Example
 from netloupe.data.series.modality import Moment, Series
 from netloupe.data.table.numbers import Numbers
 from netloupe.errors import UserError
-from netloupe.nn import Cell
 from netloupe.models.forecaster import Forecaster
 from netloupe.models.pooling import ConvolutionalReader
+from netloupe.nn import Cell
 from netloupe.settings import Settings
-from netloupe.tasks.task import Prediction, Task, Trial, recurrent_layer
+from netloupe.tasks.task import EvalBatch, Prediction, Task, recurrent_layer
 
 ENDS = "prediction", "lower", "upper"
 OUTLYING = 0.5  # standard deviations, past which an error weighs by its size and not its square
@@ -31,10 +31,10 @@ class Forecast(Task):
     """An attempt is (horizon, targets, 3) in the data's own units. A baseline's has no interval."""
 
     name: ClassVar[str] = "forecast"
-    headline: ClassVar[str] = "mse_scaled"
+    main_metric: ClassVar[str] = "mse_scaled"
     has_labels: ClassVar[bool] = False
     calibrates: ClassVar[bool] = True
-    trivial: ClassVar[str] = "repeating the last row"
+    baseline_name: ClassVar[str] = "repeating the last row"
 
     deviation: list[float]  # of each target
     horizon: int
@@ -51,59 +51,64 @@ class Forecast(Task):
 
     @classmethod
     def fit(
-        cls, examples: Sequence[Example], data: str, kind: Series, settings: Settings
+        cls, examples: Sequence[Example], data: str, modality: Series, settings: Settings
     ) -> Forecast:
         moments = [example.input for example in examples[:: 1 + len(examples) // 500]]
         last, mean = (
             np.nansum(
-                [(m.after(kind.horizon) - m.before(rows).mean(0)) ** 2 for m in moments], (0, 1)
+                [(m.after(modality.horizon) - m.before(rows).mean(0)) ** 2 for m in moments], (0, 1)
             )
-            for rows in (1, kind.window)
+            for rows in (1, modality.window)
         )
-        both = (np.vstack([m.before(kind.window), m.after(kind.horizon)]) for m in moments)
-        spreads = np.mean([np.nanstd(kind.scaled(rows), 0) for rows in both], 0).tolist()
-        deviation, from_last = kind.deviation[: kind.targets], (last < mean).tolist()
-        shape = kind.horizon, kind.season
+        both = (np.vstack([m.before(modality.window), m.after(modality.horizon)]) for m in moments)
+        spreads = np.mean([np.nanstd(modality.scaled(rows), 0) for rows in both], 0).tolist()
+        deviation, from_last = modality.deviation[: modality.targets], (last < mean).tolist()
+        shape = modality.horizon, modality.season
         return cls(
-            deviation, *shape, settings.coverage, from_last, spreads, kind.mean[: kind.targets]
+            deviation,
+            *shape,
+            settings.coverage,
+            from_last,
+            spreads,
+            modality.mean[: modality.targets],
         )
 
     @staticmethod
     def defaults(
-        kind: Series, examples: Sequence[Example], given: Mapping[str, Any]
+        modality: Series, examples: Sequence[Example], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         if (model := given.get("model", "rnn")) not in ("rnn", "cnn"):
             raise UserError(f"There is no model {model!r} for forecasts. Use rnn or cnn.")
-        count, rows = max(1, len(examples)), max(1, len(examples) * len(kind.names))
-        is_seasonal = kind.season > 1 and kind.window >= 3 * kind.season
+        count, rows = max(1, len(examples)), max(1, len(examples) * len(modality.names))
+        is_seasonal = modality.season > 1 and modality.window >= 3 * modality.season
         # The widest network ends a little better, if the minutes leave it time for ten epochs.
         large = 256 if given.get("minutes", 0) > rows / 150_000 else 128
         size = 32 if rows < 2000 else 64 if rows < 20_000 else large
         chosen = {
             "model": model, "layers": 1,
             "size": size,
-            "stride": kind.season if is_seasonal else max(1, kind.window // 8),
+            "stride": modality.season if is_seasonal else max(1, modality.window // 8),
             "learning_rate": 8e-3 if size == 128 else 1e-3,
             "coverage": 0.9, "dropout": 0.3, "weight_decay": 0.1,
             "batch_size": max(8, min(64, count // 32)), "epochs": max(3, min(60, 500_000 // rows)),
         }  # fmt: skip
         return chosen | {"cell": "gru", "forget_bias": 0.0} if model == "rnn" else chosen
 
-    def network(self, kind: Series, settings: Settings, cell: Cell | None) -> nn.Module:
+    def network(self, modality: Series, settings: Settings, cell: Cell | None) -> nn.Module:
         size = settings.size
         return Forecaster(
             ConvolutionalReader(size, size, settings.layers)
             if cell is None
             else recurrent_layer(cell, size, replace(settings, direction="forward")),
-            (kind.window, len(kind.names), kind.horizon), len(self.deviation), settings.stride,
-            size, len(kind.cycles), self.from_last, self.spreads, settings.dropout,
+            (modality.window, len(modality.names), modality.horizon), len(self.deviation), settings.stride,
+            size, len(modality.cycles), self.from_last, self.spreads, settings.dropout,
         )  # fmt: skip
 
     def _truth(self, moment: Moment) -> Numbers:
         return moment.after(self.horizon)[:, : len(self.deviation)]
 
-    def encode(self, kind: Series, examples: Sequence[Example]) -> Rows:
-        return Gathered([e.target for e in examples], lambda m: kind.scaled(self._truth(m)))
+    def encode(self, modality: Series, examples: Sequence[Example]) -> Rows:
+        return Gathered([e.target for e in examples], lambda m: modality.scaled(self._truth(m)))
 
     def loss(self, outputs: Tensor, targets: Batch, smoothing: float = 0) -> Tensor:
         """Huber's loss for the forecast, and the pinball loss for the ends of its interval."""
@@ -119,12 +124,12 @@ class Forecast(Task):
     def count(self, targets: Batch) -> int:
         return int((~targets[0].isnan()).sum())
 
-    def calibrate(self, model: nn.Module, trials: Iterable[Trial]) -> None:
+    def calibrate(self, model: nn.Module, eval_batches: Iterable[EvalBatch]) -> None:
         """Scales the intervals so that they hold their share of the validation part."""
         needed = []
-        for trial in trials:
-            middle, lower, upper = trial.outputs.unbind(3)
-            error = trial.targets[0] - middle
+        for batch in eval_batches:
+            middle, lower, upper = batch.outputs.unbind(3)
+            error = batch.targets[0] - middle
             factors = error.abs() / torch.where(error > 0, upper - middle, middle - lower).clamp(
                 1e-9
             )
@@ -132,16 +137,16 @@ class Forecast(Task):
         factor = np.quantile(np.concatenate(needed), self.coverage, method="higher")
         model.get_buffer("widening").mul_(1.0001 * float(factor))
 
-    def _rows(self, trial: Trial) -> Numbers:
+    def _rows(self, batch: EvalBatch) -> Numbers:
         mean, deviation = np.array([self.mean, self.deviation])[..., None]
-        return trial.outputs.numpy() * deviation + mean  # type: ignore[no-any-return]
+        return batch.outputs.numpy() * deviation + mean  # type: ignore[no-any-return]
 
-    def attempt(self, trial: Trial) -> list[Prediction]:
-        return [{"prediction": rows} for rows in self._rows(trial)]
+    def eval_outputs(self, batch: EvalBatch) -> list[Prediction]:
+        return [{"prediction": rows} for rows in self._rows(batch)]
 
-    def predict(self, trial: Trial) -> list[Prediction]:
-        predictions, names = [], trial.kind.names[: len(self.deviation)]
-        for moment, found in zip(trial.values, self._rows(trial), strict=True):
+    def predict(self, batch: EvalBatch) -> list[Prediction]:
+        predictions, names = [], batch.modality.names[: len(self.deviation)]
+        for moment, found in zip(batch.values, self._rows(batch), strict=True):
             record = moment.record
             labels = [dict(record.key) for _ in found]
             for label, date in zip(labels, moment.written(self.horizon), strict=False):
@@ -162,7 +167,7 @@ class Forecast(Task):
         rows = moment.before(period)[np.arange(self.horizon) % period]
         return rows[:, : len(self.deviation), None]
 
-    def guess(self, kind: Series, example: Example) -> Numbers:
+    def baseline_predict(self, modality: Series, example: Example) -> Numbers:
         return self.repeated(example.input, 1)
 
     def score(self, truths: Sequence[Moment], predictions: Sequence[Numbers]) -> dict[str, float]:

@@ -17,12 +17,12 @@ from netloupe.data.batching import Ragged, Rows
 from netloupe.data.examples import Example
 from netloupe.data.text.prose import Prose
 from netloupe.data.text.subwords import END
-from netloupe.nn import Cell
-from netloupe.models.language import LanguageModel
 from netloupe.models.decoding.sampling import write
+from netloupe.models.language import LanguageModel
+from netloupe.nn import Cell
 from netloupe.settings import Settings
+from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task, recurrent_layer, starting_bias
 from netloupe.tasks.token_healing import NEVER, Draft
-from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, recurrent_layer, starting_bias
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class Generate(Task):
 
     name: ClassVar[str] = "generate"
     takes_blank: ClassVar[bool] = True
-    headline: ClassVar[str] = "nll"
-    trivial: ClassVar[str] = "each token's frequency alone"
+    main_metric: ClassVar[str] = "nll"
+    baseline_name: ClassVar[str] = "each token's frequency alone"
     decoding: ClassVar[tuple[str, ...]] = "temperature", "top_p", "length", "seed"
-    is_running: ClassVar[bool] = True
+    stateful: ClassVar[bool] = True
 
     counts: list[int]  # of each token
 
@@ -43,14 +43,14 @@ class Generate(Task):
 
     @classmethod
     def fit(
-        cls, examples: Sequence[Example], data: str, kind: Prose, settings: Settings
+        cls, examples: Sequence[Example], data: str, modality: Prose, settings: Settings
     ) -> Generate:
-        tokens = np.concatenate(kind.subwords.encode(example.target for example in examples))
-        return cls(np.bincount(tokens, minlength=len(kind.subwords)).tolist())
+        tokens = np.concatenate(modality.subwords.encode(example.target for example in examples))
+        return cls(np.bincount(tokens, minlength=len(modality.subwords)).tolist())
 
     @staticmethod
     def defaults(
-        kind: Prose, examples: Sequence[Example], given: Mapping[str, Any]
+        modality: Prose, examples: Sequence[Example], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         characters = max(1, sum(len(example.target) for example in examples))
         size = 128 if characters < 100_000 else 256 if characters < 500_000 else 384
@@ -62,39 +62,39 @@ class Generate(Task):
             "temperature": 0.8, "top_p": 0.95, "length": 500,
         }  # fmt: skip
 
-    def network(self, kind: Prose, settings: Settings, cell: Cell | None) -> nn.Module:
+    def network(self, modality: Prose, settings: Settings, cell: Cell | None) -> nn.Module:
         assert cell is not None
         rnn = recurrent_layer(cell, settings.embedding, replace(settings, direction="forward"))
         model = LanguageModel(len(self.counts), rnn, settings.dropout, END)
         model.dense.bias.data = starting_bias(self.counts, settings.label_smoothing)
         return model
 
-    def encode(self, kind: Prose, examples: Sequence[Example]) -> Rows:
+    def encode(self, modality: Prose, examples: Sequence[Example]) -> Rows:
         """At each step the next token, where that is one of the example's own."""
-        parts = (kind.tokens(example.input) for example in examples)
+        parts = (modality.tokens(example.input) for example in examples)
         return Ragged([[IGNORED] * (len(a) - 1) + b + [IGNORED] for a, b in parts], IGNORED)
 
-    def attempt(self, trial: Trial) -> list[Prediction]:
-        wanted = trial.targets[0]
+    def eval_outputs(self, batch: EvalBatch) -> list[Prediction]:
+        wanted = batch.targets[0]
         nats = functional.cross_entropy(
-            trial.outputs.flatten(0, 1), wanted.flatten(), reduction="none"
+            batch.outputs.flatten(0, 1), wanted.flatten(), reduction="none"
         )
         return [{"prediction": total} for total in nats.view_as(wanted).sum(1).tolist()]
 
-    def predict(self, trial: Trial) -> list[Prediction]:
-        model, settings, (prompts, lengths) = trial.model, trial.settings, trial.inputs
+    def predict(self, batch: EvalBatch) -> list[Prediction]:
+        model, settings, (prompts, lengths) = batch.model, batch.settings, batch.inputs
         assert isinstance(model, LanguageModel)
         bans = np.where(np.array(self.counts) > 0, 0, NEVER).astype(np.float32)
         drafts = [
-            Draft(trial.kind.subwords, settings, bans, prompt[1:length].tolist(), place)
-            for prompt, length, place in zip(prompts, lengths, trial.order, strict=True)
+            Draft(batch.modality.subwords, settings, bans, prompt[1:length].tolist(), place)
+            for prompt, length, place in zip(prompts, lengths, batch.order, strict=True)
         ]
         read = lengths - torch.tensor([len(draft.held) for draft in drafts])
-        write(model, prompts.to(trial.device), read.to(trial.device), drafts)
+        write(model, prompts.to(batch.device), read.to(batch.device), drafts)
         return [{"prediction": draft.text(), "seed": settings.seed} for draft in drafts]
 
-    def guess(self, kind: Prose, example: Example) -> float:
-        return float(self._surprises[kind.tokens(example.input)[1]].sum())
+    def baseline_predict(self, modality: Prose, example: Example) -> float:
+        return float(self._surprises[modality.tokens(example.input)[1]].sum())
 
     @cached_property
     def _surprises(self) -> Any:

@@ -15,10 +15,10 @@ from netloupe.data.examples import Example
 from netloupe.data.go.games import PASS, point_of, vertices
 from netloupe.data.go.positions import LAST_MOVES, PLANES, SENSIBLE, Positions
 from netloupe.errors import UserError
-from netloupe.nn import Cell
 from netloupe.models.policy import RULED_OUT, WAYS, Policy
+from netloupe.nn import Cell
 from netloupe.settings import Settings
-from netloupe.tasks.task import Prediction, Task, Trial
+from netloupe.tasks.task import EvalBatch, Prediction, Task
 
 OPENING = 0.25  # of the board
 
@@ -26,8 +26,8 @@ OPENING = 0.25  # of the board
 @dataclass(frozen=True)
 class Play(Task):
     name: ClassVar[str] = "play"
-    headline: ClassVar[str] = "accuracy"
-    trivial: ClassVar[str] = "always the commonest move"
+    main_metric: ClassVar[str] = "accuracy"
+    baseline_name: ClassVar[str] = "always the commonest move"
     has_labels: ClassVar[bool] = False
     takes_blank: ClassVar[bool] = True
 
@@ -35,32 +35,34 @@ class Play(Task):
 
     @classmethod
     def fit(
-        cls, examples: Sequence[Example], data: str, kind: Positions, settings: Settings
+        cls, examples: Sequence[Example], data: str, modality: Positions, settings: Settings
     ) -> Play:
         return cls(Counter(example.target for example in examples).most_common(1)[0][0])
 
     @staticmethod
     def defaults(
-        kind: Positions, examples: Sequence[Example], given: Mapping[str, Any]
+        modality: Positions, examples: Sequence[Example], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         if (model := given.get("model", "cnn")) != "cnn":
             raise UserError(f"Go has only the model cnn, so {model} cannot be trained or compared.")
         if given.get("size", WAYS) % WAYS:
             raise UserError("For Go, size must be a multiple of 8, for the eight symmetries.")
         count = max(1, len(examples))
-        is_small = count * kind.size**2 < 30_000_000
+        is_small = count * modality.size**2 < 30_000_000
         return {
             "model": "cnn", "size": 32 if is_small else 64, "layers": 4 if is_small else 6,
             "batch_size": 64, "learning_rate": 8e-4, "weight_decay": 0.01, "clip": 5.0,
             "precision": "auto", "epochs": max(1, min(20, 200_000 // count)),
         }  # fmt: skip
 
-    def network(self, kind: Positions, settings: Settings, cell: Cell | None) -> nn.Module:
-        shape = len(PLANES), kind.size
+    def network(self, modality: Positions, settings: Settings, cell: Cell | None) -> nn.Module:
+        shape = len(PLANES), modality.size
         return Policy(shape, settings.size, settings.layers, SENSIBLE, LAST_MOVES)
 
-    def encode(self, kind: Positions, examples: Sequence[Example]) -> Rows:
-        return Stacked(torch.tensor([point_of(example.target, kind.size) for example in examples]))
+    def encode(self, modality: Positions, examples: Sequence[Example]) -> Rows:
+        return Stacked(
+            torch.tensor([point_of(example.target, modality.size) for example in examples])
+        )
 
     def loss(self, outputs: Tensor, targets: Batch, smoothing: float = 0) -> Tensor:
         """A move that the network may not choose, such as filling an eye, teaches it nothing."""
@@ -68,24 +70,24 @@ class Play(Task):
         is_open = outputs.gather(1, played) > RULED_OUT
         return -(outputs.log_softmax(1).gather(1, played) * is_open).mean()
 
-    def _scores(self, trial: Trial) -> Tensor:
+    def _scores(self, batch: EvalBatch) -> Tensor:
         """(batch, points + 1), with a pass last. That is open only if no point is."""
-        scores = trial.outputs.nan_to_num(0).clamp(min=RULED_OUT / 2)
-        is_open = trial.inputs[0][:, SENSIBLE].flatten(1) > 0
-        for row, position in enumerate(trial.values):
+        scores = batch.outputs.nan_to_num(0).clamp(min=RULED_OUT / 2)
+        is_open = batch.inputs[0][:, SENSIBLE].flatten(1) > 0
+        for row, position in enumerate(batch.values):
             if position.last == PASS:
-                is_open[row] &= _unsettled(trial.inputs[0][row])
+                is_open[row] &= _unsettled(batch.inputs[0][row])
         is_open = torch.cat([is_open, ~is_open.any(1, keepdim=True)], 1)
         return nn.functional.pad(scores, (0, 1)).where(is_open, -torch.inf)
 
-    def attempt(self, trial: Trial) -> list[Prediction]:
-        names = vertices(trial.kind.size)
-        return [{"prediction": names[best]} for best in self._scores(trial).argmax(1).tolist()]
+    def eval_outputs(self, batch: EvalBatch) -> list[Prediction]:
+        names = vertices(batch.modality.size)
+        return [{"prediction": names[best]} for best in self._scores(batch).argmax(1).tolist()]
 
-    def predict(self, trial: Trial) -> list[Prediction]:
+    def predict(self, batch: EvalBatch) -> list[Prediction]:
         """The probabilities are those of the open moves, likeliest first."""
-        names, predictions = vertices(trial.kind.size), []
-        for scores in self._scores(trial):
+        names, predictions = vertices(batch.modality.size), []
+        for scores in self._scores(batch):
             order = scores.argsort(descending=True, stable=True)[: int(scores.isfinite().sum())]
             moves = [names[point] for point in order.tolist()]
             shares = dict(zip(moves, scores.softmax(0)[order].tolist(), strict=True))
@@ -94,7 +96,7 @@ class Play(Task):
             )
         return predictions
 
-    def guess(self, kind: Positions, example: Example) -> str:
+    def baseline_predict(self, modality: Positions, example: Example) -> str:
         return self.commonest
 
     def score(self, truths: Sequence[str], predictions: Sequence[str | None]) -> dict[str, float]:

@@ -15,13 +15,13 @@ from netloupe.data.examples import Example
 from netloupe.data.text.modality import Text
 from netloupe.data.text.tokens import Sentence
 from netloupe.errors import UserError
-from netloupe.nn import Cell, cells, softmax
 from netloupe.models.dropout import Dropout
+from netloupe.nn import Cell, cells, softmax
 from netloupe.settings import Settings
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.phrases import likely_spans, ranked
 from netloupe.tasks.spans import Grammar, Span, scheme_of, to_spans, to_tags
-from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, recurrent_layer, starting_bias
+from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task, recurrent_layer, starting_bias
 
 
 class Tagger(nn.Module):
@@ -31,9 +31,9 @@ class Tagger(nn.Module):
     is a reader that is trained against the tags. Any other has one reader, a dense layer.
     """
 
-    def __init__(self, kind: Text, tags: int, settings: Settings, cell: Cell) -> None:
+    def __init__(self, modality: Text, tags: int, settings: Settings, cell: Cell) -> None:
         super().__init__()
-        layers, width = kind.encoder(settings)
+        layers, width = modality.encoder(settings)
         self.words, self.tags = layers["words"], tags
         self.dropout_in = nn.Identity() if settings.one_hot else Dropout(settings.dropout)
         own_scores = cell.output == "scores" and cell.values["scores"].size == "output"
@@ -50,9 +50,9 @@ class Tagger(nn.Module):
 class FeedforwardTagger(nn.Module):
     """Called like `Tagger`, but it has no memory: it scores each word by that word alone."""
 
-    def __init__(self, kind: Text, tags: int, settings: Settings) -> None:
+    def __init__(self, modality: Text, tags: int, settings: Settings) -> None:
         super().__init__()
-        layers, width = kind.encoder(settings)
+        layers, width = modality.encoder(settings)
         self.words, self.hidden = layers["words"], nn.Sequential()
         for depth in range(settings.layers):
             dense = nn.Linear(settings.size if depth else width, settings.size)
@@ -67,8 +67,8 @@ class FeedforwardTagger(nn.Module):
 @dataclass(frozen=True)
 class Tag(Task):
     name: ClassVar[str] = "tag"
-    headline: ClassVar[str] = "f1"
-    trivial: ClassVar[str] = "each word's commonest tag"
+    main_metric: ClassVar[str] = "f1"
+    baseline_name: ClassVar[str] = "each word's commonest tag"
 
     tags: list[str]  # the network's outputs, as B-, I- and O
     scheme: str
@@ -88,7 +88,7 @@ class Tag(Task):
         return [Span(start, end, self._labels.spell(label)) for start, end, label in spans]
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], data: str, kind: Text, settings: Settings) -> Tag:
+    def fit(cls, examples: Sequence[Example], data: str, modality: Text, settings: Settings) -> Tag:
         scheme = scheme_of({tag for example in examples for tag in example.target})
         counts: Counter[str] = Counter()
         by_word: dict[str, Counter[str]] = defaultdict(Counter)
@@ -96,7 +96,7 @@ class Tag(Task):
             tags = to_tags(to_spans(target, scheme), len(target))
             counts.update(tags)
             for word, tag in zip(sentence.words, tags, strict=True):
-                by_word[kind.entry(word)][tag] += 1
+                by_word[modality.entry(word)][tag] += 1
         if len(counts) < 2:
             raise UserError(f"Every word in {data} has the same tag. Tagging needs two or more.")
         tags = [tag for tag, _ in counts.most_common()]
@@ -106,7 +106,7 @@ class Tag(Task):
 
     @staticmethod
     def defaults(
-        kind: Text, examples: Sequence[Example], given: Mapping[str, Any]
+        modality: Text, examples: Sequence[Example], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         chosen: dict[str, Any] = {"size": 128, "layers": 1}
         if given.get("model") != "feedforward":
@@ -126,21 +126,21 @@ class Tag(Task):
     def cell(self, name: str) -> Cell:
         return cells.jordan_with(softmax, "scores") if name == "jordan" else cells.BY_NAME[name]
 
-    def network(self, kind: Text, settings: Settings, cell: Cell | None) -> nn.Module:
+    def network(self, modality: Text, settings: Settings, cell: Cell | None) -> nn.Module:
         model: Tagger | FeedforwardTagger
         if settings.model == "feedforward":
-            model = FeedforwardTagger(kind, len(self.tags), settings)
+            model = FeedforwardTagger(modality, len(self.tags), settings)
         else:
-            model = Tagger(kind, len(self.tags), settings, cell or self.cell(settings.cell))
+            model = Tagger(modality, len(self.tags), settings, cell or self.cell(settings.cell))
         if isinstance(model.dense, nn.Linear):
             model.dense.bias.data = starting_bias(self.counts, settings.label_smoothing)
         return model
 
-    def encode(self, kind: Text, examples: Sequence[Example]) -> Rows:
+    def encode(self, modality: Text, examples: Sequence[Example]) -> Rows:
         numbers, rows = {tag: i for i, tag in enumerate(self.tags)}, []
         for sentence, target, *_ in examples:
             tags = to_tags(self._spans(target), len(target))
-            rows.append([numbers.get(tags[i], IGNORED) for i in kind.read(sentence)])
+            rows.append([numbers.get(tags[i], IGNORED) for i in modality.read(sentence)])
         return Ragged(rows, IGNORED)
 
     def loss(self, outputs: Tensor, targets: Batch, smoothing: float = 0) -> Tensor:
@@ -152,11 +152,11 @@ class Tag(Task):
         """(..., tags): the readers' mean log-probabilities."""
         return outputs.log_softmax(-1).mean(-2)
 
-    def predict(self, trial: Trial) -> list[Prediction]:
-        predictions, outputs = [], self.log_scores(trial.outputs)
-        for scores, sentence in zip(outputs, trial.values, strict=True):
-            read = trial.kind.read(sentence)
-            found = self._find(scores[: len(read)], trial.settings.label_smoothing)
+    def predict(self, batch: EvalBatch) -> list[Prediction]:
+        predictions, outputs = [], self.log_scores(batch.outputs)
+        for scores, sentence in zip(outputs, batch.values, strict=True):
+            read = batch.modality.read(sentence)
+            found = self._find(scores[: len(read)], batch.settings.label_smoothing)
             spans = [Span(read[a], read[b - 1] + 1, label) for a, b, label in found]
             tags = to_tags(spans, len(sentence.words), self.scheme)
             located = [_located(span, sentence) for span in to_spans(tags, self.scheme)]
@@ -193,11 +193,13 @@ class Tag(Task):
         label = min(self.tags)[2:]
         return {Span(*ends, label): share for ends, share in found.items()}
 
-    def guess(self, kind: Text, example: Example) -> list[str]:
-        tags = [self.commonest.get(kind.entry(word), self.tags[0]) for word in example.input.words]
+    def baseline_predict(self, modality: Text, example: Example) -> list[str]:
+        tags = [
+            self.commonest.get(modality.entry(word), self.tags[0]) for word in example.input.words
+        ]
         return to_tags(to_spans(tags), len(tags), self.scheme)
 
-    def tidy(self, truth: list[str]) -> list[str]:
+    def normalise(self, truth: list[str]) -> list[str]:
         return to_tags(self._spans(truth), len(truth), self.scheme)
 
     def labels_in(self, truth: list[str]) -> list[str]:
@@ -215,7 +217,7 @@ class Tag(Task):
             shared += len(set(true) & set(found))
             either += len(true) + len(found)
             if prediction is not None:
-                right += sum(a == b for a, b in zip(self.tidy(truth), prediction, strict=True))
+                right += sum(a == b for a, b in zip(self.normalise(truth), prediction, strict=True))
         return {"f1": 2 * shared / max(either, 1), "accuracy": right / sum(map(len, truths))}
 
     def pairs(self, truth: list[str], prediction: list[str]) -> list[tuple[str, str]]:

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from netloupe.data.batching import Batch, Rows
 from netloupe.data.examples import Example
-from netloupe.nn import Cell, Recurrent, cells
-from netloupe.tasks.losses import cross_entropy
-from netloupe.nn.replica import favour_keeping
 from netloupe.models.seq2seq import Encoder
+from netloupe.nn import Cell, Recurrent, cells
+from netloupe.nn.replica import favour_keeping
 from netloupe.settings import Settings
+from netloupe.tasks.losses import cross_entropy
 
 Prediction = dict[str, Any]
 """`prediction`, and whatever the task puts beside it."""
@@ -33,11 +33,11 @@ def run(model: nn.Module, arguments: Batch) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvalBatch:
     """One batch before a model, which runs only if its outputs are asked for."""
 
     model: nn.Module
-    kind: Any
+    modality: Any
     settings: Settings
     order: list[int]  # each row's place among all the inputs
     values: Sequence[Any]
@@ -55,7 +55,7 @@ class Trial:
 
 
 class Task(Protocol):
-    """A task is a dataclass of plain values, which the run stores. `kind` is its input's `Kind`.
+    """A task is a dataclass of plain values, which the run stores. `modality` is its input's `Modality`.
 
     What is written out here suits a network that scores each choice of each target.
     """
@@ -66,19 +66,19 @@ class Task(Protocol):
     calibrates: ClassVar[bool] = False
     takes_blank: ClassVar[bool] = False  # whether an empty input means something
     unanswered: ClassVar[Any] = None  # the prediction for an input that is blank or unreadable
-    is_running: ClassVar[bool] = False  # whether each example carries on from the one before
+    stateful: ClassVar[bool] = False  # whether each example carries on from the one before
 
     @property
-    def headline(self) -> str:
+    def main_metric(self) -> str:
         """The score that picks the best epoch."""
 
     @property
-    def trivial(self) -> str:
+    def baseline_name(self) -> str:
         """What the baseline does."""
 
     def merit(self, scores: Mapping[str, float]) -> float:
         """More is better."""
-        return scores[self.headline]
+        return scores[self.main_metric]
 
     @staticmethod
     def stratum(example: Example) -> Hashable:
@@ -86,21 +86,21 @@ class Task(Protocol):
         return None
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], data: str, kind: Any, settings: Settings) -> Self:
+    def fit(cls, examples: Sequence[Example], data: str, modality: Any, settings: Settings) -> Self:
         """Learn the labels and the baseline from the training part, which `data` names."""
 
     @staticmethod
     def defaults(
-        kind: Any, examples: Sequence[Example], given: Mapping[str, Any]
+        modality: Any, examples: Sequence[Example], given: Mapping[str, Any]
     ) -> dict[str, Any]: ...
 
     def cell(self, name: str) -> Cell:
         """The form of a built-in cell that suits this task."""
         return cells.BY_NAME[name]
 
-    def network(self, kind: Any, settings: Settings, cell: Cell | None) -> nn.Module: ...
+    def network(self, modality: Any, settings: Settings, cell: Cell | None) -> nn.Module: ...
 
-    def encode(self, kind: Any, examples: Sequence[Example]) -> Rows: ...
+    def encode(self, modality: Any, examples: Sequence[Example]) -> Rows: ...
 
     def arguments(self, inputs: Batch, targets: Batch) -> Batch:
         """What the model is called with where the targets are known."""
@@ -114,24 +114,24 @@ class Task(Protocol):
         """How many terms the loss is the mean of."""
         return int((targets[0] != IGNORED).sum())
 
-    def predict(self, trial: Trial) -> list[Prediction]: ...
+    def predict(self, batch: EvalBatch) -> list[Prediction]: ...
 
-    def attempt(self, trial: Trial) -> list[Prediction]:
+    def eval_outputs(self, batch: EvalBatch) -> list[Prediction]:
         """What is scored."""
-        return self.predict(trial)
+        return self.predict(batch)
 
-    def tune_decoding(self, model: nn.Module, trials: Iterable[Trial]) -> None:
+    def tune_decoding(self, model: nn.Module, eval_batches: Iterable[EvalBatch]) -> None:
         """Adjust how outputs become predictions, on a sample, before each validation."""
         return
 
-    def calibrate(self, model: nn.Module, trials: Iterable[Trial]) -> None:
+    def calibrate(self, model: nn.Module, eval_batches: Iterable[EvalBatch]) -> None:
         """Adjust the trained model on the validation part."""
         return
 
-    def guess(self, kind: Any, example: Example) -> Any:
+    def baseline_predict(self, modality: Any, example: Example) -> Any:
         """The baseline's attempt."""
 
-    def tidy(self, truth: Any) -> Any:
+    def normalise(self, truth: Any) -> Any:
         """A target as a right prediction would spell it."""
         return truth
 

@@ -21,13 +21,13 @@ from netloupe.data.signals import Signal
 from netloupe.data.text.sources import plain
 from netloupe.data.text.vocabulary import common, distinct
 from netloupe.errors import UserError, listing, log
-from netloupe.nn import Cell
-from netloupe.models.encoders.signals import STRIDES, real_steps
-from netloupe.models.seq2seq import Encoder
-from netloupe.settings import Settings
 from netloupe.models.decoding import ctc
 from netloupe.models.decoding.ctc import BLANK, Lexicon
-from netloupe.tasks.task import IGNORED, Prediction, Task, Trial, encoder_of
+from netloupe.models.encoders.signals import STRIDES, step_mask
+from netloupe.models.seq2seq import Encoder
+from netloupe.nn import Cell
+from netloupe.settings import Settings
+from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task, encoder_of
 
 STEPS_TO_SPARE = 1.6  # steps for each character, which all but a few examples must have
 MOST_TOO_LONG = 3  # texts that may be left out by name, as no stride lets them be written
@@ -56,7 +56,7 @@ class Transcriber(nn.Module):
         states, steps = self.encoder(frames, lengths)
         scores: Tensor = self.dense(states).float().log_softmax(-1)
         blank = -1e4 * (torch.arange(scores.shape[2], device=scores.device) != BLANK)
-        return scores.where(real_steps(scores.shape[1], steps), blank)
+        return scores.where(step_mask(scores.shape[1], steps), blank)
 
 
 def _needed(text: str) -> int:
@@ -80,7 +80,7 @@ def _stride(examples: Sequence[Example]) -> int:
 class Transcribe(Task):
     name: ClassVar[str] = "transcribe"
     has_labels: ClassVar[bool] = False
-    trivial: ClassVar[str] = "saying nothing"
+    baseline_name: ClassVar[str] = "saying nothing"
     decoding: ClassVar[tuple[str, ...]] = "beam", "lexicon"
 
     alphabet: list[str]
@@ -90,19 +90,19 @@ class Transcribe(Task):
     is_spaced: bool  # whether most texts have several words
 
     @property
-    def headline(self) -> str:
+    def main_metric(self) -> str:
         return "wer" if self.is_spaced else "cer"
 
     def merit(self, scores: Mapping[str, float]) -> float:
-        return -scores[self.headline]
+        return -scores[self.main_metric]
 
     @classmethod
     def fit(
-        cls, examples: Sequence[Example], data: str, kind: Signal, settings: Settings
+        cls, examples: Sequence[Example], data: str, modality: Signal, settings: Settings
     ) -> Transcribe:
         texts = [plain(example.target) for example in examples]
         counts = Counter(word for text in texts for word in text.split())
-        said = (" ".join(e.target for e in group) for group in distinct(kind, examples))
+        said = (" ".join(e.target for e in group) for group in distinct(modality, examples))
         words = sorted(common(plain(text).split() for text in said))
         novelty = (1 + len(counts) - len(words)) / (1 + counts.total())
         is_spaced = statistics.median(len(text.split()) for text in texts) > 1
@@ -125,7 +125,7 @@ class Transcribe(Task):
 
     @staticmethod
     def defaults(
-        kind: Signal, examples: Sequence[Example], given: Mapping[str, Any]
+        modality: Signal, examples: Sequence[Example], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         if given.get("model", "rnn") != "rnn":
             raise UserError("Transcribing takes the model rnn, which starts with convolutions.")
@@ -133,16 +133,16 @@ class Transcribe(Task):
         return {
             "size": 192 if frames > 100_000 else 96, "layers": 3, "dropout": 0.2,
             "stride": _stride(examples),
-            "augment": ",".join(kind.augmentations), "beam": 16, "lexicon": True, "clip": 1.0,
+            "augment": ",".join(modality.augmentations), "beam": 16, "lexicon": True, "clip": 1.0,
             "batch_size": max(4, min(32, len(examples) // 64)),
             "epochs": max(5, min(100, 20_000_000 // max(1, frames))),
         }  # fmt: skip
 
-    def network(self, kind: Signal, settings: Settings, cell: Cell | None) -> nn.Module:
+    def network(self, modality: Signal, settings: Settings, cell: Cell | None) -> nn.Module:
         assert cell is not None
-        return Transcriber(encoder_of(kind.steps(settings), cell, settings), len(self.alphabet))
+        return Transcriber(encoder_of(modality.steps(settings), cell, settings), len(self.alphabet))
 
-    def encode(self, kind: Signal, examples: Sequence[Example]) -> Rows:
+    def encode(self, modality: Signal, examples: Sequence[Example]) -> Rows:
         """A text that cannot be learned is one IGNORED. A character never seen is left out."""
         numbers = {character: i for i, character in enumerate(self.alphabet, start=BLANK + 1)}
         rows = [
@@ -167,36 +167,36 @@ class Transcribe(Task):
     def _lexicon(self) -> Lexicon:
         return Lexicon(self.words, self.novelty)
 
-    def tune_decoding(self, model: nn.Module, trials: Iterable[Trial]) -> None:
+    def tune_decoding(self, model: nn.Module, eval_batches: Iterable[EvalBatch]) -> None:
         """Choose the confidence from which the lexicon leaves the network's spelling alone."""
         spelled = []
-        for trial in trials:
-            rows = zip(trial.outputs.exp().numpy(), trial.targets[0].tolist(), strict=True)
+        for batch in eval_batches:
+            rows = zip(batch.outputs.exp().numpy(), batch.targets[0].tolist(), strict=True)
             for shares, characters in rows:
                 truth = "".join(self.alphabet[i - 1] for i in characters if i > BLANK)
-                spelled.append((ctc.spell(shares, self.alphabet, trial.settings.beam), truth))
+                spelled.append((ctc.spell(shares, self.alphabet, batch.settings.beam), truth))
         model.get_buffer("threshold").fill_(ctc.choose_threshold(spelled, self._lexicon))
 
-    def _decode(self, shares: NDArray[Any], trial: Trial) -> str:
-        width, threshold = trial.settings.beam, float(trial.model.get_buffer("threshold"))
-        lexicon = self._lexicon if trial.settings.lexicon else ctc.NO_LEXICON
-        if trial.settings.lexicon and threshold != UNREACHABLE:
+    def _decode(self, shares: NDArray[Any], batch: EvalBatch) -> str:
+        width, threshold = batch.settings.beam, float(batch.model.get_buffer("threshold"))
+        lexicon = self._lexicon if batch.settings.lexicon else ctc.NO_LEXICON
+        if batch.settings.lexicon and threshold != UNREACHABLE:
             return ctc.decode(shares, self.alphabet, lexicon, width, threshold)
         return ctc.search(shares, self.alphabet, lexicon, width)
 
-    def predict(self, trial: Trial) -> list[Prediction]:
+    def predict(self, batch: EvalBatch) -> list[Prediction]:
         """`confidence` is the probability that the network gives to the whole text."""
         predictions = []
-        for shares in trial.outputs.exp().numpy():
-            text = self._decode(shares, trial)
+        for shares in batch.outputs.exp().numpy():
+            text = self._decode(shares, batch)
             confidence = ctc.probability(shares, self.alphabet, text)
             predictions.append({"prediction": plain(text), "confidence": confidence})
         return predictions
 
-    def guess(self, kind: Signal, example: Example) -> str:
+    def baseline_predict(self, modality: Signal, example: Example) -> str:
         return ""
 
-    def tidy(self, truth: str) -> str:
+    def normalise(self, truth: str) -> str:
         return plain(truth)
 
     def score(self, truths: Sequence[str], predictions: Sequence[str | None]) -> dict[str, float]:

@@ -15,23 +15,23 @@ import torch
 from torch import nn
 
 from netloupe.data.batching import Batch, Ragged, Rows
-from netloupe.data.examples import Example, Kind, Translatable
+from netloupe.data.examples import Example, Modality, Translatable
 from netloupe.data.text import subwords
 from netloupe.data.text.sources import Source, Sources, plain
 from netloupe.data.text.subwords import END, Subwords
 from netloupe.data.text.vocabulary import common, distinct
 from netloupe.data.video.modality import Video
 from netloupe.errors import UserError
-from netloupe.nn import Cell
 from netloupe.models.decoding.beam import Branch, Hypothesis, beam_search
-from netloupe.models.seq2seq import Translator
+from netloupe.models.seq2seq import Seq2Seq
+from netloupe.nn import Cell
 from netloupe.settings import Settings, pretrained_name
 from netloupe.tasks import text_metrics as overlap
 from netloupe.tasks.task import (
     IGNORED,
+    EvalBatch,
     Prediction,
     Task,
-    Trial,
     encoder_of,
     recurrent_layer,
     starting_bias,
@@ -59,22 +59,22 @@ class Translate(Task):
         return Subwords(self.vocabulary)
 
     @property
-    def headline(self) -> str:
+    def main_metric(self) -> str:
         return "exact" if self.is_short else "bleu"
 
     @property
-    def trivial(self) -> str:
+    def baseline_name(self) -> str:
         names = {None: "repeating the source", "": "saying nothing"}
         return names.get(self.commonest, "always the commonest target")
 
     @classmethod
     def fit(
-        cls, examples: Sequence[Example], data: str, kind: Kind, settings: Settings
+        cls, examples: Sequence[Example], data: str, modality: Modality, settings: Settings
     ) -> Translate:
         targets = [plain(example.target) for example in examples]
-        by_input = [[plain(e.target) for e in group] for group in distinct(kind, examples)]
-        if isinstance(kind, Sources) and settings.copy:
-            vocabulary = kind.vocabulary
+        by_input = [[plain(e.target) for e in group] for group in distinct(modality, examples)]
+        if isinstance(modality, Sources) and settings.copy:
+            vocabulary = modality.vocabulary
         else:
             counted = map(" ".join, by_input)
             vocabulary = subwords.learn(targets, counted, settings.vocabulary, exact=False)
@@ -98,14 +98,16 @@ class Translate(Task):
         )
 
         def baseline(task: Translate) -> tuple[float, float]:
-            scores = task.score(targets[sample], [task.guess(kind, e) for e in examples[sample]])
-            return scores[task.headline], scores["chrf"]
+            scores = task.score(
+                targets[sample], [task.baseline_predict(modality, e) for e in examples[sample]]
+            )
+            return scores[task.main_metric], scores["chrf"]
 
         return max(task, replace(task, commonest=None), key=baseline) if read.any() else task
 
     @staticmethod
     def defaults(
-        kind: Kind, examples: Sequence[Example], given: Mapping[str, Any]
+        modality: Modality, examples: Sequence[Example], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         count, targets = max(1, len(examples)), [example.target for example in examples]
         texts = [e.input.text for e in examples if isinstance(e.input, Source)]
@@ -118,24 +120,24 @@ class Translate(Task):
             "learning_rate": 3e-3 if count >= 15_000 else 6e-3,
             "batch_size": batch_size, "epochs": max(3, min(60, 400_000 // count)),
         }  # fmt: skip
-        if isinstance(kind, Sources):
+        if isinstance(modality, Sources):
             return chosen
         model, is_frozen = given.get("model", "cnn"), given.get("freeze", True)
         if (model != "cnn" and not pretrained_name(model)) or given.get("augment") == "auto":
             raise UserError("Captions take cnn or timm:NAME, and augmentations only by name.")
         unchanged = {"augment": "none"}  # a caption may say where things are
-        if isinstance(kind, Video):  # each clip is many pictures
+        if isinstance(modality, Video):  # each clip is many pictures
             chosen = {k: v for k, v in chosen.items() if k not in ("batch_size", "epochs")}
             chosen |= {"layers": 1, "dropout": 0.1, "learning_rate": 2e-3}
         if model == "cnn":
             return chosen | unchanged
         return chosen | {"size": 128, "freeze": True} | ({} if is_frozen else unchanged)
 
-    def network(self, kind: Translatable, settings: Settings, cell: Cell | None) -> nn.Module:
+    def network(self, modality: Translatable, settings: Settings, cell: Cell | None) -> nn.Module:
         assert cell is not None
-        steps: Any = kind.steps(settings)
+        steps: Any = modality.steps(settings)
         writing = replace(settings, size=steps.width, layers=1, direction="forward")
-        model = Translator(
+        model = Seq2Seq(
             encoder_of(steps, cell, settings),
             [recurrent_layer(cell, steps.width, writing) for _ in range(settings.layers)],
             len(self.counts),
@@ -146,7 +148,7 @@ class Translate(Task):
         model.bias.data = starting_bias(self.counts, settings.label_smoothing)
         return model
 
-    def encode(self, kind: Kind, examples: Sequence[Example]) -> Rows:
+    def encode(self, modality: Modality, examples: Sequence[Example]) -> Rows:
         rows = self.subwords.encode(plain(example.target) for example in examples)
         return Ragged([[*row, END] for row in rows], IGNORED)
 
@@ -157,14 +159,14 @@ class Translate(Task):
         return *inputs, said, lengths
 
     def search(
-        self, trial: Trial, steps: list[list[Branch]] | None = None
+        self, batch: EvalBatch, steps: list[list[Branch]] | None = None
     ) -> list[list[Hypothesis]]:
-        model, settings = trial.model, trial.settings
-        assert isinstance(model, Translator)
-        limits = torch.tensor(list(map(self._limit, trial.values)), device=trial.device)
-        allowed = (torch.tensor(self.counts) > 0).to(trial.device) | settings.copy
+        model, settings = batch.model, batch.settings
+        assert isinstance(model, Seq2Seq)
+        limits = torch.tensor(list(map(self._limit, batch.values)), device=batch.device)
+        allowed = (torch.tensor(self.counts) > 0).to(batch.device) | settings.copy
         with torch.no_grad():
-            memory = model.remember(*(tensor.to(trial.device) for tensor in trial.inputs))
+            memory = model.encode(*(tensor.to(batch.device) for tensor in batch.inputs))
         return beam_search(model, memory, settings.beam, END, limits, allowed, steps)
 
     def _limit(self, value: Any) -> int:
@@ -172,9 +174,9 @@ class Translate(Task):
         is_empty = isinstance(value, Source) and not any(value)
         return 0 if is_empty else round(self.ratio * _size(value)) + self.slack
 
-    def predict(self, trial: Trial) -> list[Prediction]:
+    def predict(self, batch: EvalBatch) -> list[Prediction]:
         predictions = []
-        for value, found in zip(trial.values, self.search(trial), strict=True):
+        for value, found in zip(batch.values, self.search(batch), strict=True):
             texts = [
                 {"text": self.subwords.decode(h.tokens), "log_probability": h.log_probability}
                 for h in found
@@ -185,10 +187,10 @@ class Translate(Task):
             predictions.append({**best, "hypotheses": texts, **cut})
         return predictions
 
-    def guess(self, kind: Kind, example: Example) -> str:
+    def baseline_predict(self, modality: Modality, example: Example) -> str:
         return str(example.input.text) if self.commonest is None else self.commonest
 
-    def tidy(self, truth: str) -> str:
+    def normalise(self, truth: str) -> str:
         return plain(truth)
 
     def score(self, truths: Sequence[str], predictions: Sequence[str | None]) -> dict[str, float]:

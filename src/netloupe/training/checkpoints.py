@@ -18,16 +18,15 @@ from netloupe.data.examples import evenly
 from netloupe.data.request import Source, resolved
 from netloupe.errors import SaveError, UserError, log
 from netloupe.nn import Cell
-from netloupe.runs import claims
-from netloupe.runs import folder
+from netloupe.recipes.evaluation import EncodedDataset, EvalResult, confusions, evaluate, scorecard
+from netloupe.runs import claims, folder
 from netloupe.runs.history import Checkpoint
 from netloupe.training.interrupts import deferred
 from netloupe.training.loop import TIMED_SAMPLE, Loop
 from netloupe.training.prepare import Prepared
-from netloupe.recipes.evaluation import Encoded, Judgement, confusions, judge, scorecard
 
 
-def earlier_run(out: Path | None, data: Source) -> folder.Saved | None:
+def earlier_run(out: Path | None, data: Source) -> folder.RunRecord | None:
     """The one in `out`, or the last of this data's in the folders that runs get by default."""
     for path in [out] if out else reversed(claims.default_folders(claims.default_name(data))):
         if (path / "run.json").exists():
@@ -38,7 +37,7 @@ def earlier_run(out: Path | None, data: Source) -> folder.Saved | None:
 
 
 @contextmanager
-def claim(out: Path | None, data: Source, earlier: folder.Saved | None) -> Iterator[Path]:
+def claim(out: Path | None, data: Source, earlier: folder.RunRecord | None) -> Iterator[Path]:
     """Hold the folder that a run will be written to: a new one, or that of the `earlier` run."""
     if earlier is None:
         with claims.new_folder(out, claims.default_name(data)) as path:
@@ -54,16 +53,16 @@ def claim(out: Path | None, data: Source, earlier: folder.Saved | None) -> Itera
 
 
 def check_command(
-    run: folder.Saved, task: str, given: Mapping[str, Any], cell: Cell | None
+    run: folder.RunRecord, task: str, given: Mapping[str, Any], cell: Cell | None
 ) -> None:
     """A setting may be left out, but not changed."""
-    was = {**run.settings, "task": run.job.task.name}
+    was = {**run.settings, "task": run.pipeline.task.name}
     changes = [
         f"{key} was {was.get(key, 'not set')} and is now {value}"
         for key, value in {**given, "task": task}.items()
         if was.get(key) != value
     ]
-    if cell is not None and cell != run.job.cell:
+    if cell is not None and cell != run.pipeline.cell:
         changes.append("the cell's equations differ")
     if changes:
         raise UserError(
@@ -72,7 +71,7 @@ def check_command(
         )
 
 
-def check_data(run: folder.Saved, prepared: Prepared) -> None:
+def check_data(run: folder.RunRecord, prepared: Prepared) -> None:
     then, now = run.origin, prepared.origin
     if (then.trained, then.digest) != (now.trained, now.digest):
         changed = now.data if then.trained != now.trained else now.part
@@ -82,7 +81,7 @@ def check_data(run: folder.Saved, prepared: Prepared) -> None:
         )
 
 
-class Keeper:
+class Checkpointer:
     """Writes one run into its claimed folder, again and again.
 
     While that folder cannot be written, the run goes to a spare folder elsewhere.
@@ -93,20 +92,22 @@ class Keeper:
         self.spare: Path | None = None  # it is set only while it holds the newest save
         self._warned: set[str] = set()
 
-    def describe(self, loop: Loop, best: Judgement, state: Checkpoint | None) -> folder.Saved:
-        job, chosen, _, held, origin, source, *_ = self.prepared
+    def describe(self, loop: Loop, best: EvalResult, state: Checkpoint | None) -> folder.RunRecord:
+        pipeline, chosen, _, held, origin, source, *_ = self.prepared
         held = list(evenly(held, len(best.predictions)))  # a short run may not score them all
-        return folder.Saved(
-            self.path, job, chosen, loop.history.to_json(), scorecard(job, held, best.predictions),
-            confusions(job, held, best.predictions), origin,
-            None if source is None or job.settings.freeze else source.backbone, self.given, state,
+        return folder.RunRecord(
+            self.path, pipeline, chosen, loop.history.to_json(), scorecard(pipeline, held, best.predictions),
+            confusions(pipeline, held, best.predictions), origin,
+            None if source is None or pipeline.settings.freeze else source.backbone, self.given, state,
         )  # fmt: skip
 
     def keep(self, loop: Loop, state: Checkpoint) -> None:
         """Before the first validation, a sample stands in for it. Training outlives a failure."""
         history, weights = loop.history, dict[str, Any]()
         if loop.best is None:
-            best = judge(Encoded(loop.job, evenly(loop.valid.examples, TIMED_SAMPLE)))
+            best = evaluate(
+                EncodedDataset(loop.pipeline, evenly(loop.valid.examples, TIMED_SAMPLE))
+            )
             if not best.is_finite:
                 return
             history = replace(history, epochs=[loop.entry(best)], best_epoch=loop.epoch)
@@ -126,7 +127,7 @@ class Keeper:
                 log.warning(warning)
                 self._warned.add(warning)
 
-    def save(self, run: folder.Saved) -> folder.Saved:
+    def save(self, run: folder.RunRecord) -> folder.RunRecord:
         """Write the run as training left it, or raise a `SaveError` that says where it is."""
         with deferred():  # a Ctrl-C now would throw away what it is meant to keep
             try:
@@ -135,7 +136,7 @@ class Keeper:
                 return self._rescue(run, self._problem(error))
         return run
 
-    def _rescue(self, run: folder.Saved, problem: str) -> folder.Saved:
+    def _rescue(self, run: folder.RunRecord, problem: str) -> folder.RunRecord:
         """Save as much of the run as there is room for, but never over a checkpoint."""
         if self._write_spare(run):
             raise self._moved(run, problem)
@@ -161,7 +162,7 @@ class Keeper:
         error.run = run
         raise error
 
-    def _moved(self, run: folder.Saved, problem: str) -> SaveError:
+    def _moved(self, run: folder.RunRecord, problem: str) -> SaveError:
         assert self.spare is not None
         error = SaveError(
             f"{problem} The run is saved in {self.spare} instead. Move it to a lasting place."
@@ -172,11 +173,11 @@ class Keeper:
     def _problem(self, error: OSError) -> str:
         return f"{self.path} cannot be written: {error.strerror}."
 
-    def _write(self, run: folder.Saved, weights: Mapping[str, Any] | None = None) -> None:
+    def _write(self, run: folder.RunRecord, weights: Mapping[str, Any] | None = None) -> None:
         folder.save(run, weights)
         self._replace_spare(None)
 
-    def _write_spare(self, run: folder.Saved, weights: Mapping[str, Any] | None = None) -> bool:
+    def _write_spare(self, run: folder.RunRecord, weights: Mapping[str, Any] | None = None) -> bool:
         """Save in the first spare folder that has room, and return whether there was one."""
         for path in self._spare_folders():
             try:

@@ -17,10 +17,10 @@ from netloupe.nn import Cell, cells
 from netloupe.outputs import replacing
 from netloupe.recipes.pipeline import Pair
 from netloupe.runs import claims
+from netloupe.runs.folder import RunRecord
 from netloupe.training.budget import Clock
-from netloupe.runs.folder import Saved
-from netloupe.training.prepare import choose_settings, find_cell
 from netloupe.training.distributed import assemble
+from netloupe.training.prepare import choose_settings, find_cell
 
 MINUTES_EACH = 0.25
 _RECURRENT = "direction", "forget_bias"  # settings that another kind of model goes without
@@ -52,8 +52,8 @@ def claim(out: Path | None, data: Source | None, device: str) -> Iterator[tuple[
     """Hold a comparison's folder, and yield it with the data, which is generated if it is None."""
     name = "long-memory" if data is None else claims.default_name(data)
     new_folder = claims.new_folder(out, f"{name}-compared")
-    with assemble(device) as (team, _), team.led(new_folder) as path:
-        with team.together():
+    with assemble(device) as (group, _), group.led(new_folder) as path:
+        with group.together():
             source = data or write_long_memory(path)
         try:
             yield path, source
@@ -67,7 +67,7 @@ def variants(
 ) -> dict[str, dict[str, Any]]:
     """Each run's settings, by the name of its folder. All are checked before any is trained."""
     if not chosen and not models:
-        is_recurrent = "cell" in choose_settings(pair, pair.kind.survey([], {}), [], {}, True)
+        is_recurrent = "cell" in choose_settings(pair, pair.modality.infer([], {}), [], {}, True)
         chosen, models = (list(cells.BY_NAME), []) if is_recurrent else ([], ["cnn", "feedforward"])
     found: dict[str, dict[str, Any]] = {}
     for key, value in [*(("cell", cell) for cell in chosen), *(("model", m) for m in models)]:
@@ -76,7 +76,7 @@ def variants(
             k: v for k, v in shared.items() if key == "cell" or name == "rnn" or k not in _RECURRENT
         }
         given, _ = settings.split_off_files(settings.parse({**own, key: name}))
-        choose_settings(pair, pair.kind.survey([], given), [], given, True)
+        choose_settings(pair, pair.modality.infer([], given), [], given, True)
         folder = re.sub(r"[^\w.-]", "-", given[key].removeprefix("own:"))
         if folder in found:
             raise UserError(f"{name} is named twice. Name each cell or model once.")
@@ -86,9 +86,9 @@ def variants(
 
 def in_turn(
     runs: Mapping[str, Mapping[str, Any]],
-    train: Callable[[str, Mapping[str, Any], float], Saved],
+    train: Callable[[str, Mapping[str, Any], float], RunRecord],
     clock: Clock,
-) -> list[Saved]:
+) -> list[RunRecord]:
     """What is left on the clock is shared equally, unless the runs have epochs instead."""
     seconds = clock.left() / len(runs) if clock.minutes else 60 * MINUTES_EACH
     done = []
@@ -105,15 +105,15 @@ def in_turn(
     return done
 
 
-def standing(run: Saved) -> dict[str, Any]:
+def standing(run: RunRecord) -> dict[str, Any]:
     """One row of a comparison. The score is on the validation part."""
-    headline, epochs = run.job.task.headline, run.history["epochs"]
+    main_metric, epochs = run.pipeline.task.main_metric, run.history["epochs"]
     return {
         "name": run.path.resolve().name,
-        "headline": headline,
-        "score": run.scores[headline],
-        "baseline": run.scores["baseline"][headline],
-        "parameters": sum(parameter.numel() for parameter in run.job.model.parameters()),
+        "headline": main_metric,
+        "score": run.scores[main_metric],
+        "baseline": run.scores["baseline"][main_metric],
+        "parameters": sum(parameter.numel() for parameter in run.pipeline.model.parameters()),
         "speed": run.history["speed"],
         "epochs": epochs[-1]["epoch"],
         "seconds": epochs[-1]["seconds"],

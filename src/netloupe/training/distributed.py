@@ -19,7 +19,7 @@ FEWEST_ROWS = 2  # in one process's share of a batch, as batch normalisation nee
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     rank: int = 0
     size: int = 1
 
@@ -101,10 +101,10 @@ class Team:
 
 
 @contextmanager
-def assemble(device: str) -> Iterator[tuple[Team, torch.device]]:
+def assemble(device: str) -> Iterator[tuple[ProcessGroup, torch.device]]:
     """The team that torchrun started, and this process's device. With "cuda", each has its own."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
-        yield Team(), _checked(device)
+        yield ProcessGroup(), _checked(device)
         return
     has_own = device == "cuda"
     place = _checked(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if has_own else device)
@@ -114,11 +114,11 @@ def assemble(device: str) -> Iterator[tuple[Team, torch.device]]:
         if not distributed.is_initialized():
             distributed.init_process_group("cpu:gloo,cuda:nccl" if has_own else "gloo")
             leaving.callback(distributed.destroy_process_group)
-        team = Team(distributed.get_rank(), distributed.get_world_size())
-        if not team.leads:
+        group = ProcessGroup(distributed.get_rank(), distributed.get_world_size())
+        if not group.leads:
             leaving.callback(log.setLevel, log.level)
             log.setLevel(logging.ERROR)
-        yield team, place
+        yield group, place
 
 
 def _checked(name: Any) -> torch.device:

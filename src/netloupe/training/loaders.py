@@ -15,10 +15,10 @@ from torch.utils._pytree import tree_leaves, tree_map
 from netloupe.data.batching import Batch, Ragged, by_length
 from netloupe.models.language import LanguageModel
 from netloupe.nn.recurrent import State
-from netloupe.recipes.pipeline import Job
+from netloupe.recipes.evaluation import EncodedDataset
+from netloupe.recipes.pipeline import Pipeline
 from netloupe.tasks.task import IGNORED
-from netloupe.recipes.evaluation import Encoded
-from netloupe.training.distributed import Team
+from netloupe.training.distributed import ProcessGroup
 
 POOL = 8  # batches whose examples are sorted by length together
 COLD_STARTS = 0.02  # the share of windows that begin from no state, as a prompt does
@@ -28,13 +28,13 @@ Pieces = list[tuple[Batch, Batch]]
 
 
 class Shuffled:
-    def __init__(self, job: Job, data: Encoded, team: Team) -> None:
-        self.data, self.team = data, team
-        self.steps = math.ceil(len(data.inputs) / job.settings.batch_size)
+    def __init__(self, pipeline: Pipeline, data: EncodedDataset, group: ProcessGroup) -> None:
+        self.data, self.group = data, group
+        self.steps = math.ceil(len(data.inputs) / pipeline.settings.batch_size)
 
     def epoch(self, skipped: int = 0) -> Iterator[Pieces]:
         drawn = batches(len(self.data.inputs), self.data.lengths, self.steps)
-        return map(self._pieces, map(self.team.share, drawn[skipped:]))
+        return map(self._pieces, map(self.group.share, drawn[skipped:]))
 
     def _pieces(self, indices: Tensor) -> Pieces:
         pieces = by_length(self.data.lengths, indices, len(indices)) if len(indices) else ()
@@ -58,14 +58,14 @@ class Streamed:
     The text is turned by a random amount for each epoch, so the windows never fall alike.
     """
 
-    def __init__(self, job: Job, data: Encoded, team: Team) -> None:
+    def __init__(self, pipeline: Pipeline, data: EncodedDataset, group: ProcessGroup) -> None:
         assert isinstance(data.inputs, Ragged)
         assert isinstance(data.targets, Ragged)
         scored = data.targets.flat != IGNORED
         self.text = torch.stack([data.inputs.flat[scored], data.targets.flat[scored]])
-        self.lanes = min(job.settings.batch_size, self.text.shape[1])
-        self.team, self.own = team, team.share(torch.arange(self.lanes))
-        self.steps = math.ceil(self.text.shape[1] // self.lanes / job.settings.window)
+        self.lanes = min(pipeline.settings.batch_size, self.text.shape[1])
+        self.group, self.own = group, group.share(torch.arange(self.lanes))
+        self.steps = math.ceil(self.text.shape[1] // self.lanes / pipeline.settings.window)
         self.state: State | None = None
 
     def epoch(self, skipped: int = 0) -> Iterator[Pieces]:
@@ -77,14 +77,14 @@ class Streamed:
 
     def run(self, model: nn.Module, arguments: Batch) -> Tensor:
         assert isinstance(model, LanguageModel)
-        outputs, state = model.continue_from(arguments[0], None, self.state)
+        outputs, state = model.step(arguments[0], None, self.state)
         kept = (torch.rand(len(self.own), 1) >= COLD_STARTS).to(outputs.device)
         self.state = tree_map(lambda value: value.detach() * kept, state)
         return outputs
 
     def carried(self) -> list[Tensor]:
         own = [] if self.state is None else [leaf.cpu() for leaf in tree_leaves(self.state)]
-        parts = filter(None, self.team.gather(own))
+        parts = filter(None, self.group.gather(own))
         return [torch.cat(lanes, 1) for lanes in zip(*parts, strict=True)]
 
     def carry(self, tensors: Sequence[Tensor]) -> None:

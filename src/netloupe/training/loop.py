@@ -17,18 +17,24 @@ from netloupe.data.batching import Batch
 from netloupe.data.examples import Example, evenly
 from netloupe.errors import log
 from netloupe.nn.backends.bfloat16 import halve_lstms
+from netloupe.recipes.evaluation import (
+    EncodedDataset,
+    EvalResult,
+    combine,
+    evaluate,
+    evaluate_shard,
+)
+from netloupe.recipes.pipeline import Pipeline
+from netloupe.runs.history import Checkpoint, History, Step
 from netloupe.settings import pretrained_name
-from netloupe.recipes.pipeline import Job
 from netloupe.training.adversarial import backpropagate
 from netloupe.training.allocator import keeping_memory
 from netloupe.training.budget import Budget, Clock, rate
-from netloupe.training.loaders import Pieces, Shuffled, Streamed
-from netloupe.runs.history import Checkpoint, History, Step
+from netloupe.training.distributed import ProcessGroup
 from netloupe.training.interrupts import deferred
+from netloupe.training.loaders import Pieces, Shuffled, Streamed
 from netloupe.training.optimiser import Optimiser
 from netloupe.training.progress import Display
-from netloupe.recipes.evaluation import Encoded, Judgement, judge, tally, verdict
-from netloupe.training.distributed import Team
 
 AVERAGED_SHARE = 0.1  # the weights that are validated and kept average about this much of the run
 AVERAGE_EVERY = 4  # steps
@@ -51,20 +57,28 @@ class Loop:
 
     def __init__(
         self,
-        job: Job,
-        train: Encoded,
+        pipeline: Pipeline,
+        train: EncodedDataset,
         valid: Sequence[Example],
         clock: Clock,
         display: Display,
-        team: Team = Team(),  # noqa: B008 - it is frozen
+        group: ProcessGroup = ProcessGroup(),  # noqa: B008 - it is frozen
         keep: Callable[[Loop, Checkpoint], None] | None = None,
     ) -> None:
-        self.job, self.train, self.display, self.team, self.keep = job, train, display, team, keep
+        self.pipeline, self.train, self.display, self.group, self.keep = (
+            pipeline,
+            train,
+            display,
+            group,
+            keep,
+        )
         self._validate_on(valid)
-        self.sample = Encoded(job, evenly(valid, TIMED_SAMPLE))
-        settings = job.settings
-        team.copy_leader(job.model)
-        self.model = copy.deepcopy(job.model).train()  # job.model follows it as a running average
+        self.sample = EncodedDataset(pipeline, evenly(valid, TIMED_SAMPLE))
+        settings = pipeline.settings
+        group.copy_leader(pipeline.model)
+        self.model = copy.deepcopy(
+            pipeline.model
+        ).train()  # job.model follows it as a running average
         self.device = next(self.model.parameters()).device
         for module in self.model.modules() if pretrained_name(settings.model) else ():
             if isinstance(module, nn.BatchNorm2d):  # small batches would spoil its statistics
@@ -74,14 +88,16 @@ class Loop:
         if self.dtype == torch.bfloat16 and self.device.type == "cpu":
             halve_lstms(self.model)
         self.optimiser = Optimiser(self.model, settings, self.dtype)
-        self.augment = job.kind.augmentation(settings)
-        self.feed = (Streamed if job.task.is_running else Shuffled)(job, train, team)
+        self.augment = pipeline.modality.augmentation(settings)
+        self.feed = (Streamed if pipeline.task.stateful else Shuffled)(pipeline, train, group)
         self.steps_in_epoch = self.feed.steps
-        self.last_passes = 4 if job.task.calibrates else 1.3  # over the validation part
-        self.best: tuple[Judgement, dict[str, Tensor]] | None = None
+        self.last_passes = 4 if pipeline.task.calibrates else 1.3  # over the validation part
+        self.best: tuple[EvalResult, dict[str, Tensor]] | None = None
         self.validation_time, self.needs_timing = 0.0, bool(clock.minutes)
         if clock.minutes:
-            judge(Encoded(job, valid[:1]))  # the first call also compiles and imports
+            evaluate(
+                EncodedDataset(pipeline, valid[:1])
+            )  # the first call also compiles and imports
             self._time_validation(clock)
         clock.require(self._last_validation(clock)[1])
         self.budget = Budget(clock, settings.epochs, self.steps_in_epoch)
@@ -97,10 +113,10 @@ class Loop:
         return round(self.step / self.steps_in_epoch, 3)
 
     @keeping_memory()
-    def run(self) -> Judgement:
+    def run(self) -> EvalResult:
         with deferred() if self.keep else nullcontext(threading.Event()) as stop:
             while self._epoch(stop):
-                if self.team.agree(self._can_spare_a_validation()):
+                if self.group.agree(self._can_spare_a_validation()):
                     self._average()
                     self._validate()
                 self._review_augmentation()
@@ -113,16 +129,18 @@ class Loop:
         if self.history.ending == "diverged" or self.best is None:
             cure = "Try a lower learning_rate, or a lower clip."
             if self.best is None:
-                raise self.team.error(f"{self.failure} {cure}")
+                raise self.group.error(f"{self.failure} {cure}")
             log.warning(f"{self.failure} Keeping the best weights before that. {cure}")
-        self.job.model.load_state_dict(self.best[1])
-        if not self.job.task.calibrates:
+        self.pipeline.model.load_state_dict(self.best[1])
+        if not self.pipeline.task.calibrates:
             return self.best[0]
-        self.job.task.calibrate(self.job.model, self.valid.trials())
+        self.pipeline.task.calibrate(self.pipeline.model, self.valid.eval_batches())
         return self._judge()
 
     def _seed(self, *names: object) -> None:
-        seed = random.Random(" ".join(map(str, (self.job.settings.seed, *names)))).getrandbits(32)
+        seed = random.Random(" ".join(map(str, (self.pipeline.settings.seed, *names)))).getrandbits(
+            32
+        )
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.default_generators[self.device.index].manual_seed(seed)
@@ -132,7 +150,7 @@ class Loop:
         skipped = self.step % self.steps_in_epoch
         self._seed(self.step - skipped)
         for pieces in self.feed.epoch(skipped):
-            progress, stops, is_due = self.team.agree(
+            progress, stops, is_due = self.group.agree(
                 (self.budget.progress(self.step), stop.is_set(), self.budget.is_checkpoint_due())
             )
             if progress >= 1 and self.step:
@@ -144,7 +162,7 @@ class Loop:
             if is_due and self.keep and self.step:
                 with self.budget.checkpointing():
                     state = self.state()
-                    if self.team.leads:
+                    if self.group.leads:
                         self.keep(self, state)
             if self.needs_timing and progress >= TIMED_AGAIN:
                 self._time_validation(self.budget.clock)
@@ -153,13 +171,13 @@ class Loop:
                 self.history.ending = "diverged"
                 return False
             self.display.show(progress, self._describe)
-        return self.team.agree(self.budget.progress(self.step)) < 1
+        return self.group.agree(self.budget.progress(self.step)) < 1
 
     def _step(self, pieces: Pieces, progress: float) -> bool:
         """Whether its numbers were finite."""
-        settings, clock = self.job.settings, self.budget.clock
+        settings, clock = self.pipeline.settings, self.budget.clock
         began, learning_rate = clock.elapsed(), settings.learning_rate * rate(progress)
-        self._seed(self.step, self.team.rank)
+        self._seed(self.step, self.group.rank)
         loss = self._backpropagate(pieces)
         norm = self.optimiser.step(rate(progress))
         if not math.isfinite(loss + norm):
@@ -184,7 +202,7 @@ class Loop:
         carried = {str(i): tensor for i, tensor in enumerate(self.feed.carried())}
         groups: dict[str, Mapping[str, Tensor]] = {
             "latest": self.model.state_dict(),
-            "average": self.job.model.state_dict(),
+            "average": self.pipeline.model.state_dict(),
             "optimiser": self.optimiser.state,
             "best": self.best[1] if self.best else {},
             "carried": carried,
@@ -198,10 +216,10 @@ class Loop:
     def restore(self, checkpoint: Checkpoint) -> None:
         facts = checkpoint.facts
         if best := checkpoint.group("best"):
-            self.job.model.load_state_dict(best)
+            self.pipeline.model.load_state_dict(best)
             self.best = self._judge(), best
         self.model.load_state_dict(checkpoint.group("latest"))
-        self.job.model.load_state_dict(checkpoint.group("average"))
+        self.pipeline.model.load_state_dict(checkpoint.group("average"))
         stored = checkpoint.group("optimiser")
         for key, tensor in self.optimiser.state.items():
             tensor.copy_(stored[key])
@@ -213,10 +231,10 @@ class Loop:
         self.budget.carry_on(facts["seconds"])
 
     def _backpropagate(self, pieces: Pieces) -> float:
-        task, mean = self.job.task, 0.0
+        task, mean = self.pipeline.task, 0.0
         # An adversary can keep a network from ever starting to learn.
         is_learning = self.loss < LEARNING * self.first_loss
-        push = self.job.settings.adversarial * is_learning
+        push = self.pipeline.settings.adversarial * is_learning
         counts = [task.count(targets) for _, targets in pieces]
         for (inputs, targets), count in zip(pieces, counts, strict=True):
             if count:
@@ -224,40 +242,42 @@ class Loop:
                 arguments = task.arguments(inputs, targets)
                 loss_of = partial(self._loss, arguments, targets, count / sum(counts))
                 mean += backpropagate(self.model, loss_of, push)
-        return self.team.pool(self.model, mean, sum(counts))
+        return self.group.pool(self.model, mean, sum(counts))
 
     def _loss(self, arguments: Batch, targets: Batch, share: float) -> Tensor:
         arguments, targets = (tuple(t.to(self.device) for t in b) for b in (arguments, targets))
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32):
             outputs = self.feed.run(self.model, arguments)
-        return share * self.job.task.loss(outputs, targets, self.job.settings.label_smoothing)
+        return share * self.pipeline.task.loss(
+            outputs, targets, self.pipeline.settings.label_smoothing
+        )
 
     @torch.no_grad()
     def _average(self) -> None:
         weight = min(1.0, (self.step - self.averaged_at) / (1 + AVERAGED_SHARE * self.step))
         self.averaged_at = self.step
-        ours, theirs = self.job.model.state_dict().values(), self.model.state_dict().values()
+        ours, theirs = self.pipeline.model.state_dict().values(), self.model.state_dict().values()
         for average, latest in zip(ours, theirs, strict=True):
             if average.is_floating_point():
                 average.lerp_(latest, weight)
 
     def _validate_on(self, examples: Sequence[Example]) -> None:
-        job, team = self.job, self.team
-        self.valid = self.own_valid = Encoded(job, examples)
-        if team.size > 1:
-            self.own_valid = Encoded(job, examples[team.rank :: team.size])
+        pipeline, group = self.pipeline, self.group
+        self.valid = self.own_valid = EncodedDataset(pipeline, examples)
+        if group.size > 1:
+            self.own_valid = EncodedDataset(pipeline, examples[group.rank :: group.size])
 
     def _time_validation(self, clock: Clock) -> None:
         """Estimate the seconds that a validation takes, from the sample."""
         began = clock.elapsed()
-        self.job.task.tune_decoding(self.job.model, self.sample.trials())
+        self.pipeline.task.tune_decoding(self.pipeline.model, self.sample.eval_batches())
         tuned = clock.elapsed()
-        judge(self.sample)
+        evaluate(self.sample)
         whole, part = (
             len(data.examples) + (0 if data.lengths is None else int(data.lengths.sum()))
             for data in (self.valid, self.sample)
         )
-        judging = (clock.elapsed() - tuned) * whole / part / self.team.size
+        judging = (clock.elapsed() - tuned) * whole / part / self.group.size
         self.validation_time = tuned - began + judging
 
     def _last_validation(self, clock: Clock) -> tuple[int, float]:
@@ -273,11 +293,11 @@ class Loop:
         return count, seconds * count / whole
 
     def _fit_last_validation(self) -> None:
-        count = self.team.agree(self._last_validation(self.budget.clock)[0])
+        count = self.group.agree(self._last_validation(self.budget.clock)[0])
         if count < (whole := len(self.valid.examples)):
             self.display.say(
                 f"To leave the time for training, validation scores {count:,} of its {whole:,} "
-                f"{self.job.kind.noun}. `netloupe evaluate` scores a whole file."
+                f"{self.pipeline.modality.noun}. `netloupe evaluate` scores a whole file."
             )
             self._validate_on(evenly(self.valid.examples, count))
 
@@ -288,10 +308,10 @@ class Loop:
         has_time = self.budget.left() > 2 * self.validation_time
         return not clock.minutes or (is_quick and affordable and has_time)
 
-    def _judge(self) -> Judgement:
-        return verdict(self.valid, self.team.gather(tally(self.own_valid)))
+    def _judge(self) -> EvalResult:
+        return combine(self.valid, self.group.gather(evaluate_shard(self.own_valid)))
 
-    def entry(self, result: Judgement) -> dict[str, float]:
+    def entry(self, result: EvalResult) -> dict[str, float]:
         """A validation as the history has it."""
         seconds = round(self.budget.clock.elapsed(), 2)
         return {"epoch": self.epoch, "seconds": seconds, "valid_loss": result.loss, **result.scores}
@@ -299,7 +319,7 @@ class Loop:
     def _validate(self) -> None:
         clock = self.budget.clock
         began = clock.elapsed()
-        self.job.task.tune_decoding(self.job.model, self.sample.trials())
+        self.pipeline.task.tune_decoding(self.pipeline.model, self.sample.eval_batches())
         result = self._judge()
         self.validation_time, self.validated_at = clock.elapsed() - began, self.step
         self.time_validating += self.validation_time
@@ -308,26 +328,26 @@ class Loop:
             return
         self.history.epochs.append(self.entry(result))
 
-        def merit(judgement: Judgement) -> tuple[float, float]:
-            return self.job.task.merit(judgement.scores), -judgement.loss
+        def merit(judgement: EvalResult) -> tuple[float, float]:
+            return self.pipeline.task.merit(judgement.scores), -judgement.loss
 
         if self.best is None or merit(result) >= merit(self.best[0]):
-            self.best = result, copy.deepcopy(self.job.model.state_dict())
+            self.best = result, copy.deepcopy(self.pipeline.model.state_dict())
             self.history.best_epoch = self.epoch
 
     def _review_augmentation(self) -> None:
         budget = self.budget
         is_early = budget.progress(self.step) < 0.5 and budget.left() > 4 * self.validation_time
-        if is_early and self.team.leads:
-            news = self.augment.review(self.job.run, self.valid.inputs, self.valid.targets)
+        if is_early and self.group.leads:
+            news = self.augment.review(self.pipeline.run, self.valid.inputs, self.valid.targets)
             if news:
                 self.display.say(news)
-        self.augment.decided = self.team.agree(self.augment.decided)
+        self.augment.decided = self.group.agree(self.augment.decided)
 
     def _describe(self) -> str:
-        progress, headline = self.budget.progress(self.step), self.job.task.headline
+        progress, main_metric = self.budget.progress(self.step), self.pipeline.task.main_metric
         minutes, seconds = divmod(round(self.budget.spent() * (1 - progress) / progress), 60)
-        best = f"  best {headline} {self.best[0].scores[headline]:.3f}" if self.best else ""
+        best = f"  best {main_metric} {self.best[0].scores[main_metric]:.3f}" if self.best else ""
         epoch = math.ceil(self.step / self.steps_in_epoch)
         return f"epoch {epoch}  loss {self.loss:.3f}{best}  {minutes}:{seconds:02} left"
 

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from netloupe.data.cache import decoded
-from netloupe.data.examples import Example, Kind, located
+from netloupe.data.examples import Example, Modality, located
 from netloupe.data.files import run_script, shards_of
 from netloupe.data.mapped import release
 from netloupe.data.readers import read, split_of, splits_of
-from netloupe.data.request import Format, Frame, Reading, Request, Roles, Source, resolved
+from netloupe.data.request import Frame, Reading, Request, Roles, Source, resolved
 from netloupe.data.unreadable import are_too_many
 from netloupe.errors import UserError, listing, log
-from netloupe.nn import Cell, cells
 from netloupe.models.pretrained import Source as Pretrained
 from netloupe.models.pretrained import timm_source
+from netloupe.nn import Cell, cells
+from netloupe.recipes.pipeline import Pair, Pipeline, find_pair
+from netloupe.runs.provenance import DataProvenance
 from netloupe.settings import Settings, pretrained_name
-from netloupe.recipes.pipeline import Job, Pair, find_pair
 from netloupe.training.budget import Clock
 from netloupe.training.progress import Display
 from netloupe.training.validation import Splitter, check_parts, default_share, find_repeated
@@ -27,31 +28,12 @@ from netloupe.training.validation import Splitter, check_parts, default_share, f
 SHARED = "epochs", "seed", "learning_rate", "weight_decay", "clip"
 
 
-@dataclass(frozen=True)
-class Origin:
-    """Where a run's validation examples are, without a copy of any."""
-
-    data: Source
-    part: Source
-    columns: Roles
-    format: Format
-    held_out: list[int]  # among the examples that are read from `part`
-    digest: str  # of the validation examples
-    trained: str  # the digest of all that the training part held
-    repeated: list[int]  # which of the validation examples are training examples too
-
-    def format_for(self, data: Source) -> Format:
-        """Return how to parse some data. An encoding or a sheet holds only for the run's own."""
-        is_own = resolved(data) in (self.data, self.part)
-        return self.format if is_own else self.format.for_other_files()
-
-
 class Prepared(NamedTuple):
-    job: Job
+    pipeline: Pipeline
     chosen: dict[str, Any]  # the settings that apply to this job
     train: list[Example]
     valid: list[Example]
-    origin: Origin
+    origin: DataProvenance
     source: Pretrained | None  # of a pretrained network
     reading: Reading  # of the training part, with its raw examples
     split: str  # how the validation part came about
@@ -60,23 +42,23 @@ class Prepared(NamedTuple):
 class Earlier(NamedTuple):
     """What a run that is resumed has settled already."""
 
-    job: Job
+    pipeline: Pipeline
     chosen: dict[str, Any]
-    origin: Origin
+    origin: DataProvenance
 
 
-def fingerprints(kind: Kind, examples: Iterable[Example]) -> Iterator[bytes]:
+def fingerprints(modality: Modality, examples: Iterable[Example]) -> Iterator[bytes]:
     for example in examples:
-        yield kind.fingerprint(example.input)
+        yield modality.fingerprint(example.input)
         release()
 
 
-def digest(kind: Kind, contents: Iterable[bytes], examples: Iterable[Example]) -> str:
+def digest(modality: Modality, contents: Iterable[bytes], examples: Iterable[Example]) -> str:
     """Of some examples, given their fingerprints."""
     summed = hashlib.sha256()
     for content, example in zip(contents, examples, strict=True):
         summed.update(
-            content + kind.details(example.input) + ascii(example.target).encode() + b"\0"
+            content + modality.details(example.input) + ascii(example.target).encode() + b"\0"
         )
     return summed.hexdigest()
 
@@ -120,52 +102,59 @@ def prepare(
     later = Request(request.task, Roles(), format, reading.modality, reading.roles)
     found, found_valid = reading.examples, read(valid_part, later).examples if valid_part else []
     inputs, hints = [e.input for e in found], {**given, "reading": later.to_json(reading.inner)}
-    kind = earlier.job.kind if earlier else pair.kind.survey(inputs, hints)
-    found, found_valid = kind.select(found), found_valid and kind.select(found_valid)
-    choose_settings(pair, kind, [], given, not valid_part)  # a wrong one fails before the wait
+    modality = earlier.pipeline.modality if earlier else pair.modality.infer(inputs, hints)
+    found, found_valid = modality.select(found), found_valid and modality.select(found_valid)
+    choose_settings(pair, modality, [], given, not valid_part)  # a wrong one fails before the wait
     name = pretrained_name(given.get("model", ""))
     source = None if name is None else timm_source(name)
-    examples = _decode(kind, found, part, clock, display)
-    train, contents = list(examples.values()), list(fingerprints(kind, examples.values()))
-    trained = digest(kind, contents, train)
+    examples = _decode(modality, found, part, clock, display)
+    train, contents = list(examples.values()), list(fingerprints(modality, examples.values()))
+    trained = digest(modality, contents, train)
     share = (
         {} if valid_part else {"valid_share": given.get("valid_share", default_share(pair, train))}
     )
     if valid_part:
-        held, split = _decode(kind, found_valid, valid_part, clock, display), f"from {valid_part}"
+        held, split = (
+            _decode(modality, found_valid, valid_part, clock, display),
+            f"from {valid_part}",
+        )
     else:
-        splitter = Splitter(pair, kind, reading, found, examples, contents)
+        splitter = Splitter(pair, modality, reading, found, examples, contents)
         seed, before = (
             given.get("seed", Settings.seed),
             earlier.origin.held_out if earlier else None,
         )
         train, held, split = splitter.split(share["valid_share"], seed, before)
     if earlier:
-        chosen, task = earlier.chosen, earlier.job.task
+        chosen, task = earlier.chosen, earlier.pipeline.task
         settings = Settings(**chosen)
     else:
-        chosen = choose_settings(pair, kind, train, given, not valid_part) | share
+        chosen = choose_settings(pair, modality, train, given, not valid_part) | share
         settings = Settings(**chosen)
-        kind = kind.fit(train, settings)
-        task = pair.task.fit(train, str(part), kind, settings)
+        modality = modality.fit(train, settings)
+        task = pair.task.fit(train, str(part), modality, settings)
     if not held:
         raise UserError(
-            f"{part} has too few different {kind.noun} ({len(train)}) to hold any out for "
+            f"{part} has too few different {modality.noun} ({len(train)}) to hold any out for "
             "validation. Add more, or give --valid."
         )
     if cell is None and "cell" in chosen:
         cell = task.cell(settings.cell)
     validation = list(held.values())
-    held_contents = list(fingerprints(kind, validation))
-    repeated = find_repeated(kind, train, contents, validation, held_contents) if valid_part else []
+    held_contents = list(fingerprints(modality, validation))
+    repeated = (
+        find_repeated(modality, train, contents, validation, held_contents) if valid_part else []
+    )
     check_parts(task, reading, train, validation)
     places = resolved(data), resolved(valid_part or part)
-    held_digest = digest(kind, held_contents, validation)
-    origin = Origin(*places, reading.roles, format, list(held), held_digest, trained, repeated)
-    job = Job.build(task, kind, settings, cell)
+    held_digest = digest(modality, held_contents, validation)
+    origin = DataProvenance(
+        *places, reading.roles, format, list(held), held_digest, trained, repeated
+    )
+    pipeline = Pipeline.build(task, modality, settings, cell)
     if source is not None:
-        job.model.get_submodule(job.backbone).load_state_dict(source.backbone)
-    return Prepared(job, chosen, train, validation, origin, source, reading, split)
+        pipeline.model.get_submodule(pipeline.backbone).load_state_dict(source.backbone)
+    return Prepared(pipeline, chosen, train, validation, origin, source, reading, split)
 
 
 def read_training(part: Source, request: Request, given: Mapping[str, Any]) -> Reading:
@@ -192,7 +181,7 @@ def _parts(task: str, data: Source, valid: Source | None) -> tuple[Source, Sourc
 
 
 def _decode(
-    kind: Kind, found: Sequence[Example], part: Source, clock: Clock, display: Display
+    modality: Modality, found: Sequence[Example], part: Source, clock: Clock, display: Display
 ) -> dict[int, Example]:
     """The readable examples, by their place among those found."""
     examples, problems, began = {}, [], clock.elapsed()
@@ -202,9 +191,9 @@ def _decode(
             spent = clock.elapsed() - began
             if spent > 0.5:
                 clock.require(spent / done * (total - done))
-            display.show(done / total, lambda: f"reading {total:,} {kind.noun}")
+            display.show(done / total, lambda: f"reading {total:,} {modality.noun}")
 
-    values = decoded(kind, [example.input for example in found], part, tick)
+    values = decoded(modality, [example.input for example in found], part, tick)
     for i, (example, value) in enumerate(zip(found, values, strict=True)):
         if isinstance(value, UserError):
             problems.append(located(example, value))
@@ -213,7 +202,7 @@ def _decode(
     if not examples or are_too_many(len(problems), len(found)):
         named = listing(problems, 10, "\n  ")
         raise UserError(
-            f"{len(problems)} of the {len(found)} {kind.noun} in {part} cannot be read. Repair or "
+            f"{len(problems)} of the {len(found)} {modality.noun} in {part} cannot be read. Repair or "
             f"remove them:\n  {named}"
         )
     for problem in problems:
@@ -222,16 +211,16 @@ def _decode(
 
 
 def choose_settings(
-    pair: Pair, kind: Kind, train: Sequence[Example], given: Mapping[str, Any], drawn: bool
+    pair: Pair, modality: Modality, train: Sequence[Example], given: Mapping[str, Any], drawn: bool
 ) -> dict[str, Any]:
     chosen = {name: getattr(Settings, name) for name in SHARED + ("valid_share",) * drawn}
     chosen |= {"label_smoothing": Settings.label_smoothing} if pair.task.has_labels else {}
-    chosen |= kind.defaults([example.input for example in train], given)
-    chosen |= pair.task.defaults(kind, train, given)
-    job = f"{pair.task.name} on {kind.noun}"
+    chosen |= modality.defaults([example.input for example in train], given)
+    chosen |= pair.task.defaults(modality, train, given)
+    pipeline = f"{pair.task.name} on {modality.noun}"
     if stray := sorted(set(given) - {*chosen, "minutes"}):
         raise UserError(
-            f"{listing(stray)} would have no effect here. The settings of this run of {job} are "
+            f"{listing(stray)} would have no effect here. The settings of this run of {pipeline} are "
             f"{', '.join(sorted(chosen))}."
         )
     if "minutes" in given:

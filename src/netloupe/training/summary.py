@@ -10,37 +10,45 @@ from netloupe.data.examples import Example
 from netloupe.data.series.calendar import in_words, written
 from netloupe.data.series.readers import Record
 from netloupe.errors import listing, printable
-from netloupe.recipes.pipeline import Job
+from netloupe.recipes.pipeline import Pipeline
 from netloupe.training.prepare import Prepared
 
 SHOWN_TOKENS, SHOWN_CHARACTERS = 24, 100
 
 
 def summarise(prepared: Prepared, warnings: Sequence[str]) -> dict[str, Any]:
-    job, reading, examples = prepared.job, prepared.reading, [*prepared.train, *prepared.valid]
+    pipeline, reading, examples = (
+        prepared.pipeline,
+        prepared.reading,
+        [*prepared.train, *prepared.valid],
+    )
 
     def having(*roles: str) -> list[str]:
         return [column["name"] for column in reading.columns if column["role"] in roles]
 
     targets = having("target")
-    labels = Counter(label for example in examples for label in job.task.labels_in(example.target))
+    labels = Counter(
+        label for example in examples for label in pipeline.task.labels_in(example.target)
+    )
     return {
-        "task": job.task.name,
-        "kind": job.kind.name,
-        "noun": job.kind.noun,
+        "task": pipeline.task.name,
+        "kind": pipeline.modality.name,
+        "noun": pipeline.modality.noun,
         "examples": len(examples),
         "columns": list(reading.columns),
         "inputs": list(reading.roles.input) or having("input"),
         "target": targets if targets[1:] else next(iter(targets), None),
         "labels": dict(labels.most_common()),
         "series": [_series(e.input) for e in reading.examples if isinstance(e.input, Record)],
-        "encoding": job.kind.describe(),
+        "encoding": pipeline.modality.describe(),
         "split": {
             "train": len(prepared.train),
             "valid": len(prepared.valid),
             "how": prepared.split,
         },
-        "samples": [_sample(job, prepared.train[i]) for i in sorted({0, len(prepared.train) - 1})],
+        "samples": [
+            _sample(pipeline, prepared.train[i]) for i in sorted({0, len(prepared.train) - 1})
+        ],
         "warnings": list(warnings),
     }
 
@@ -51,17 +59,17 @@ def _series(record: Record) -> dict[str, Any]:
     return {"key": record.key, "rows": len(record.values), "step": step, "start": start, "end": end}
 
 
-def _sample(job: Job, example: Example) -> dict[str, Any]:
+def _sample(pipeline: Pipeline, example: Example) -> dict[str, Any]:
     """Describe an example as the network gets it. ⟨Brackets⟩ mark words outside its vocabulary."""
-    shown = job.kind.show(example.input)
+    shown = pipeline.modality.render(example.input)
     tokens = [shown["words"][i] for i in shown.get("read", ())]
-    knows = getattr(job.kind, "knows", lambda _: True)
-    target = job.task.tidy(example.target)
+    knows = getattr(pipeline.modality, "knows", lambda _: True)
+    target = pipeline.task.normalise(example.target)
     return {
         "source": example.source,
-        "shape": list(job.batch([example.input])[0].shape[1:]),
+        "shape": list(pipeline.batch([example.input])[0].shape[1:]),
         "tokens": [token if knows(token) else f"⟨{token}⟩" for token in tokens[:SHOWN_TOKENS]],
-        "target": target if isinstance(target, str | list) and not job.task.is_running else None,
+        "target": target if isinstance(target, str | list) and not pipeline.task.stateful else None,
     }
 
 

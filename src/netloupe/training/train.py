@@ -14,15 +14,14 @@ from netloupe import settings
 from netloupe.data.readers import reader_for, splits_of
 from netloupe.data.request import Format, Request, Roles, Source
 from netloupe.errors import collected_warnings
+from netloupe.recipes.evaluation import EncodedDataset, warn_of_unseen
+from netloupe.runs import claims, folder
 from netloupe.training import checkpoints, summary
-from netloupe.runs import claims
-from netloupe.runs import folder
 from netloupe.training.budget import Clock
+from netloupe.training.distributed import ProcessGroup, assemble
 from netloupe.training.loop import Loop
 from netloupe.training.prepare import Earlier, Prepared, find_cell, prepare
 from netloupe.training.progress import Display
-from netloupe.recipes.evaluation import Encoded, warn_of_unseen
-from netloupe.training.distributed import Team, assemble
 from netloupe.training.transfer import frozen_head, warm_head
 
 
@@ -37,11 +36,11 @@ class Command(NamedTuple):
     started: float
 
 
-def train(command: Command, device: str, quiet: bool) -> folder.Saved:
-    with assemble(device) as (team, place), Display(quiet or not team.leads) as display:
+def train(command: Command, device: str, quiet: bool) -> folder.RunRecord:
+    with assemble(device) as (group, place), Display(quiet or not group.leads) as display:
         devices = [place] * (place.type == "cuda")
         with torch.random.fork_rng(devices), torch.enable_grad(), ExitStack() as held_folder:
-            return _train(command, team, place, display, held_folder)
+            return _train(command, group, place, display, held_folder)
 
 
 def check(
@@ -57,7 +56,7 @@ def check(
 
 def _prepared(
     command: Command, display: Display
-) -> tuple[Prepared, dict[str, Any], folder.Saved | None, Clock]:
+) -> tuple[Prepared, dict[str, Any], folder.RunRecord | None, Clock]:
     """With the settings that were given, any run to resume, and the run's clock."""
     task, data, valid, out, columns, options, resume, started = command
     name, cell = (None, None) if options.get("cell") is None else find_cell(options["cell"])
@@ -66,9 +65,9 @@ def _prepared(
     reader_for(task)
     if earlier := checkpoints.earlier_run(out, data) if resume else None:
         checkpoints.check_command(earlier, task, given, cell)
-        given, cell, origin = earlier.given, earlier.job.cell, earlier.origin
+        given, cell, origin = earlier.given, earlier.pipeline.cell, earlier.origin
         request = Request(task, columns, replace(origin.format, **of_files), None, origin.columns)
-        settled = Earlier(earlier.job, earlier.settings, origin)
+        settled = Earlier(earlier.pipeline, earlier.settings, origin)
         if "valid_share" not in earlier.settings and "valid" not in splits_of(task, data):
             valid = valid or origin.part
     else:
@@ -84,46 +83,52 @@ def _prepared(
 
 
 def _train(
-    command: Command, team: Team, place: torch.device, display: Display, held_folder: ExitStack
-) -> folder.Saved:
-    with team.together():
+    command: Command,
+    group: ProcessGroup,
+    place: torch.device,
+    display: Display,
+    held_folder: ExitStack,
+) -> folder.RunRecord:
+    with group.together():
         prepared, given, earlier, clock = _prepared(command, display)
-    job, _, examples, held, origin, source, *_ = prepared
+    pipeline, _, examples, held, origin, source, *_ = prepared
     seen = origin.trained, origin.digest, earlier and earlier.scores
-    if any(theirs != seen for theirs in team.gather(seen)):
-        raise team.error("Every machine needs the same data and, to resume, the same run.")
+    if any(theirs != seen for theirs in group.gather(seen)):
+        raise group.error("Every machine needs the same data and, to resume, the same run.")
     if earlier and earlier.checkpoint is None:
         if (ending := earlier.history["ending"]) != "finished":
-            raise team.error(f"{earlier.path} ended as {ending}, with no checkpoint. Train anew.")
+            raise group.error(f"{earlier.path} ended as {ending}, with no checkpoint. Train anew.")
         display.say(f"{earlier.path} has already finished.")
         return earlier
     claim = checkpoints.claim(command.out, command.data, earlier)
-    path = held_folder.enter_context(team.led(claim))
-    size = sum(parameter.numel() for parameter in job.model.parameters())
+    path = held_folder.enter_context(group.led(claim))
+    size = sum(parameter.numel() for parameter in pipeline.model.parameters())
     display.say(summary.lines(summary.summarise(prepared, ()), command.data))
-    display.say(_opening(prepared, size, team))
+    display.say(_opening(prepared, size, group))
     clock.plan_to_save(size)
-    job.model.to(place)
-    if source and job.settings.freeze:
-        job, examples, held = frozen_head(job, source, examples, held, clock, display)
+    pipeline.model.to(place)
+    if source and pipeline.settings.freeze:
+        pipeline, examples, held = frozen_head(pipeline, source, examples, held, clock, display)
     elif source and not earlier:
-        warm_head(job, source, examples, clock, display)
-    keeper = checkpoints.Keeper(path, prepared, given)
-    loop = Loop(job, Encoded(job, examples), held, clock, display, team, keeper.keep)
+        warm_head(pipeline, source, examples, clock, display)
+    keeper = checkpoints.Checkpointer(path, prepared, given)
+    loop = Loop(
+        pipeline, EncodedDataset(pipeline, examples), held, clock, display, group, keeper.keep
+    )
     if earlier and earlier.checkpoint:
         loop.restore(earlier.checkpoint)
         display.say(f"Resuming {path} at epoch {loop.epoch:g}.")
     best = loop.run()
-    prepared.job.model.cpu()
-    warn_of_unseen(job.task, [example.target for example in held])
+    prepared.pipeline.model.cpu()
+    warn_of_unseen(pipeline.task, [example.target for example in held])
     run = keeper.describe(loop, best, loop.left_off)
-    with team.together():
-        return keeper.save(run) if team.leads else run
+    with group.together():
+        return keeper.save(run) if group.leads else run
 
 
-def _opening(prepared: Prepared, size: int, team: Team) -> str:
-    processes = f", in {team.size} processes" if team.size > 1 else ""
+def _opening(prepared: Prepared, size: int, group: ProcessGroup) -> str:
+    processes = f", in {group.size} processes" if group.size > 1 else ""
     return (
-        f"Training on {len(prepared.train):,} {prepared.job.kind.noun} and validating on "
-        f"{len(prepared.valid):,}: {prepared.job.title}, {size:,} parameters{processes}."
+        f"Training on {len(prepared.train):,} {prepared.pipeline.modality.noun} and validating on "
+        f"{len(prepared.valid):,}: {prepared.pipeline.title}, {size:,} parameters{processes}."
     )

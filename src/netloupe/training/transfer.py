@@ -12,22 +12,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netloupe.data.batching import Gathered, Rows
-from netloupe.data.examples import Example, Kind, evenly
+from netloupe.data.examples import Example, Modality, evenly
 from netloupe.models.pretrained import Source
+from netloupe.recipes.evaluation import EncodedDataset
+from netloupe.recipes.pipeline import Pipeline
 from netloupe.settings import Settings
-from netloupe.recipes.pipeline import Job
 from netloupe.tasks.task import run
 from netloupe.training.budget import Clock
 from netloupe.training.loop import Loop
 from netloupe.training.progress import Display
-from netloupe.recipes.evaluation import Encoded
 
 WARMING_EXAMPLES, WARMING_SHARE = 2000, 0.2  # at most: pictures, and of the time that is left
 WARMING_EPOCHS, LEAST_WARMING_STEPS = 10, 60
 BATCH = 16
 
 
-class _Features(Kind):
+class _Features(Modality):
     """Stands in for the kind of data, once a frozen network has turned each picture to a vector."""
 
     def encode(self, values: Sequence[Tensor]) -> Rows:
@@ -35,13 +35,13 @@ class _Features(Kind):
 
 
 def frozen_head(
-    job: Job,
+    pipeline: Pipeline,
     source: Source,
     train: Sequence[Example],
     valid: Sequence[Example],
     clock: Clock,
     display: Display,
-) -> tuple[Job, list[Example], list[Example]]:
+) -> tuple[Pipeline, list[Example], list[Example]]:
     """The job and the examples that train the head alone. The backbone sees each example once."""
     examples = [*train, *valid]
 
@@ -49,41 +49,41 @@ def frozen_head(
         clock.require(each * (len(examples) - done))
         return True
 
-    features = _features(job, examples, clock, display, keep_going)
-    _start_head(job, source, features[: len(train)])
-    return _head(job), features[: len(train)], features[len(train) :]
+    features = _features(pipeline, examples, clock, display, keep_going)
+    _start_head(pipeline, source, features[: len(train)])
+    return _head(pipeline), features[: len(train)], features[len(train) :]
 
 
 def warm_head(
-    job: Job, source: Source, train: Sequence[Example], clock: Clock, display: Display
+    pipeline: Pipeline, source: Source, train: Sequence[Example], clock: Clock, display: Display
 ) -> None:
     """Fits the head first, or its random errors would distort the features (Kumar et al., 2022)."""
     sample = [train[i] for i in torch.randperm(len(train))[:WARMING_EXAMPLES].tolist()]
     seconds = WARMING_SHARE * clock.left()
-    features = _features(job, sample, clock, display, lambda done, each: done * each < seconds)
-    _start_head(job, source, features)
+    features = _features(pipeline, sample, clock, display, lambda done, each: done * each < seconds)
+    _start_head(pipeline, source, features)
     epochs = max(WARMING_EPOCHS, math.ceil(LEAST_WARMING_STEPS * 2 * BATCH / len(features)))
     settings = replace(
-        job.settings, epochs=epochs, batch_size=2 * BATCH, learning_rate=Settings.learning_rate
+        pipeline.settings, epochs=epochs, batch_size=2 * BATCH, learning_rate=Settings.learning_rate
     )
     with Display(quiet=True) as silent:
-        head = _head(replace(job, settings=settings))
-        Loop(head, Encoded(head, features), evenly(features, 200), Clock(0), silent).run()
+        head = _head(replace(pipeline, settings=settings))
+        Loop(head, EncodedDataset(head, features), evenly(features, 200), Clock(0), silent).run()
 
 
 @torch.no_grad()
-def _start_head(job: Job, source: Source, features: Sequence[Example]) -> None:
+def _start_head(pipeline: Pipeline, source: Source, features: Sequence[Example]) -> None:
     """Each class starts as the mix of the source's classes that its pictures are taken for.
 
     The source's classifier knows which features matter better than a few pictures can show.
     """
-    if job.backbone != "backbone" or source.classifier is None:  # more lies between them
+    if pipeline.backbone != "backbone" or source.classifier is None:  # more lies between them
         return
-    dense, vectors = job.model.get_submodule("dense"), torch.stack([e.input for e in features])
+    dense, vectors = pipeline.model.get_submodule("dense"), torch.stack([e.input for e in features])
     assert isinstance(dense, nn.Linear)
     if source.classifier.in_features != dense.in_features:
         return
-    labels = job.task.encode(job.kind, features)[torch.arange(len(features))][0]
+    labels = pipeline.task.encode(pipeline.modality, features)[torch.arange(len(features))][0]
     members = functional.one_hot(labels, dense.out_features).T.float()
     mixes = members @ source.classifier(vectors).softmax(1) / members.sum(1, True).clamp(min=1)
     weight = (mixes - mixes.mean(0)) @ source.classifier.weight
@@ -99,30 +99,35 @@ def _body(model: nn.Module, backbone: str) -> tuple[nn.Sequential, list[str]]:
     return layers, names[: names.index("backbone") + 1]
 
 
-def _head(job: Job) -> Job:
+def _head(pipeline: Pipeline) -> Pipeline:
     """Its model takes the backbone's outputs, and shares its parameters with the whole."""
-    model = copy.deepcopy(job.model, {id(p): p for p in job.model.parameters()})
-    layers, names = _body(model, job.backbone)
+    model = copy.deepcopy(pipeline.model, {id(p): p for p in pipeline.model.parameters()})
+    layers, names = _body(model, pipeline.backbone)
     for name in names:
         layers.set_submodule(name, nn.Identity())
-    kind = _Features()  # type: ignore[abstract]
-    return replace(job, kind=kind, settings=replace(job.settings, precision="float32"), model=model)
+    modality = _Features()  # type: ignore[abstract]
+    return replace(
+        pipeline,
+        modality=modality,
+        settings=replace(pipeline.settings, precision="float32"),
+        model=model,
+    )
 
 
 def _features(
-    job: Job,
+    pipeline: Pipeline,
     examples: Sequence[Example],
     clock: Clock,
     display: Display,
     keep_going: Callable[[int, float], bool],
 ) -> list[Example]:
     """`keep_going` is told how many are done, and the seconds that each takes at best."""
-    layers, names = _body(job.model, job.backbone)
-    body, each, size = layers[: len(names)], math.inf, min(BATCH, job.kind.most_rows)
+    layers, names = _body(pipeline.model, pipeline.backbone)
+    body, each, size = layers[: len(names)], math.inf, min(BATCH, pipeline.modality.max_batch_size)
     done: list[Example] = []
     for start in range(0, len(examples), size):
         began, batch = clock.elapsed(), examples[start : start + size]
-        (pixels,) = job.batch([example.input for example in batch])
+        (pixels,) = pipeline.batch([example.input for example in batch])
         vectors = run(body, (pixels.flatten(0, -4),)).view(*pixels.shape[:-3], -1)  # clips too
         done += [e._replace(input=vector) for e, vector in zip(batch, vectors, strict=True)]
         each = min(each, (clock.elapsed() - began) / len(batch))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from netloupe.data.examples import Example, Kind
+from netloupe.data.examples import Example, Modality
 from netloupe.data.request import NONE, Reading
 from netloupe.data.splits import FEWEST_GROUPS, components, hold_out, same_values
 from netloupe.errors import UserError, listing, log
@@ -19,7 +19,7 @@ MOST_VALID_STEPS = 5000  # the same in characters of running text, whose end may
 
 
 def default_share(pair: Pair, examples: Sequence[Example]) -> float:
-    if pair.task.is_running:
+    if pair.task.stateful:
         return min(0.1, round(MOST_VALID_STEPS / sum(len(e.target) for e in examples), 6))
     return 0.2 if len(examples) < 500 else min(0.1, round(MOST_VALID / len(examples), 4))
 
@@ -31,7 +31,7 @@ def _are_named(reading: Reading) -> bool:
 
 class Splitter(NamedTuple):
     pair: Pair
-    kind: Kind
+    modality: Modality
     reading: Reading
     raw: Sequence[Example]
     examples: dict[int, Example]  # decoded, by their places among the raw ones
@@ -45,8 +45,8 @@ class Splitter(NamedTuple):
         `before` are the places that a run held out before it was resumed.
         """
         places, examples = list(self.examples), list(self.examples.values())
-        if split := self.kind.split(examples, share) if not self.reading.valid else None:
-            (train, held), rule = split, self.kind.split_rule
+        if split := self.modality.split(examples, share) if not self.reading.valid else None:
+            (train, held), rule = split, self.modality.split_rule
         else:
             if marked := set(self.reading.valid or before or ()):
                 held = [i for i, place in enumerate(places) if place in marked]
@@ -57,7 +57,7 @@ class Splitter(NamedTuple):
         return [examples[i] for i in train], {places[i]: examples[i] for i in held}, rule
 
     def _draw(self, share: float, seed: int) -> tuple[list[int], str]:
-        kind, examples = self.kind, list(self.examples.values())
+        modality, examples = self.modality, list(self.examples.values())
         groups, together = [example.group for example in examples], []
         count = len(set(groups) - {None})
         if count >= (2 if _are_named(self.reading) else FEWEST_GROUPS):
@@ -66,15 +66,15 @@ class Splitter(NamedTuple):
             groups = [None] * len(examples)
         links = list(same_values(self.contents))
         if self.reading.roles.group != NONE:
-            links += kind.near_copies([example.input for example in examples])
+            links += modality.near_copies([example.input for example in examples])
         if linked := {i for link in links for i in link}:
-            together.append(f"copies and overlaps ({len(linked):,} {kind.noun})")
-        identities = [kind.identity(self.raw[place].input) for place in self.examples]
+            together.append(f"copies and overlaps ({len(linked):,} {modality.noun})")
+        identities = [modality.identity(self.raw[place].input) for place in self.examples]
         classes = list(map(self.pair.task.stratum, examples))
         held = hold_out(identities, links, groups, classes, share, seed)
         if together and not held:
             raise UserError(
-                f"There are too few different {kind.noun} to hold any out for validation while "
+                f"There are too few different {modality.noun} to hold any out for validation while "
                 f"{' and '.join(together)} stay on one side. Add more, or give --valid. With "
                 "--group none they may mix, which flatters the score."
             )
@@ -82,7 +82,7 @@ class Splitter(NamedTuple):
         unseen = [c for c, n in Counter(classes).items() if c not in validated and n * share >= 2]
         if held and unseen:
             log.warning(
-                f"The validation part has no {listing(unseen)}, whose {kind.noun} are one group "
+                f"The validation part has no {listing(unseen)}, whose {modality.noun} are one group "
                 "or overlap. Its score says nothing of them: add others, or give --valid."
             )
         kept = f", keeping together {' and '.join(together)}" if together else ""
@@ -90,7 +90,7 @@ class Splitter(NamedTuple):
 
 
 def find_repeated(
-    kind: Kind,
+    modality: Modality,
     train: Sequence[Example],
     contents: Sequence[bytes],
     valid: Sequence[Example],
@@ -98,11 +98,11 @@ def find_repeated(
 ) -> list[int]:
     """Find the examples of a given validation part that are copies or near copies of training's."""
     values = [example.input for example in (*train, *valid)]
-    links = chain(same_values([*contents, *valid_contents]), kind.near_copies(values))
+    links = chain(same_values([*contents, *valid_contents]), modality.near_copies(values))
     firsts = components(len(values), links)[len(train) :]
     if repeated := [i for i, first in enumerate(firsts) if first < len(train)]:
         log.warning(
-            f"{len(repeated):,} of the {len(valid):,} validation {kind.noun} are in the training "
+            f"{len(repeated):,} of the {len(valid):,} validation {modality.noun} are in the training "
             f"data too, or nearly so, such as {valid[repeated[0]].source}. They flatter its score."
         )
     return repeated

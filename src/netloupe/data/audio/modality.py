@@ -40,7 +40,7 @@ class Audio(Signal):
     rate: int = HIGHEST_RATE
 
     @classmethod
-    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Audio:
+    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Audio:
         """The rate that nine clips in ten reach, or the network could tell clips by their rates."""
         extra("soundfile", "audio")
         rates = []
@@ -105,7 +105,7 @@ class Audio(Signal):
         extra("soundfile", "audio").write(file, samples.clip(-1, 1), self.rate, format="WAV")
         return file.getvalue()
 
-    def show(self, value: Framed) -> dict[str, Any]:
+    def render(self, value: Framed) -> dict[str, Any]:
         sound = base64.b64encode(self._wav(self.samples(value.original))).decode()
         return {"text": self.caption(value), "sound": f"data:audio/wav;base64,{sound}"}
 
@@ -114,7 +114,7 @@ class Audio(Signal):
         name = "A sound" if isinstance(sound, bytes) else os.path.basename(name_of(sound))
         return f"{name} ({len(value.frames) / FRAMES:.1f} s)"
 
-    def placeholder(self) -> bytes:
+    def dummy_input(self) -> bytes:
         """A rising tone."""
         seconds = np.linspace(0, 1, self.rate, dtype=np.float32)
         return self._wav(0.3 * np.sin(2 * np.pi * (200 + 700 * seconds) * seconds))

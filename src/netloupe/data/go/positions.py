@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from netloupe.data.batching import Gathered, Rows
-from netloupe.data.examples import Example, Kind
+from netloupe.data.examples import Example, Modality
 from netloupe.data.files import read_lines, suffix
 from netloupe.data.go import games
 from netloupe.data.go.games import BLACK, PASS, WHITE, Game, vertices
@@ -79,7 +79,7 @@ def at_end(game: Game) -> Position:
 
 
 @dataclass(frozen=True)
-class Positions(Kind):
+class Positions(Modality):
     name: ClassVar[str] = "go"
     noun: ClassVar[str] = "positions"
     split_rule: ClassVar[str] = "in whole games, or from the end of a single game"
@@ -89,7 +89,7 @@ class Positions(Kind):
     leaves_out_other_sizes: bool = True  # as the user asked, and as runs of format 1 do
 
     @classmethod
-    def survey(cls, inputs: Sequence[Game | UserError], given: Mapping[str, Any]) -> Positions:
+    def infer(cls, inputs: Sequence[Game | UserError], given: Mapping[str, Any]) -> Positions:
         """Take the size of board that nearly all games have, and stop if many are unreadable.
 
         That is judged here, by games, as a lost game is only one example among the positions.
@@ -102,16 +102,16 @@ class Positions(Kind):
                 f"A run plays on one size of board, and the games are {counts}. Choose one, as "
                 f"with --set board={size}."
             )
-        kind = cls(size, "board" in given)
-        wanted = [game for game in inputs if kind._is_wanted(game)]
-        problems = [problem for game in wanted if (problem := kind._legal_part(game)[1])]
+        modality = cls(size, "board" in given)
+        wanted = [game for game in inputs if modality._is_wanted(game)]
+        problems = [problem for game in wanted if (problem := modality._legal_part(game)[1])]
         if are_too_many(len(problems), len(wanted)):
             named = listing(problems, 10, "\n  ")
             raise UserError(
                 f"{len(problems)} of the {len(wanted)} games cannot be read. Repair or remove "
                 f"them:\n  {named}"
             )
-        return kind
+        return modality
 
     def _is_wanted(self, game: Game | UserError) -> bool:
         is_other = isinstance(game, Game) and game.size != self.size
@@ -228,7 +228,7 @@ class Positions(Kind):
     def encode(self, values: Sequence[Position]) -> Rows:
         return Gathered(values, Position.planes, channels_last=True)
 
-    def show(self, value: Position) -> dict[str, Any]:
+    def render(self, value: Position) -> dict[str, Any]:
         stones, number = value.stones(), int(value.game.events[: value.played, 2].sum()) + 1
         return {
             "text": f"{'Black' if value.mover == BLACK else 'White'} to play move {number}",
@@ -239,7 +239,7 @@ class Positions(Kind):
             "moves": games.to_moves(value.game, value.played),
         }
 
-    def placeholder(self) -> str:
+    def dummy_input(self) -> str:
         return ""
 
 

@@ -18,8 +18,7 @@ from torch import nn
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.pictures import similar_pictures
-from netloupe.data.examples import Example, Kind, evenly
-from netloupe.recipes import images as image_networks
+from netloupe.data.examples import Example, Modality, evenly
 from netloupe.data.image.augment import ImageAugmentation
 from netloupe.data.image.depth import FULL_RANGE, is_deep, levels_of, white_of
 from netloupe.data.image.drawings import SEARCHED, as_drawing
@@ -29,6 +28,7 @@ from netloupe.errors import UserError
 from netloupe.models.classics import CLASSICS, LENET_SIDE
 from netloupe.models.encoders.images import MapSteps, Standardise
 from netloupe.models.pretrained import timm_config
+from netloupe.recipes import images as image_networks
 from netloupe.settings import Settings, pretrained_name
 
 _SURVEYED = 200
@@ -38,7 +38,7 @@ _PASS_PIXELS = 2**22  # in one batch of predictions
 
 
 @dataclass(frozen=True)
-class Images(Kind):
+class Images(Modality):
     name: ClassVar[str] = "image"
     noun: ClassVar[str] = "images"
     tensors: ClassVar[tuple[str, ...]] = ("pixels",)
@@ -57,7 +57,7 @@ class Images(Kind):
     drawings: bool = False  # whether each picture is cropped to a mark
 
     @classmethod
-    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Images:
+    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Images:
         """The typical shape, shrunk to `image_size` squared, and colour if any picture has it."""
         sizes, white = [], 0.0
         for input in evenly(inputs, _SURVEYED):
@@ -71,9 +71,9 @@ class Images(Kind):
             if model not in ("cnn", "feedforward"):
                 raise UserError("drawings=true takes the model cnn or feedforward.")
             side = given.get("image_size", _DRAWING_SIDE)
-            kind = cls(1, side, side, drawings=True)
+            modality = cls(1, side, side, drawings=True)
         elif name := pretrained_name(model):
-            kind = cls._for_pretrained(name, typical, len(inputs), given)
+            modality = cls._for_pretrained(name, typical, len(inputs), given)
         else:
             size = image_networks.shrunk(height, width, given)
             if model == "lenet5":
@@ -82,8 +82,8 @@ class Images(Kind):
                 size = LENET_SIDE, LENET_SIDE
             needs_colour = model in CLASSICS and model != "lenet5"
             colour = needs_colour or any(map(_has_colour, evenly(inputs, _SEARCHED_FOR_COLOUR)))
-            kind = cls(3 if colour else 1, *size)
-        return replace(kind, white=white, keeps_proportions=True, typical=typical)
+            modality = cls(3 if colour else 1, *size)
+        return replace(modality, white=white, keeps_proportions=True, typical=typical)
 
     @classmethod
     def _for_pretrained(
@@ -111,7 +111,7 @@ class Images(Kind):
         return described((self.height, self.width), self.typical, detail)
 
     @property
-    def most_rows(self) -> int:
+    def max_batch_size(self) -> int:
         return max(1, min(128, _PASS_PIXELS // (self.side**2 or self.height * self.width)))
 
     def decode(self, input: Any) -> Pixels:
@@ -162,10 +162,10 @@ class Images(Kind):
         layers, features = self.encoder(settings)
         return MapSteps(layers, features, settings.size if self.side else None)
 
-    def show(self, value: Pixels) -> dict[str, Any]:
+    def render(self, value: Pixels) -> dict[str, Any]:
         return {"image": data_url(value)}
 
-    def placeholder(self) -> Image.Image:
+    def dummy_input(self) -> Image.Image:
         """A ring and a bar, which have edges in every direction."""
         y, x = np.mgrid[-1:1:128j, -1:1:128j]
         ring, bar = abs(np.hypot(x, y) - 0.6) < 0.12, (abs(x + y) < 0.15) & (abs(x) < 0.8)

@@ -87,11 +87,11 @@ class Strokes(Signal):
     def augmentation(self, settings: Settings) -> Augmentation:
         return Scrawl() if "warp" in self.chosen(settings) else Augmentation()
 
-    def show(self, value: Framed) -> dict[str, Any]:
+    def render(self, value: Framed) -> dict[str, Any]:
         strokes = [(stroke * (1, -1)).round(2).tolist() for stroke in value.original[0]]
         return {"text": "", "strokes": strokes}
 
-    def placeholder(self) -> list[Any]:
+    def dummy_input(self) -> list[Any]:
         """A row of loops."""
         turn = np.linspace(0, 5 * np.pi, 80)
         return [np.column_stack([0.4 * turn + np.sin(turn), np.cos(turn)])]

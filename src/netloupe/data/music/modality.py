@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from netloupe.data.batching import Padded, Rows
-from netloupe.data.examples import Augmentation, Example, Kind
+from netloupe.data.examples import Augmentation, Example, Modality
 from netloupe.data.files import suffix
 from netloupe.data.music import midi
 from netloupe.data.music.augment import Transposition
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Music(Kind):
+class Music(Modality):
     name: ClassVar[str] = "music"
     tensors: ClassVar[tuple[str, ...]] = "keys", "lengths"
     noun: ClassVar[str] = "pieces"
@@ -45,7 +45,7 @@ class Music(Kind):
     pedal: bool = False  # whether it sustains notes; runs of format 1 ignore it
 
     @classmethod
-    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Music:
+    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Music:
         """The coarsest grid on which nearly all notes start."""
         if not (paths := [input for input in inputs if isinstance(input, str)]):
             return cls(beat=given.get("beat", cls.beat), pedal=True)
@@ -138,8 +138,8 @@ class Music(Kind):
         piece = self.whole(self.decode(result["input"]), result)
         return midi.to_midi(piece.roll, self.beat, piece.tempo)
 
-    def show(self, value: Piece) -> dict[str, Any]:
+    def render(self, value: Piece) -> dict[str, Any]:
         return {"text": f"{value.name} ({len(value.roll):,} steps)"}
 
-    def placeholder(self) -> list[Any]:
+    def dummy_input(self) -> list[Any]:
         return []

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from netloupe.data.batching import Gathered, Rows
-from netloupe.data.examples import Example, Kind
+from netloupe.data.examples import Example, Modality
 from netloupe.data.readers import read
 from netloupe.data.request import Request, Source
 from netloupe.data.series.arrays import from_array, table_source
@@ -78,7 +78,7 @@ def _season(record: Record) -> int:
 
 
 @dataclass(frozen=True)
-class Series(Kind):
+class Series(Modality):
     name: ClassVar[str] = "series"
     noun: ClassVar[str] = "windows"
     split_rule: ClassVar[str] = "from the end of each series, which no training target reaches"
@@ -96,7 +96,7 @@ class Series(Kind):
     reading: dict[str, Any] = field(default_factory=dict)  # how a table to forecast from is read
 
     @classmethod
-    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Series:
+    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Series:
         """By default, the horizon is the rows that the table leaves blank at its end."""
         records = sorted((r for r in inputs if isinstance(r, Record)), key=lambda r: len(r.values))
         if not records:
@@ -257,12 +257,12 @@ class Series(Kind):
 
         return Gathered(values, lambda moment: self.scaled(moment.before(self.window)), phases)
 
-    def show(self, value: Moment) -> dict[str, Any]:
+    def render(self, value: Moment) -> dict[str, Any]:
         when = value.record.dates
         last = f"row {value.now}" if when is None else written(when[: value.now][-2:])[-1]
         return {"text": " ".join([*value.record.key.values(), f"up to {last}"])}
 
-    def placeholder(self) -> Moment:
+    def dummy_input(self) -> Moment:
         import pandas as pd
 
         turns = np.outer(np.arange(self.window), np.ones(len(self.names))) / max(6, self.season)

@@ -36,7 +36,7 @@ class Sensors(Signal):
     reading: dict[str, Any] = field(default_factory=dict)  # how their files are parsed
 
     @classmethod
-    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sensors:
+    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sensors:
         """Take the columns of numbers that most files have."""
         blank, counts = cls(reading=given.get("reading", {})), Counter[tuple[str, ...]]()
         varying = set()
@@ -79,10 +79,10 @@ class Sensors(Signal):
     def from_cache(self, path: str, array: Frames, *rest: Any) -> Framed:
         return Framed(array, os.path.basename(path))
 
-    def show(self, value: Framed) -> dict[str, Any]:
+    def render(self, value: Framed) -> dict[str, Any]:
         return {"text": f"{value.original} ({len(value.frames):,} rows)"}
 
-    def placeholder(self) -> Any:
+    def dummy_input(self) -> Any:
         waves = np.sin(np.outer(np.linspace(0, 6, 64), 1 + np.arange(len(self.names))))
         return self.mean + waves * self.deviation
 

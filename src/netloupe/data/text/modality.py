@@ -15,7 +15,7 @@ from torch import nn
 from netloupe.data.batching import Ragged, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.texts import similar_texts
-from netloupe.data.examples import Example, Kind
+from netloupe.data.examples import Example, Modality
 from netloupe.data.text import vocabulary
 from netloupe.data.text.augment import OTHER, ForgetWords
 from netloupe.data.text.tokens import Sentence, Span, caseless, tokenise
@@ -57,7 +57,7 @@ def _spellings(texts: Sequence[Sequence[str]]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Text(Kind):
+class Text(Modality):
     name: ClassVar[str] = "text"
     noun: ClassVar[str] = "sentences"
 
@@ -201,10 +201,10 @@ class Text(Kind):
         )
         return {"words": words}, words.width
 
-    def show(self, value: Sentence) -> dict[str, Any]:
+    def render(self, value: Sentence) -> dict[str, Any]:
         return {"text": value.text, "words": value.words, "read": self.read(value)}
 
-    def placeholder(self) -> list[str]:
+    def dummy_input(self) -> list[str]:
         return self.words[:10]
 
     def opening(self) -> str:

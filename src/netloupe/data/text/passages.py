@@ -31,7 +31,7 @@ class Passages(Text):
         return 0.03 if self.tokens == "words" else 0.3
 
     @classmethod
-    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Passages:
+    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Passages:
         if given.get("tokens") == "subwords":
             raise UserError("This task takes tokens=words or tokens=characters.")
         return cls(tokens=given.get("tokens", "words"))

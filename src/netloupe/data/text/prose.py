@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 from typing import Any, ClassVar, NamedTuple
 
 from netloupe.data.batching import Ragged, Rows
-from netloupe.data.examples import Example, Kind
+from netloupe.data.examples import Example, Modality
 from netloupe.data.splits import FEWEST_GROUPS
 from netloupe.data.text import subwords
 from netloupe.data.text.subwords import END, END_MARK, Subwords
@@ -86,7 +86,7 @@ def _distinct_texts(examples: Sequence[Example]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Prose(Kind):
+class Prose(Modality):
     name: ClassVar[str] = "text"
     noun: ClassVar[str] = "stretches of text"
     split_rule: ClassVar[str] = "from the end of the text"
@@ -147,10 +147,10 @@ class Prose(Kind):
     def encode(self, values: Sequence[Stretch]) -> Rows:
         return Ragged([before + text for before, text in map(self.tokens, values)], END)
 
-    def show(self, value: Stretch) -> dict[str, Any]:
+    def render(self, value: Stretch) -> dict[str, Any]:
         words = [self.subwords.pieces[token] for part in self.tokens(value) for token in part]
         text = (value.before + value.text).removesuffix(END_MARK)
         return {"text": text, "words": words, "read": list(range(len(words)))}
 
-    def placeholder(self) -> str:
+    def dummy_input(self) -> str:
         return ""

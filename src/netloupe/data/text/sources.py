@@ -14,7 +14,7 @@ from torch import nn
 from netloupe.data.batching import Ragged, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.texts import similar_texts
-from netloupe.data.examples import Example, Kind
+from netloupe.data.examples import Example, Modality
 from netloupe.data.text import subwords, vocabulary
 from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError
@@ -39,7 +39,7 @@ def plain(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Sources(Kind):
+class Sources(Modality):
     """A question is read first, and then its passage, as one sequence."""
 
     name: ClassVar[str] = "text"
@@ -56,7 +56,7 @@ class Sources(Kind):
         return Subwords(self.vocabulary)
 
     @classmethod
-    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sources:
+    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sources:
         return cls(asked=any(not isinstance(input, str) for input in inputs[:1]))
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
@@ -133,7 +133,7 @@ class Sources(Kind):
     def steps(self, settings: Settings) -> nn.Module:
         return WordSteps(len(self.subwords) + 3 * self.asked, settings.size)
 
-    def show(self, value: Source) -> dict[str, Any]:
+    def render(self, value: Source) -> dict[str, Any]:
         tokens = self._tokens(value)
         text = " ".join(filter(None, value))
         return {
@@ -143,7 +143,7 @@ class Sources(Kind):
             "question": sum(role == QUESTION for _, role in tokens),
         }
 
-    def placeholder(self) -> str:
+    def dummy_input(self) -> str:
         starts = [piece for piece in self.subwords.pieces if piece[0] == " " and len(piece) > 3]
         return "".join(starts[:8] or self.subwords.pieces[-8:])
 

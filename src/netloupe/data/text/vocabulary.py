@@ -10,7 +10,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from netloupe.data.examples import Example, Kind
+from netloupe.data.examples import Example, Modality
 from netloupe.data.mapped import release
 
 FEWEST_EXAMPLES = 3
@@ -26,11 +26,11 @@ def common(examples: Iterable[Iterable[str]], fewest: int = FEWEST_EXAMPLES) -> 
     return {string for string, count in counts.items() if count >= fewest}
 
 
-def distinct(kind: Kind, examples: Iterable[Example]) -> list[list[Example]]:
+def distinct(modality: Modality, examples: Iterable[Example]) -> list[list[Example]]:
     """Group the examples that have the same input, as each group counts as one example."""
     groups: dict[bytes, list[Example]] = defaultdict(list)
     for example in examples:
-        groups[kind.fingerprint(example.input)].append(example)
+        groups[modality.fingerprint(example.input)].append(example)
         release()
     return list(groups.values())
 

@@ -17,8 +17,7 @@ from torch import nn
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.pictures import similar_pictures
-from netloupe.data.examples import Example, Kind, evenly
-from netloupe.recipes import images as image_networks
+from netloupe.data.examples import Example, Modality, evenly
 from netloupe.data.image.proportions import described, fitted, median_size, padded
 from netloupe.data.image.readers import data_url, opened
 from netloupe.data.video import readers as clips
@@ -27,6 +26,7 @@ from netloupe.errors import UserError, extra
 from netloupe.models.encoders.images import Standardise
 from netloupe.models.encoders.video import FrameSteps, Motion
 from netloupe.models.pretrained import timm_config
+from netloupe.recipes import images as image_networks
 from netloupe.settings import Settings, pretrained_name
 
 AUGMENTATIONS = "crop", "warp", "flip", "scale", "rotate"
@@ -49,7 +49,7 @@ def are_animated(paths: Sequence[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Video(Kind):
+class Video(Modality):
     name: ClassVar[str] = "video"
     noun: ClassVar[str] = "clips"
     tensors: ClassVar[tuple[str, ...]] = ("clips",)
@@ -65,7 +65,7 @@ class Video(Kind):
     typical: list[int] = field(default_factory=list)  # the height and width of the files
 
     @classmethod
-    def survey(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Video:
+    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Video:
         """The typical shape, shrunk to `image_size` squared."""
         extra("av", "video")
         sizes = []
@@ -89,7 +89,7 @@ class Video(Kind):
         return f"{self.frames} frames of {described((self.height, self.width), self.typical)}"
 
     @property
-    def most_rows(self) -> int:
+    def max_batch_size(self) -> int:
         pixels = self.frames * (self.side**2 or self.height * self.width)
         return max(1, min(128, PASS_PIXELS // pixels))
 
@@ -155,7 +155,7 @@ class Video(Kind):
             return FrameSteps(None, {"standardise": standardise, **layers}, features, settings.size)
         return FrameSteps(Motion(standardise), layers, features, settings.size)
 
-    def show(self, value: Clip) -> dict[str, Any]:
+    def render(self, value: Clip) -> dict[str, Any]:
         step = value.seconds / self.frames
         places = 0 if step > 5 else 1 if step > 0.2 else 2
         return {
@@ -164,7 +164,7 @@ class Video(Kind):
             "moments": [f"{(i + 0.5) * step:.{places}f} s" for i in range(self.frames)],
         }
 
-    def placeholder(self) -> bytes:
+    def dummy_input(self) -> bytes:
         """A square that moves to the right."""
         frames = np.zeros((16, 64, 64), np.uint8)
         for i, frame in enumerate(frames):

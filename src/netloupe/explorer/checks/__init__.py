@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.subjects import Session
 
 COST = 1e11  # multiply-adds that one check may spend on examples
 FEWEST_EXAMPLES = 16
@@ -26,6 +26,6 @@ class NotRun(NamedTuple):
 Results = Iterator[Finding | NotRun]
 
 
-def affordable(subject: Subject, most: int) -> int:
+def affordable(subject: Session, most: int) -> int:
     """Return how many examples a check may take."""
     return max(FEWEST_EXAMPLES, min(most, int(COST / max(1, subject.cost))))

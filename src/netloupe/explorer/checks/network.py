@@ -13,11 +13,11 @@ from torch.utils._pytree import tree_leaves
 from netloupe import probe
 from netloupe.errors import listing
 from netloupe.explorer.checks import FEWEST_EXAMPLES, Finding, NotRun, Results, affordable
-from netloupe.explorer.subjects import Subject, spread
+from netloupe.explorer.subjects import Session, spread
 from netloupe.nn.replica import recurrent_matrices
-from netloupe.probe.health import STILL, ignores_input, is_dead
-from netloupe.probe.convolutional.filters import kernels_of
 from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
+from netloupe.probe.convolutional.filters import kernels_of
+from netloupe.probe.health import STILL, ignores_input, is_dead
 from netloupe.probe.recurrent.recurrence import Recurrence
 from netloupe.probe.tracing.rows import batch_size
 from netloupe.probe.tracing.running import first_tensor
@@ -31,7 +31,7 @@ SATURATED_SHARE = 0.9  # of a gate's values
 GROWTH = 100  # times the gradient's norm at the output's own step
 
 
-def not_numbers(subject: Subject) -> Results:
+def not_numbers(subject: Session) -> Results:
     def has_nan(value: Any, test: Callable[[Tensor], Tensor] = torch.isnan) -> bool:
         return any(isinstance(t, Tensor) and test(t).any() for t in tree_leaves(value))
 
@@ -52,7 +52,7 @@ def not_numbers(subject: Subject) -> Results:
         yield Finding("nan", "Not a number", "The model's output holds infinity.", advice, {})
 
 
-def feedforward_units(subject: Subject) -> str:
+def feedforward_units(subject: Session) -> str:
     """Name the units outside its recurrent layers that could be dead, if the model has any."""
     modules = list(subject.model.modules())
     if any(isinstance(module, CONVOLUTIONS) for module in modules):
@@ -61,7 +61,7 @@ def feedforward_units(subject: Subject) -> str:
     return "dense units" if has_hidden else ""
 
 
-def _values(subject: Subject, most: int) -> list[Any]:
+def _values(subject: Session, most: int) -> list[Any]:
     """Return the examples to check on. Training examples make up for too few of the others."""
 
     def choose() -> list[Any]:
@@ -72,7 +72,7 @@ def _values(subject: Subject, most: int) -> list[Any]:
     return subject.once(("checked values", most), choose)
 
 
-def dead_filters(subject: Subject) -> Results:
+def dead_filters(subject: Session) -> Results:
     most = MOST_PICTURES if subject.kind in ("image", "go") else MOST_SEQUENCES
     values, specimen = _values(subject, most), subject.specimen({})
     steps = max((len(found.inputs) for found in specimen.recurrences.values()), default=0)
@@ -100,12 +100,12 @@ def dead_filters(subject: Subject) -> Results:
     yield NotRun(f"It needs {FEWEST_EXAMPLES} inputs, and has {count}. {_more(subject)}")
 
 
-def _more(subject: Subject) -> str:
+def _more(subject: Session) -> str:
     """Say how to give a check more to work on."""
     return subject.no_examples if subject.kind and not subject.examples else "Give more inputs."
 
 
-def _weightless(subject: Subject) -> dict[str, Tensor]:
+def _weightless(subject: Session) -> dict[str, Tensor]:
     weightless = {}
     for name, layer in subject.usual.layers.items():
         if isinstance(layer.module, CONVOLUTIONS):
@@ -115,7 +115,7 @@ def _weightless(subject: Subject) -> dict[str, Tensor]:
 
 
 def _dead_filters(
-    subject: Subject, dead: dict[str, Tensor], least: float, how: str
+    subject: Session, dead: dict[str, Tensor], least: float, how: str
 ) -> list[Finding]:
     shares = {name: float(mask.float().mean()) for name, mask in dead.items()}
     layers = sorted((name for name in dead if shares[name] >= least), key=lambda n: -shares[n])
@@ -138,7 +138,7 @@ def _dead_filters(
     ]
 
 
-def _sequences(subject: Subject, name: str) -> list[Recurrence]:
+def _sequences(subject: Session, name: str) -> list[Recurrence]:
     """Return a layer's work on the examples, or else on each row of the opening input."""
     values = _values(subject, MOST_SEQUENCES)
     if sample := subject.once("checked traces", lambda: subject.recurrences_on(values)).get(name):
@@ -149,7 +149,7 @@ def _sequences(subject: Subject, name: str) -> list[Recurrence]:
     return [sequence for sequence in found if sequence and len(sequence.inputs)]
 
 
-def _too_few_steps(subject: Subject, sequences: Sequence[Recurrence]) -> NotRun | None:
+def _too_few_steps(subject: Session, sequences: Sequence[Recurrence]) -> NotRun | None:
     steps = sum(len(sequence.inputs) for sequence in sequences)
     if not subject.examples and subject.specimen({}).facts.get("generated"):
         return NotRun(f"It has only a generated input. {_more(subject)}")
@@ -158,7 +158,7 @@ def _too_few_steps(subject: Subject, sequences: Sequence[Recurrence]) -> NotRun 
     return None
 
 
-def dead_recurrent_units(subject: Subject) -> Results:
+def dead_recurrent_units(subject: Session) -> Results:
     for name, own in subject.specimen({}).recurrences.items():
         sequences = _sequences(subject, name)
         problem = _too_few_steps(subject, sequences)
@@ -213,7 +213,7 @@ def _without_memory(name: str, found: Recurrence) -> list[Finding]:
     return []
 
 
-def saturated_gates(subject: Subject) -> Results:
+def saturated_gates(subject: Session) -> Results:
     for name in subject.recurrent_names:
         sequences = _sequences(subject, name)
         if problem := _too_few_steps(subject, sequences):
@@ -234,7 +234,7 @@ def saturated_gates(subject: Subject) -> Results:
             )
 
 
-def growing_gradients(subject: Subject) -> Results:
+def growing_gradients(subject: Session) -> Results:
     specimen = subject.specimen({})
     for name, found in specimen.recurrences.items():
         steps = len(found.inputs)

@@ -11,11 +11,11 @@ from netloupe.errors import listing
 from netloupe.explorer.abandoning import while_wanted
 from netloupe.explorer.checks import Finding, NotRun, Results, affordable
 from netloupe.explorer.inputs import Input
-from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.specimens import Specimen
+from netloupe.explorer.run_subject import RunSession
+from netloupe.explorer.specimens import TracedInput
 from netloupe.explorer.subjects import spread
+from netloupe.recipes.evaluation import EncodedDataset
 from netloupe.tasks.task import IGNORED
-from netloupe.recipes.evaluation import Encoded
 
 MOST_CHECKED, NAMED = 2000, 3  # examples
 SPIKE, CLIPPED_SPIKES = 20, 0.05  # times the usual norm; the share of them that clipping excuses
@@ -30,8 +30,8 @@ class Doubt(NamedTuple):
     label: int
 
 
-def spikes(subject: RunSubject) -> Results:
-    history, clip = subject.run.history, subject.job.settings.clip
+def spikes(subject: RunSession) -> Results:
+    history, clip = subject.run.history, subject.pipeline.settings.clip
     norms, diverged = history["steps"]["gradient_norm"], history["ending"] == "diverged"
     # The first norm counts too, as the median falls far once a task is learned.
     usual = [max(norms[0], statistics.median(norms[: i + 1])) for i in range(len(norms))]
@@ -50,7 +50,7 @@ def spikes(subject: RunSubject) -> Results:
     yield Finding("exploding", "Exploding gradients", evidence, advice, {"view": "curves"})
 
 
-def overfitting(subject: RunSubject) -> Results:
+def overfitting(subject: RunSession) -> Results:
     history = subject.run.history
     losses = history["steps"]["loss"]
     trained = statistics.fmean(losses[-max(1, len(losses) // 10) :])
@@ -69,12 +69,12 @@ def overfitting(subject: RunSubject) -> Results:
         )
 
 
-def wrong_labels(subject: RunSubject, may_name: bool) -> Results:
+def wrong_labels(subject: RunSession, may_name: bool) -> Results:
     """Sure answers that contradict their labels, from a model that is good enough to believe."""
-    headline = subject.job.task.headline
-    if (score := subject.run.scores[headline]) < TRUSTED:
+    main_metric = subject.pipeline.task.main_metric
+    if (score := subject.run.scores[main_metric]) < TRUSTED:
         yield NotRun(
-            f"It needs a validation {headline} of {TRUSTED}, and this run has {score:.3f}."
+            f"It needs a validation {main_metric} of {TRUSTED}, and this run has {score:.3f}."
         )
         return
     if not subject.examples:
@@ -87,7 +87,7 @@ def wrong_labels(subject: RunSubject, may_name: bool) -> Results:
         return
     evidence = (
         f"The model is sure of another label for {len(doubts)} of {len(examples):,} "
-        f"{subject.job.kind.noun}"
+        f"{subject.pipeline.modality.noun}"
     )
     advice = "Look at them, correct those that are wrong, and train again."
     if may_name:
@@ -100,25 +100,25 @@ def wrong_labels(subject: RunSubject, may_name: bool) -> Results:
     yield Finding("labels", "Probable wrong labels", evidence, advice, link)
 
 
-def _doubts(subject: RunSubject, examples: list[Example]) -> list[Doubt]:
+def _doubts(subject: RunSession, examples: list[Example]) -> list[Doubt]:
     """Return each example's worst doubt, worst first. A label that was never learned has none."""
     doubts: list[Doubt] = []
     learned: Counter[int] = Counter()
-    for trial in while_wanted(Encoded(subject.job, examples).trials()):
-        labels = trial.targets[0].view(len(trial.order), -1)
-        shares = subject.shares(trial.outputs).view(*labels.shape, -1)
+    for batch in while_wanted(EncodedDataset(subject.pipeline, examples).eval_batches()):
+        labels = batch.targets[0].view(len(batch.order), -1)
+        shares = subject.shares(batch.outputs).view(*labels.shape, -1)
         given = shares.gather(2, labels.clamp(min=0)[..., None])[..., 0]
         is_sure = (shares.amax(2) >= SURE) & (labels != IGNORED)
         learned.update(labels[is_sure & (given >= SURE)].tolist())
         for row, step in (is_sure & (given <= DOUBTED)).nonzero().tolist():
             share, label = float(given[row, step]), int(labels[row, step])
-            doubts.append(Doubt(share, trial.order[row], step, label))
+            doubts.append(Doubt(share, batch.order[row], step, label))
     known = [doubt for doubt in sorted(doubts, reverse=True) if learned[doubt.label] >= KNOWN]
     return sorted({doubt.example: doubt for doubt in known}.values())
 
 
-def _described(subject: RunSubject, example: Example, doubt: Doubt) -> str:
-    specimen = Specimen(subject, Input(example.input, None))
+def _described(subject: RunSession, example: Example, doubt: Doubt) -> str:
+    specimen = TracedInput(subject, Input(example.input, None))
     word, answer = "", (specimen.answer or {})["prediction"]
     if steps := subject.step_answers(specimen):
         word = f"“{(subject.tokens(example.input) or [])[doubt.step]}” "
@@ -126,8 +126,8 @@ def _described(subject: RunSubject, example: Example, doubt: Doubt) -> str:
     return f"{example.source} ({word}labelled {subject.label(doubt.label)}, taken for {answer})"
 
 
-def repeats(subject: RunSubject, may_name: bool) -> Results:
-    repeated, noun = subject.run.origin.repeated, subject.job.kind.noun
+def repeats(subject: RunSession, may_name: bool) -> Results:
+    repeated, noun = subject.run.origin.repeated, subject.pipeline.modality.noun
     held = len(subject.run.origin.held_out)
     if repeated:
         is_shown = may_name and subject.has_own_data and len(subject.examples) == held

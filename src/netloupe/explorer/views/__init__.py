@@ -11,13 +11,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from netloupe.errors import UserError
-from netloupe.explorer.board_subject import BoardSubject
+from netloupe.explorer.board_subject import BoardSession
 from netloupe.explorer.failures import contained
 from netloupe.explorer.params import Params
-from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.signal_subjects import SignalSubject
+from netloupe.explorer.run_subject import RunSession
+from netloupe.explorer.signal_subjects import SignalSession
 from netloupe.explorer.sources import Lessons
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.subjects import Session
 from netloupe.explorer.views import (
     board,
     classes,
@@ -34,12 +34,12 @@ from netloupe.explorer.views import (
     training,
 )
 from netloupe.explorer.views.plans import Plan, Wanted, each_layer, once
-from netloupe.explorer.writers import TranslatorSubject, WriterSubject
-from netloupe.probe.convolutional.invariance import CHANGES
+from netloupe.explorer.writers import TranslatorSession, WriterSession
 from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
+from netloupe.probe.convolutional.invariance import CHANGES
 
 
-def input(subject: Subject, params: Params) -> dict[str, Any]:
+def input(subject: Session, params: Params) -> dict[str, Any]:
     """An input as the page draws it, and the model's answer."""
     specimen = subject.specimen(params)
     remarks = [*specimen.facts.get("warnings", ()), *subject.remarks(specimen)]
@@ -47,11 +47,11 @@ def input(subject: Subject, params: Params) -> dict[str, Any]:
     return {**specimen.facts, **subject.show(specimen.value), **said}
 
 
-def upload(subject: Subject, params: Params) -> dict[str, Any]:
+def upload(subject: Session, params: Params) -> dict[str, Any]:
     return {"upload": subject.upload(params.get("name"), params.get("file"))}
 
 
-def uploads(subject: Subject, params: Params) -> dict[str, Any]:
+def uploads(subject: Session, params: Params) -> dict[str, Any]:
     """The files from the page that this subject can take, as offers."""
     files = subject.uploads.of_type(subject.input_type).items()
     return {"offers": [{**f.preview, "params": {"upload": k}, "name": f.name} for k, f in files]}
@@ -105,7 +105,7 @@ REQUESTS: dict[Answer, tuple[str, ...]] = {
 _OF_RUNS = learning.descent, learning.surface, training.curves
 
 
-def requests_of(subject: Subject, views: Collection[str]) -> dict[str, Answer]:
+def requests_of(subject: Session, views: Collection[str]) -> dict[str, Answer]:
     """Return, by name, the requests that a subject with these views answers."""
     answers = [
         answer
@@ -115,7 +115,7 @@ def requests_of(subject: Subject, views: Collection[str]) -> dict[str, Answer]:
     return {answer.__name__: answer for answer in (input, upload, uploads, *answers)}
 
 
-def _has_maps(subject: Subject) -> bool:
+def _has_maps(subject: Session) -> bool:
     convolves = any(isinstance(module, CONVOLUTIONS) for module in subject.model.modules())
     return (
         convolves
@@ -124,17 +124,17 @@ def _has_maps(subject: Subject) -> bool:
     )
 
 
-def _has_filters(subject: Subject) -> bool:
+def _has_filters(subject: Session) -> bool:
     return _has_maps(subject) and not _translates(subject) and not _plays(subject)
 
 
-def _teaches_pictures(subject: Subject) -> bool:
+def _teaches_pictures(subject: Session) -> bool:
     if _translates(subject):
         return False
     return subject.kind == "image" or (subject.kind is None and _has_maps(subject))
 
 
-def _classifies_pictures(subject: Subject) -> bool:
+def _classifies_pictures(subject: Session) -> bool:
     if _plays(subject):
         return False
     specimen = subject.specimen({})
@@ -143,52 +143,55 @@ def _classifies_pictures(subject: Subject) -> bool:
     return shown and specimen.scores is not None
 
 
-def _classifies_texts(subject: Subject) -> bool:
+def _classifies_texts(subject: Session) -> bool:
     return subject.kind == "text" and subject.specimen({}).scores is not None
 
 
-def _convolves_texts(subject: Subject) -> bool:
+def _convolves_texts(subject: Session) -> bool:
     return _classifies_texts(subject) and not _recurs(subject)
 
 
-def _translates(subject: Subject) -> bool:
-    return isinstance(subject, TranslatorSubject)
+def _translates(subject: Session) -> bool:
+    return isinstance(subject, TranslatorSession)
 
 
-def _attends(subject: Subject) -> bool:
-    settings = subject.job.settings if isinstance(subject, TranslatorSubject) else None
+def _attends(subject: Session) -> bool:
+    settings = subject.pipeline.settings if isinstance(subject, TranslatorSession) else None
     return settings is not None and (settings.attention or settings.copy)
 
 
-def _writes(subject: Subject) -> bool:
-    return isinstance(subject, WriterSubject)
+def _writes(subject: Session) -> bool:
+    return isinstance(subject, WriterSession)
 
 
-def _can_err(subject: Subject) -> bool:
-    return isinstance(subject, RunSubject) and subject.job.task.name not in ("generate", "forecast")
+def _can_err(subject: Session) -> bool:
+    return isinstance(subject, RunSession) and subject.pipeline.task.name not in (
+        "generate",
+        "forecast",
+    )
 
 
-def _is_signal(subject: Subject) -> bool:
-    return isinstance(subject, SignalSubject)
+def _is_signal(subject: Session) -> bool:
+    return isinstance(subject, SignalSession)
 
 
-def _watches(subject: Subject) -> bool:
+def _watches(subject: Session) -> bool:
     return subject.kind == "video"
 
 
-def _plays(subject: Subject) -> bool:
-    return isinstance(subject, BoardSubject)
+def _plays(subject: Session) -> bool:
+    return isinstance(subject, BoardSession)
 
 
-def _embeds_pictures(subject: Subject) -> bool:
-    return subject.kind == "image" and not isinstance(subject, Lessons | TranslatorSubject)
+def _embeds_pictures(subject: Session) -> bool:
+    return subject.kind == "image" and not isinstance(subject, Lessons | TranslatorSession)
 
 
-def _recurs(subject: Subject) -> bool:
+def _recurs(subject: Session) -> bool:
     return bool(subject.recurrent_names)
 
 
-def _has_pairs(subject: Subject) -> bool:
+def _has_pairs(subject: Session) -> bool:
     if _translates(subject):
         return False
     if subject.kind == "text":
@@ -196,18 +199,18 @@ def _has_pairs(subject: Subject) -> bool:
     return subject.beside is not None and _recurs(subject)
 
 
-def _is_run(subject: Subject) -> bool:
-    return isinstance(subject, RunSubject)
+def _is_run(subject: Session) -> bool:
+    return isinstance(subject, RunSession)
 
 
-def _has_peers(subject: Subject) -> bool:
-    return isinstance(subject, RunSubject) and bool(subject.peers)
+def _has_peers(subject: Session) -> bool:
+    return isinstance(subject, RunSession) and bool(subject.peers)
 
 
 class View(NamedTuple):
     title: str
     group: str
-    suits: Callable[[Subject], bool]
+    suits: Callable[[Session], bool]
     saves: Sequence[Wanted | Plan]
     of_input: bool = True  # whether the page offers inputs above it
 
@@ -280,18 +283,18 @@ _CHARTED = {"compare", "invariance", "curves", "gradients", "surface", "architec
 _RECURRENT_LESSONS = "cell", "by-hand", "unrolled", "gates", "gradients", "surface"
 
 
-def has_charts(subject: Subject, views: Collection[str]) -> bool:
+def has_charts(subject: Session, views: Collection[str]) -> bool:
     """Return whether a saved page with these views needs the chart library."""
     return bool(_CHARTED & set(views)) or ("signal" in views and subject.kind == "series")
 
 
-def _suits(name: str, subject: Subject) -> bool:
+def _suits(name: str, subject: Session) -> bool:
     with suppress(UserError), contained(f"The view {name}"):
         return VIEWS[name].suits(subject)
     return False
 
 
-def views_of(subject: Subject) -> dict[str, View]:
+def views_of(subject: Session) -> dict[str, View]:
     """Without a model, the recurrent views are lessons on small networks with their own input."""
     views = {name: view for name, view in VIEWS.items() if _suits(name, subject)}
     for name in _RECURRENT_LESSONS if isinstance(subject, Lessons) else ():

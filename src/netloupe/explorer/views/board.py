@@ -6,9 +6,9 @@ from typing import Any
 
 from netloupe.data.go.positions import PLANES
 from netloupe.explorer.params import Params
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.subjects import Session
 
 
-def planes(subject: Subject, params: Params) -> dict[str, Any]:
+def planes(subject: Session, params: Params) -> dict[str, Any]:
     """The (48, rows, columns) planes, and each one's feature and value."""
     return {"planes": subject.specimen(params).x[0], "names": PLANES}

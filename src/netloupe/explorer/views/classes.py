@@ -15,9 +15,9 @@ from netloupe.errors import UserError
 from netloupe.explorer.abandoning import while_wanted
 from netloupe.explorer.module_subject import is_picture
 from netloupe.explorer.params import Params, whole
-from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.specimens import Specimen
-from netloupe.explorer.subjects import Subject, spread
+from netloupe.explorer.run_subject import RunSession
+from netloupe.explorer.specimens import TracedInput
+from netloupe.explorer.subjects import Session, spread
 from netloupe.explorer.views.maps import as_planes, landmarks
 from netloupe.explorer.wire import Coarse
 from netloupe.probe.convolutional.invariance import CHANGES
@@ -28,20 +28,20 @@ EACH_SIDE = 10  # amounts of a change on each side of none
 SCORING_COST, FEWEST_SCORED = 1e11, 30  # in multiply-adds for one change; examples
 
 
-def _scores(specimen: Specimen) -> Tensor:
+def _scores(specimen: TracedInput) -> Tensor:
     if specimen.scores is None:
         raise UserError("This needs a classifier: a model whose output is (batch, classes).")
     return specimen.scores
 
 
-def likeliest(specimen: Specimen) -> list[int]:
+def likeliest(specimen: TracedInput) -> list[int]:
     return _scores(specimen).argsort(descending=True, stable=True)[:RIVALS].tolist()
 
 
-def why(subject: Subject, params: Params) -> dict[str, Any]:
+def why(subject: Session, params: Params) -> dict[str, Any]:
     """Grad-CAM for a `target` class at several depths, and the last steps to its probability."""
     specimen = subject.specimen(params)
-    scores, found, top = _scores(specimen), subject.survey(specimen), likeliest(specimen)
+    scores, found, top = _scores(specimen), subject.model_graph(specimen), likeliest(specimen)
     target = whole(params, "target", len(scores), top[0])
     layers = landmarks(found)
     cams = (
@@ -64,7 +64,7 @@ def why(subject: Subject, params: Params) -> dict[str, Any]:
     }
 
 
-def reading(subject: Subject, params: Params) -> dict[str, Any]:
+def reading(subject: Session, params: Params) -> dict[str, Any]:
     """The likeliest classes' probabilities along a text, and each piece's weight for them."""
     if subject.kind != "text":
         raise UserError("This needs a run that classifies texts.")
@@ -92,7 +92,7 @@ def _amounts(change: str, width: int) -> list[float]:
     return sorted({10 * step for step in range(-6, 7)} | {30 * step for step in range(-6, 7)})
 
 
-def invariance(subject: Subject, params: Params) -> dict[str, Any]:
+def invariance(subject: Session, params: Params) -> dict[str, Any]:
     """The answer as the picture is changed step by step, from this model and any second one."""
     specimen, change = subject.specimen(params), str(params.get("change"))
     if change not in CHANGES:
@@ -124,25 +124,25 @@ def invariance(subject: Subject, params: Params) -> dict[str, Any]:
     }
 
 
-def _given_to(rival: Subject, subject: Subject, raw: Any) -> Tensor:
+def _given_to(rival: Session, subject: Session, raw: Any) -> Tensor:
     """Return a batch of one picture, as the second model's own preprocessing makes it.
 
     Only a tensor has no original. Another module gets that as it is, and a run gets its pixels.
     """
-    if not is_picture(raw) and isinstance(rival, RunSubject):
+    if not is_picture(raw) and isinstance(rival, RunSession):
         raw = subject.pixels(subject.take(raw).value[0][0])
     x: Tensor = rival.batch([rival.take(raw).value])[0][:1]
     return x
 
 
-def _shares(rival: Subject, x: Tensor, change: str, amounts: list[float], width: int) -> Tensor:
+def _shares(rival: Session, x: Tensor, change: str, amounts: list[float], width: int) -> Tensor:
     """A shift is in pixels of a picture that has this `width`."""
     if change == "shift":
         amounts = [amount * x.shape[-1] / width for amount in amounts]
     return probe.invariance(rival.model, x, change, amounts, rival.read_scores)
 
 
-def _accuracy(subject: Subject, rival: Subject, change: str, width: int) -> dict[str, Any]:
+def _accuracy(subject: Session, rival: Session, change: str, width: int) -> dict[str, Any]:
     """Over the examples too, where the models are small enough for that to be quick."""
     classes = list(subject.classes or ())
     known = [i for i, example in enumerate(subject.examples) if example.target in classes]

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from netloupe.data.image.readers import data_url
 from netloupe.explorer.params import Params, named
-from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.specimens import Specimen
+from netloupe.explorer.run_subject import RunSession
+from netloupe.explorer.specimens import TracedInput
 from netloupe.explorer.subjects import spread
 from netloupe.explorer.wire import Coarse
 from netloupe.tasks.classify import SequenceClassifier
@@ -18,7 +18,7 @@ from netloupe.tasks.classify import SequenceClassifier
 LAYERS, CHANNELS, CLASSES = 8, 12, 6  # that are offered, at most
 
 
-def frame_layers(specimen: Specimen) -> dict[str, Tensor]:
+def frame_layers(specimen: TracedInput) -> dict[str, Tensor]:
     """The (frames, channels, rows, columns) outputs of activations, spread over the depth."""
     found = {
         name.partition("frames.")[2]: call.output
@@ -29,7 +29,7 @@ def frame_layers(specimen: Specimen) -> dict[str, Tensor]:
     return {names[i]: found[names[i]] for i in spread(len(names), LAYERS)}
 
 
-def film(subject: RunSubject, params: Params) -> dict[str, Any]:
+def film(subject: RunSession, params: Params) -> dict[str, Any]:
     """The frames, and a classifier's probabilities had the clip ended at each."""
     specimen, model = subject.specimen(params), subject.model
     found: dict[str, Any] = {
@@ -53,7 +53,7 @@ def film(subject: RunSubject, params: Params) -> dict[str, Any]:
     return found
 
 
-def frame_maps(subject: RunSubject, params: Params) -> dict[str, Any]:
+def frame_maps(subject: RunSession, params: Params) -> dict[str, Any]:
     """(channels, frames, rows, columns) of the channels of a layer that change most in time."""
     maps = named(params, frame_layers(subject.specimen(params)))
     change = maps.nan_to_num(0, 0, 0).var(0, correction=0).mean((1, 2))

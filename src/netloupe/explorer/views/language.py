@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from netloupe.data.text.subwords import END
 from netloupe.errors import UserError
 from netloupe.explorer.params import Params, among, whole
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.subjects import Session
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse
-from netloupe.explorer.writers import TranslatorSubject, WriterSubject
+from netloupe.explorer.writers import TranslatorSession, WriterSession
 from netloupe.models.decoding.beam import Branch
 from netloupe.probe.recurrent.attention import attended
 
@@ -23,7 +23,7 @@ TEMPERATURES, TOP_PS, SEEDS = (0.2, 0.5, 0.8, 1, 1.3, 2), (0.5, 0.8, 0.9, 0.95, 
 LISTED = 10  # of the likeliest next tokens
 
 
-def attention(subject: TranslatorSubject, params: Params) -> dict[str, Any]:
+def attention(subject: TranslatorSession, params: Params) -> dict[str, Any]:
     """Each layer's weights as (heads, output, source). A picture's source is a `grid` of cells."""
     specimen = subject.specimen(params)
     said, found = subject.said([specimen.value])[0], attended(subject.model, *specimen.inputs)
@@ -40,14 +40,14 @@ def attention(subject: TranslatorSubject, params: Params) -> dict[str, Any]:
     }
 
 
-def beam(subject: TranslatorSubject, params: Params) -> dict[str, Any]:
+def beam(subject: TranslatorSession, params: Params) -> dict[str, Any]:
     """Each step's branches in a search of some `width`, and the hypotheses that it ends with."""
-    own = subject.job.settings.beam
+    own = subject.pipeline.settings.beam
     widths = tuple(sorted({*WIDTHS, own}))
     width = int(among({"width": own, **params}, "width", widths))
-    trial, steps = subject.trial(subject.specimen(params).value), list[list[Branch]]()
-    trial = replace(trial, settings=replace(trial.settings, beam=width))
-    hypotheses = subject.task.search(trial, steps)[0]
+    batch, steps = subject.batch(subject.specimen(params).value), list[list[Branch]]()
+    batch = replace(batch, settings=replace(batch.settings, beam=width))
+    hypotheses = subject.task.search(batch, steps)[0]
     return {
         "widths": widths,
         "width": width,
@@ -60,14 +60,14 @@ def beam(subject: TranslatorSubject, params: Params) -> dict[str, Any]:
     }
 
 
-def surprise(subject: WriterSubject, params: Params) -> dict[str, Any]:
+def surprise(subject: WriterSession, params: Params) -> dict[str, Any]:
     """Each token's surprise in nats, and the likeliest tokens before each and after the last.
 
     At a temperature T, a token's probability is exp(its score / T - that step's total).
     """
     specimen = subject.specimen(params)
     scores, tokens = specimen.seen[""].output[0].log_softmax(-1), specimen.inputs[0][0, 1:]
-    best, settings = scores.topk(LISTED), subject.job.settings
+    best, settings = scores.topk(LISTED), subject.pipeline.settings
     temperatures = _offered(TEMPERATURES, settings.temperature)
     return {
         "pieces": subject.show(specimen.value)["words"][1:],
@@ -86,9 +86,9 @@ def _offered(usual: tuple[float, ...], own: float) -> tuple[float, ...]:
     return tuple(sorted({*usual, own} - {0}))
 
 
-def continuation(subject: WriterSubject, params: Params) -> dict[str, Any]:
+def continuation(subject: WriterSession, params: Params) -> dict[str, Any]:
     """The input carried on at a `temperature` and `top_p`, from a `seed`."""
-    own = subject.job.settings
+    own = subject.pipeline.settings
     return subject.continuation(
         subject.specimen(params).value,
         temperature=among(params, "temperature", _offered(TEMPERATURES, own.temperature)),
@@ -97,7 +97,7 @@ def continuation(subject: WriterSubject, params: Params) -> dict[str, Any]:
     )
 
 
-def responses(subject: Subject, params: Params) -> dict[str, Any]:
+def responses(subject: Session, params: Params) -> dict[str, Any]:
     """Each convolution's (filters, words) response, and how many words it sees on each side."""
     specimen, layers, reach = subject.specimen(params), [], 0
     tokens = subject.tokens(specimen.value) or []

@@ -12,8 +12,8 @@ from netloupe import probe
 from netloupe.data.image.readers import data_url
 from netloupe.errors import UserError
 from netloupe.explorer.params import Params, named
-from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.run_subject import RunSession
+from netloupe.explorer.subjects import Session
 from netloupe.explorer.views.maps import as_planes, convolution_layers, landmarks
 from netloupe.explorer.wire import Coarse
 
@@ -22,7 +22,7 @@ PATCHES = 8
 FEWEST_POINTS = 6
 
 
-def filters(subject: Subject, params: Params) -> dict[str, Any]:
+def filters(subject: Session, params: Params) -> dict[str, Any]:
     """A layer's kernels. A filter with many input channels is shown by its heaviest few."""
     layer = named(params, convolution_layers(subject.usual))
     found = probe.filters(layer.module)
@@ -41,7 +41,7 @@ def filters(subject: Subject, params: Params) -> dict[str, Any]:
     }
 
 
-def patches(subject: Subject, params: Params) -> dict[str, Any]:
+def patches(subject: Session, params: Params) -> dict[str, Any]:
     """For each filter of a layer, the units in the sampled examples that it excites most."""
     if not subject.examples:
         raise UserError(subject.no_examples)
@@ -52,7 +52,7 @@ def patches(subject: Subject, params: Params) -> dict[str, Any]:
     return named(params, found)._asdict()
 
 
-def gallery(subject: Subject, params: Params) -> dict[str, Any]:
+def gallery(subject: Session, params: Params) -> dict[str, Any]:
     """The sampled examples, as the model gets them."""
 
     def picture(index: int) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def gallery(subject: Subject, params: Params) -> dict[str, Any]:
     return {"pictures": list(map(picture, subject.sample)), "of": len(subject.examples)}
 
 
-def transfer(subject: Subject, params: Params) -> dict[str, Any]:
+def transfer(subject: Session, params: Params) -> dict[str, Any]:
     """The sampled examples as points in a plane, at several depths, before and after training."""
     if not subject.examples:
         raise UserError(subject.no_examples)
@@ -72,17 +72,17 @@ def transfer(subject: Subject, params: Params) -> dict[str, Any]:
     return subject.once("transfer", lambda: _project(subject))
 
 
-def _networks(subject: Subject) -> dict[str, nn.Module]:
-    if not isinstance(subject, RunSubject):
+def _networks(subject: Session) -> dict[str, nn.Module]:
+    if not isinstance(subject, RunSession):
         return {"source": subject.model}
     if subject.run.source is None:
-        return {"source" if subject.job.settings.freeze else "trained": subject.model}
+        return {"source" if subject.pipeline.settings.freeze else "trained": subject.model}
     source = copy.deepcopy(subject.model)
     source.get_submodule("backbone").load_state_dict(subject.run.source)
     return {"source": source, "fine-tuned": subject.model}
 
 
-def _project(subject: Subject) -> dict[str, Any]:
+def _project(subject: Session) -> dict[str, Any]:
     found = subject.usual
     names = [layer.name for layer in landmarks(found)]
     vectors = [layer for layer in found.steps if len(layer.shape) == 2]

@@ -13,13 +13,13 @@ from netloupe import probe
 from netloupe.errors import UserError
 from netloupe.explorer.abandoning import while_wanted
 from netloupe.explorer.params import Params, among, whole
-from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.subjects import Subject, spread
+from netloupe.explorer.run_subject import RunSession
+from netloupe.explorer.subjects import Session, spread
 from netloupe.models.encoders.images import MapSteps
 from netloupe.models.encoders.video import FrameSteps
-from netloupe.probe.recurrent.surface import Slice
 from netloupe.probe.lessons.recurrent import RIVALS
-from netloupe.recipes.evaluation import Encoded
+from netloupe.probe.recurrent.surface import Slice
+from netloupe.recipes.evaluation import EncodedDataset
 
 # What the controls offer.
 GAINS = 0.25, 0.5, 1, 2, 4, 8
@@ -32,7 +32,7 @@ SLICE_TOKENS, SLICE_COST = 160, 1.5e11  # in the batch; in multiply-adds over th
 MOST_STEPS = 20_000  # over all passes, for a gradient: each is a step of a Python loop
 
 
-def gradients(subject: Subject, params: Params) -> dict[str, Any]:
+def gradients(subject: Session, params: Params) -> dict[str, Any]:
     """Of the `output` at a `step`: the prediction's "answer", all "units", or a `pass`'s `unit`."""
     along = subject.along(params)
     found, score = along.found, along.score
@@ -52,7 +52,7 @@ def gradients(subject: Subject, params: Params) -> dict[str, Any]:
     return {"states": [{"name": name, "powers": norm.log10()} for name, norm in norms.items()]}
 
 
-def spectrum(subject: Subject, params: Params) -> dict[str, Any]:
+def spectrum(subject: Session, params: Params) -> dict[str, Any]:
     layer = subject.along(params).found.layer
     index = whole(params, "pass", layer.passes)
     found = subject.once(("spectrum", params["layer"], index), lambda: probe.spectrum(layer, index))
@@ -65,7 +65,7 @@ def spectrum(subject: Subject, params: Params) -> dict[str, Any]:
     }
 
 
-def fading(subject: Subject, params: Params) -> dict[str, Any]:
+def fading(subject: Session, params: Params) -> dict[str, Any]:
     """The four new layers at one `radius`, and at each bias of the gate that keeps the state."""
     radius = among(params, "radius", RADII)
     curves = {
@@ -83,7 +83,7 @@ def _grid(surface: Slice, plane: Any, side: int) -> dict[str, Any]:
     return {"plane": plane, "losses": torch.stack([surface(row) for row in while_wanted(rows)])}
 
 
-def cliff(subject: Subject, params: Params) -> dict[str, Any]:
+def cliff(subject: Session, params: Params) -> dict[str, Any]:
     """The loss of the lesson's single unit."""
     return subject.once("cliff", lambda: _grid(probe.one_unit_loss, TOY_PLANE, 161))
 
@@ -106,26 +106,28 @@ def _with_pictures_seen(model: nn.Module, pixels: Tensor) -> nn.Module:
     return model
 
 
-def _slice(subject: RunSubject) -> tuple[Slice, int, int]:
+def _slice(subject: RunSession) -> tuple[Slice, int, int]:
     """On a few of the examples, with how many they are and their words."""
     if not subject.examples:
         raise UserError(subject.no_examples)
-    job = subject.job
-    data = Encoded(job, [subject.examples[i] for i in spread(len(subject.examples), 32)])
+    pipeline = subject.pipeline
+    data = EncodedDataset(
+        pipeline, [subject.examples[i] for i in spread(len(subject.examples), 32)]
+    )
     lengths = torch.full((len(data.inputs),), 10) if data.lengths is None else data.lengths
     order = lengths.argsort(descending=True, stable=True).flip(0)
-    order = order[[bool(job.task.count(data.targets[i[None]])) for i in order]]
+    order = order[[bool(pipeline.task.count(data.targets[i[None]])) for i in order]]
     if not len(order):
         raise UserError("These examples have no label that the run knows.")
     chosen = order[: max(1, int((lengths[order].cumsum(0) <= SLICE_TOKENS).sum()))]
     targets = subject.on_device(data.targets[chosen])
-    arguments = job.task.arguments(subject.on_device(data.inputs[chosen]), targets)
-    model = _with_pictures_seen(job.model, arguments[0])
-    surface = probe.loss_slice(model, arguments, lambda y: job.task.loss(y, targets))
+    arguments = pipeline.task.arguments(subject.on_device(data.inputs[chosen]), targets)
+    model = _with_pictures_seen(pipeline.model, arguments[0])
+    surface = probe.loss_slice(model, arguments, lambda y: pipeline.task.loss(y, targets))
     return surface, len(chosen), int(lengths[chosen].sum())
 
 
-def surface(subject: RunSubject, params: Params) -> dict[str, Any]:
+def surface(subject: RunSession, params: Params) -> dict[str, Any]:
     """A slice of the run's own loss."""
     at, examples, words = subject.once("slice", lambda: _slice(subject))
     cost = words * sum(p.numel() for n, p in subject.model.named_parameters() if "words" not in n)
@@ -134,7 +136,7 @@ def surface(subject: RunSubject, params: Params) -> dict[str, Any]:
     return {**grid, "examples": examples, "rates": RATES, "clips": CLIPS, "start": START}
 
 
-def descent(subject: RunSubject, params: Params) -> dict[str, Any]:
+def descent(subject: RunSession, params: Params) -> dict[str, Any]:
     """Across that slice from a `start`, at a `rate`, with any `clip`."""
     start = params.get("start", START)
     try:

@@ -11,7 +11,7 @@ from torch.nn import functional
 from netloupe import probe
 from netloupe.explorer.params import Params
 from netloupe.explorer.sources import Lessons
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.subjects import Session
 from netloupe.explorer.views.maps import convolution_layers
 from netloupe.probe.lessons.architectures import Architecture, summarise
 
@@ -19,7 +19,7 @@ SIDES = 6, 8, 12, 16, 24, 32, 48
 MOST_LEARNED, LARGEST_KERNEL = 64, 11
 
 
-def lesson(subject: Subject, params: Params) -> dict[str, Any]:
+def lesson(subject: Session, params: Params) -> dict[str, Any]:
     """The picture at small sizes, stretched to span 0 to 1, and the first layer's kernels."""
     pictured = subject if subject.kind == "image" else Lessons()
     x = pictured.specimen(params if pictured is subject else {}).x[0]
@@ -50,7 +50,7 @@ def _row(title: str, measured: Architecture, **facts: Any) -> dict[str, Any]:
     return {"title": title, **facts, **measured._asdict()}
 
 
-def architectures(subject: Subject, params: Params) -> dict[str, Any]:
+def architectures(subject: Session, params: Params) -> dict[str, Any]:
     """The classics, and then the user's own."""
     rows = [
         _row(row.title, row.measured, year=row.year, idea=row.idea, accuracy=row.accuracy)
@@ -64,7 +64,7 @@ def architectures(subject: Subject, params: Params) -> dict[str, Any]:
     return {"rows": rows}
 
 
-def sharing(subject: Subject, params: Params) -> dict[str, Any]:
+def sharing(subject: Session, params: Params) -> dict[str, Any]:
     """The weights of each convolution in the model, and of a local or dense layer in its place."""
     found, rows = subject.usual, []
     for layer in convolution_layers(found).values():

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from netloupe import probe
 from netloupe.errors import UserError
 from netloupe.explorer.params import Params, named
-from netloupe.explorer.specimens import Specimen
-from netloupe.explorer.subjects import Subject, spread
+from netloupe.explorer.specimens import TracedInput
+from netloupe.explorer.subjects import Session, spread
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse
-from netloupe.probe.fields.field import field_of, has_gradient, unknown_operation
-from netloupe.probe.tracing.graph import Layer, Survey
 from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
+from netloupe.probe.fields.field import field_of, has_gradient, unknown_operation
+from netloupe.probe.tracing.graph import Layer, ModelGraph
 from netloupe.probe.tracing.running import first_tensor
 
 LANDMARKS = 12
@@ -23,16 +23,16 @@ LANDMARKS = 12
 ROLES = dict(convolution="convolution", mm="dense", pool="pool", norm="norm", mean="pool")
 
 
-def map_layers(found: Survey) -> dict[str, Layer]:
+def map_layers(found: ModelGraph) -> dict[str, Layer]:
     return {layer.name: layer for layer in found.steps if layer.map_dims}
 
 
-def convolution_layers(found: Survey) -> dict[str, Layer]:
+def convolution_layers(found: ModelGraph) -> dict[str, Layer]:
     layers = map_layers(found).items()
     return {name: layer for name, layer in layers if isinstance(layer.module, CONVOLUTIONS)}
 
 
-def landmarks(found: Survey) -> list[Layer]:
+def landmarks(found: ModelGraph) -> list[Layer]:
     """A few layers that stand for the network: the last maps at evenly spread depths."""
     maps = [layer for layer in map_layers(found).values() if max(layer.map_shape[1:]) > 1]
     ends = {layer.depth: layer for layer in maps if layer.depth}
@@ -44,10 +44,10 @@ def landmarks(found: Survey) -> list[Layer]:
     return [listed[i] for i in spread(len(listed), LANDMARKS)]
 
 
-def network(subject: Subject, params: Params) -> dict[str, Any]:
+def network(subject: Session, params: Params) -> dict[str, Any]:
     """Each layer with its shape, its sources and its receptive field."""
     specimen = subject.specimen(params)
-    found = subject.survey(specimen)
+    found = subject.model_graph(specimen)
     x = first_tensor(specimen.inputs)
     is_signal = x is not None and x.dim() == 3 and x.shape[2:] == found.input_shape
     return {
@@ -59,7 +59,7 @@ def network(subject: Subject, params: Params) -> dict[str, Any]:
     }
 
 
-def _glimpse(specimen: Specimen, layer: Layer) -> dict[str, Any]:
+def _glimpse(specimen: TracedInput, layer: Layer) -> dict[str, Any]:
     """The channel that varies most across its map."""
     values = as_planes(values_of(specimen, layer))
     channel = int(values.flatten(1).float().var(1, correction=0).nan_to_num(0, 0, 0).argmax())
@@ -90,7 +90,7 @@ def _describe(layer: Layer, input_shape: tuple[int, ...]) -> dict[str, Any]:
     }
 
 
-def values_of(specimen: Specimen, layer: Layer) -> Tensor:
+def values_of(specimen: TracedInput, layer: Layer) -> Tensor:
     """(channels, *positions) for the first item of the batch."""
     return layer.pick(specimen.seen[layer.name].output)[0]
 
@@ -102,10 +102,12 @@ def as_planes(values: Tensor) -> Tensor:
     return values[:, values.shape[1] // 2] if values.dim() == 4 else values
 
 
-def maps(subject: Subject, params: Params) -> dict[str, Any]:
+def maps(subject: Session, params: Params) -> dict[str, Any]:
     """A layer's feature maps."""
     specimen = subject.specimen(params)
-    values = as_planes(values_of(specimen, named(params, map_layers(subject.survey(specimen)))))
+    values = as_planes(
+        values_of(specimen, named(params, map_layers(subject.model_graph(specimen))))
+    )
     if values.numel() > MOST_NUMBERS:
         raise UserError(
             f"This layer has {values.numel():,} values, and the page takes {MOST_NUMBERS:,}. "
@@ -114,7 +116,7 @@ def maps(subject: Subject, params: Params) -> dict[str, Any]:
     return {"values": Coarse(values)}
 
 
-def strongest_units(specimen: Specimen, layer: Layer, count: int) -> list[list[int]]:
+def strongest_units(specimen: TracedInput, layer: Layer, count: int) -> list[list[int]]:
     """[channel, *position] of the peaks of the channels that respond most."""
     values = values_of(specimen, layer).nan_to_num(0, 0, 0).cpu()
     peaks, places = values.flatten(1).max(1)
@@ -123,10 +125,10 @@ def strongest_units(specimen: Specimen, layer: Layer, count: int) -> list[list[i
     return torch.stack([channels, *positions], 1).tolist()
 
 
-def arithmetic(subject: Subject, params: Params) -> dict[str, Any]:
+def arithmetic(subject: Session, params: Params) -> dict[str, Any]:
     """The products behind a `unit`, which is [channel, *position]: by default the strongest."""
     specimen = subject.specimen(params)
-    layer = named(params, convolution_layers(subject.survey(specimen)))
+    layer = named(params, convolution_layers(subject.model_graph(specimen)))
     unit = params.get("unit") or strongest_units(specimen, layer, 1)[0]
     if not isinstance(unit, list) or not all(type(index) is int for index in unit):
         raise UserError(f"A unit is a channel and a position, not {unit!r}.")
@@ -134,9 +136,9 @@ def arithmetic(subject: Subject, params: Params) -> dict[str, Any]:
     return {**vars(found), "unit": unit}
 
 
-def effective(subject: Subject, params: Params) -> dict[str, Any]:
+def effective(subject: Session, params: Params) -> dict[str, Any]:
     """The measured field of the units in the middle of a layer."""
     specimen = subject.specimen(params)
-    layer = named(params, map_layers(subject.survey(specimen)))
+    layer = named(params, map_layers(subject.model_graph(specimen)))
     strength = probe.effective_field(subject.model, specimen.x, layer)
     return {"strength": Coarse(as_planes(strength[None]))}

@@ -11,8 +11,8 @@ from netloupe import probe
 from netloupe.data.examples import Example
 from netloupe.explorer.inputs import Input
 from netloupe.explorer.params import Params
-from netloupe.explorer.specimens import Specimen, StepAnswers
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.specimens import StepAnswers, TracedInput
+from netloupe.explorer.subjects import Session
 from netloupe.explorer.views.sequences import kept
 from netloupe.probe.recurrent.pairs import Column, HiddenState, difference, hidden_states
 from netloupe.probe.tracing.running import first_tensor
@@ -20,21 +20,21 @@ from netloupe.probe.tracing.running import first_tensor
 LISTED_TAGS, LISTED_UNITS = 3, 8
 
 
-def pair(subject: Subject, params: Params) -> dict[str, Any]:
+def pair(subject: Session, params: Params) -> dict[str, Any]:
     """The input beside an `other`, through this model and any second one."""
     first = subject.specimen(params)
     if "other" in params and subject.kind == "text":
         other = subject.take(str(params["other"]))
     else:
         other = subject.beside or _contrasting(subject, first)
-    models = [_compared(subject, first, Specimen(subject, other))]
+    models = [_compared(subject, first, TracedInput(subject, other))]
     if rival := subject.against:
-        both = (Specimen(rival, rival.take(raw)) for raw in (first.raw, other.raw))
+        both = (TracedInput(rival, rival.take(raw)) for raw in (first.raw, other.raw))
         models.append(_compared(rival, *both))
     return {"other": subject.show(other.value).get("text"), "models": models}
 
 
-def _contrasting(subject: Subject, first: Specimen) -> Input:
+def _contrasting(subject: Session, first: TracedInput) -> Input:
     """The most alike example with another class, or with another tag for a word of the first."""
     if not subject.classes or not first.answer:
         # The same text without its start shows how long that is remembered.
@@ -57,7 +57,7 @@ def _contrasting(subject: Subject, first: Specimen) -> Input:
     return subject.take(words[1:] or words)
 
 
-def _compared(subject: Subject, *both: Specimen) -> dict[str, Any]:
+def _compared(subject: Session, *both: TracedInput) -> dict[str, Any]:
     first, second = both
     tokens = [_tokens(subject, specimen) for specimen in both]
     folded = [[token.casefold() for token in side] for side in tokens]
@@ -90,11 +90,11 @@ def _compared(subject: Subject, *both: Specimen) -> dict[str, Any]:
     }
 
 
-def _steps(specimen: Specimen) -> int:
+def _steps(specimen: TracedInput) -> int:
     return min((len(found.inputs) for found in specimen.recurrences.values()), default=0)
 
 
-def _tokens(subject: Subject, specimen: Specimen) -> list[str]:
+def _tokens(subject: Session, specimen: TracedInput) -> list[str]:
     tokens = subject.tokens(specimen.value)
     return [str(step) for step in range(_steps(specimen))] if tokens is None else tokens
 
@@ -115,7 +115,7 @@ def _most_different(states: dict[str, HiddenState], places: list[int]) -> list[d
     return sorted(differing, key=lambda unit: -abs(unit["difference"]))[:LISTED_UNITS]
 
 
-def _distance(*both: Specimen) -> float | None:
+def _distance(*both: TracedInput) -> float | None:
     ours, theirs = (first_tensor(specimen.output) for specimen in both)
     if ours is None or theirs is None or ours.shape != theirs.shape:
         return None
@@ -130,7 +130,7 @@ def _shifts(first: Tensor, second: Tensor, columns: list[Column]) -> list[float 
     ]
 
 
-def _by_step(subject: Subject, answers: StepAnswers) -> list[list[tuple[str, float]]]:
+def _by_step(subject: Session, answers: StepAnswers) -> list[list[tuple[str, float]]]:
     """At each step, the prediction and then the likeliest other outputs, with probabilities."""
     likeliest = answers.shares.topk(min(LISTED_TAGS, answers.shares.shape[1])).indices.tolist()
     steps = []

@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from netloupe.explorer.run_subject import RunSubject
-from netloupe.explorer.specimens import Specimen
-from netloupe.explorer.subjects import Subject, spread
+from netloupe.explorer.run_subject import RunSession
+from netloupe.explorer.specimens import TracedInput
+from netloupe.explorer.subjects import Session, spread
 from netloupe.explorer.views import classes, film, language, learning, maps, sequences
-from netloupe.probe.tracing.graph import Survey
+from netloupe.probe.tracing.graph import ModelGraph
 
 SAVED_UNITS = 3  # of each convolution, whose arithmetic a saved page holds
 SAVED_WINDOWS = 4
@@ -26,7 +26,7 @@ class Wanted(NamedTuple):
     of_input: bool = True
 
 
-Plan = Callable[[Subject, Specimen], Iterator[Wanted]]
+Plan = Callable[[Session, TracedInput], Iterator[Wanted]]
 
 
 def once(request: str, **params: Any) -> Wanted:
@@ -34,10 +34,10 @@ def once(request: str, **params: Any) -> Wanted:
 
 
 def each_layer(
-    request: str, layers: Callable[[Survey], Any], rank: int = 1, of_input: bool = True
+    request: str, layers: Callable[[ModelGraph], Any], rank: int = 1, of_input: bool = True
 ) -> Plan:
-    def plan(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
-        found = subject.survey(specimen)
+    def plan(subject: Session, specimen: TracedInput) -> Iterator[Wanted]:
+        found = subject.model_graph(specimen)
         main, convolutions = landmarks(found), maps.convolution_layers(found)
         main += list(convolutions)[:1]
         for name in sorted(layers(found), key=lambda name: math.prod(found.layers[name].shape)):
@@ -47,26 +47,26 @@ def each_layer(
     return plan
 
 
-def landmarks(found: Survey) -> list[str]:
+def landmarks(found: ModelGraph) -> list[str]:
     return [layer.name for layer in maps.landmarks(found)]
 
 
-def units(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
-    for name, layer in maps.convolution_layers(subject.survey(specimen)).items():
+def units(subject: Session, specimen: TracedInput) -> Iterator[Wanted]:
+    for name, layer in maps.convolution_layers(subject.model_graph(specimen)).items():
         for place, unit in enumerate(maps.strongest_units(specimen, layer, SAVED_UNITS)):
             yield Wanted("arithmetic", {"layer": name, "unit": unit}, 1 + bool(place))
 
 
-def likeliest(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+def likeliest(subject: Session, specimen: TracedInput) -> Iterator[Wanted]:
     yield Wanted("why")
     for target in classes.likeliest(specimen):
         yield Wanted("why", {"target": target}, 1)
 
 
-def continuations(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+def continuations(subject: Session, specimen: TracedInput) -> Iterator[Wanted]:
     """At the run's own settings, and for the opening input at each temperature and a few seeds."""
-    assert isinstance(subject, RunSubject)
-    settings = subject.job.settings
+    assert isinstance(subject, RunSession)
+    settings = subject.pipeline.settings
     temperature = settings.temperature or min(language.TEMPERATURES)
     own = {"temperature": temperature, "top_p": settings.top_p, "seed": 0}
     yield Wanted("continuation", own)
@@ -75,23 +75,23 @@ def continuations(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
             yield Wanted("continuation", own | change, 1)
 
 
-def frame_maps(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+def frame_maps(subject: Session, specimen: TracedInput) -> Iterator[Wanted]:
     yield from (Wanted("frame_maps", {"layer": name}, 1) for name in film.frame_layers(specimen))
 
 
-def _each_pass(subject: Subject, specimen: Specimen) -> Iterator[tuple[dict[str, Any], Any]]:
+def _each_pass(subject: Session, specimen: TracedInput) -> Iterator[tuple[dict[str, Any], Any]]:
     for name in subject.recurrent_names:
         along = subject.along({"layer": name}, specimen)
         for index in range(along.found.layer.passes):
             yield {"layer": name, "pass": index}, along
 
 
-def layers(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+def layers(subject: Session, specimen: TracedInput) -> Iterator[Wanted]:
     for name in subject.recurrent_names:
         yield Wanted("sequence", {"layer": name})
 
 
-def gates(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+def gates(subject: Session, specimen: TracedInput) -> Iterator[Wanted]:
     for params, along in _each_pass(subject, specimen):
         is_first = params == {"layer": subject.recurrent_names[0], "pass": 0}
         for gate in along.found.gates:
@@ -101,13 +101,13 @@ def gates(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
                 yield Wanted("firing", {**params, "gate": gate}, 2, of_input=False)
 
 
-def windows(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+def windows(subject: Session, specimen: TracedInput) -> Iterator[Wanted]:
     for params, along in _each_pass(subject, specimen):
         for window in range(-(-len(along.found.inputs) // sequences.WINDOW))[:SAVED_WINDOWS]:
             yield Wanted("parts", {**params, "window": window}, 3 * bool(window))
 
 
-def gradients(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+def gradients(subject: Session, specimen: TracedInput) -> Iterator[Wanted]:
     """Every gain at the last step and then, as time allows, other steps at the layer's own."""
     for params, along in _each_pass(subject, specimen):
         yield Wanted("spectrum", params)
@@ -127,9 +127,9 @@ def gradients(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
         yield from (Wanted("gradients", wanted, 1) for wanted in [first, *more[:affordable]])
 
 
-def surfaces(subject: Subject, specimen: Specimen) -> Iterator[Wanted]:
+def surfaces(subject: Session, specimen: TracedInput) -> Iterator[Wanted]:
     yield once("cliff")
-    if isinstance(subject, RunSubject):
+    if isinstance(subject, RunSession):
         yield from (once("curves"), once("surface"))
         for rate in learning.RATES if subject.examples else ():
             yield from (once("descent", rate=rate, clip=clip) for clip in (0, learning.CLIPS[1]))

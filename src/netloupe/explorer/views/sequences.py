@@ -9,7 +9,7 @@ from torch import Tensor
 from netloupe import probe
 from netloupe.errors import UserError
 from netloupe.explorer.params import Params, whole
-from netloupe.explorer.subjects import Subject
+from netloupe.explorer.subjects import Session
 from netloupe.explorer.wire import MOST_NUMBERS, Coarse
 from netloupe.nn import Cell, cells
 from netloupe.nn.graph.diagram import circuit, range_of, update_near_one
@@ -41,12 +41,12 @@ def _definition(cell: Cell) -> dict[str, Any]:
     }
 
 
-def definitions(subject: Subject, params: Params) -> dict[str, Any]:
+def definitions(subject: Session, params: Params) -> dict[str, Any]:
     """The cells that can be worked by hand."""
     return {name: _definition(cells.BY_NAME[name]) for name in BY_HAND}
 
 
-def sequence(subject: Subject, params: Params) -> dict[str, Any]:
+def sequence(subject: Session, params: Params) -> dict[str, Any]:
     """What a `layer` is, and the steps that it took."""
     along = subject.along(params)
     layer, gates = along.found.layer, along.found.gates
@@ -74,12 +74,12 @@ def _gate(gates: dict[str, Tensor], params: Params) -> Tensor:
     return values[whole(params, "pass", len(values))]
 
 
-def gate(subject: Subject, params: Params) -> dict[str, Any]:
+def gate(subject: Session, params: Params) -> dict[str, Any]:
     """One `gate` of one `pass`, as (units, time)."""
     return {"values": kept(_gate(subject.along(params).found.gates, params).T)}
 
 
-def parts(subject: Subject, params: Params) -> dict[str, Any]:
+def parts(subject: Session, params: Params) -> dict[str, Any]:
     """Each part of the cell's diagram as (steps, width), in one `window` of steps."""
     found = subject.along(params).found
     start = WINDOW * whole(params, "window", -(-len(found.inputs) // WINDOW))
@@ -89,7 +89,7 @@ def parts(subject: Subject, params: Params) -> dict[str, Any]:
     return {"values": [kept(v[:, :0] if k == "input" and v.shape[1] > 3 else v) for k, v in values]}
 
 
-def firing(subject: Subject, params: Params) -> dict[str, Any]:
+def firing(subject: Session, params: Params) -> dict[str, Any]:
     """For each unit of a gate, the places in the examples where it is highest."""
     if subject.kind != "text":
         raise UserError("Only texts are searched for where a unit fires.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from netloupe.errors import UserError
 from netloupe.explorer.params import Params
-from netloupe.explorer.signal_subjects import SignalSubject
+from netloupe.explorer.signal_subjects import SignalSession
 from netloupe.explorer.wire import Coarse
 from netloupe.models.decoding.ctc import BLANK
 from netloupe.tasks.transcribe import Transcribe
@@ -15,7 +15,7 @@ MOST_FRAMES = 60_000
 LISTED = 0.05  # the probability that a character must reach somewhere, to have a line
 
 
-def signal(subject: SignalSubject, params: Params) -> dict[str, Any]:
+def signal(subject: SignalSession, params: Params) -> dict[str, Any]:
     """Its kind's own picture, the last convolution's `maps`, and CTC's `alignment`."""
     specimen = subject.specimen(params)
     if specimen.inputs[0].shape[1] > MOST_FRAMES:
@@ -25,7 +25,7 @@ def signal(subject: SignalSubject, params: Params) -> dict[str, Any]:
     if relus:
         maps = relus[-1][1][found.get("row", 0)]
         found["maps"] = Coarse(maps if relus[-1][0].startswith("reader") else maps.T)
-    task = subject.job.task
+    task = subject.pipeline.task
     if isinstance(task, Transcribe) and (steps := subject.step_answers(specimen)):
         shares, names = steps.shares.T, ["", *task.alphabet]
         peaks = shares.max(1)

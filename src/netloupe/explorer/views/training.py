@@ -8,20 +8,20 @@ from typing import Any
 from netloupe.data.examples import located
 from netloupe.explorer.abandoning import stop_if_abandoned
 from netloupe.explorer.params import Params
-from netloupe.explorer.run_subject import RunSubject, validation_of
-from netloupe.tasks.task import Trial
+from netloupe.explorer.run_subject import RunSession, validation_of
+from netloupe.recipes.evaluation import EncodedDataset, confusions, eval_outputs
+from netloupe.tasks.task import EvalBatch
 from netloupe.training.compare import standing
-from netloupe.recipes.evaluation import Encoded, attempts, confusions
 
 MOST_MISTAKES = 24
 
 
-def curves(subject: RunSubject, params: Params) -> dict[str, Any]:
+def curves(subject: RunSession, params: Params) -> dict[str, Any]:
     """The losses, scores, gradient norms and learning rate through training."""
     return {**subject.run.history, "ending": subject.ending, "settings": subject.run.settings}
 
 
-def mistakes(subject: RunSubject, params: Params) -> dict[str, Any]:
+def mistakes(subject: RunSession, params: Params) -> dict[str, Any]:
     """The confusions, and the mistakes with the highest loss: of one pair, if one is given."""
     if not subject.examples:
         return {
@@ -30,23 +30,25 @@ def mistakes(subject: RunSubject, params: Params) -> dict[str, Any]:
             "note": subject.no_examples,
         }
     predictions, wrong = subject.once("mistakes", lambda: _judge(subject))
-    job, examples, unreadable = subject.job, subject.examples, subject.data.unreadable
+    pipeline, examples, unreadable = subject.pipeline, subject.examples, subject.data.unreadable
     truths = [example.target for example in (*examples, *unreadable)]
-    scores = job.task.score(truths, [*predictions, *(None for _ in unreadable)])
+    scores = pipeline.task.score(truths, [*predictions, *(None for _ in unreadable)])
     if "truth" in params:
         wrong = [w for w in wrong if (params["truth"], params.get("predicted")) in w["pairs"]]
     shown = wrong[:MOST_MISTAKES]
-    answers = job.predict([examples[mistake["example"]].input for mistake in shown])
+    answers = pipeline.predict([examples[mistake["example"]].input for mistake in shown])
     worst = []
     for mistake, answer in zip(shown, answers, strict=True):
         value, truth, source, _ = examples[mistake["example"]]
         input = {key: item for key, item in subject.show(value).items() if key != "sound"}
         worst.append(mistake | {"input": input, "answer": answer, "truth": truth, "source": source})
     return {
-        "confusions": subject.once("confusions", lambda: confusions(job, examples, predictions)),
+        "confusions": subject.once(
+            "confusions", lambda: confusions(pipeline, examples, predictions)
+        ),
         "n": len(truths),
         "sampled_from": subject.data.sampled_from,
-        "score": scores[job.task.headline],
+        "score": scores[pipeline.task.main_metric],
         "part": "validation" if subject.has_own_data else getattr(subject.part, "name", "given"),
         "wrong": len(wrong) + (0 if "truth" in params else len(unreadable)),
         "worst": worst,
@@ -55,19 +57,19 @@ def mistakes(subject: RunSubject, params: Params) -> dict[str, Any]:
     }
 
 
-def _judge(subject: RunSubject) -> tuple[list[Any], list[dict[str, Any]]]:
+def _judge(subject: RunSession) -> tuple[list[Any], list[dict[str, Any]]]:
     """Return the prediction for each example, and the wrong ones from the highest loss down."""
-    job, examples, task = subject.job, subject.examples, subject.job.task
+    pipeline, examples, task = subject.pipeline, subject.examples, subject.pipeline.task
     losses = [0.0] * len(examples)  # which stays if training never saw the label
 
-    def note_losses(trial: Trial) -> None:
+    def note_losses(batch: EvalBatch) -> None:
         stop_if_abandoned()
-        for row, i in enumerate(trial.order):
-            own = tuple(tensor[row, None] for tensor in trial.targets)
+        for row, i in enumerate(batch.order):
+            own = tuple(tensor[row, None] for tensor in batch.targets)
             if count := task.count(own):
-                losses[i] = count * float(task.loss(trial.outputs[row, None], own))
+                losses[i] = count * float(task.loss(batch.outputs[row, None], own))
 
-    answers = attempts(Encoded(job, examples), note_losses)
+    answers = eval_outputs(EncodedDataset(pipeline, examples), note_losses)
     predictions = [answer["prediction"] for answer in answers]
     wrong: list[dict[str, Any]] = [
         {"example": i, "loss": losses[i], "pairs": task.pairs(e.target, p)}
@@ -78,17 +80,17 @@ def _judge(subject: RunSubject) -> tuple[list[Any], list[dict[str, Any]]]:
     return predictions, wrong
 
 
-def peers(subject: RunSubject, params: Params) -> dict[str, Any]:
+def peers(subject: RunSession, params: Params) -> dict[str, Any]:
     """The runs of a folder, in groups that have the same measure on the same examples."""
     groups: dict[Hashable, dict[str, Any]] = {}
     for index, run in enumerate(subject.peers):
-        task = run.job.task
+        task = run.pipeline.task
         about = {
             "task": task.name,
-            "noun": run.job.kind.noun,
+            "noun": run.pipeline.modality.noun,
             "n": run.scores["n"],
-            "trivial": task.trivial,
-            "is_error": task.merit({task.headline: 1}) < 0,
+            "trivial": task.baseline_name,
+            "is_error": task.merit({task.main_metric: 1}) < 0,
         }
         group = groups.setdefault(validation_of(run), {**about, "runs": []})
         group["runs"].append({"index": index, **standing(run)})

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
+from netloupe.models.seq2seq import Memory, Seq2Seq
 from netloupe.nn.recurrent import State
-from netloupe.models.seq2seq import Memory, Translator
 
 
 class Hypothesis(NamedTuple):
@@ -35,7 +35,7 @@ class Branch(NamedTuple):
 
 @torch.no_grad()
 def beam_search(
-    model: Translator,
+    model: Seq2Seq,
     memory: Memory,
     width: int,
     end: int,
@@ -57,7 +57,7 @@ def beam_search(
     totals = torch.zeros(len(limits), 1, device=device)
     states: Sequence[State | None] = [None] * len(model.decoder)
     while len(sources):
-        scores, states = model.continue_from(memory, said[..., -1].reshape(-1, 1), None, states)
+        scores, states = model.step(memory, said[..., -1].reshape(-1, 1), None, states)
         scores = scores.float().log_softmax(-1).view(*totals.shape, -1).nan_to_num_(-1e9)
         is_cut = limits[sources] < said.shape[2]
         scores.masked_fill_(~allowed, -torch.inf)

@@ -32,12 +32,12 @@ def write(
     writers: Sequence[Callable[[Scores], int | None]],
 ) -> None:
     """Gives each row's writer the scores of its next token, until all have answered None."""
-    scores, state = model.continue_from(prompts, lengths, None)
+    scores, state = model.step(prompts, lengths, None)
     rows = scores[torch.arange(len(scores)), lengths - 1].cpu().numpy()
     while True:
         tokens = [writer(row) for writer, row in zip(writers, rows, strict=True)]
         if all(token is None for token in tokens):
             return
         said = torch.from_numpy(np.array([[token or 0] for token in tokens])).to(prompts.device)
-        scores, state = model.continue_from(said, None, state)
+        scores, state = model.step(said, None, state)
         rows = scores.cpu().numpy()[:, 0]

@@ -11,7 +11,7 @@ KERNEL = 5
 STRIDES = {1: (1, 1), 2: (2, 1), 4: (2, 2), 8: (4, 2), 16: (4, 4)}
 
 
-def real_steps(steps: int, lengths: Tensor) -> Tensor:
+def step_mask(steps: int, lengths: Tensor) -> Tensor:
     """(batch, steps, 1), and false on padding."""
     return (torch.arange(steps, device=lengths.device) < lengths[:, None])[..., None]
 
@@ -43,6 +43,6 @@ class FrontEnd(nn.Module):
         x = (frames - self.mean) / self.deviation
         for convolution, norm, relu in zip(self.convolutions, self.norms, self.relus, strict=True):
             assert isinstance(convolution, nn.Conv1d)
-            maps = convolution((x * real_steps(x.shape[1], lengths)).mT)
+            maps = convolution((x * step_mask(x.shape[1], lengths)).mT)
             x, lengths = relu(norm(maps.mT.float())), -(-lengths // convolution.stride[0])
         return x, lengths

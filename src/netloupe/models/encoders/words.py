@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from netloupe.models.encoders.signals import real_steps
+from netloupe.models.encoders.signals import step_mask
 
 
 class WordVectors(nn.Module):
@@ -33,7 +33,7 @@ class WordVectors(nn.Module):
             bags = functional.embedding_bag(numbers.flatten(0, 1), self.table, mode="sum")
             vectors = bags.unflatten(0, numbers.shape[:2])
         steps = numbers.shape[1]
-        vectors = vectors * real_steps(steps, lengths)
+        vectors = vectors * step_mask(steps, lengths)
         if not self.context:
             return vectors
         padded = functional.pad(vectors, (0, 0, self.context, self.context))

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 
 from netloupe.nn.backends import builtin as native
-from netloupe.nn.compiler import threads  # noqa: F401 - it must be loaded to notice a fork
 from netloupe.nn.backends.eager import run_loop
+from netloupe.nn.compiler import threads  # noqa: F401 - it must be loaded to notice a fork
 from netloupe.nn.sequences import Call, Result, check_lengths
 from netloupe.nn.wiring import Wiring
 

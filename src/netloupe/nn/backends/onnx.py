@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from torch.onnx.ops import symbolic_multi_out
 
 from netloupe.nn import cells
+from netloupe.nn.backends.builtin import Gates, stacked
+from netloupe.nn.backends.eager import hoist
 from netloupe.nn.graph.definition import Cell
 from netloupe.nn.graph.equations import Value
-from netloupe.nn.backends.eager import hoist
-from netloupe.nn.backends.builtin import Gates, stacked
 from netloupe.nn.recurrent import Recurrent
 from netloupe.nn.sequences import Call, Result
 from netloupe.nn.wiring import Wiring

@@ -3,7 +3,17 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from netloupe.nn.graph.equations import Operand, Value, apply, exp, log, ordered, rewrite, sigmoid, sqrt
+from netloupe.nn.graph.equations import (
+    Operand,
+    Value,
+    apply,
+    exp,
+    log,
+    ordered,
+    rewrite,
+    sigmoid,
+    sqrt,
+)
 from netloupe.nn.wiring import Widths
 
 

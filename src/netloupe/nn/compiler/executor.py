@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from netloupe.nn.compiler import launch
 from netloupe.nn.backends.eager import run_loop
+from netloupe.nn.compiler import launch
 from netloupe.nn.sequences import Call, Result
 from netloupe.nn.wiring import Wiring
 

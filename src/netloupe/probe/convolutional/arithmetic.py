@@ -13,7 +13,15 @@ from torch import Tensor, nn
 from netloupe.errors import UserError
 from netloupe.probe.fields import rules
 from netloupe.probe.tracing.operations import Observer
-from netloupe.probe.tracing.running import Finished, as_inputs, no_layer, own_copy, run, untouched, watching
+from netloupe.probe.tracing.running import (
+    Finished,
+    as_inputs,
+    no_layer,
+    own_copy,
+    run,
+    untouched,
+    watching,
+)
 
 CONVOLUTIONS = nn.modules.conv._ConvNd
 _ACTIVATIONS = (

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netloupe.errors import UserError
-from netloupe.probe.tracing.running import untouched
 from netloupe.probe.convolutional.attribution import Reader, class_scores, classify
+from netloupe.probe.tracing.running import untouched
 
 CHANGES = ("shift", "scale", "rotate")
 

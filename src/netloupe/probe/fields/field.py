@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from netloupe.errors import UserError
 from netloupe.probe.fields.axes import Axis
-from netloupe.probe.tracing.graph import Layer, survey
 from netloupe.probe.fields.reach import Window
+from netloupe.probe.tracing.graph import Layer, model_graph
 from netloupe.probe.tracing.running import Finished, no_layer, run, untouched, watching
 
 
@@ -56,7 +56,7 @@ class Fields(dict[str, Field]):
 
 def receptive_field(model: nn.Module, *inputs: Any, **keywords: Any) -> Fields:
     """The field of each module's output in the first input, by the names that `trace` uses."""
-    found, fields = survey(model, *inputs, **keywords), Fields()
+    found, fields = model_graph(model, *inputs, **keywords), Fields()
     for name, layer in found.layers.items():
         if reason := unknown_operation(layer):
             fields.unknown[name] = reason
@@ -125,7 +125,7 @@ def has_gradient(x: Tensor) -> bool:
 
 def find_maps(model: nn.Module, x: Tensor, name: str) -> Layer:
     """The layer of that name, which must give feature maps."""
-    layers = {key: layer for key, layer in survey(model, x).layers.items() if layer.map_dims}
+    layers = {key: layer for key, layer in model_graph(model, x).layers.items() if layer.map_dims}
     if name not in layers:
         raise no_layer(name, list(layers))
     return layers[name]

@@ -10,8 +10,8 @@ from torch import nn
 
 from netloupe.models.classics import CLASSICS, LENET_SIDE, classic
 from netloupe.probe.fields.field import Field, field_of, unknown_operation
-from netloupe.probe.tracing.graph import Layer, Survey, survey
 from netloupe.probe.fields.reach import Window
+from netloupe.probe.tracing.graph import Layer, ModelGraph, model_graph
 from netloupe.probe.tracing.running import as_inputs
 
 
@@ -35,10 +35,10 @@ class Published(NamedTuple):
 
 def architecture(model: nn.Module, x: Any) -> Architecture:
     """`x` is a batch of one, or a tuple of the model's arguments."""
-    return summarise(survey(model, *as_inputs(x)))
+    return summarise(model_graph(model, *as_inputs(x)))
 
 
-def summarise(found: Survey) -> Architecture:
+def summarise(found: ModelGraph) -> Architecture:
     maps = [layer for layer in found.steps if layer.map_dims and not _is_summary(layer)]
     last = maps[-1] if maps and maps[-1].axes and not unknown_operation(maps[-1]) else None
     stages = {layer.map_shape[1:]: layer.map_shape for layer in maps}

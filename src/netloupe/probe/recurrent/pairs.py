@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
-from netloupe.probe.tracing.trace import Seen
+from netloupe.probe.tracing.trace import ModuleTrace
 
 Column = tuple[int | None, int | None]  # a step of each sequence, or None in a gap
 
@@ -35,7 +35,7 @@ class HiddenState(NamedTuple):
 
 
 def hidden_states(
-    seen: Mapping[str, Seen], found: Mapping[str, Recurrence]
+    seen: Mapping[str, ModuleTrace], found: Mapping[str, Recurrence]
 ) -> dict[str, HiddenState]:
     """Return each pass of the recurrences that were found in a trace, under a name for people.
 
@@ -70,7 +70,7 @@ def difference(first: Tensor, second: Tensor, columns: Sequence[Column]) -> Tens
 
 
 def differences(
-    first: Mapping[str, Seen], second: Mapping[str, Seen], columns: Sequence[Column]
+    first: Mapping[str, ModuleTrace], second: Mapping[str, ModuleTrace], columns: Sequence[Column]
 ) -> dict[str, Tensor]:
     """Return the `difference` between two traces' hidden states, in each batch's first row."""
     ours, theirs = (hidden_states(seen, recurrences(seen)) for seen in (first, second))

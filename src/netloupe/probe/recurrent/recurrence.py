@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from netloupe.nn import Recurrent
-from netloupe.nn.graph.equations import Value
 from netloupe.nn.backends.eager import Step
+from netloupe.nn.graph.equations import Value
 from netloupe.nn.sequences import describe
-from netloupe.probe.tracing.trace import Seen
+from netloupe.probe.tracing.trace import ModuleTrace
 
 MOST_STREAMS = 8  # sequences that may take turns through one module
 
@@ -58,7 +58,7 @@ class Recurrence:
         return {value: known[twin].expand(len(steps), -1) for value, twin in twins}
 
 
-def recurrences(seen: Mapping[str, Seen], row: int = 0) -> dict[str, Recurrence]:
+def recurrences(seen: Mapping[str, ModuleTrace], row: int = 0) -> dict[str, Recurrence]:
     """From a trace, those of one row of the batch, without padding.
 
     A module that is called a step at a time, as a `Cell` form is, gives one recurrence under the
@@ -94,7 +94,7 @@ def _continued(chains: list[list[Recurrence]], link: Recurrence) -> int | None:
     return None if matches(chains[-1][0].starts[0]) else len(chains) - 1
 
 
-def _of_call(name: str, call: Seen, row: int) -> Recurrence:
+def _of_call(name: str, call: ModuleTrace, row: int) -> Recurrence:
     assert call.replay is not None
     layer, (input, state, lengths, reset), deviation = call.replay
     is_unbatched = isinstance(input, Tensor) and input.dim() == 2

@@ -79,7 +79,7 @@ class Layer:
         return tensor.movedim(self.map_dims, tuple(range(2, 2 + len(self.map_dims))))
 
 
-class Survey(NamedTuple):
+class ModelGraph(NamedTuple):
     layers: dict[str, Layer]  # named as in `trace`
     input_shape: tuple[int, ...]  # along the spatial axes
     multiply_adds: int  # in convolutions and matrix products, for the whole input
@@ -187,7 +187,7 @@ class _Walk(Observer):
                 return
 
 
-def survey(model: nn.Module, *inputs: Any, **keywords: Any) -> Survey:
+def model_graph(model: nn.Module, *inputs: Any, **keywords: Any) -> ModelGraph:
     """Follow the first tensor among the inputs through one pass of the model."""
     inputs, keywords = own_copy((inputs, keywords))
     first, walk = first_tensor((inputs, keywords)), _Walk()
@@ -216,4 +216,4 @@ def survey(model: nn.Module, *inputs: Any, **keywords: Any) -> Survey:
         if flow.axes
     }
     shape = tuple(first.shape[key] for key in spatial)
-    return Survey(layers, shape, walk.multiply_adds, count_parameters(model))
+    return ModelGraph(layers, shape, walk.multiply_adds, count_parameters(model))

@@ -11,9 +11,9 @@ from torch.utils._pytree import tree_leaves
 
 from netloupe.errors import log
 from netloupe.nn import Recurrent
+from netloupe.nn.drop_in import DropIn
 from netloupe.nn.replica import RECURRENT, replica
 from netloupe.nn.stack import Unrolled
-from netloupe.nn.drop_in import DropIn
 from netloupe.probe.tracing.running import own_copy
 
 TOLERANCE, LOOSE_TOLERANCE = 1e-3, 5e-2  # of the largest output: in full and in reduced precision

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from netloupe.probe.tracing.running import first_tensor
-from netloupe.probe.tracing.trace import Seen, trace
+from netloupe.probe.tracing.trace import ModuleTrace, trace
 
 
-def batch_size(call: Seen) -> int:
+def batch_size(call: ModuleTrace) -> int:
     """Return the number of sequences in one call of a recurrent layer."""
     return next(iter(call.gates.values())).shape[1]
 
@@ -26,7 +26,7 @@ def differing_rows(first: Tensor, second: Tensor, dim: int = 0) -> list[int]:
 
 
 def follow_first_row(
-    model: nn.Module, inputs: Sequence[Any], seen: Mapping[str, Seen]
+    model: nn.Module, inputs: Sequence[Any], seen: Mapping[str, ModuleTrace]
 ) -> tuple[dict[str, int], Any] | None:
     """Change the input's first sequence, and see which row of each recurrent call changes.
 
@@ -48,7 +48,7 @@ def follow_first_row(
     return None
 
 
-def _changed_rows(call: Seen, other: Seen) -> list[int]:
+def _changed_rows(call: ModuleTrace, other: ModuleTrace) -> list[int]:
     rows = (differing_rows(values, other.gates[name], 1) for name, values in call.gates.items())
     return sorted(set().union(*rows))
 

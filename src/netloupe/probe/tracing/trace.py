@@ -8,8 +8,8 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from netloupe.nn.graph.diagram import update_near_one
 from netloupe.nn.compiler.memory import lent_by
+from netloupe.nn.graph.diagram import update_near_one
 from netloupe.nn.replica import RECURRENT
 from netloupe.probe.tracing.copies import Copier
 from netloupe.probe.tracing.replay import Replay, replay
@@ -17,7 +17,7 @@ from netloupe.probe.tracing.running import own_copy, run, untouched, watching
 
 
 @dataclass(frozen=True)
-class Seen:
+class ModuleTrace:
     """One call of one module."""
 
     module: nn.Module
@@ -32,13 +32,13 @@ class Seen:
         return None if self.replay is None else update_near_one(self.replay.layer.cell)
 
 
-def trace(model: nn.Module, *inputs: Any, **keywords: Any) -> dict[str, Seen]:
+def trace(model: nn.Module, *inputs: Any, **keywords: Any) -> dict[str, ModuleTrace]:
     """Run `model(*inputs, **keywords)` in evaluation mode, and record each module's call.
 
     The result is by module name, in the order in which calls finish. A second call of a module is
     "name:2", and the model itself is "". The model is left as it was found.
     """
-    seen: dict[str, Seen] = {}
+    seen: dict[str, ModuleTrace] = {}
     copy = Copier()
 
     def record(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
@@ -47,7 +47,7 @@ def trace(model: nn.Module, *inputs: Any, **keywords: Any) -> dict[str, Seen]:
             with lent_by(copy.lend):
                 inner = replay(name, module, args, kwargs, output)
         kept = copy(output) if isinstance(output, Tensor) else tree_map_only(Tensor, copy, output)
-        seen[name] = Seen(module, kept, *inner)
+        seen[name] = ModuleTrace(module, kept, *inner)
 
     with untouched(model), watching(model, record):
         run(model, *own_copy((inputs, keywords)))

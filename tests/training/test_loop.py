@@ -114,7 +114,7 @@ def test_minutes_go_to_training_however_slow_validation_is(
 ):
     """A step takes half a second, and the seconds are those of validating all 600 examples."""
     seconds = Counter()
-    backpropagate, eval_outputs = Loop._backpropagate, scoring.eval_outputs
+    backpropagate, outputs_of = Loop._backpropagate, scoring.eval_outputs
 
     def step(loop, pieces):
         seconds["training"] += 0.5
@@ -123,12 +123,12 @@ def test_minutes_go_to_training_however_slow_validation_is(
     def eval_outputs(data, each):
         whole = untrained if seconds["training"] < 5 else trained
         seconds["validating"] += whole * len(data.examples) / 600
-        return eval_outputs(data, each)
+        return outputs_of(data, each)
 
     monkeypatch.setattr(budget.Clock, "elapsed", lambda _: seconds.total())
     monkeypatch.setattr(budget.Budget, "is_checkpoint_due", lambda _: False)
     monkeypatch.setattr(Loop, "_backpropagate", step)
-    monkeypatch.setattr(scoring, "attempts", eval_outputs)
+    monkeypatch.setattr(scoring, "eval_outputs", eval_outputs)
     valid = shutil.copy(bookings, tmp_path / "valid.conll")
     options = {"valid": valid, "minutes": 2, "size": 8, "quiet": True}
     run = netloupe.train("tag", bookings, out=tmp_path / "run", **options)

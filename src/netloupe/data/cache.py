@@ -13,7 +13,6 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from netloupe.data.examples import Modality, decode_all
 from netloupe.data.mapped import open_map
 from netloupe.errors import UserError
 from netloupe.outputs import replacing
+from netloupe.storage import saved
 
 IN_MEMORY = 2**29  # bytes
 JUDGED_AFTER = 64  # inputs, whose size stands for that of all
@@ -73,9 +73,7 @@ def _through_cache(modality: Modality, paths: Sequence[Any], part: Path, tick: T
 
     (folder := cache_folder()).mkdir(0o700, parents=True, exist_ok=True)
     # The statistics that fitting adds play no part in decoding.
-    how = [
-        getattr(modality, f.name) for f in fields(modality) if f.name not in ("mean", "deviation")
-    ]  # type: ignore[arg-type]
+    how = [value for name, value in saved(modality).items() if name not in ("mean", "deviation")]
     name = hashlib.sha256(
         os.fsencode(f"{VERSION} {modality.name} {how} {part.resolve()}")
     ).hexdigest()[:24]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import statistics
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from netloupe.data.examples import Example, Modality
 from netloupe.errors import UserError
 from netloupe.models.encoders.signals import STRIDES, FrontEnd
 from netloupe.settings import Settings
+from netloupe.storage import stored
 
 Frames = NDArray[np.float32]
 """(time, features)"""
@@ -35,8 +36,8 @@ class Signal(Modality):
     tensors: ClassVar[tuple[str, ...]] = "frames", "lengths"
     augmentations: ClassVar[tuple[str, ...]] = ()  # the first is what `auto` means
 
-    mean: list[float] = field(default_factory=list)  # of each feature
-    deviation: list[float] = field(default_factory=list)
+    mean: list[float] = stored("mean", default_factory=list)  # of each feature
+    deviation: list[float] = stored("deviation", default_factory=list)
 
     def to_cache(self, value: Framed) -> tuple[Frames]:
         return (value.frames,)

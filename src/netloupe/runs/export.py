@@ -21,8 +21,8 @@ from netloupe.errors import UserError, extra
 from netloupe.nn.backends.onnx import OPSET, Portable
 from netloupe.outputs import replacing
 from netloupe.recipes.pipeline import Pipeline
-from netloupe.runs.folder import fields_of
 from netloupe.runs.graphs import Graph, Traced, graphs_of
+from netloupe.storage import saved
 
 TRACED, CHECKED = (3, 37), ((1, 1), (2, 5), (5, 50))  # rows and steps
 TOLERANCE = 2e-3  # of a value, or of 1 if that is more
@@ -37,8 +37,8 @@ def export(pipeline: Pipeline, settings: Mapping[str, Any], path: Path) -> list[
         raise UserError(f"{path} must end in .onnx.")
     facts = {
         "settings": settings,
-        "input": fields_of(pipeline.modality),
-        "target": fields_of(pipeline.task),
+        "input": saved(pipeline.modality),
+        "target": saved(pipeline.task),
     }
     metadata = {
         "task": pipeline.task.name,

@@ -31,6 +31,7 @@ from netloupe.runs.history import Checkpoint
 from netloupe.runs.migrations import migrated
 from netloupe.runs.provenance import DataProvenance
 from netloupe.settings import Settings
+from netloupe.storage import restored, saved
 
 FORMAT = 2
 _LIBRARIES = "netloupe", "torch", "llvmlite", "pillow", "sentencepiece", "timm", "torchvision"
@@ -110,8 +111,8 @@ def _record(run: RunRecord, weights: dict[str, Tensor]) -> dict[str, Any]:
         "history": run.history,
         "confusions": run.confusions,
         "cell": pipeline.cell and pipeline.cell.to_tree(),
-        "input": fields_of(pipeline.modality),
-        "target": fields_of(pipeline.task),
+        "input": saved(pipeline.modality),
+        "target": saved(pipeline.task),
         "origin": fields_of(origin)
         | {"columns": origin.columns._asdict(), "format": fields_of(origin.format)}
         | {key: _stored_paths(getattr(origin, key), folder) for key in _PATHS},
@@ -202,7 +203,7 @@ def load(folder: Path, resuming: bool = False) -> RunRecord:
 def _open(folder: Path, record: dict[str, Any], resuming: bool) -> RunRecord:
     pair = find_pair(record["task"], record["kind"])
     cell = record["cell"] and Cell.from_tree(record["cell"])
-    task, modality = pair.task(**record["target"]), pair.modality(**record["input"])
+    task, modality = restored(pair.task, record["target"]), restored(pair.modality, record["input"])
     with torch.random.fork_rng(devices=[]):
         pipeline = Pipeline.build(task, modality, Settings(**record["settings"]), cell)
     pipeline.model.load_state_dict(_read_tensors(folder, record["weights"]))

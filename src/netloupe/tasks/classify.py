@@ -18,6 +18,7 @@ from netloupe.models.dropout import Dropout
 from netloupe.models.pooling import ConvolutionalReader, RecurrentReader
 from netloupe.nn import Cell
 from netloupe.settings import Settings
+from netloupe.storage import stored
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.task import EvalBatch, Prediction, Task, recurrent_layer
 
@@ -62,8 +63,8 @@ class Classify(Task):
     baseline_name: ClassVar[str] = "always the commonest class"
     decoding: ClassVar[tuple[str, ...]] = ("top",)
 
-    labels: list[str]
-    commonest: str
+    labels: list[str] = stored("labels")
+    commonest: str = stored("commonest")
 
     @cached_property
     def _labels(self) -> Labels:

@@ -20,6 +20,7 @@ from netloupe.models.dropout import Dropout
 from netloupe.nn import Cell, Recurrent
 from netloupe.nn.recurrent import State
 from netloupe.settings import Settings
+from netloupe.storage import stored
 from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task, recurrent_layer
 
 
@@ -93,7 +94,7 @@ class Compose(Task):
     has_labels: ClassVar[bool] = False
     decoding: ClassVar[tuple[str, ...]] = "temperature", "length", "seed"
 
-    counts: list[list[int]]  # of each key's states
+    counts: list[list[int]] = stored("counts")  # of each key's states
 
     def merit(self, scores: Mapping[str, float]) -> float:
         return -scores["nll"]

@@ -20,6 +20,7 @@ from netloupe.models.forecaster import Forecaster
 from netloupe.models.pooling import ConvolutionalReader
 from netloupe.nn import Cell
 from netloupe.settings import Settings
+from netloupe.storage import stored
 from netloupe.tasks.task import EvalBatch, Prediction, Task, recurrent_layer
 
 ENDS = "prediction", "lower", "upper"
@@ -36,15 +37,14 @@ class Forecast(Task):
     calibrates: ClassVar[bool] = True
     baseline_name: ClassVar[str] = "repeating the last row"
 
-    deviation: list[float]  # of each target
-    horizon: int
-    season: int
-    coverage: float
-    from_last: list[
-        bool
-    ]  # for each column, whether its last row is a better start than the window's mean
-    spreads: list[float]  # for each column, its usual standard deviation within a window, scaled
-    mean: list[float]  # of each target
+    deviation: list[float] = stored("deviation")  # of each target
+    horizon: int = stored("horizon")
+    season: int = stored("season")
+    coverage: float = stored("coverage")
+    from_last: list[bool] = stored("from_last")  # whether a column starts from its last row
+    # for each column, its usual standard deviation within a window, scaled
+    spreads: list[float] = stored("spreads")
+    mean: list[float] = stored("mean")  # of each target
 
     def merit(self, scores: Mapping[str, float]) -> float:
         return -scores["mse_scaled"]

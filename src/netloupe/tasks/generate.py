@@ -21,6 +21,7 @@ from netloupe.models.decoding.sampling import write
 from netloupe.models.language import LanguageModel
 from netloupe.nn import Cell
 from netloupe.settings import Settings
+from netloupe.storage import stored
 from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task, recurrent_layer, starting_bias
 from netloupe.tasks.token_healing import NEVER, Draft
 
@@ -36,7 +37,7 @@ class Generate(Task):
     decoding: ClassVar[tuple[str, ...]] = "temperature", "top_p", "length", "seed"
     stateful: ClassVar[bool] = True
 
-    counts: list[int]  # of each token
+    counts: list[int] = stored("counts")  # of each token
 
     def merit(self, scores: Mapping[str, float]) -> float:
         return -scores["nll"]

@@ -18,6 +18,7 @@ from netloupe.errors import UserError
 from netloupe.models.policy import RULED_OUT, WAYS, Policy
 from netloupe.nn import Cell
 from netloupe.settings import Settings
+from netloupe.storage import stored
 from netloupe.tasks.task import EvalBatch, Prediction, Task
 
 OPENING = 0.25  # of the board
@@ -31,7 +32,7 @@ class Play(Task):
     has_labels: ClassVar[bool] = False
     takes_blank: ClassVar[bool] = True
 
-    commonest: str
+    commonest: str = stored("commonest")
 
     @classmethod
     def fit(

@@ -18,6 +18,7 @@ from netloupe.errors import UserError
 from netloupe.models.dropout import Dropout
 from netloupe.nn import Cell, cells, softmax
 from netloupe.settings import Settings
+from netloupe.storage import stored
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.phrases import likely_spans, ranked
 from netloupe.tasks.spans import Grammar, Span, scheme_of, to_spans, to_tags
@@ -70,10 +71,11 @@ class Tag(Task):
     main_metric: ClassVar[str] = "f1"
     baseline_name: ClassVar[str] = "each word's commonest tag"
 
-    tags: list[str]  # the network's outputs, as B-, I- and O
-    scheme: str
-    commonest: dict[str, str]  # by vocabulary entry, where it differs from the first of the tags
-    counts: list[int]  # of each tag
+    tags: list[str] = stored("tags")  # the network's outputs, as B-, I- and O
+    scheme: str = stored("scheme")
+    # by vocabulary entry, where it differs from the first of the tags
+    commonest: dict[str, str] = stored("commonest")
+    counts: list[int] = stored("counts")  # of each tag
 
     @cached_property
     def _labels(self) -> Labels:

@@ -27,6 +27,7 @@ from netloupe.models.encoders.signals import STRIDES, step_mask
 from netloupe.models.seq2seq import Encoder
 from netloupe.nn import Cell
 from netloupe.settings import Settings
+from netloupe.storage import stored
 from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task, encoder_of
 
 STEPS_TO_SPARE = 1.6  # steps for each character, which all but a few examples must have
@@ -83,11 +84,11 @@ class Transcribe(Task):
     baseline_name: ClassVar[str] = "saying nothing"
     decoding: ClassVar[tuple[str, ...]] = "beam", "lexicon"
 
-    alphabet: list[str]
-    stride: int
-    words: list[str]  # those that several different training examples have
-    novelty: float  # the share of its words that training had only once
-    is_spaced: bool  # whether most texts have several words
+    alphabet: list[str] = stored("alphabet")
+    stride: int = stored("stride")
+    words: list[str] = stored("words")  # those that several different training examples have
+    novelty: float = stored("novelty")  # the share of its words that training had only once
+    is_spaced: bool = stored("is_spaced")  # whether most texts have several words
 
     @property
     def main_metric(self) -> str:

@@ -26,6 +26,7 @@ from netloupe.models.decoding.beam import Branch, Hypothesis, beam_search
 from netloupe.models.seq2seq import Seq2Seq
 from netloupe.nn import Cell
 from netloupe.settings import Settings, pretrained_name
+from netloupe.storage import stored
 from netloupe.tasks import text_metrics as overlap
 from netloupe.tasks.task import (
     IGNORED,
@@ -46,13 +47,16 @@ class Translate(Task):
     decoding: ClassVar[tuple[str, ...]] = ("beam",)
     unanswered: ClassVar[str] = ""
 
-    vocabulary: str
-    counts: list[int]  # of each token in the targets
-    ratio: float  # an output may have these tokens for each character of its source,
-    slack: int  # and these more
-    tokenisation: str  # for BLEU
-    is_short: bool  # whether most targets are too short for BLEU's runs of four words
-    commonest: str | None  # target, unless repeating the source is the better baseline
+    vocabulary: str = stored("vocabulary")
+    counts: list[int] = stored("counts")  # of each token in the targets
+    # an output may have these tokens for each character of its source,
+    ratio: float = stored("ratio")
+    slack: int = stored("slack")  # and these more
+    tokenisation: str = stored("tokenisation")  # for BLEU
+    # whether most targets are too short for BLEU's runs of four words
+    is_short: bool = stored("is_short")
+    # target, unless repeating the source is the better baseline
+    commonest: str | None = stored("commonest")
 
     @cached_property
     def subwords(self) -> Subwords:

@@ -23,6 +23,7 @@ from netloupe.data.copies.signals import similar_sounds
 from netloupe.data.signals import Framed, Frames, Signal
 from netloupe.errors import UserError, extra, log
 from netloupe.settings import Settings
+from netloupe.storage import stored
 
 HIGHEST_RATE, BANDS = 16_000, 40
 FRAMES, WINDOW = 100, 0.025  # a second; seconds
@@ -37,7 +38,7 @@ class Audio(Signal):
     is_cached: ClassVar[bool] = True
     augmentations: ClassVar[tuple[str, ...]] = "mask", "warp"
 
-    rate: int = HIGHEST_RATE
+    rate: int = stored("rate", default=HIGHEST_RATE)
 
     @classmethod
     def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Audio:

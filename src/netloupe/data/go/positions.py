@@ -23,6 +23,7 @@ from netloupe.data.request import Frame, Request, Source
 from netloupe.data.unreadable import UNKNOWN, Unreadable, are_too_many, raise_if_unreadable
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Settings
+from netloupe.storage import stored
 
 FEATURES = {
     "Stone colour": ("mover", "opponent", "empty"),
@@ -85,8 +86,9 @@ class Positions(Modality):
     split_rule: ClassVar[str] = "in whole games, or from the end of a single game"
     tensors: ClassVar[tuple[str, ...]] = ("planes",)
 
-    size: int = 19
-    leaves_out_other_sizes: bool = True  # as the user asked, and as runs of format 1 do
+    size: int = stored("size", default=19)
+    # as the user asked, and as runs of format 1 do
+    leaves_out_other_sizes: bool = stored("leaves_out_other_sizes", default=True)
 
     @classmethod
     def infer(cls, inputs: Sequence[Game | UserError], given: Mapping[str, Any]) -> Positions:

@@ -8,7 +8,7 @@ import os
 import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,6 +30,7 @@ from netloupe.models.encoders.images import MapSteps, Standardise
 from netloupe.models.pretrained import timm_config
 from netloupe.recipes import images as image_networks
 from netloupe.settings import Settings, pretrained_name
+from netloupe.storage import stored
 
 _SURVEYED = 200
 _DRAWING_SIDE = 28
@@ -44,17 +45,21 @@ class Images(Modality):
     tensors: ClassVar[tuple[str, ...]] = ("pixels",)
     is_cached: ClassVar[bool] = True
 
-    channels: int
-    height: int
-    width: int
-    white: float = FULL_RANGE  # in pictures deeper than 8 bits; with 0, each has its own
-    mean: list[float] = field(default_factory=lambda: [0.0])  # for all channels, or for each
-    deviation: list[float] = field(default_factory=lambda: [1.0])
-    interpolation: str = "bilinear"
-    side: int = 0  # to which a pretrained network enlarges what it gets
-    keeps_proportions: bool = False  # by padding; runs of format 1 stretch
-    typical: list[int] = field(default_factory=list)  # the height and width of the files
-    drawings: bool = False  # whether each picture is cropped to a mark
+    channels: int = stored("channels")
+    height: int = stored("height")
+    width: int = stored("width")
+    # in pictures deeper than 8 bits; with 0, each has its own
+    white: float = stored("white", default=FULL_RANGE)
+    # for all channels, or for each
+    mean: list[float] = stored("mean", default_factory=lambda: [0.0])
+    deviation: list[float] = stored("deviation", default_factory=lambda: [1.0])
+    interpolation: str = stored("interpolation", default="bilinear")
+    side: int = stored("side", default=0)  # to which a pretrained network enlarges what it gets
+    # by padding; runs of format 1 stretch
+    keeps_proportions: bool = stored("keeps_proportions", default=False)
+    # the height and width of the files
+    typical: list[int] = stored("typical", default_factory=list)
+    drawings: bool = stored("drawings", default=False)  # whether each picture is cropped to a mark
 
     @classmethod
     def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Images:

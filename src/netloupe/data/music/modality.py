@@ -22,6 +22,7 @@ from netloupe.data.music.readers import read_music
 from netloupe.data.unreadable import inputs_of, raise_if_unreadable
 from netloupe.errors import UserError, extra
 from netloupe.settings import Settings
+from netloupe.storage import stored
 
 # Steps to a beat, each with the share of notes that must start on one. A few triplets may not.
 GRIDS, USUAL_GRID = {1: 0.995, 2: 0.995, 4: 0.9, 6: 0.95, 12: 0.95}, 4
@@ -39,10 +40,12 @@ class Music(Modality):
     tensors: ClassVar[tuple[str, ...]] = "keys", "lengths"
     noun: ClassVar[str] = "pieces"
 
-    states: int = 2  # of a key. MIDI has a third, as it tells a held note from a repeated one
-    beat: int = 2  # steps
-    tempo: int = midi.USUAL_TEMPO
-    pedal: bool = False  # whether it sustains notes; runs of format 1 ignore it
+    # of a key. MIDI has a third, as it tells a held note from a repeated one
+    states: int = stored("states", default=2)
+    beat: int = stored("beat", default=2)  # steps
+    tempo: int = stored("tempo", default=midi.USUAL_TEMPO)
+    # whether it sustains notes; runs of format 1 ignore it
+    pedal: bool = stored("pedal", default=False)
 
     @classmethod
     def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Music:

@@ -6,7 +6,7 @@ import hashlib
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -24,6 +24,7 @@ from netloupe.data.table.numbers import Numbers
 from netloupe.data.unreadable import inputs_of, raise_if_unreadable
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Settings
+from netloupe.storage import stored
 
 CYCLES = 1, 7, 365.2425  # days
 FEWEST_CYCLES = 3  # in the training data, for the network to be told where in one it is
@@ -84,16 +85,17 @@ class Series(Modality):
     split_rule: ClassVar[str] = "from the end of each series, which no training target reaches"
     tensors: ClassVar[tuple[str, ...]] = "rows", "phases"
 
-    names: list[str] = field(default_factory=list)
-    targets: int = 1
-    window: int = 1
-    horizon: int = 1
-    season: int = 1  # rows
-    step: str | None = None
-    mean: list[float] = field(default_factory=list)
-    deviation: list[float] = field(default_factory=list)
-    cycles: list[float] = field(default_factory=list)
-    reading: dict[str, Any] = field(default_factory=dict)  # how a table to forecast from is read
+    names: list[str] = stored("names", default_factory=list)
+    targets: int = stored("targets", default=1)
+    window: int = stored("window", default=1)
+    horizon: int = stored("horizon", default=1)
+    season: int = stored("season", default=1)  # rows
+    step: str | None = stored("step", default=None)
+    mean: list[float] = stored("mean", default_factory=list)
+    deviation: list[float] = stored("deviation", default_factory=list)
+    cycles: list[float] = stored("cycles", default_factory=list)
+    # how a table to forecast from is read
+    reading: dict[str, Any] = stored("reading", default_factory=dict)
 
     @classmethod
     def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Series:

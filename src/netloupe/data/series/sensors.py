@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -24,6 +24,7 @@ from netloupe.data.signals import Framed, Frames, Signal
 from netloupe.data.table.readers import read_table
 from netloupe.data.table.table import Table
 from netloupe.errors import UserError, listing
+from netloupe.storage import stored
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class Sensors(Signal):
     noun: ClassVar[str] = "series"
     is_cached: ClassVar[bool] = True
 
-    names: list[str] = field(default_factory=list)  # of the columns
-    reading: dict[str, Any] = field(default_factory=dict)  # how their files are parsed
+    names: list[str] = stored("names", default_factory=list)  # of the columns
+    reading: dict[str, Any] = stored("reading", default_factory=dict)  # how their files are parsed
 
     @classmethod
     def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sensors:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate, chain
 from typing import Any, ClassVar, Self
@@ -22,6 +22,7 @@ from netloupe.data.text.tokens import Sentence, Span, caseless, tokenise
 from netloupe.errors import UserError
 from netloupe.models.encoders.words import WordVectors
 from netloupe.settings import Settings
+from netloupe.storage import stored
 
 MOST_WORDS, MOST_ONE_HOT_WORDS = 50_000, 2_000
 LONGEST = 100_000  # words in one sentence
@@ -61,11 +62,14 @@ class Text(Modality):
     name: ClassVar[str] = "text"
     noun: ClassVar[str] = "sentences"
 
-    words: list[str] = field(default_factory=list)  # and buckets of rare words, commonest first
-    counts: list[int] = field(default_factory=list)
-    spellings: list[str] = field(default_factory=list)
-    cased: bool = True  # if training had no capitals, those of a new text say nothing
-    buckets: int = 0  # that rare words are hashed into. Those in use are among the `words`
+    # and buckets of rare words, commonest first
+    words: list[str] = stored("words", default_factory=list)
+    counts: list[int] = stored("counts", default_factory=list)
+    spellings: list[str] = stored("spellings", default_factory=list)
+    # if training had no capitals, those of a new text say nothing
+    cased: bool = stored("cased", default=True)
+    # that rare words are hashed into. Those in use are among the `words`
+    buckets: int = stored("buckets", default=0)
 
     @staticmethod
     def fold(word: str) -> str:

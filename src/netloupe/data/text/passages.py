@@ -11,13 +11,14 @@ from typing import Any, ClassVar
 from netloupe.data.text.modality import Text
 from netloupe.data.text.tokens import Sentence, Span, caseless, characters, tokenise
 from netloupe.errors import UserError
+from netloupe.storage import stored
 
 
 @dataclass(frozen=True)
 class Passages(Text):
     noun: ClassVar[str] = "texts"
 
-    tokens: str = "words"
+    tokens: str = stored("tokens", default="words")
 
     @staticmethod
     @lru_cache(maxsize=2**16)

@@ -18,6 +18,7 @@ from netloupe.data.text import subwords
 from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Settings
+from netloupe.storage import stored
 
 STRETCH, CONTEXT = 1000, 500  # characters: of an example, and read before it to warm the state
 LONGEST = 100_000  # characters in a prompt
@@ -91,8 +92,9 @@ class Prose(Modality):
     noun: ClassVar[str] = "stretches of text"
     split_rule: ClassVar[str] = "from the end of the text"
 
-    vocabulary: str = ""
-    start: int = END  # the token read first: a line's end, if training had no documents to end
+    vocabulary: str = stored("vocabulary", default="")
+    # the token read first: a line's end, if training had no documents to end
+    start: int = stored("start", default=END)
 
     @cached_property
     def subwords(self) -> Subwords:

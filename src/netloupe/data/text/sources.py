@@ -20,6 +20,7 @@ from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError
 from netloupe.models.encoders.words import WordSteps
 from netloupe.settings import Settings
+from netloupe.storage import stored
 
 LONGEST = 100_000  # characters in a source or a target
 PLAIN, ASKED_ABOUT, QUESTION = range(3)  # a token's role: the second is in the question too
@@ -44,8 +45,8 @@ class Sources(Modality):
 
     name: ClassVar[str] = "text"
 
-    asked: bool = False
-    vocabulary: str = ""
+    asked: bool = stored("asked", default=False)
+    vocabulary: str = stored("vocabulary", default="")
 
     @property
     def noun(self) -> str:

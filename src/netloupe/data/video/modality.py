@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from io import BytesIO
 from typing import Any, ClassVar, NamedTuple
 
@@ -28,6 +28,7 @@ from netloupe.models.encoders.video import FrameSteps, Motion
 from netloupe.models.pretrained import timm_config
 from netloupe.recipes import images as image_networks
 from netloupe.settings import Settings, pretrained_name
+from netloupe.storage import stored
 
 AUGMENTATIONS = "crop", "warp", "flip", "scale", "rotate"
 PRETRAINED_SIDE = 160  # at most, by default, as each clip is many pictures
@@ -55,14 +56,17 @@ class Video(Modality):
     tensors: ClassVar[tuple[str, ...]] = ("clips",)
     is_cached: ClassVar[bool] = True
 
-    frames: int
-    height: int
-    width: int
-    mean: list[float] = field(default_factory=lambda: [0.0])  # for all channels, or for each
-    deviation: list[float] = field(default_factory=lambda: [1.0])
-    side: int = 0  # of the square that a pretrained network gets
-    keeps_proportions: bool = False  # by padding; runs of format 1 stretch
-    typical: list[int] = field(default_factory=list)  # the height and width of the files
+    frames: int = stored("frames")
+    height: int = stored("height")
+    width: int = stored("width")
+    # for all channels, or for each
+    mean: list[float] = stored("mean", default_factory=lambda: [0.0])
+    deviation: list[float] = stored("deviation", default_factory=lambda: [1.0])
+    side: int = stored("side", default=0)  # of the square that a pretrained network gets
+    # by padding; runs of format 1 stretch
+    keeps_proportions: bool = stored("keeps_proportions", default=False)
+    # the height and width of the files
+    typical: list[int] = stored("typical", default_factory=list)
 
     @classmethod
     def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Video:

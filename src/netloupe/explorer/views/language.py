@@ -45,7 +45,7 @@ def beam(subject: TranslatorSession, params: Params) -> dict[str, Any]:
     own = subject.pipeline.settings.beam
     widths = tuple(sorted({*WIDTHS, own}))
     width = int(among({"width": own, **params}, "width", widths))
-    batch, steps = subject.batch(subject.specimen(params).value), list[list[Branch]]()
+    batch, steps = subject.eval_batch(subject.specimen(params).value), list[list[Branch]]()
     batch = replace(batch, settings=replace(batch.settings, beam=width))
     hypotheses = subject.task.search(batch, steps)[0]
     return {

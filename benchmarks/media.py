@@ -63,7 +63,7 @@ def planes(folder: str) -> None:
     from netloupe.data.go.games import read_games
     from netloupe.data.go.positions import Positions
 
-    examples = Positions().select(read_games(Path(folder)))
+    examples = Positions().cut_records(read_games(Path(folder)))
     for example in examples:
         example.input.planes()
     print(f"{len(examples):,} positions in {time.perf_counter() - began:.0f} s, {peak()}")

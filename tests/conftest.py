@@ -19,7 +19,7 @@ from signal_samples import (
 
 import netloupe
 from netloupe.demo.bookings import write_bookings
-from netloupe.recipes.pipeline import PAIRS
+from netloupe.recipes.registry import all_recipes
 from netloupe.runs.folder import FORMAT
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -106,7 +106,7 @@ JOBS = {
 }
 
 
-@pytest.fixture(params=[f"{pair.task.name}-{pair.kind.name}" for pair in PAIRS])
+@pytest.fixture(params=[f"{r.task.name}-{r.modality.name}" for r in all_recipes()])
 def pair_name(request):
     return request.param
 

@@ -1,10 +1,14 @@
 """Reading data as training does, without decoding or training."""
 
-from netloupe.data.readers import read
 from netloupe.data.request import Format, Request, Roles, as_source
+from netloupe.recipes.registry import reader_for
 from netloupe.training.budget import Clock
 from netloupe.training.prepare import prepare
 from netloupe.training.progress import Display
+
+
+def read(source, request):
+    return reader_for(request.task, source).read(source, request)
 
 
 def reading(task, data, input=(), target=(), group=(), time=(), **format):

@@ -96,7 +96,7 @@ def read_labels(path):
 
 def read_games(path):
     found = games.read_games(path)
-    for position, *_ in Positions.infer([game for game, *_ in found], {}).select(found):
+    for position, *_ in Positions.infer([game for game, *_ in found], {}).cut_records(found):
         assert isinstance(position, UserError) or (position.planes()[..., :3].sum(2) == 1).all()
 
 

@@ -8,6 +8,7 @@ from netloupe.errors import UserError
 if TYPE_CHECKING:
     from netloupe.api import Run, check, compare, explore, load, train
     from netloupe.probe import receptive_field, trace
+    from netloupe.recipes.registry import register
 
 __all__ = [
     "Run",
@@ -17,6 +18,7 @@ __all__ = [
     "explore",
     "load",
     "receptive_field",
+    "register",
     "trace",
     "train",
 ]
@@ -24,12 +26,12 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Torch takes a second or two to import, so it waits until something needs it."""
-    if name in ("nn", "probe"):
+    if name in ("extend", "nn", "probe"):
         return import_module(f"netloupe.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'netloupe' has no attribute {name!r}")
-    home = "probe" if name in ("trace", "receptive_field") else "api"
-    return getattr(import_module(f"netloupe.{home}"), name)
+    homes = {"trace": "probe", "receptive_field": "probe", "register": "recipes.registry"}
+    return getattr(import_module(f"netloupe.{homes.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

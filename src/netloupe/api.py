@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from netloupe.data.readers import read, split_of
 from netloupe.data.request import Format, Request, Roles, Source, as_source, is_frame
 from netloupe.errors import SaveError, UserError, listing, log
 from netloupe.nn import Cell
 from netloupe.recipes import predicting
 from netloupe.recipes.evaluation import evaluate_chunks
-from netloupe.recipes.pipeline import Pipeline, find_pair
+from netloupe.recipes.pipeline import Pipeline
+from netloupe.recipes.registry import find_recipe, reader_for
 from netloupe.runs import claims, folder
 from netloupe.runs.provenance import among_training
 from netloupe.settings import parse, split_off_files
@@ -29,7 +28,6 @@ from netloupe.training.prepare import read_training
 if TYPE_CHECKING:
     from netloupe.explorer.findings import Findings
     from netloupe.explorer.page import Explorer
-    from netloupe.explorer.subjects import Session
 
 AnyPath = str | os.PathLike[str]
 Data = Any
@@ -58,7 +56,7 @@ class Run:
 
     @property
     def job(self) -> Pipeline:
-        """The task and the kind of data, as fitted: labels, vocabulary, picture size."""
+        """The fitted task and modality, with the labels, the vocabulary or the size of images."""
         return self._saved.pipeline
 
     @property
@@ -104,12 +102,13 @@ class Run:
         settings, of_files = split_off_files(parse(settings))
         job = self.job.with_decoding(settings)
         part, request = self._request(data, _roles(input, target), of_files)
-        examples = job.modality.select(read(part, request).examples)
+        examples = job.read(part, request)
         scores = evaluate_chunks(job, predicting.chunks(job, examples), str(part))
         if known := among_training(job, self._saved.origin, examples):
             log.warning(
-                f"{len(known):,} of these {len(examples):,} {job.modality.noun} were in the training "
-                f"data, such as {known[0].source}. The scores are better than new data would get."
+                f"{len(known):,} of these {len(examples):,} {job.modality.noun} were in the "
+                f"training data, such as {known[0].source}. The scores are better than new data "
+                "would get."
             )
             scores["trained_on"] = len(known)
         return scores
@@ -128,9 +127,8 @@ class Run:
         origin, source = self._saved.origin, as_source(data)
         format = origin.format_for(source)
         request = self.job.request(origin.columns, replace(format, **of_files))
-        return split_of(self.job.task.name, source, "test"), replace(
-            request, roles=roles, split="test"
-        )
+        part = self.job.recipe.reader.split(source, "test")
+        return part, replace(request, roles=roles, split="test")
 
     def save(self, path: AnyPath) -> Run:
         """Write a copy of the run into a new folder, and return that copy."""
@@ -275,8 +273,9 @@ def compare(
     if task and data:
         given, of_files = split_off_files(parse(settings))
         request = Request(task, _roles(*map(options.get, _ROLES)), Format(**of_files))
-        modality = read_training(split_of(task, data, "train"), request, given).modality
-    runs = comparing.variants(find_pair(task or "tag", modality), cells, models, settings)
+        reader = reader_for(task, data)
+        modality = read_training(reader, reader.split(data, "train"), request, given).modality
+    runs = comparing.variants(find_recipe(task or "tag", modality), cells, models, settings)
     out = Path(out) if out else None
 
     def train_one(name: str, own: Mapping[str, Any], began: float) -> folder.RunRecord:
@@ -312,42 +311,7 @@ def explore(
     The result shows itself in a notebook, and has `.serve()` and `.save("page.html")`. A saved
     page holds examples from the data only when `data` is given.
     """
-    from netloupe.explorer.page import Explorer
-    from netloupe.explorer.sources import (
-        Lessons,
-        names_a_model,
-        open_model,
-        read_array,
-        refuse_weights,
-    )
-    from netloupe.explorer.writers import run_subject
+    from netloupe.explorer.opening import open_explorer
 
-    def open_source(source: Any, input: Any = None, data: Any = None) -> list[Session]:
-        if names_a_model(source):
-            if data is not None and not isinstance(data, Path):
-                raise UserError("A model of your own takes class folders as its data.")
-            return [open_model(source, input, data, preprocess, classes, output)]
-        refuse_weights(source)
-        if source is not against and (preprocess or classes or output is not None):
-            raise UserError("A run has its own preprocessing, classes and output. Leave those out.")
-        if isinstance(source, Run):
-            return [run_subject(source._saved, input, data)]
-        if not isinstance(source, str | os.PathLike):
-            raise UserError(
-                "The first argument is a run, its folder, a model's name or an nn.Module, not "
-                f"{'a class' if isinstance(source, type) else type(source).__name__}."
-            )
-        runs = [folder.load(path) for path in comparing.runs_in(Path(source)) or [Path(source)]]
-        return [run_subject(run, input, data, runs if len(runs) > 1 else ()) for run in runs]
-
-    if source is None:
-        if data is not None or against or beside is not None:
-            raise UserError("The lessons take no data and nothing to compare. Name a source too.")
-        return Explorer([Lessons(input)])
-    subjects = open_source(source, input, None if data is None else as_source(data))
-    open_other = cache(lambda: open_source(against)[0])  # once for all the runs of a folder
-    for subject in subjects:
-        subject.beside = None if beside is None else subject.take(read_array(beside))
-        if against is not None:
-            subject.compare_with(open_other)
-    return Explorer(subjects)
+    source_run, other_run = (s._saved if isinstance(s, Run) else s for s in (source, against))
+    return open_explorer(source_run, input, data, other_run, beside, preprocess, classes, output)

@@ -9,6 +9,9 @@ from typing import Any
 
 from netloupe.errors import UserError
 
+Options = Mapping[str, Any]
+"""Some settings by name, such as those that the user gave."""
+
 AUGMENTATIONS = ("crop", "flip", "scale", "rotate", "mask", "warp", "transpose")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 

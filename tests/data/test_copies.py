@@ -52,8 +52,8 @@ def as_jpeg(image, quality=60):
     return file.getvalue()
 
 
-def noisy(pixels, deviation=4, seed=0):
-    noise = np.random.default_rng(seed).normal(0, deviation, np.shape(pixels))
+def noisy(pixels, std=4, seed=0):
+    noise = np.random.default_rng(seed).normal(0, std, np.shape(pixels))
     return (np.asarray(pixels) + noise).clip(0, 255).astype(np.uint8)
 
 

@@ -7,10 +7,10 @@ from gnugo import GNUGO, gnugo
 from sgfmill import boards, sgf, sgf_moves
 
 from netloupe import UserError
-from netloupe.data.examples import decode_all
 from netloupe.data.go import games, planes
 from netloupe.data.go.games import BLACK, WHITE, from_moves, to_moves, vertices
 from netloupe.data.go.positions import PLANES, Position, Positions, at_end
+from netloupe.data.modality import decode_all
 from netloupe.data.request import Request
 
 KO = "AB:D5 AB:C4 AB:D3 AW:E5 AW:F4 AW:E3 AW:D4 B:E4"
@@ -177,7 +177,7 @@ def test_each_odd_game_is_handed_on_with_its_fault(tmp_path):
     for name, record in records.items():
         (tmp_path / f"{name}.SGF").write_text(record)
     found, kind = games.read_games(tmp_path), Positions(9, leaves_out_other_sizes=False)
-    examples = kind.select(found)
+    examples = kind.cut_records(found)
     assert [example.target for example in examples] == ["A9", "B8", "C7", "D6", *"??????"]
     assert [str(example.input).removeprefix(f"{tmp_path}/") for example in examples[4:]] == [
         "chess.SGF records a game other than Go.",
@@ -199,13 +199,15 @@ def test_mixed_boards_need_a_choice(tmp_path):
     inputs = [example.input for example in found]
     with pytest.raises(UserError, match=r"5 of size 9, 4 of size 13.*--set board=9"):
         Positions.infer(inputs, {})
-    assert [e.target for e in Positions.infer(inputs, {"board": 13}).select(found)] == ["A13"] * 4
+    assert [e.target for e in Positions.infer(inputs, {"board": 13}).cut_records(found)] == [
+        "A13"
+    ] * 4
 
 
 def test_a_collection_keeps_the_games_around_its_damage(tmp_path):
     (file := tmp_path / "all.sgf").write_text("(;SZ[9];B[aa];W[bb])(;SZ[9];B[dd];W(;SZ[9];B[cc])")
     kind = Positions(9)
-    *examples, lost = kind.select(games.read_games(file))
+    *examples, lost = kind.cut_records(games.read_games(file))
     assert [example.target for example in examples] == ["A9", "B8", "C7"]
     assert str(lost.input) == f"{file}, game 2 is damaged, or not SGF."
     assert sorted(kind.split(examples, 0.1)) == [[0, 1], [2]]  # even two games stay whole

@@ -3,9 +3,9 @@ from signal_samples import write_unipen
 
 import netloupe
 from netloupe import UserError
-from netloupe.data.examples import decode_all
 from netloupe.data.ink.modality import Characters
 from netloupe.data.ink.readers import read_characters, read_words
+from netloupe.data.modality import decode_all
 
 POINTS, SEGMENT = ".PEN_DOWN\n7 1 2\n8 3 4\n", '.SEGMENT WORD 0 OK "a"\n'
 TRACES = "<trace id='a'>1 1, 2 2, 3 3</trace><trace id='b'>4 4, 5 5, 6 6</trace>"

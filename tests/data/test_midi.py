@@ -3,7 +3,7 @@ import pytest
 from signal_samples import tune, write_midi
 
 from netloupe import UserError
-from netloupe.data.examples import decode_all
+from netloupe.data.modality import decode_all
 from netloupe.data.music import readers
 from netloupe.data.music.midi import read_midi
 from netloupe.data.music.modality import Music

@@ -14,7 +14,7 @@ from netloupe.data.ink.modality import Strokes
 from netloupe.data.ink.readers import read_characters, read_words
 from netloupe.data.music import midi
 from netloupe.data.music.modality import Music
-from netloupe.data.readers import split_of
+from netloupe.data.readers import GENERATE
 
 
 def sound(samples, rate, format="WAV"):
@@ -53,7 +53,7 @@ def test_damaged_empty_and_silent_clips_are_named(tmp_path, caplog):
 )
 def test_piano_rolls_alone_listed_or_in_parts(tmp_path, text):
     (data := tmp_path / "a.json").write_text(text)
-    (piece,) = reading("generate", split_of("generate", data, "train")).examples
+    (piece,) = reading("generate", GENERATE.split(data, "train")).examples
     assert piece.input == [[60], [62]]
 
 

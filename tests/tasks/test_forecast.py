@@ -37,10 +37,10 @@ def test_scores_are_those_of_a_prediction_from_each_window(forecast_run, sales, 
         inside += ((low <= true) & (true <= high))[~np.isnan(true)].tolist()
     scores = forecast_run.evaluate(write_table(tmp_path / "b.csv", [HEADER, *rows]))
     trained_on = forecast_run._saved.origin.held_out[0] + window
-    deviation = np.array([row[1:] for row in weekly(700)[:trained_on]]).std(0)
+    std = np.array([row[1:] for row in weekly(700)[:trained_on]]).std(0)
     for name, error in errors.items():
         card, error = scores.get(name, scores), np.array(error)
-        wanted = [np.nanmean(part) for part in (error**2, abs(error), (error / deviation) ** 2)]
+        wanted = [np.nanmean(part) for part in (error**2, abs(error), (error / std) ** 2)]
         assert [card["mse"], card["mae"], card["mse_scaled"]] == pytest.approx(wanted, rel=1e-4)
     assert (scores["n"], scores["coverage"]) == (38 - window, pytest.approx(np.mean(inside)))
 

@@ -299,7 +299,7 @@ def predict(
         if loaded.job.task.name != "generate":
             raise UserError("Give a file or a text in quotes, or --from DATA.")
         inputs = [""]
-    given = loaded.job.modality.from_arguments(inputs or [])
+    given = loaded.job.from_arguments(inputs or [])
     listed = loaded.inputs_in(data, input=input, **of_files).after(given) if data else given
     results = loaded.predict(listed, **checked)
     predictions.show(loaded, results, as_json, out)

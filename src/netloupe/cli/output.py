@@ -38,6 +38,8 @@ def warn_on_stderr() -> None:
 
 
 def scores(run: Run, card: dict[str, Any], title: str) -> None:
+    from netloupe.tasks.task import merit
+
     task, baseline = run.job.task, card["baseline"]
     columns = {"model": card, "baseline": baseline}
     others = [name for name in _BASELINES if name in card]
@@ -53,9 +55,9 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
         print(
             f"{name.replace('_', ' '):10} {card[name]:>10{'.4f' * isinstance(card[name], float)}}"
         )
-    best = max(map(task.merit, list(columns.values())[1:]))
-    is_beaten = task.merit(card) <= best + (MARGIN * abs(best) if others else 0)
-    if is_beaten and task.merit(card) != 1 and run.history["ending"] == "finished":
+    best = max(merit(task, column) for column in list(columns.values())[1:])
+    is_beaten = merit(task, card) <= best + (MARGIN * abs(best) if others else 0)
+    if is_beaten and merit(task, card) != 1 and run.history["ending"] == "finished":
         print("The model is no better than a baseline. Check the data, or add data or time.")
 
 
@@ -71,9 +73,7 @@ def training_result(run: Run, data: Path) -> None:
     validation_scores(run)
     folder = shlex.quote(str(run.path))
     print(printable(f"Saved in {run.path}. Next:\n  netloupe explore {folder}"))
-    from netloupe.data.readers import splits_of
-
-    if "test" in splits_of(run.job.task.name, data):
+    if "test" in run.job.recipe.reader.splits(data):
         print(printable(f"  netloupe evaluate {folder} {shlex.quote(str(data))}"))
 
 

@@ -19,15 +19,15 @@ from typing import Any
 import numpy as np
 
 from netloupe.data.audio.readers import Segment
-from netloupe.data.examples import Modality, decode_all
 from netloupe.data.mapped import open_map
+from netloupe.data.modality import FileBacked, Modality, decode_all
 from netloupe.errors import UserError
 from netloupe.outputs import replacing
 from netloupe.storage import saved
 
 IN_MEMORY = 2**29  # bytes
 JUDGED_AFTER = 64  # inputs, whose size stands for that of all
-VERSION = 2  # of what the kinds' `decode` gives
+VERSION = 2  # of what the modalities' `decode` gives
 KEPT_DAYS = 30  # since a cache was last used
 ALIGNMENT = 64
 
@@ -46,29 +46,28 @@ def cache_folder() -> Path:
 def decoded(modality: Modality, inputs: Sequence[Any], part: object, tick: Tick) -> list[Any]:
     """Each input's value, or the `UserError` that says why it has none."""
     values, size = [], 0
-    are_files = modality.is_cached and not any(
-        isinstance(input, np.ndarray) for input in inputs[:1]
-    )
+    has_arrays = any(isinstance(input, np.ndarray) for input in inputs[:1])
+    files = modality if isinstance(modality, FileBacked) and not has_arrays else None
     for value in decode_all(modality, inputs):
         values.append(value)
         tick(len(values), len(inputs))
-        if are_files and not isinstance(value, UserError):
-            size += modality.to_cache(value)[0].nbytes
+        if files and not isinstance(value, UserError):
+            size += files.to_cache(value)[0].nbytes
             if size * len(inputs) > IN_MEMORY * max(len(values), min(JUDGED_AFTER, len(inputs))):
                 break
     else:
         return values
     values.clear()
     try:
-        return _through_cache(modality, inputs, Path(str(part)), tick)
+        return _through_cache(files, inputs, Path(str(part)), tick)
     except OSError as error:
         raise UserError(
-            f"The decoded {modality.noun} are too many for memory, and the cache in {cache_folder()} "
+            f"The decoded {files.noun} are too many for memory, and the cache in {cache_folder()} "
             f"cannot be written: {error.strerror}. Make room, or set NETLOUPE_CACHE to a folder."
         ) from None
 
 
-def _through_cache(modality: Modality, paths: Sequence[Any], part: Path, tick: Tick) -> list[Any]:
+def _through_cache(modality: FileBacked, paths: Sequence[Any], part: Path, tick: Tick) -> list[Any]:
     from filelock import FileLock
 
     (folder := cache_folder()).mkdir(0o700, parents=True, exist_ok=True)

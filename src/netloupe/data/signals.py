@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import hashlib
-import statistics
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from netloupe.data.batching import Batch, Padded, Rows
-from netloupe.data.examples import Example, Modality
-from netloupe.errors import UserError
-from netloupe.models.encoders.signals import STRIDES, FrontEnd
+from netloupe.data.examples import Example
+from netloupe.data.modality import FileBacked, Modality
 from netloupe.settings import Settings
 from netloupe.storage import stored
 
 Frames = NDArray[np.float32]
 """(time, features)"""
-
-USUAL_STEPS = 16  # that a classifier reads, at least, after its front end
 
 
 class Framed(NamedTuple):
@@ -32,48 +28,21 @@ class Framed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Signal(Modality):
+class Signal(Modality[Framed]):
     tensors: ClassVar[tuple[str, ...]] = "frames", "lengths"
     augmentations: ClassVar[tuple[str, ...]] = ()  # the first is what `auto` means
 
     mean: list[float] = stored("mean", default_factory=list)  # of each feature
-    deviation: list[float] = stored("deviation", default_factory=list)
-
-    def to_cache(self, value: Framed) -> tuple[Frames]:
-        return (value.frames,)
-
-    def from_cache(self, path: str, array: Frames, *rest: Any) -> Framed:
-        return Framed(array, path)
+    std: list[float] = stored("deviation", default_factory=list)
 
     def fingerprint(self, value: Framed) -> bytes:
         return hashlib.sha256(value.frames.tobytes()).digest()
 
-    def defaults(self, values: Sequence[Framed], given: Mapping[str, Any]) -> dict[str, Any]:
-        if (model := given.get("model", "rnn")) not in ("rnn", "cnn"):
-            raise UserError(f"There is no model {model!r} for {self.noun}. Use rnn or cnn.")
-        names = ("auto", "none", *self.augmentations)
-        if not set(given.get("augment", "auto").split(",")) <= set(names):
-            raise UserError(f"For {self.noun}, augment takes {', '.join(names)}.")
-        if given.get("stride", 1) not in STRIDES:
-            raise UserError(f"stride must be one of {', '.join(map(str, STRIDES))}.")
-        lengths = [len(value.frames) for value in values] or [1]
-        usual = statistics.median(lengths)
-        chosen = {
-            "model": model, "size": 128, "layers": 1 if model == "rnn" else 3, "dropout": 0.2,
-            "stride": max(s for s in STRIDES if s == 1 or usual >= USUAL_STEPS * s),
-            "precision": "auto", "muon": True, "learning_rate": 3e-3, "weight_decay": 0.05,
-            "batch_size": max(4, min(32, len(values) // 16)),
-            "epochs": max(5, min(60, 10_000_000 // sum(lengths))),
-        }  # fmt: skip
-        chosen |= {"augment": "auto"} if self.augmentations else {}
-        recurrent = {"cell": "lstm", "direction": "both", "forget_bias": 0.0}
-        return chosen | recurrent if model == "rnn" else chosen
-
     def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
         frames = np.concatenate([e.input.frames for e in examples[:: 1 + len(examples) // 2000]])
-        mean, deviation = frames.mean(0, np.float64), frames.std(0, np.float64)
-        deviation[deviation <= 1e-6 * np.abs(mean)] = 1
-        return replace(self, mean=mean.tolist(), deviation=deviation.tolist())
+        mean, std = frames.mean(0, np.float64), frames.std(0, np.float64)
+        std[std <= 1e-6 * np.abs(mean)] = 1
+        return replace(self, mean=mean.tolist(), std=std.tolist())
 
     def encode(self, values: Sequence[Framed]) -> Rows:
         return Padded([value.frames for value in values], np.array(self.mean, np.float32))
@@ -81,8 +50,15 @@ class Signal(Modality):
     def chosen(self, settings: Settings) -> Collection[str]:
         return self.augmentations[:1] if settings.augment == "auto" else settings.augment.split(",")
 
-    def steps(self, settings: Settings) -> nn.Module:
-        return FrontEnd(self.mean, self.deviation, settings.size, settings.stride)
+
+class SignalFiles(Signal, FileBacked[Framed]):
+    """A signal that has a file for each input."""
+
+    def to_cache(self, value: Framed) -> tuple[Frames]:
+        return (value.frames,)
+
+    def from_cache(self, path: str, array: Frames, *rest: object) -> Framed:
+        return Framed(array, path)
 
 
 def jitter(rows: int, most: float) -> Tensor:

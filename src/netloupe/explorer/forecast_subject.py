@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from netloupe.data.examples import decode_all
+from netloupe.data.modality import decode_all
 from netloupe.data.series.arrays import table_source
 from netloupe.data.series.calendar import written
 from netloupe.data.series.modality import Ending, Moment, Series

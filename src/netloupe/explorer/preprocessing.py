@@ -36,7 +36,7 @@ class Preprocessing:
     note: str  # what the page says of it
     channels: int = 3
     mean: Sequence[float] | None = None
-    deviation: Sequence[float] | None = None
+    std: Sequence[float] | None = None
 
     def __call__(self, input: Any) -> Tensor:
         image = upright(input, "L" if self.channels == 1 else "RGB", DRAFT)
@@ -97,11 +97,9 @@ def as_pixels(x: Tensor, undo: Preprocessing | None = None) -> Pixels:
     x = x.detach().cpu()[:3]
     if x.dtype != torch.uint8:
         x = x.float().nan_to_num(0, 0, 0)
-        if undo and undo.mean is not None and undo.deviation is not None:
-            mean, deviation = (
-                torch.as_tensor(v).view(-1, 1, 1) for v in (undo.mean, undo.deviation)
-            )
-            x = x * deviation + mean
+        if undo and undo.mean is not None and undo.std is not None:
+            mean, std = (torch.as_tensor(v).view(-1, 1, 1) for v in (undo.mean, undo.std))
+            x = x * std + mean
         elif x.min() < 0 or x.max() > 1:
             x = (x - x.min()) / (x.max() - x.min()).clamp(min=1e-30)
         x = (255 * x).round().clamp(0, 255).to(torch.uint8)

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
-from netloupe.data.examples import Example, decode_all
+from netloupe.data.examples import Example
 from netloupe.data.files import halves
-from netloupe.data.readers import split_of
+from netloupe.data.modality import decode_all
 from netloupe.data.request import Frame, Source, resolved
 from netloupe.errors import UserError, log
 from netloupe.explorer.abandoning import while_wanted
@@ -64,7 +64,7 @@ class RunSession(Session):
         self.part = (
             run.origin.part
             if data is None or (self.has_own_data and not isinstance(data, Frame))
-            else split_of(run.pipeline.task.name, data, "valid", "test")
+            else run.pipeline.recipe.reader.split(data, "valid", "test")
         )
         self.no_examples = (
             "This page holds no examples from the data. Export it with --data to add them."
@@ -100,7 +100,7 @@ class RunSession(Session):
     def opening(self) -> Input:
         if self.examples:
             return Session.find(self, {"example": 0})
-        return self.take(self.pipeline.modality.opening()).with_facts(generated=True)
+        return self.take(self.pipeline.modality.public_input()).with_facts(generated=True)
 
     def predict(self, specimen: TracedInput) -> dict[str, Any] | None:
         return self.pipeline.predict([specimen.value])[0]
@@ -176,7 +176,7 @@ class RunSession(Session):
     def _read(self) -> list[Example]:
         origin = self.run.origin
         format = origin.format_for(self._named_data or self.part)
-        return self.pipeline.read(self.part, origin.columns, format)
+        return self.pipeline.read(self.part, self.pipeline.request(origin.columns, format))
 
     def _decoded(self, found: list[Example]) -> Data:
         """A page may be shared, so it names files without the folders above the data."""
@@ -213,7 +213,7 @@ class RunSession(Session):
     def _validates_on_all_of_part(self) -> bool:
         origin = self.run.origin
         with suppress(UserError, OSError):
-            return resolved(split_of(self.pipeline.task.name, origin.data, "train")) != origin.part
+            return resolved(self.pipeline.recipe.reader.split(origin.data, "train")) != origin.part
         return False
 
     def describe(self) -> dict[str, Any]:

@@ -96,7 +96,7 @@ def open_model(
     )
     if known and not prepare and _runs_on(model, known.preprocess(Image.new("RGB", (8, 8)))):
         note = "Resized, cropped and normalised as its weights expect."
-        prepare = Preprocessing(known.preprocess, note, channels, known.mean, known.deviation)
+        prepare = Preprocessing(known.preprocess, note, channels, known.mean, known.std)
     labels = known.classes if known and classes is None else classes
     subject = ModuleSession(name, model, read_array(input), data, prepare or None, labels, output)
     subject.examples  # noqa: B018 - data that was asked for must fail now, not on the page

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 RULED_OUT = -1e4  # the score of a point that may not be played
-WAYS = 8
+SYMMETRIES = 8
 GAIN = 6  # on the few weights that AdamW trains, which would lag behind the kernels
 
 
@@ -33,18 +33,18 @@ class TiedConv2d(nn.Conv2d):
 
     def __init__(self, inputs: int, outputs: int, plain: bool = False) -> None:
         super().__init__(inputs, outputs, 3, padding=1)
-        start, count = self._parameters.pop("weight"), outputs // WAYS
+        start, count = self._parameters.pop("weight"), outputs // SYMMETRIES
         del self._parameters["bias"]
         assert start is not None
         self.kernels = nn.Parameter(start.detach()[:count].clone())
         self.offsets = nn.Parameter(torch.zeros(count))
-        ways, places = symmetries(3), torch.arange(self.kernels.numel()).view(count, 9, inputs)
+        turns, places = symmetries(3), torch.arange(self.kernels.numel()).view(count, 9, inputs)
         turned = []
-        for way in ways:
-            own = places[:, way]
+        for turn in turns:
+            own = places[:, turn]
             if not plain:  # which way each of the input's becomes, when this one follows it
-                becomes = (ways[:, None, way] == ways).all(2).nonzero()[:, 1]
-                own = own.view(count, 9, -1, WAYS)[..., becomes.argsort()].flatten(2)
+                becomes = (turns[:, None, turn] == turns).all(2).nonzero()[:, 1]
+                own = own.view(count, 9, -1, SYMMETRIES)[..., becomes.argsort()].flatten(2)
             turned.append(own)
         self.register_buffer("picks", torch.stack(turned, 1).flatten(), persistent=False)
 
@@ -53,12 +53,12 @@ class TiedConv2d(nn.Conv2d):
         if name not in ("weight", "bias") or name in self._parameters:
             return super().__getattr__(name)
         if name == "bias":
-            return self.offsets.repeat_interleave(WAYS)
+            return self.offsets.repeat_interleave(SYMMETRIES)
         weights = self.kernels.permute(0, 2, 3, 1).flatten().index_select(0, self.picks)
         return weights.view(self.out_channels, 3, 3, -1).permute(0, 3, 1, 2)
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     """Two convolutions, added to their input (He et al., 2016)."""
 
     def __init__(self, filters: int) -> None:
@@ -91,10 +91,10 @@ class Policy(nn.Module):
         marks: Sequence[int],
     ) -> None:
         super().__init__()
-        (planes, size), features = shape, filters // WAYS
+        (planes, size), features = shape, filters // SYMMETRIES
         self.allowed, self.marks = allowed, list(marks)
         self.conv = TiedConv2d(planes, filters, plain=True)
-        self.blocks = nn.Sequential(*(Block(filters) for _ in range(blocks)))
+        self.blocks = nn.Sequential(*(ResidualBlock(filters) for _ in range(blocks)))
         self.silu, self.score = nn.SiLU(), nn.Parameter(0.01 * torch.randn(features))
         self.places = nn.Parameter(torch.zeros(1 + len(marks), size * size, features))
         points = torch.cartesian_prod(torch.arange(size), torch.arange(size))
@@ -116,10 +116,10 @@ class Policy(nn.Module):
     def forward(self, planes: Tensor) -> Tensor:
         planes, size = planes.float(), planes.shape[2]
         maps = self.conv(planes)
-        hints = self._whereabouts(planes).to(maps.dtype).repeat_interleave(WAYS, 2)
+        hints = self._whereabouts(planes).to(maps.dtype).repeat_interleave(SYMMETRIES, 2)
         maps = self.silu(
             self.blocks(maps + hints.view(-1, size, size, maps.shape[1]).movedim(3, 1))
         )
-        weights = (GAIN / 3 * self.score).repeat_interleave(WAYS)
+        weights = (GAIN / 3 * self.score).repeat_interleave(SYMMETRIES)
         scores: Tensor = (maps.movedim(1, 3) @ weights).float().flatten(1)
         return scores.where(planes[:, self.allowed].flatten(1) > 0, RULED_OUT)

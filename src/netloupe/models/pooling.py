@@ -1,11 +1,11 @@
-"""Networks that read a whole sequence of vectors into one: a recurrent and a convolutional one."""
+"""Networks that pool a sequence of vectors into one: a recurrent and a convolutional one."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
 
-from netloupe.models.encoders.signals import step_mask
+from netloupe.models.base import step_mask
 from netloupe.nn.recurrent import Recurrent
 
 KERNEL = 3
@@ -16,12 +16,12 @@ def pooled(states: Tensor, lengths: Tensor) -> Tensor:
 
     The last state alone would have to carry the first words' gradient all the way.
     """
-    real = step_mask(states.shape[1], lengths)
-    peaks = states.masked_fill(~real, -torch.inf).max(1).values.where(real.any(1), 0)
-    return torch.cat([peaks, (states * real).sum(1) / lengths[:, None].clamp(min=1)], 1)
+    mask = step_mask(states.shape[1], lengths)
+    peaks = states.masked_fill(~mask, -torch.inf).max(1).values.where(mask.any(1), 0)
+    return torch.cat([peaks, (states * mask).sum(1) / lengths[:, None].clamp(min=1)], 1)
 
 
-class RecurrentReader(nn.Module):
+class RecurrentPooling(nn.Module):
     def __init__(self, rnn: Recurrent) -> None:
         super().__init__()
         self.rnn, self.width = rnn, 2 * rnn.output_size
@@ -30,7 +30,7 @@ class RecurrentReader(nn.Module):
         return pooled(self.rnn(vectors, lengths=lengths)[0], lengths)
 
 
-class ConvolutionalReader(nn.Module):
+class ConvolutionalPooling(nn.Module):
     """Each layer sees three steps of the one below, twice as far apart as that one does."""
 
     def __init__(self, inputs: int, filters: int, layers: int) -> None:
@@ -41,10 +41,10 @@ class ConvolutionalReader(nn.Module):
             for i in range(layers)
         )
 
-    def maps(self, vectors: Tensor, real: Tensor | float = 1) -> Tensor:
+    def maps(self, vectors: Tensor, mask: Tensor | float = 1) -> Tensor:
         """(batch, time, filters)"""
         for convolution in self.convolutions:
-            vectors = self.relu(convolution((vectors * real).mT)).mT
+            vectors = self.relu(convolution((vectors * mask).mT)).mT
         return vectors
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ class Pretrained(NamedTuple):
     model: nn.Module
     preprocess: Callable[[Any], Tensor]  # from a Pillow image to (channels, height, width)
     mean: Sequence[float]  # which that takes from pixels of 0 to 1, before dividing
-    deviation: Sequence[float]
+    std: Sequence[float]
     classes: list[str] | None
 
 
@@ -39,14 +39,14 @@ def _timm_names() -> list[str]:
     return [*tagged, *(name.partition(".")[0] for name in tagged)]
 
 
-class Source(NamedTuple):
+class PretrainedWeights(NamedTuple):
     """The weights that training starts from."""
 
     backbone: dict[str, Tensor]
     classifier: nn.Linear | None  # from the backbone's features to its own classes
 
 
-def timm_source(name: str) -> Source:
+def timm_source(name: str) -> PretrainedWeights:
     import timm
 
     timm_config(name)
@@ -54,7 +54,9 @@ def timm_source(name: str) -> Source:
         model: Any = timm.create_model(name, pretrained=True)
     classifier = model.get_classifier()
     model.reset_classifier(0)
-    return Source(model.state_dict(), classifier if isinstance(classifier, nn.Linear) else None)
+    return PretrainedWeights(
+        model.state_dict(), classifier if isinstance(classifier, nn.Linear) else None
+    )
 
 
 def timm_backbone(name: str) -> nn.Module:
@@ -111,7 +113,8 @@ def from_torchvision(name: str) -> Pretrained:
 
 def _unknown(problem: str, name: str, known: Sequence[str]) -> UserError:
     close = difflib.get_close_matches(name, set(known), n=3)
-    return UserError(f"{problem} {name!r}." + f" Did you mean {' or '.join(close)}?" * bool(close))
+    hint = f" Did you mean {' or '.join(close)}?" if close else ""
+    return UserError(f"{problem} {name!r}.{hint}")
 
 
 @contextmanager

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from netloupe.data.batching import longest
-from netloupe.data.examples import Example, decode_all, located
+from netloupe.data.examples import Example, located
+from netloupe.data.modality import decode_all
 from netloupe.data.unreadable import UNKNOWN
 from netloupe.errors import UserError, listing, log
 from netloupe.recipes.pipeline import Pipeline
-from netloupe.tasks.task import EvalBatch, Prediction, Task
+from netloupe.tasks.task import EvalBatch, HasLabels, Task
 
 
 class EncodedDataset:
@@ -51,9 +52,9 @@ class ShardResult(NamedTuple):
 
 def eval_outputs(
     data: EncodedDataset, each: Callable[[EvalBatch], None] = lambda _: None
-) -> list[Prediction]:
+) -> list[Any]:
     """What is scored for each example. `each` is shown every batch on the way."""
-    found: dict[int, Prediction] = {}
+    found: dict[int, Any] = {}
     for batch in data.eval_batches():
         found.update(zip(batch.order, data.pipeline.task.eval_outputs(batch), strict=True))
         each(batch)
@@ -70,7 +71,7 @@ def evaluate_shard(data: EncodedDataset) -> ShardResult:
             total += count * float(task.loss(batch.outputs, batch.targets, smoothing))
             terms += count
 
-    predictions = [eval_outputs["prediction"] for eval_outputs in eval_outputs(data, add_loss)]
+    predictions = eval_outputs(data, add_loss)
     return ShardResult(total, terms, predictions)
 
 
@@ -89,7 +90,8 @@ def evaluate(data: EncodedDataset) -> EvalResult:
 
 
 def warn_of_unseen(task: Task, truths: Sequence[Any]) -> None:
-    if unseen := [label for label in task.unseen(truths) if label != UNKNOWN]:
+    labels = task.unseen(truths) if isinstance(task, HasLabels) else []
+    if unseen := [label for label in labels if label != UNKNOWN]:
         log.warning(f"Labels that training never saw count as errors: {listing(unseen)}")
 
 
@@ -103,7 +105,7 @@ def scorecard(
 
 def _scorecard(task: Task, truths: list[Any], *answers: Sequence[Any]) -> dict[str, Any]:
     scores, baseline = (task.score(truths, given) for given in answers)
-    return {**scores, "n": len(truths), **task.remarks(truths), "baseline": baseline}
+    return {**scores, "n": len(truths), **task.score_notes(truths), "baseline": baseline}
 
 
 def evaluate_chunks(
@@ -120,16 +122,15 @@ def evaluate_chunks(
             if is_lost := isinstance(example.input, UserError):
                 problems.append(located(example, example.input))
             truths.append(example.target)
-            predictions.append(None if is_lost else next(answers)["prediction"])
+            predictions.append(None if is_lost else next(answers))
             guesses.append(
                 None if is_lost else pipeline.task.baseline_predict(pipeline.modality, example)
             )
     if len(problems) == len(truths):
         raise UserError(f"Nothing in {data} can be read: {listing(problems, 3, ' ')}")
+    outcome = "Counted as an error" if pipeline.task.counts_unreadable else "Left out"
     for problem in problems:
-        log.warning(
-            f"{'Left out' if pipeline.task.name == 'generate' else 'Counted as an error'}: {problem}"
-        )
+        log.warning(f"{outcome}: {problem}")
     warn_of_unseen(pipeline.task, truths)
     return _scorecard(pipeline.task, truths, predictions, guesses)
 
@@ -137,10 +138,9 @@ def evaluate_chunks(
 def confusions(
     pipeline: Pipeline, examples: Sequence[Example], predictions: Sequence[Any]
 ) -> list[list[Any]]:
-    """[true label, predicted label, count] for each pair that occurs, commonest first."""
-    counts = Counter(
-        pair
-        for example, prediction in zip(examples, predictions, strict=True)
-        for pair in pipeline.task.pairs(example.target, prediction)
-    )
+    """Return [true label, predicted label, count] for each pair that occurs, commonest first."""
+    task, counts = pipeline.task, Counter[tuple[str, str]]()
+    if isinstance(task, HasLabels):
+        for example, prediction in zip(examples, predictions, strict=True):
+            counts.update(task.label_pairs(example.target, prediction))
     return [[*pair, count] for pair, count in counts.most_common()]

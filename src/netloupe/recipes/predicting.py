@@ -8,8 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
-from netloupe.data.examples import decode_all
-from netloupe.data.readers import read
+from netloupe.data.modality import FindsInputs, decode_all
 from netloupe.data.request import Request, Source
 from netloupe.data.unreadable import Unreadable, inputs_of
 from netloupe.errors import UserError, listing, log
@@ -38,9 +37,11 @@ class Inputs(list[Any]):
 
 def find_inputs(pipeline: Pipeline, data: Source, request: Request) -> Inputs:
     request = replace(request, labelled=False)
-    if (inputs := pipeline.modality.find_inputs(data, request)) is not None:
+    modality = pipeline.modality
+    inputs = modality.find_inputs(data, request) if isinstance(modality, FindsInputs) else None
+    if inputs is not None:
         return Inputs(inputs)
-    reading = read(data, request)
+    reading = pipeline.recipe.reader.read(data, request)
     ids = reading.ids or [{}] * len(reading.examples)
     inputs = inputs_of(reading.examples)
     # A row of numbers is known by where it is.
@@ -62,11 +63,8 @@ def predict(pipeline: Pipeline, inputs: Iterable[Any]) -> list[dict[str, Any]]:
     results: list[dict[str, Any]] = []
     unreadable = []
     for chunk in chunks(pipeline, inputs):
-        values = list(
-            decode_all(
-                pipeline.modality, [i.problem if isinstance(i, Unreadable) else i for i in chunk]
-            )
-        )
+        raw = [input.problem if isinstance(input, Unreadable) else input for input in chunk]
+        values = decode_all(pipeline.modality, raw)
         are_blank = [is_refused_as_blank(pipeline, input) for input in chunk]
         pairs = list(zip(values, are_blank, strict=True))
         good = [

@@ -6,13 +6,13 @@ Opening a run executes nothing from it. The weights are written first, under a n
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import json
 import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,21 +21,19 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from netloupe.data.files import halves, joined
-from netloupe.data.request import Format, Frame, Roles, Source
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.outputs import replacing, sync_folder
-from netloupe.recipes.pipeline import Pipeline, find_pair
+from netloupe.recipes.pipeline import Pipeline
+from netloupe.recipes.registry import find_recipe
 from netloupe.runs.history import Checkpoint
-from netloupe.runs.migrations import migrated
+from netloupe.runs.migrations import migrated, migrated_tensors
 from netloupe.runs.provenance import DataProvenance
 from netloupe.settings import Settings
 from netloupe.storage import restored, saved
 
-FORMAT = 2
+FORMAT = 3
 _LIBRARIES = "netloupe", "torch", "llvmlite", "pillow", "sentencepiece", "timm", "torchvision"
-_PATHS = "data", "part"  # of an origin. Each is one path, or those of two aligned files
 _TENSORS = "weights", "source", "checkpoint"  # the keys of run.json that name files
 _OURS = re.compile(
     rf"({'|'.join(_TENSORS)})-[0-9a-f]{{12}}\.safetensors"
@@ -95,7 +93,7 @@ def remove_unused(folder: Path) -> None:
 
 def _record(run: RunRecord, weights: dict[str, Tensor]) -> dict[str, Any]:
     """What run.json holds. The tensors that it names are written on the way."""
-    pipeline, folder, origin, checkpoint = run.pipeline, run.path, run.origin, run.checkpoint
+    pipeline, folder, checkpoint = run.pipeline, run.path, run.checkpoint
     return {
         "format": FORMAT,
         "task": pipeline.task.name,
@@ -113,9 +111,7 @@ def _record(run: RunRecord, weights: dict[str, Tensor]) -> dict[str, Any]:
         "cell": pipeline.cell and pipeline.cell.to_tree(),
         "input": saved(pipeline.modality),
         "target": saved(pipeline.task),
-        "origin": fields_of(origin)
-        | {"columns": origin.columns._asdict(), "format": fields_of(origin.format)}
-        | {key: _stored_paths(getattr(origin, key), folder) for key in _PATHS},
+        "origin": run.origin.to_json(folder),
     }
 
 
@@ -153,20 +149,6 @@ def _read_checkpoint(folder: Path, name: str) -> Checkpoint:
         return Checkpoint(json.loads(file.metadata()["facts"]), tensors)
 
 
-def fields_of(instance: Any) -> dict[str, Any]:
-    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
-
-
-def _stored_paths(data: Source, folder: Path) -> list[str]:
-    return [] if isinstance(data, Frame) else [_relative(path, folder) for path in halves(data)]
-
-
-def _relative(path: Path, folder: Path) -> str:
-    """Relative, so that a project can move as a whole. Windows has no such path between drives."""
-    folder = folder.resolve()
-    return (Path(os.path.relpath(path, folder)) if path.drive == folder.drive else path).as_posix()
-
-
 def _write(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
@@ -187,7 +169,7 @@ def load(folder: Path, resuming: bool = False) -> RunRecord:
                     f"{FORMAT}. Upgrade netloupe."
                 )
             try:
-                return _open(folder, migrated(record), resuming)
+                return _open(folder, record, resuming)
             except (FileNotFoundError, UserError):  # a newer checkpoint removes the older files
                 if all(read_record(folder)[key] == record[key] for key in _TENSORS):
                     raise
@@ -201,21 +183,30 @@ def load(folder: Path, resuming: bool = False) -> RunRecord:
 
 
 def _open(folder: Path, record: dict[str, Any], resuming: bool) -> RunRecord:
-    pair = find_pair(record["task"], record["kind"])
+    record, update = migrated(record), partial(migrated_tensors, record)
+    recipe = find_recipe(record["task"], record["kind"])
     cell = record["cell"] and Cell.from_tree(record["cell"])
-    task, modality = restored(pair.task, record["target"]), restored(pair.modality, record["input"])
+    task, modality = (
+        restored(recipe.task, record["target"]),
+        restored(recipe.modality, record["input"]),
+    )
     with torch.random.fork_rng(devices=[]):
-        pipeline = Pipeline.build(task, modality, Settings(**record["settings"]), cell)
-    pipeline.model.load_state_dict(_read_tensors(folder, record["weights"]))
+        pipeline = Pipeline.build(recipe, task, modality, Settings(**record["settings"]), cell)
+    pipeline.model.load_state_dict(update(_read_tensors(folder, record["weights"])))
     source = record["source"] and _read_tensors(folder, record["source"])
-    stored = record["origin"]
-    paths = {
-        key: joined((folder / path).resolve() for path in stored[key]) if stored[key] else Frame()
-        for key in _PATHS
-    }
-    how = {"columns": Roles.from_json(stored["columns"]), "format": Format(**stored["format"])}
-    origin = DataProvenance(**stored | paths | how)
-    facts = (record[key] for key in ("settings", "history", "scores", "confusions"))
-    state = record["checkpoint"] if resuming else None
-    checkpoint = state and _read_checkpoint(folder, state)
-    return RunRecord(folder, pipeline, *facts, origin, source, record["given"], checkpoint)  # type: ignore[call-arg]
+    checkpoint = None
+    if resuming and record["checkpoint"]:
+        facts, tensors = _read_checkpoint(folder, record["checkpoint"])
+        checkpoint = Checkpoint(facts, update(tensors))
+    return RunRecord(
+        path=folder,
+        pipeline=pipeline,
+        settings=record["settings"],
+        history=record["history"],
+        scores=record["scores"],
+        confusions=record["confusions"],
+        origin=DataProvenance.from_json(record["origin"], folder),
+        source=source,
+        given=record["given"],
+        checkpoint=checkpoint,
+    )

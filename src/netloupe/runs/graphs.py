@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from netloupe.data.batching import Batch
 from netloupe.data.text.subwords import END
+from netloupe.models.base import Autoregressive
 from netloupe.models.seq2seq import Seq2Seq
 from netloupe.nn import Recurrent
 from netloupe.nn.recurrent import State
@@ -34,7 +35,7 @@ def graphs_of(pipeline: Pipeline) -> list[Graph]:
         pipeline.batch([pipeline.modality.decode(pipeline.modality.dummy_input())]),
     )
     inputs: dict[str, Axes] = {name: {0: "batch"} for name in pipeline.modality.tensors}
-    if has_time := "lengths" in inputs or "clips" in inputs:
+    if has_time := pipeline.modality.is_sequence:
         inputs[pipeline.modality.tensors[0]][1] = "time"
 
     def draw(rows: int, steps: int) -> Batch:
@@ -45,9 +46,9 @@ def graphs_of(pipeline: Pipeline) -> list[Graph]:
 
     if isinstance(model, Seq2Seq):
         return _translating(model, inputs, draw)
-    if not hasattr(model, "continue_from"):
+    if not isinstance(model, Autoregressive):
         return [Graph("", lambda model, *given: model(*given), inputs, ["scores"], draw)]
-    layer: Any = model.rnn
+    layer = model.rnn
 
     def carry_on(model: Any, tokens: Tensor, lengths: Tensor, *states: Tensor) -> list[Tensor]:
         return list(tree_leaves(model.step(tokens, lengths, states)))

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
 
-from netloupe.data.examples import Example, Modality
-from netloupe.data.readers import split_of
-from netloupe.data.request import Format, Roles, Source, resolved
+from netloupe.data.examples import Example
+from netloupe.data.files import halves, joined
+from netloupe.data.modality import Modality
+from netloupe.data.request import Format, Frame, Roles, Source, resolved
 from netloupe.errors import UserError, collected_warnings
 from netloupe.recipes.pipeline import Pipeline
 
@@ -26,10 +30,43 @@ class DataProvenance:
     trained: str  # the digest of all that the training part held
     repeated: list[int]  # which of the validation examples are training examples too
 
+    def to_json(self, folder: Path) -> dict[str, Any]:
+        return {
+            "data": _stored_paths(self.data, folder),
+            "part": _stored_paths(self.part, folder),
+            "columns": self.columns._asdict(),
+            "format": asdict(self.format),
+            "held_out": self.held_out,
+            "digest": self.digest,
+            "trained": self.trained,
+            "repeated": self.repeated,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], folder: Path) -> DataProvenance:
+        data, part = (
+            joined((folder / path).resolve() for path in paths) if paths else Frame()
+            for paths in (stored["data"], stored["part"])
+        )
+        columns, format = Roles.from_json(stored["columns"]), Format(**stored["format"])
+        examples = (stored[key] for key in ("held_out", "digest", "trained", "repeated"))
+        return cls(data, part, columns, format, *examples)
+
     def format_for(self, data: Source) -> Format:
         """Return how to parse some data. An encoding or a sheet holds only for the run's own."""
         is_own = resolved(data) in (self.data, self.part)
         return self.format if is_own else self.format.for_other_files()
+
+
+def _stored_paths(data: Source, folder: Path) -> list[str]:
+    """Return one path, those of two aligned files, or none for a data frame."""
+    return [] if isinstance(data, Frame) else [_relative(path, folder) for path in halves(data)]
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """Relative, so that a project can move as a whole. Windows has no such path between drives."""
+    folder = folder.resolve()
+    return (Path(os.path.relpath(path, folder)) if path.drive == folder.drive else path).as_posix()
 
 
 def training_examples(
@@ -37,9 +74,9 @@ def training_examples(
 ) -> list[Example]:
     """Read the raw examples that the run learned from. There are none if the data has gone."""
     with suppress(UserError, OSError), collected_warnings(shown=False):
-        part = split_of(pipeline.task.name, data or origin.data, "train")
+        part = pipeline.recipe.reader.split(data or origin.data, "train")
         held = set(origin.held_out if resolved(part) == origin.part else ())
-        examples = pipeline.read(part, origin.columns, origin.format)
+        examples = pipeline.read(part, pipeline.request(origin.columns, origin.format))
         return [example for i, example in enumerate(examples) if i not in held]
     return []
 

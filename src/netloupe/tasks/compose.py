@@ -3,101 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from numpy.typing import NDArray
+from torch import Tensor
 
 from netloupe.data.batching import Batch, Padded, Rows
 from netloupe.data.examples import Example
-from netloupe.data.music.midi import HELD, KEYS, OFF, STRUCK
-from netloupe.data.music.modality import Music
-from netloupe.models.dropout import Dropout
-from netloupe.nn import Cell, Recurrent
-from netloupe.nn.recurrent import State
+from netloupe.data.music.midi import KEYS
+from netloupe.data.music.modality import Music, Piece
+from netloupe.models.decoding.sampling import Scores, draw_chord, generate
+from netloupe.models.music import MusicModel
 from netloupe.settings import Settings
 from netloupe.storage import stored
-from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task, recurrent_layer
-
-
-class MusicModel(nn.Module):
-    """(batch, steps, keys) states and lengths in; (batch, steps, keys, states) scores of the next.
-
-    `sustain` says of all sounding keys at once whether they go on, which is most of rhythm.
-    `intervals` says what each of them adds to the keys at each distance, wherever it lies.
-    """
-
-    def __init__(self, rnn: Recurrent, states: int, dropout: float) -> None:
-        super().__init__()
-        self.states, self.keys = states, nn.Linear(KEYS * (states - 1), rnn.input_size)
-        self.rnn, self.dropout = rnn, Dropout(dropout)
-        self.dense = nn.Linear(rnn.output_size, KEYS * (states - 1))
-        self.intervals = nn.Parameter(torch.zeros(2 * KEYS - 1, (states - 1) ** 2))
-        self.sustain = nn.Linear(rnn.output_size, states - 1)
-
-    def _leading(self) -> Tensor:
-        """The intervals as a matrix from key to key. It is scaled so as to be learned sooner."""
-        keys, sounds = torch.arange(KEYS, device=self.intervals.device), self.states - 1
-        weights = functional.embedding(keys[:, None] - keys + KEYS - 1, 3 * self.intervals)
-        return weights.view(KEYS, KEYS, sounds, sounds).transpose(1, 2).reshape(KEYS * sounds, -1)
-
-    def step(
-        self, rolls: Tensor, lengths: Tensor | None, state: State | None
-    ) -> tuple[Tensor, State]:
-        played = (rolls[..., None] >= torch.arange(1, self.states, device=rolls.device)).float()
-        outputs, state = self.rnn(self.dropout(self.keys(played.flatten(2))), state, lengths)
-        outputs, sounding = self.dropout(outputs), played[..., :1]
-        scores = self.dense(outputs).view_as(played) + sounding * self.sustain(outputs)[:, :, None]
-        scores = scores + (played.flatten(2) @ self._leading()).view_as(played)
-        scores = functional.pad(scores.float(), (1, 0))
-        if self.states > STRUCK:
-            scores[..., HELD] -= 1e4 * (rolls == OFF)  # only a key that sounds can be held
-        return scores, state
-
-    def forward(self, rolls: Tensor, lengths: Tensor) -> Tensor:
-        return self.step(rolls, lengths, None)[0]
-
-
-def chord(scores: Any, temperature: float, generator: np.random.Generator) -> Any:
-    """Each key's state, from (keys, states) scores.
-
-    Keys drawn one by one would give a melody no note or two as often as one. So they are drawn
-    together, by systematic sampling along the keyboard, which keeps each one's probability. The
-    temperature changes which keys sound, and not how many.
-    """
-    from scipy.optimize import brentq
-    from scipy.special import expit
-
-    odds = np.logaddexp.reduce(scores[:, HELD:], 1).astype(float) - scores[:, OFF]
-    expected, odds = expit(odds).sum(), odds / max(temperature, 1e-3)
-    shift = brentq(
-        lambda shift: expit(odds + shift).sum() - expected, -1e9, 1e9, xtol=1e-3, disp=False
-    )
-    offset = generator.random() if temperature else 0.5
-    sounds = np.diff(np.floor(offset + expit(odds + shift).cumsum()), prepend=0) > 0
-    noise = temperature * generator.gumbel(size=scores.shape[1] - 1)  # a chord is struck as one
-    return sounds * (HELD + (scores[:, HELD:] + noise).argmax(1))
+from netloupe.tasks.losses import smoothed_nll
+from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task
 
 
 @dataclass(frozen=True)
-class Compose(Task):
-    """An attempt is the nats that a piece costs the model, and its steps."""
+class Compose(Task[Music, Piece, None, tuple[float, int]]):
+    """What is scored is each piece's negative log-likelihood in nats, with its number of steps."""
 
     name: ClassVar[str] = "generate"
+    greater_is_better: ClassVar[bool] = False
+    counts_unreadable: ClassVar[bool] = False
     takes_blank: ClassVar[bool] = True
     main_metric: ClassVar[str] = "nll"
     baseline_name: ClassVar[str] = "each key's frequency alone"
-    has_labels: ClassVar[bool] = False
     decoding: ClassVar[tuple[str, ...]] = "temperature", "length", "seed"
 
     counts: list[list[int]] = stored("counts")  # of each key's states
-
-    def merit(self, scores: Mapping[str, float]) -> float:
-        return -scores["nll"]
 
     @classmethod
     def fit(
@@ -106,38 +44,12 @@ class Compose(Task):
         rolls = np.concatenate([example.input.roll for example in examples])
         return cls([np.bincount(key, minlength=modality.states).tolist() for key in rolls.T])
 
-    @staticmethod
-    def defaults(
-        modality: Music, examples: Sequence[Example], given: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        steps = max(1, sum(len(example.input.roll) for example in examples))
-        is_small = steps < 50_000
-        return {
-            "cell": "lstm" if is_small else "gru", "size": 256, "layers": 1,
-            "embedding": 128, "forget_bias": 0.0,
-            "dropout": 0.35 if is_small else 0.1, "learning_rate": 6e-3,
-            "weight_decay": 0.05,
-            "precision": "auto", "batch_size": 8, "epochs": max(3, min(40, 5_000_000 // steps)),
-            "temperature": 0.8, "length": 64 * modality.beat,
-        }  # fmt: skip
-
-    def _surprises(self) -> Any:
-        counts = np.array(self.counts) + 0.5
-        return -np.log(counts / counts.sum(1, keepdims=True))
-
-    def network(self, modality: Music, settings: Settings, cell: Cell | None) -> nn.Module:
-        assert cell is not None
-        rnn = recurrent_layer(cell, settings.embedding, replace(settings, direction="forward"))
-        model, surprises = MusicModel(rnn, modality.states, settings.dropout), self._surprises()
-        model.dense.bias.data = torch.tensor(surprises[:, :1] - surprises[:, 1:]).float().flatten()
-        return model
-
     def encode(self, modality: Music, examples: Sequence[Example]) -> Rows:
         unknown = np.full(KEYS, IGNORED, np.int8)
         return Padded([np.vstack([example.input.roll, unknown]) for example in examples], unknown)
 
     def _nats(self, outputs: Tensor, states: Tensor) -> Tensor:
-        """For each row. With so few states, this is quicker than torch's cross-entropy."""
+        """Return each row's loss. With so few states, this is quicker than torch's."""
         scores = outputs.movedim(3, 0).contiguous()
         chosen = scores.gather(0, states.clamp(min=0).long()[None])[0]
         return ((scores.logsumexp(0) - chosen) * (states != IGNORED)).sum((1, 2))
@@ -148,30 +60,29 @@ class Compose(Task):
     def count(self, targets: Batch) -> int:
         return int((targets[1] - 1).sum())
 
-    def eval_outputs(self, batch: EvalBatch) -> list[Prediction]:
+    def eval_outputs(self, batch: EvalBatch[Music, Piece]) -> list[tuple[float, int]]:
         nats, steps = self._nats(batch.outputs, batch.targets[0]), batch.targets[1] - 1
-        return [{"prediction": pair} for pair in zip(nats.tolist(), steps.tolist(), strict=True)]
+        return list(zip(nats.tolist(), steps.tolist(), strict=True))
 
-    @torch.inference_mode()
-    def predict(self, batch: EvalBatch) -> list[Prediction]:
+    def predict(self, batch: EvalBatch[Music, Piece]) -> list[Prediction]:
         model, settings, (rolls, lengths) = batch.model, batch.settings, batch.inputs
         assert isinstance(model, MusicModel)
         generators = [np.random.default_rng([settings.seed, place]) for place in batch.order]
-        scores, state = model.step(rolls.to(batch.device), lengths.to(batch.device), None)
-        rows, steps = scores[torch.arange(len(scores)), lengths - 1].cpu().numpy(), []
-        for _ in range(settings.length):
+        steps: list[NDArray[np.int64]] = []
+
+        def choose(rows: Scores) -> NDArray[np.int64] | None:
             draws = zip(rows, generators, strict=True)
-            steps.append(np.stack([chord(row, settings.temperature, own) for row, own in draws]))
-            played = torch.from_numpy(steps[-1][:, None]).to(batch.device)
-            scores, state = model.step(played, None, state)
-            rows = scores[:, 0].cpu().numpy()
+            steps.append(np.stack([draw_chord(row, settings.temperature, g) for row, g in draws]))
+            return steps[-1] if len(steps) < settings.length else None
+
+        generate(model, rolls.to(batch.device), lengths.to(batch.device), choose)
         return [
             {**batch.modality.written(roll), "seed": settings.seed} for roll in np.stack(steps, 1)
         ]
 
     def baseline_predict(self, modality: Music, example: Example) -> tuple[float, int]:
         roll = example.input.roll
-        return float(self._surprises()[np.arange(KEYS), roll].sum()), len(roll)
+        return float(smoothed_nll(self.counts)[np.arange(KEYS), roll].sum()), len(roll)
 
     def score(self, truths: Sequence[None], predictions: Sequence[Any]) -> dict[str, float]:
         nats, steps = zip(*filter(None, predictions), strict=True)

@@ -1,10 +1,13 @@
-"""Cross-entropy over many choices, a few rows at a time."""
+"""Losses and baselines that several tasks share."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -45,3 +48,9 @@ class _InPieces(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, None, None]:
         return ctx.saved_tensors[0] * (float(outer[0]) / ctx.count), None, None
+
+
+def smoothed_nll(counts: Sequence[int] | Sequence[Sequence[int]]) -> NDArray[np.float64]:
+    """Return each choice's negative log-frequency along the last axis, with half a count added."""
+    smoothed = np.array(counts) + 0.5
+    return np.asarray(-np.log(smoothed / smoothed.sum(-1, keepdims=True)))

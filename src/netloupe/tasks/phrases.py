@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from netloupe.data.text.tokens import caseless
 
-THRESHOLD = 0.25
+THRESHOLD = 0.25  # half the F1 that can be reached, as measured on Inspec's validation split
 
 
 def likely_spans(begins: NDArray[Any], inside: NDArray[Any]) -> dict[tuple[int, int], float]:

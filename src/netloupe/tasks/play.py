@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -13,10 +13,8 @@ from torch import Tensor, nn
 from netloupe.data.batching import Batch, Rows, Stacked
 from netloupe.data.examples import Example
 from netloupe.data.go.games import PASS, point_of, vertices
-from netloupe.data.go.positions import LAST_MOVES, PLANES, SENSIBLE, Positions
-from netloupe.errors import UserError
-from netloupe.models.policy import RULED_OUT, WAYS, Policy
-from netloupe.nn import Cell
+from netloupe.data.go.positions import SENSIBLE, Position, Positions
+from netloupe.models.policy import RULED_OUT
 from netloupe.settings import Settings
 from netloupe.storage import stored
 from netloupe.tasks.task import EvalBatch, Prediction, Task
@@ -25,11 +23,10 @@ OPENING = 0.25  # of the board
 
 
 @dataclass(frozen=True)
-class Play(Task):
+class Play(Task[Positions, Position, str]):
     name: ClassVar[str] = "play"
     main_metric: ClassVar[str] = "accuracy"
     baseline_name: ClassVar[str] = "always the commonest move"
-    has_labels: ClassVar[bool] = False
     takes_blank: ClassVar[bool] = True
 
     commonest: str = stored("commonest")
@@ -39,26 +36,6 @@ class Play(Task):
         cls, examples: Sequence[Example], data: str, modality: Positions, settings: Settings
     ) -> Play:
         return cls(Counter(example.target for example in examples).most_common(1)[0][0])
-
-    @staticmethod
-    def defaults(
-        modality: Positions, examples: Sequence[Example], given: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        if (model := given.get("model", "cnn")) != "cnn":
-            raise UserError(f"Go has only the model cnn, so {model} cannot be trained or compared.")
-        if given.get("size", WAYS) % WAYS:
-            raise UserError("For Go, size must be a multiple of 8, for the eight symmetries.")
-        count = max(1, len(examples))
-        is_small = count * modality.size**2 < 30_000_000
-        return {
-            "model": "cnn", "size": 32 if is_small else 64, "layers": 4 if is_small else 6,
-            "batch_size": 64, "learning_rate": 8e-4, "weight_decay": 0.01, "clip": 5.0,
-            "precision": "auto", "epochs": max(1, min(20, 200_000 // count)),
-        }  # fmt: skip
-
-    def network(self, modality: Positions, settings: Settings, cell: Cell | None) -> nn.Module:
-        shape = len(PLANES), modality.size
-        return Policy(shape, settings.size, settings.layers, SENSIBLE, LAST_MOVES)
 
     def encode(self, modality: Positions, examples: Sequence[Example]) -> Rows:
         return Stacked(
@@ -71,7 +48,7 @@ class Play(Task):
         is_open = outputs.gather(1, played) > RULED_OUT
         return -(outputs.log_softmax(1).gather(1, played) * is_open).mean()
 
-    def _scores(self, batch: EvalBatch) -> Tensor:
+    def _scores(self, batch: EvalBatch[Positions, Position]) -> Tensor:
         """(batch, points + 1), with a pass last. That is open only if no point is."""
         scores = batch.outputs.nan_to_num(0).clamp(min=RULED_OUT / 2)
         is_open = batch.inputs[0][:, SENSIBLE].flatten(1) > 0
@@ -81,19 +58,19 @@ class Play(Task):
         is_open = torch.cat([is_open, ~is_open.any(1, keepdim=True)], 1)
         return nn.functional.pad(scores, (0, 1)).where(is_open, -torch.inf)
 
-    def eval_outputs(self, batch: EvalBatch) -> list[Prediction]:
+    def eval_outputs(self, batch: EvalBatch[Positions, Position]) -> list[str]:
         names = vertices(batch.modality.size)
-        return [{"prediction": names[best]} for best in self._scores(batch).argmax(1).tolist()]
+        return [names[best] for best in self._scores(batch).argmax(1).tolist()]
 
-    def predict(self, batch: EvalBatch) -> list[Prediction]:
+    def predict(self, batch: EvalBatch[Positions, Position]) -> list[Prediction]:
         """The probabilities are those of the open moves, likeliest first."""
         names, predictions = vertices(batch.modality.size), []
         for scores in self._scores(batch):
             order = scores.argsort(descending=True, stable=True)[: int(scores.isfinite().sum())]
             moves = [names[point] for point in order.tolist()]
-            shares = dict(zip(moves, scores.softmax(0)[order].tolist(), strict=True))
+            probs = dict(zip(moves, scores.softmax(0)[order].tolist(), strict=True))
             predictions.append(
-                {"prediction": moves[0], "confidence": shares[moves[0]], "probabilities": shares}
+                {"prediction": moves[0], "confidence": probs[moves[0]], "probabilities": probs}
             )
         return predictions
 
@@ -106,7 +83,7 @@ class Play(Task):
 
     def summary(self, prediction: Prediction) -> str:
         likeliest = list(prediction["probabilities"].items())[:3]
-        return ", ".join(f"{move} ({share:.0%})" for move, share in likeliest)
+        return ", ".join(f"{move} ({prob:.0%})" for move, prob in likeliest)
 
 
 def _unsettled(planes: Tensor) -> Tensor:

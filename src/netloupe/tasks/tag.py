@@ -3,70 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from netloupe.data.batching import Batch, Ragged, Rows
 from netloupe.data.examples import Example
 from netloupe.data.text.modality import Text
 from netloupe.data.text.tokens import Sentence
 from netloupe.errors import UserError
-from netloupe.models.dropout import Dropout
-from netloupe.nn import Cell, cells, softmax
 from netloupe.settings import Settings
 from netloupe.storage import stored
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.phrases import likely_spans, ranked
 from netloupe.tasks.spans import Grammar, Span, scheme_of, to_spans, to_tags
-from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task, recurrent_layer, starting_bias
-
-
-class Tagger(nn.Module):
-    """Word numbers and lengths in, (batch, time, readers, tags) scores out.
-
-    A cell whose output is named `scores`, like Jordan's, is its own last layer, and each direction
-    is a reader that is trained against the tags. Any other has one reader, a dense layer.
-    """
-
-    def __init__(self, modality: Text, tags: int, settings: Settings, cell: Cell) -> None:
-        super().__init__()
-        layers, width = modality.encoder(settings)
-        self.words, self.tags = layers["words"], tags
-        self.dropout_in = nn.Identity() if settings.one_hot else Dropout(settings.dropout)
-        own_scores = cell.output == "scores" and cell.values["scores"].size == "output"
-        self.rnn = recurrent_layer(cell, width, settings, **{"output": tags} if own_scores else {})
-        self.dropout_out = nn.Identity() if own_scores else Dropout(settings.dropout)
-        self.dense = nn.Identity() if own_scores else nn.Linear(self.rnn.output_size, tags)
-
-    def forward(self, numbers: Tensor, lengths: Tensor) -> Tensor:
-        states, _ = self.rnn(self.dropout_in(self.words(numbers, lengths)), lengths=lengths)
-        scores: Tensor = self.dense(self.dropout_out(states))
-        return scores.unflatten(-1, (-1, self.tags))  # type: ignore[no-any-return]
-
-
-class FeedforwardTagger(nn.Module):
-    """Called like `Tagger`, but it has no memory: it scores each word by that word alone."""
-
-    def __init__(self, modality: Text, tags: int, settings: Settings) -> None:
-        super().__init__()
-        layers, width = modality.encoder(settings)
-        self.words, self.hidden = layers["words"], nn.Sequential()
-        for depth in range(settings.layers):
-            dense = nn.Linear(settings.size if depth else width, settings.size)
-            self.hidden.extend([dense, nn.Tanh(), Dropout(settings.dropout)])
-        self.dense = nn.Linear(settings.size, tags)
-
-    def forward(self, numbers: Tensor, lengths: Tensor) -> Tensor:
-        scores: Tensor = self.dense(self.hidden(self.words(numbers, lengths)))
-        return scores[:, :, None]
+from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task
 
 
 @dataclass(frozen=True)
-class Tag(Task):
+class Tag(Task[Text, Sentence, list[str]]):
     name: ClassVar[str] = "tag"
     main_metric: ClassVar[str] = "f1"
     baseline_name: ClassVar[str] = "each word's commonest tag"
@@ -106,38 +64,6 @@ class Tag(Task):
         unusual = {word: tag for word, tag in best.items() if tag != tags[0]}
         return cls(tags, scheme, unusual, [counts[tag] for tag in tags])
 
-    @staticmethod
-    def defaults(
-        modality: Text, examples: Sequence[Example], given: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        chosen: dict[str, Any] = {"size": 128, "layers": 1}
-        if given.get("model") != "feedforward":
-            chosen |= {"cell": "lstm", "direction": "both", "forget_bias": 0.0}
-        # All that Jordan's cell remembers is its last tag, so it must be shown the words around.
-        if given.get("cell") == "jordan":
-            chosen |= (
-                {"context": 3}
-                if given.get("one_hot")
-                else {"context": 10, "embedding": 32, "size": 192}
-            )
-        chosen |= {"dropout": 0.3, "learning_rate": 0.01, "weight_decay": 0.15}
-        if has_one_label({tag for example in examples for tag in example.target}):
-            chosen |= {"dropout": 0.5} | ({} if given.get("one_hot") else {"adversarial": 0.1})
-        return chosen
-
-    def cell(self, name: str) -> Cell:
-        return cells.jordan_with(softmax, "scores") if name == "jordan" else cells.BY_NAME[name]
-
-    def network(self, modality: Text, settings: Settings, cell: Cell | None) -> nn.Module:
-        model: Tagger | FeedforwardTagger
-        if settings.model == "feedforward":
-            model = FeedforwardTagger(modality, len(self.tags), settings)
-        else:
-            model = Tagger(modality, len(self.tags), settings, cell or self.cell(settings.cell))
-        if isinstance(model.dense, nn.Linear):
-            model.dense.bias.data = starting_bias(self.counts, settings.label_smoothing)
-        return model
-
     def encode(self, modality: Text, examples: Sequence[Example]) -> Rows:
         numbers, rows = {tag: i for i, tag in enumerate(self.tags)}, []
         for sentence, target, *_ in examples:
@@ -151,10 +77,10 @@ class Tag(Task):
 
     @staticmethod
     def log_scores(outputs: Tensor) -> Tensor:
-        """(..., tags): the readers' mean log-probabilities."""
+        """Return the heads' mean log-probabilities, as (..., tags)."""
         return outputs.log_softmax(-1).mean(-2)
 
-    def predict(self, batch: EvalBatch) -> list[Prediction]:
+    def predict(self, batch: EvalBatch[Text, Sentence]) -> list[Prediction]:
         predictions, outputs = [], self.log_scores(batch.outputs)
         for scores, sentence in zip(outputs, batch.values, strict=True):
             read = batch.modality.read(sentence)
@@ -187,13 +113,11 @@ class Tag(Task):
         if not has_one_label(self.tags):
             path = [self.tags[i] for i in self._grammar.best(scores.numpy())]
             return dict.fromkeys(to_spans(path), 1.0)
-        shares = (scores.softmax(1) - smoothing / len(self.tags)) / (1 - smoothing)
-        columns = dict(
-            zip((tag[0] for tag in self.tags), shares.clamp(0, 1).T.numpy(), strict=True)
-        )
+        probs = (scores.softmax(1) - smoothing / len(self.tags)) / (1 - smoothing)
+        columns = dict(zip((tag[0] for tag in self.tags), probs.clamp(0, 1).T.numpy(), strict=True))
         found = likely_spans(columns["B"], columns.get("I", 0 * columns["B"]))
         label = min(self.tags)[2:]
-        return {Span(*ends, label): share for ends, share in found.items()}
+        return {Span(*ends, label): prob for ends, prob in found.items()}
 
     def baseline_predict(self, modality: Text, example: Example) -> list[str]:
         tags = [
@@ -222,7 +146,7 @@ class Tag(Task):
                 right += sum(a == b for a, b in zip(self.normalise(truth), prediction, strict=True))
         return {"f1": 2 * shared / max(either, 1), "accuracy": right / sum(map(len, truths))}
 
-    def pairs(self, truth: list[str], prediction: list[str]) -> list[tuple[str, str]]:
+    def label_pairs(self, truth: list[str], prediction: list[str]) -> list[tuple[str, str]]:
         sides = (to_tags(self._spans(tags), len(tags), "runs") for tags in (truth, prediction))
         return list(zip(*sides, strict=True))
 

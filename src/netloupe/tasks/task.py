@@ -1,31 +1,33 @@
-"""What the training loop needs from a shape of answer."""
+"""The `Task` protocol, which says what is predicted and how it is scored, and its extensions."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Generic, Protocol, Self, cast, runtime_checkable
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import TypeVar
 
 from netloupe.data.batching import Batch, Rows
-from netloupe.data.examples import Example
-from netloupe.models.seq2seq import Encoder
-from netloupe.nn import Cell, Recurrent, cells
-from netloupe.nn.replica import favour_keeping
+from netloupe.data.examples import Example, Target, Value
+from netloupe.data.modality import Modality
 from netloupe.settings import Settings
 from netloupe.tasks.losses import cross_entropy
 
+M = TypeVar("M", bound=Modality, default=Modality)
+Output = TypeVar("Output", default=Target)
+
 Prediction = dict[str, Any]
-"""`prediction`, and whatever the task puts beside it."""
+"""What a user gets for one input: `prediction`, and whatever the task puts beside it."""
 
 IGNORED = -100  # the target of padding and of labels never seen; cross_entropy passes over it
 
 
-def run(model: nn.Module, arguments: Batch) -> Tensor:
-    """A model's outputs in float32 on the CPU, wherever it runs."""
+def run_model(model: nn.Module, arguments: Batch) -> Tensor:
+    """Return a model's outputs in float32 on the CPU, wherever it runs."""
     device = next(model.parameters()).device
     with torch.no_grad():
         outputs: Tensor = model(*(tensor.to(device) for tensor in arguments))
@@ -33,14 +35,14 @@ def run(model: nn.Module, arguments: Batch) -> Tensor:
 
 
 @dataclass(frozen=True)
-class EvalBatch:
-    """One batch before a model, which runs only if its outputs are asked for."""
+class EvalBatch(Generic[M, Value]):
+    """One batch to predict for. The model runs only if its `outputs` are asked for."""
 
     model: nn.Module
-    modality: Any
+    modality: M
     settings: Settings
-    order: list[int]  # each row's place among all the inputs
-    values: Sequence[Any]
+    order: list[int]  # each row's index among all the inputs
+    values: Sequence[Value]
     inputs: Batch
     targets: Batch  # empty if they are not known
     arguments: Batch
@@ -51,140 +53,114 @@ class EvalBatch:
 
     @cached_property
     def outputs(self) -> Tensor:
-        return run(self.model, self.arguments)
+        return run_model(self.model, self.arguments)
 
 
-class Task(Protocol):
-    """A task is a dataclass of plain values, which the run stores. `modality` is its input's `Modality`.
+class Task(Protocol[M, Value, Target, Output]):
+    """Encodes targets, gives the loss, and turns a model's outputs into predictions and scores.
 
-    What is written out here suits a network that scores each choice of each target.
+    It is generic in the modality, its values, the targets, and the outputs that are scored. A task
+    is a frozen dataclass, and a run saves its `stored` fields. A subclass must write the methods
+    that have no body here. The others suit a network with a logit for each choice of each target.
     """
 
     name: ClassVar[str]
+    greater_is_better: ClassVar[bool] = True  # of the main metric
     decoding: ClassVar[tuple[str, ...]] = ()  # the settings that a trained run can still change
-    has_labels: ClassVar[bool] = True  # which label smoothing applies to
-    calibrates: ClassVar[bool] = False
     takes_blank: ClassVar[bool] = False  # whether an empty input means something
-    unanswered: ClassVar[Any] = None  # the prediction for an input that is blank or unreadable
-    stateful: ClassVar[bool] = False  # whether each example carries on from the one before
+    unanswered: ClassVar[str | None] = None  # the prediction for a blank or unreadable input
+    counts_unreadable: ClassVar[bool] = True  # as errors, or else `score` leaves them out
+    stateful: ClassVar[bool] = False  # whether each example continues the one before
 
     @property
     def main_metric(self) -> str:
-        """The score that picks the best epoch."""
+        """The name of the score that picks the best epoch."""
 
     @property
     def baseline_name(self) -> str:
-        """What the baseline does."""
-
-    def merit(self, scores: Mapping[str, float]) -> float:
-        """More is better."""
-        return scores[self.main_metric]
-
-    @staticmethod
-    def stratum(example: Example) -> Hashable:
-        """Validation takes its share from each stratum."""
-        return None
+        """A phrase that says what the baseline predicts."""
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], data: str, modality: Any, settings: Settings) -> Self:
-        """Learn the labels and the baseline from the training part, which `data` names."""
+    def fit(
+        cls, examples: Sequence[Example[Value, Target]], data: str, modality: M, settings: Settings
+    ) -> Self:
+        """Learn the labels and the baseline from the training split, which `data` names."""
 
-    @staticmethod
-    def defaults(
-        modality: Any, examples: Sequence[Example], given: Mapping[str, Any]
-    ) -> dict[str, Any]: ...
-
-    def cell(self, name: str) -> Cell:
-        """The form of a built-in cell that suits this task."""
-        return cells.BY_NAME[name]
-
-    def network(self, modality: Any, settings: Settings, cell: Cell | None) -> nn.Module: ...
-
-    def encode(self, modality: Any, examples: Sequence[Example]) -> Rows: ...
+    def encode(self, modality: M, examples: Sequence[Example[Value, Target]]) -> Rows:
+        """Return the targets, as a data set that gives a batch for a tensor of indices."""
 
     def arguments(self, inputs: Batch, targets: Batch) -> Batch:
-        """What the model is called with where the targets are known."""
+        """Return what the model is called with when the targets are known."""
         return inputs
 
     def loss(self, outputs: Tensor, targets: Batch, smoothing: float = 0) -> Tensor:
-        """The mean over the targets. Those with a label that training never saw are left out."""
+        """Return the mean loss of the targets, without those whose label training never saw."""
         return cross_entropy(outputs.flatten(0, -2), targets[0].flatten(), smoothing)
 
     def count(self, targets: Batch) -> int:
-        """How many terms the loss is the mean of."""
+        """Return the number of terms that the loss is the mean of."""
         return int((targets[0] != IGNORED).sum())
 
-    def predict(self, batch: EvalBatch) -> list[Prediction]: ...
+    def predict(self, batch: EvalBatch[M, Value]) -> list[Prediction]: ...
 
-    def eval_outputs(self, batch: EvalBatch) -> list[Prediction]:
-        """What is scored."""
-        return self.predict(batch)
+    def eval_outputs(self, batch: EvalBatch[M, Value]) -> list[Output]:
+        """Return what `score` compares with each row's target."""
+        return [cast(Output, prediction["prediction"]) for prediction in self.predict(batch)]
 
-    def tune_decoding(self, model: nn.Module, eval_batches: Iterable[EvalBatch]) -> None:
-        """Adjust how outputs become predictions, on a sample, before each validation."""
-        return
+    def baseline_predict(self, modality: M, example: Example[Value, Target]) -> Output:
+        """Return the output of a trivial model, whose scores stand beside the network's."""
 
-    def calibrate(self, model: nn.Module, eval_batches: Iterable[EvalBatch]) -> None:
-        """Adjust the trained model on the validation part."""
-        return
+    def score(
+        self, truths: Sequence[Target], predictions: Sequence[Output | None]
+    ) -> dict[str, float]:
+        """Return each metric. A prediction of None, for an unreadable input, is wholly wrong."""
 
-    def baseline_predict(self, modality: Any, example: Example) -> Any:
-        """The baseline's attempt."""
-
-    def normalise(self, truth: Any) -> Any:
-        """A target as a right prediction would spell it."""
-        return truth
-
-    def labels_in(self, truth: Any) -> list[str]:
-        """Return the classes that one example's target holds, to be counted."""
-        return []
-
-    def unseen(self, truths: Sequence[Any]) -> list[str]:
-        """The labels among these that training never saw."""
-        return []
-
-    def score(self, truths: Sequence[Any], predictions: Sequence[Any]) -> dict[str, float]:
-        """A prediction of None, for an input that could not be read, is wholly wrong."""
-
-    def remarks(self, truths: Sequence[Any]) -> dict[str, Any]:
-        """What must be known to compare the scores with others."""
+    def score_notes(self, truths: Sequence[Target]) -> Mapping[str, object]:
+        """Return what must be known to compare the scores with others."""
         return {}
 
-    def pairs(self, truth: Any, prediction: Any) -> list[tuple[str, str]]:
-        """The true and predicted label of each decision in one example."""
-        return []
+    def normalise(self, truth: Target) -> Target:
+        """Spell a target as a right prediction would."""
+        return truth
 
     def summary(self, prediction: Prediction) -> str:
-        """A prediction in one line, for people."""
+        """Write a prediction for people to read."""
         return str(prediction["prediction"])
 
 
-def starting_bias(counts: Sequence[int], smoothing: float) -> Tensor:
-    """Scores that say how common each choice is, or the first steps would saturate the states."""
-    shares = torch.tensor(counts).clamp(min=0.01) / sum(counts)
-    scores = ((1 - smoothing) * shares + smoothing / len(shares)).log()
-    return scores - scores.mean()
+def merit(task: Task, scores: Mapping[str, float]) -> float:
+    """Return the main metric, with the sign that makes more better."""
+    return scores[task.main_metric] if task.greater_is_better else -scores[task.main_metric]
 
 
-def recurrent_layer(cell: Cell, inputs: int, settings: Settings, **sizes: int) -> Recurrent:
-    """As the settings describe it, for (batch, time, inputs)."""
-    layer = Recurrent(
-        cell,
-        inputs,
-        settings.size,
-        settings.layers,
-        batch_first=True,
-        dropout=settings.dropout,
-        bidirectional=settings.direction == "both",
-        sizes=sizes,
-    )
-    favour_keeping(layer, settings.forget_bias)
-    return layer
+@runtime_checkable
+class HasLabels(Protocol):
+    """A task whose targets are made of class labels."""
+
+    def labels_in(self, truth: Any) -> list[str]:
+        """Return the classes that one example's target holds."""
+
+    def unseen(self, truths: Sequence[Any]) -> list[str]:
+        """Return the labels in these targets that training never saw."""
+
+    def label_pairs(self, truth: Any, prediction: Any) -> list[tuple[str, str]]:
+        """Return the true and the predicted label of each decision in one example."""
 
 
-def encoder_of(steps: Any, cell: Cell, settings: Settings) -> Encoder:
-    """Recurrent layers as wide as a kind's `steps`, over both directions together."""
-    size = max(1, steps.width // 2) if settings.direction == "both" else steps.width
-    own = replace(settings, size=size, layers=1)
-    layers = [recurrent_layer(cell, steps.width, own) for _ in range(settings.layers)]
-    return Encoder(steps, layers, settings.dropout)
+@runtime_checkable
+class Stratified(Protocol):
+    @staticmethod
+    def stratum(example: Example) -> Hashable:
+        """Return an example's class. Validation takes its share from each."""
+
+
+@runtime_checkable
+class TunesDecoding(Protocol):
+    def tune_decoding(self, model: nn.Module, batches: Iterable[EvalBatch]) -> None:
+        """Adjust how outputs become predictions, on a sample, before each validation."""
+
+
+@runtime_checkable
+class Calibrates(Protocol):
+    def calibrate(self, model: nn.Module, batches: Iterable[EvalBatch]) -> None:
+        """Adjust the trained model on the validation split."""

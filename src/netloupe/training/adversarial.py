@@ -12,13 +12,16 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional
 
+from netloupe.models.base import parts_of
+
 
 def backpropagate(model: nn.Module, loss_of: Callable[[], Tensor], push: float) -> float:
     """The plain loss. `push` is a share of the length of each text's vectors, or 0 for one pass."""
     if not push:
         (loss := loss_of()).backward()
         return loss.item()
-    words, read = model.get_submodule("words"), []
+    words, read = parts_of(model).embedding, []
+    assert words is not None
 
     def keep(module: nn.Module, inputs: Any, vectors: Tensor) -> None:
         vectors.retain_grad()

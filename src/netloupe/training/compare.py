@@ -15,12 +15,12 @@ from netloupe.data.request import Source
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells
 from netloupe.outputs import replacing
-from netloupe.recipes.pipeline import Pair
+from netloupe.recipes.recipe import Recipe
 from netloupe.runs import claims
 from netloupe.runs.folder import RunRecord
 from netloupe.training.budget import Clock
 from netloupe.training.distributed import assemble
-from netloupe.training.prepare import choose_settings, find_cell
+from netloupe.training.prepare import find_cell
 
 MINUTES_EACH = 0.25
 _RECURRENT = "direction", "forget_bias"  # settings that another kind of model goes without
@@ -63,11 +63,11 @@ def claim(out: Path | None, data: Source | None, device: str) -> Iterator[tuple[
 
 
 def variants(
-    pair: Pair, chosen: Sequence[str | Cell], models: Sequence[str], shared: Mapping[str, Any]
+    recipe: Recipe, chosen: Sequence[str | Cell], models: Sequence[str], shared: Mapping[str, Any]
 ) -> dict[str, dict[str, Any]]:
     """Each run's settings, by the name of its folder. All are checked before any is trained."""
     if not chosen and not models:
-        is_recurrent = "cell" in choose_settings(pair, pair.modality.infer([], {}), [], {}, True)
+        is_recurrent = "cell" in recipe.choose_settings(recipe.infer_modality([], {}), [], {}, True)
         chosen, models = (list(cells.BY_NAME), []) if is_recurrent else ([], ["cnn", "feedforward"])
     found: dict[str, dict[str, Any]] = {}
     for key, value in [*(("cell", cell) for cell in chosen), *(("model", m) for m in models)]:
@@ -76,7 +76,7 @@ def variants(
             k: v for k, v in shared.items() if key == "cell" or name == "rnn" or k not in _RECURRENT
         }
         given, _ = settings.split_off_files(settings.parse({**own, key: name}))
-        choose_settings(pair, pair.modality.infer([], given), [], given, True)
+        recipe.choose_settings(recipe.infer_modality([], given), [], given, True)
         folder = re.sub(r"[^\w.-]", "-", given[key].removeprefix("own:"))
         if folder in found:
             raise UserError(f"{name} is named twice. Name each cell or model once.")

@@ -27,6 +27,7 @@ from netloupe.recipes.evaluation import (
 from netloupe.recipes.pipeline import Pipeline
 from netloupe.runs.history import Checkpoint, History, Step
 from netloupe.settings import pretrained_name
+from netloupe.tasks.task import Calibrates, TunesDecoding, merit
 from netloupe.training.adversarial import backpropagate
 from netloupe.training.allocator import keeping_memory
 from netloupe.training.budget import Budget, Clock, rate
@@ -88,10 +89,12 @@ class Loop:
         if self.dtype == torch.bfloat16 and self.device.type == "cpu":
             halve_lstms(self.model)
         self.optimiser = Optimiser(self.model, settings, self.dtype)
-        self.augment = pipeline.modality.augmentation(settings)
+        self.augment = pipeline.augmentation()
         self.feed = (Streamed if pipeline.task.stateful else Shuffled)(pipeline, train, group)
         self.steps_in_epoch = self.feed.steps
-        self.last_passes = 4 if pipeline.task.calibrates else 1.3  # over the validation part
+        self.last_passes = (
+            4 if isinstance(pipeline.task, Calibrates) else 1.3
+        )  # over the validation part
         self.best: tuple[EvalResult, dict[str, Tensor]] | None = None
         self.validation_time, self.needs_timing = 0.0, bool(clock.minutes)
         if clock.minutes:
@@ -132,7 +135,7 @@ class Loop:
                 raise self.group.error(f"{self.failure} {cure}")
             log.warning(f"{self.failure} Keeping the best weights before that. {cure}")
         self.pipeline.model.load_state_dict(self.best[1])
-        if not self.pipeline.task.calibrates:
+        if not isinstance(self.pipeline.task, Calibrates):
             return self.best[0]
         self.pipeline.task.calibrate(self.pipeline.model, self.valid.eval_batches())
         return self._judge()
@@ -270,7 +273,8 @@ class Loop:
     def _time_validation(self, clock: Clock) -> None:
         """Estimate the seconds that a validation takes, from the sample."""
         began = clock.elapsed()
-        self.pipeline.task.tune_decoding(self.pipeline.model, self.sample.eval_batches())
+        if isinstance(self.pipeline.task, TunesDecoding):
+            self.pipeline.task.tune_decoding(self.pipeline.model, self.sample.eval_batches())
         tuned = clock.elapsed()
         evaluate(self.sample)
         whole, part = (
@@ -319,7 +323,8 @@ class Loop:
     def _validate(self) -> None:
         clock = self.budget.clock
         began = clock.elapsed()
-        self.pipeline.task.tune_decoding(self.pipeline.model, self.sample.eval_batches())
+        if isinstance(self.pipeline.task, TunesDecoding):
+            self.pipeline.task.tune_decoding(self.pipeline.model, self.sample.eval_batches())
         result = self._judge()
         self.validation_time, self.validated_at = clock.elapsed() - began, self.step
         self.time_validating += self.validation_time
@@ -328,10 +333,10 @@ class Loop:
             return
         self.history.epochs.append(self.entry(result))
 
-        def merit(judgement: EvalResult) -> tuple[float, float]:
-            return self.pipeline.task.merit(judgement.scores), -judgement.loss
+        def rank(judgement: EvalResult) -> tuple[float, float]:
+            return merit(self.pipeline.task, judgement.scores), -judgement.loss
 
-        if self.best is None or merit(result) >= merit(self.best[0]):
+        if self.best is None or rank(result) >= rank(self.best[0]):
             self.best = result, copy.deepcopy(self.pipeline.model.state_dict())
             self.history.best_epoch = self.epoch
 

@@ -8,24 +8,24 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from netloupe.data.cache import decoded
-from netloupe.data.examples import Example, Modality, located
+from netloupe.data.examples import Example, located
 from netloupe.data.files import run_script, shards_of
 from netloupe.data.mapped import release
-from netloupe.data.readers import read, split_of, splits_of
+from netloupe.data.modality import Modality, examples_in
+from netloupe.data.readers import Reader
 from netloupe.data.request import Frame, Reading, Request, Roles, Source, resolved
 from netloupe.data.unreadable import are_too_many
 from netloupe.errors import UserError, listing, log
-from netloupe.models.pretrained import Source as Pretrained
-from netloupe.models.pretrained import timm_source
+from netloupe.models.base import parts_of
+from netloupe.models.pretrained import PretrainedWeights, timm_source
 from netloupe.nn import Cell, cells
-from netloupe.recipes.pipeline import Pair, Pipeline, find_pair
+from netloupe.recipes.pipeline import Pipeline
+from netloupe.recipes.registry import find_recipe, reader_for
 from netloupe.runs.provenance import DataProvenance
 from netloupe.settings import Settings, pretrained_name
 from netloupe.training.budget import Clock
 from netloupe.training.progress import Display
 from netloupe.training.validation import Splitter, check_parts, default_share, find_repeated
-
-SHARED = "epochs", "seed", "learning_rate", "weight_decay", "clip"
 
 
 class Prepared(NamedTuple):
@@ -34,7 +34,7 @@ class Prepared(NamedTuple):
     train: list[Example]
     valid: list[Example]
     origin: DataProvenance
-    source: Pretrained | None  # of a pretrained network
+    source: PretrainedWeights | None  # of a pretrained network
     reading: Reading  # of the training part, with its raw examples
     split: str  # how the validation part came about
 
@@ -96,22 +96,31 @@ def prepare(
     display: Display,
     earlier: Earlier | None = None,
 ) -> Prepared:
-    part, valid_part = _parts(request.task, data, valid)
-    reading = read_training(part, request, given)
-    pair, format = find_pair(request.task, reading.modality), reading.format or request.format
+    reader = reader_for(request.task, data)
+    part, valid_part = _parts(reader, data, valid)
+    reading = read_training(reader, part, request, given)
+    recipe, format = find_recipe(request.task, reading.modality), reading.format or request.format
     later = Request(request.task, Roles(), format, reading.modality, reading.roles)
-    found, found_valid = reading.examples, read(valid_part, later).examples if valid_part else []
+    found, found_valid = (
+        reading.examples,
+        reader.read(valid_part, later).examples if valid_part else [],
+    )
     inputs, hints = [e.input for e in found], {**given, "reading": later.to_json(reading.inner)}
-    modality = earlier.pipeline.modality if earlier else pair.modality.infer(inputs, hints)
-    found, found_valid = modality.select(found), found_valid and modality.select(found_valid)
-    choose_settings(pair, modality, [], given, not valid_part)  # a wrong one fails before the wait
+    modality = earlier.pipeline.modality if earlier else recipe.infer_modality(inputs, hints)
+    found, found_valid = (
+        examples_in(modality, found),
+        found_valid and examples_in(modality, found_valid),
+    )
+    recipe.choose_settings(modality, [], given, not valid_part)  # a wrong one fails before the wait
     name = pretrained_name(given.get("model", ""))
     source = None if name is None else timm_source(name)
     examples = _decode(modality, found, part, clock, display)
     train, contents = list(examples.values()), list(fingerprints(modality, examples.values()))
     trained = digest(modality, contents, train)
     share = (
-        {} if valid_part else {"valid_share": given.get("valid_share", default_share(pair, train))}
+        {}
+        if valid_part
+        else {"valid_share": given.get("valid_share", default_share(recipe, train))}
     )
     if valid_part:
         held, split = (
@@ -119,7 +128,7 @@ def prepare(
             f"from {valid_part}",
         )
     else:
-        splitter = Splitter(pair, modality, reading, found, examples, contents)
+        splitter = Splitter(recipe, modality, reading, found, examples, contents)
         seed, before = (
             given.get("seed", Settings.seed),
             earlier.origin.held_out if earlier else None,
@@ -129,17 +138,17 @@ def prepare(
         chosen, task = earlier.chosen, earlier.pipeline.task
         settings = Settings(**chosen)
     else:
-        chosen = choose_settings(pair, modality, train, given, not valid_part) | share
+        chosen = recipe.choose_settings(modality, train, given, not valid_part) | share
         settings = Settings(**chosen)
         modality = modality.fit(train, settings)
-        task = pair.task.fit(train, str(part), modality, settings)
+        task = recipe.task.fit(train, str(part), modality, settings)
     if not held:
         raise UserError(
             f"{part} has too few different {modality.noun} ({len(train)}) to hold any out for "
             "validation. Add more, or give --valid."
         )
     if cell is None and "cell" in chosen:
-        cell = task.cell(settings.cell)
+        cell = recipe.cells[settings.cell]
     validation = list(held.values())
     held_contents = list(fingerprints(modality, validation))
     repeated = (
@@ -151,21 +160,23 @@ def prepare(
     origin = DataProvenance(
         *places, reading.roles, format, list(held), held_digest, trained, repeated
     )
-    pipeline = Pipeline.build(task, modality, settings, cell)
-    if source is not None:
-        pipeline.model.get_submodule(pipeline.backbone).load_state_dict(source.backbone)
+    pipeline = Pipeline.build(recipe, task, modality, settings, cell)
+    if source and (backbone := parts_of(pipeline.model).backbone):
+        backbone.load_state_dict(source.backbone)
     return Prepared(pipeline, chosen, train, validation, origin, source, reading, split)
 
 
-def read_training(part: Source, request: Request, given: Mapping[str, Any]) -> Reading:
+def read_training(
+    reader: Reader, part: Source, request: Request, given: Mapping[str, Any]
+) -> Reading:
     """Read the training part. Ids can be its texts only if the settings spell them."""
-    return read(part, replace(request, spells_inputs=given.get("tokens") == "characters"))
+    return reader.read(part, replace(request, spells_inputs=given.get("tokens") == "characters"))
 
 
-def _parts(task: str, data: Source, valid: Source | None) -> tuple[Source, Source | None]:
+def _parts(reader: Reader, data: Source, valid: Source | None) -> tuple[Source, Source | None]:
     """Return the training part, and the validation part if there is one."""
-    parts, part = splits_of(task, data), split_of(task, data, "train")
-    valid_part = split_of(task, valid, "valid") if valid else parts.get("valid")
+    parts, part = reader.splits(data), reader.split(data, "train")
+    valid_part = reader.split(valid, "valid") if valid else parts.get("valid")
     if isinstance(part, Frame):
         is_same = isinstance(valid_part, Frame) and valid_part.frame is part.frame
     else:
@@ -202,27 +213,9 @@ def _decode(
     if not examples or are_too_many(len(problems), len(found)):
         named = listing(problems, 10, "\n  ")
         raise UserError(
-            f"{len(problems)} of the {len(found)} {modality.noun} in {part} cannot be read. Repair or "
-            f"remove them:\n  {named}"
+            f"{len(problems)} of the {len(found)} {modality.noun} in {part} cannot be read. "
+            f"Repair or remove them:\n  {named}"
         )
     for problem in problems:
         log.warning(f"Skipped: {problem}")
     return examples
-
-
-def choose_settings(
-    pair: Pair, modality: Modality, train: Sequence[Example], given: Mapping[str, Any], drawn: bool
-) -> dict[str, Any]:
-    chosen = {name: getattr(Settings, name) for name in SHARED + ("valid_share",) * drawn}
-    chosen |= {"label_smoothing": Settings.label_smoothing} if pair.task.has_labels else {}
-    chosen |= modality.defaults([example.input for example in train], given)
-    chosen |= pair.task.defaults(modality, train, given)
-    pipeline = f"{pair.task.name} on {modality.noun}"
-    if stray := sorted(set(given) - {*chosen, "minutes"}):
-        raise UserError(
-            f"{listing(stray)} would have no effect here. The settings of this run of {pipeline} are "
-            f"{', '.join(sorted(chosen))}."
-        )
-    if "minutes" in given:
-        del chosen["epochs"]
-    return chosen | dict(given)

@@ -11,25 +11,22 @@ from netloupe.data.series.calendar import in_words, written
 from netloupe.data.series.readers import Record
 from netloupe.errors import listing, printable
 from netloupe.recipes.pipeline import Pipeline
+from netloupe.tasks.task import HasLabels
 from netloupe.training.prepare import Prepared
 
 SHOWN_TOKENS, SHOWN_CHARACTERS = 24, 100
 
 
 def summarise(prepared: Prepared, warnings: Sequence[str]) -> dict[str, Any]:
-    pipeline, reading, examples = (
-        prepared.pipeline,
-        prepared.reading,
-        [*prepared.train, *prepared.valid],
-    )
+    pipeline, reading = prepared.pipeline, prepared.reading
+    examples, labels = [*prepared.train, *prepared.valid], Counter[str]()
 
     def having(*roles: str) -> list[str]:
         return [column["name"] for column in reading.columns if column["role"] in roles]
 
     targets = having("target")
-    labels = Counter(
-        label for example in examples for label in pipeline.task.labels_in(example.target)
-    )
+    if isinstance(task := pipeline.task, HasLabels):
+        labels.update(label for example in examples for label in task.labels_in(example.target))
     return {
         "task": pipeline.task.name,
         "kind": pipeline.modality.name,

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import torch
 
 from netloupe import settings
-from netloupe.data.readers import reader_for, splits_of
 from netloupe.data.request import Format, Request, Roles, Source
 from netloupe.errors import collected_warnings
 from netloupe.recipes.evaluation import EncodedDataset, warn_of_unseen
+from netloupe.recipes.registry import reader_for
 from netloupe.runs import claims, folder
 from netloupe.training import checkpoints, summary
 from netloupe.training.budget import Clock
@@ -62,13 +62,13 @@ def _prepared(
     name, cell = (None, None) if options.get("cell") is None else find_cell(options["cell"])
     given, of_files = settings.split_off_files(settings.parse({**options, "cell": name}))
     request, settled = Request(task, columns, Format(**of_files)), None
-    reader_for(task)
+    reader = reader_for(task, data)
     if earlier := checkpoints.earlier_run(out, data) if resume else None:
         checkpoints.check_command(earlier, task, given, cell)
         given, cell, origin = earlier.given, earlier.pipeline.cell, earlier.origin
         request = Request(task, columns, replace(origin.format, **of_files), None, origin.columns)
         settled = Earlier(earlier.pipeline, earlier.settings, origin)
-        if "valid_share" not in earlier.settings and "valid" not in splits_of(task, data):
+        if "valid_share" not in earlier.settings and "valid" not in reader.splits(data):
             valid = valid or origin.part
     else:
         claims.check(out)

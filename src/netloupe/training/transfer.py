@@ -12,12 +12,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netloupe.data.batching import Gathered, Rows
-from netloupe.data.examples import Example, Modality, evenly
-from netloupe.models.pretrained import Source
+from netloupe.data.examples import Example, evenly
+from netloupe.data.modality import Modality
+from netloupe.models.base import parts_of
+from netloupe.models.pretrained import PretrainedWeights
 from netloupe.recipes.evaluation import EncodedDataset
 from netloupe.recipes.pipeline import Pipeline
 from netloupe.settings import Settings
-from netloupe.tasks.task import run
+from netloupe.tasks.task import run_model
 from netloupe.training.budget import Clock
 from netloupe.training.loop import Loop
 from netloupe.training.progress import Display
@@ -36,7 +38,7 @@ class _Features(Modality):
 
 def frozen_head(
     pipeline: Pipeline,
-    source: Source,
+    source: PretrainedWeights,
     train: Sequence[Example],
     valid: Sequence[Example],
     clock: Clock,
@@ -55,7 +57,11 @@ def frozen_head(
 
 
 def warm_head(
-    pipeline: Pipeline, source: Source, train: Sequence[Example], clock: Clock, display: Display
+    pipeline: Pipeline,
+    source: PretrainedWeights,
+    train: Sequence[Example],
+    clock: Clock,
+    display: Display,
 ) -> None:
     """Fits the head first, or its random errors would distort the features (Kumar et al., 2022)."""
     sample = [train[i] for i in torch.randperm(len(train))[:WARMING_EXAMPLES].tolist()]
@@ -72,14 +78,15 @@ def warm_head(
 
 
 @torch.no_grad()
-def _start_head(pipeline: Pipeline, source: Source, features: Sequence[Example]) -> None:
+def _start_head(pipeline: Pipeline, source: PretrainedWeights, features: Sequence[Example]) -> None:
     """Each class starts as the mix of the source's classes that its pictures are taken for.
 
     The source's classifier knows which features matter better than a few pictures can show.
     """
-    if pipeline.backbone != "backbone" or source.classifier is None:  # more lies between them
+    parts = parts_of(pipeline.model)
+    if parts.cnn is not pipeline.model or source.classifier is None:  # more lies between them
         return
-    dense, vectors = pipeline.model.get_submodule("dense"), torch.stack([e.input for e in features])
+    dense, vectors = parts.head, torch.stack([e.input for e in features])
     assert isinstance(dense, nn.Linear)
     if source.classifier.in_features != dense.in_features:
         return
@@ -91,18 +98,18 @@ def _start_head(pipeline: Pipeline, source: Source, features: Sequence[Example])
     dense.bias.copy_(-weight @ vectors.mean(0))
 
 
-def _body(model: nn.Module, backbone: str) -> tuple[nn.Sequential, list[str]]:
-    """The layers among which the backbone lies, and the names of those up to it."""
-    layers = model.get_submodule(backbone.rpartition(".")[0])
-    assert isinstance(layers, nn.Sequential)
-    names = list(layers._modules)
-    return layers, names[: names.index("backbone") + 1]
+def _body(model: nn.Module) -> tuple[nn.Sequential, list[str]]:
+    """Return the layers among which the backbone lies, and the names of those up to it."""
+    parts = parts_of(model)
+    assert parts.cnn is not None
+    assert parts.backbone is not None
+    return parts.cnn, list(parts.cnn._modules)[: list(parts.cnn).index(parts.backbone) + 1]
 
 
 def _head(pipeline: Pipeline) -> Pipeline:
     """Its model takes the backbone's outputs, and shares its parameters with the whole."""
     model = copy.deepcopy(pipeline.model, {id(p): p for p in pipeline.model.parameters()})
-    layers, names = _body(model, pipeline.backbone)
+    layers, names = _body(model)
     for name in names:
         layers.set_submodule(name, nn.Identity())
     modality = _Features()  # type: ignore[abstract]
@@ -122,13 +129,15 @@ def _features(
     keep_going: Callable[[int, float], bool],
 ) -> list[Example]:
     """`keep_going` is told how many are done, and the seconds that each takes at best."""
-    layers, names = _body(pipeline.model, pipeline.backbone)
+    layers, names = _body(pipeline.model)
     body, each, size = layers[: len(names)], math.inf, min(BATCH, pipeline.modality.max_batch_size)
     done: list[Example] = []
     for start in range(0, len(examples), size):
         began, batch = clock.elapsed(), examples[start : start + size]
         (pixels,) = pipeline.batch([example.input for example in batch])
-        vectors = run(body, (pixels.flatten(0, -4),)).view(*pixels.shape[:-3], -1)  # clips too
+        vectors = run_model(body, (pixels.flatten(0, -4),)).view(
+            *pixels.shape[:-3], -1
+        )  # clips too
         done += [e._replace(input=vector) for e, vector in zip(batch, vectors, strict=True)]
         each = min(each, (clock.elapsed() - began) / len(batch))
         display.show(len(done) / len(examples), lambda: "running the pretrained network")

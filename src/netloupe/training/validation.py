@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from netloupe.data.examples import Example, Modality
+from netloupe.data.examples import Example
+from netloupe.data.modality import Modality, Splits, near_copies
 from netloupe.data.request import NONE, Reading
 from netloupe.data.splits import FEWEST_GROUPS, components, hold_out, same_values
 from netloupe.errors import UserError, listing, log
-from netloupe.recipes.pipeline import Pair
-from netloupe.tasks.task import Task
+from netloupe.recipes.recipe import Recipe
+from netloupe.tasks.task import HasLabels, Stratified, Task
 
 MOST_VALID = 3000  # examples held out by default: more would cost training time and tell no more
 MOST_VALID_STEPS = 5000  # the same in characters of running text, whose end may matter most
 
 
-def default_share(pair: Pair, examples: Sequence[Example]) -> float:
-    if pair.task.stateful:
+def default_share(recipe: Recipe, examples: Sequence[Example]) -> float:
+    if recipe.task.stateful:
         return min(0.1, round(MOST_VALID_STEPS / sum(len(e.target) for e in examples), 6))
     return 0.2 if len(examples) < 500 else min(0.1, round(MOST_VALID / len(examples), 4))
 
@@ -29,8 +30,16 @@ def _are_named(reading: Reading) -> bool:
     return reading.roles.group not in ((), NONE)
 
 
+def _strata(task: object, examples: Sequence[Example]) -> list[Hashable]:
+    return (
+        list(map(task.stratum, examples))
+        if isinstance(task, Stratified)
+        else [None] * len(examples)
+    )
+
+
 class Splitter(NamedTuple):
-    pair: Pair
+    recipe: Recipe
     modality: Modality
     reading: Reading
     raw: Sequence[Example]
@@ -45,8 +54,13 @@ class Splitter(NamedTuple):
         `before` are the places that a run held out before it was resumed.
         """
         places, examples = list(self.examples), list(self.examples.values())
-        if split := self.modality.split(examples, share) if not self.reading.valid else None:
-            (train, held), rule = split, self.modality.split_rule
+        modality = self.modality
+        if (
+            not self.reading.valid
+            and isinstance(modality, Splits)
+            and (split := modality.split(examples, share))
+        ):
+            (train, held), rule = split, modality.split_rule
         else:
             if marked := set(self.reading.valid or before or ()):
                 held = [i for i, place in enumerate(places) if place in marked]
@@ -66,11 +80,11 @@ class Splitter(NamedTuple):
             groups = [None] * len(examples)
         links = list(same_values(self.contents))
         if self.reading.roles.group != NONE:
-            links += modality.near_copies([example.input for example in examples])
+            links += near_copies(modality, [example.input for example in examples])
         if linked := {i for link in links for i in link}:
             together.append(f"copies and overlaps ({len(linked):,} {modality.noun})")
         identities = [modality.identity(self.raw[place].input) for place in self.examples]
-        classes = list(map(self.pair.task.stratum, examples))
+        classes = _strata(self.recipe.task, examples)
         held = hold_out(identities, links, groups, classes, share, seed)
         if together and not held:
             raise UserError(
@@ -82,8 +96,8 @@ class Splitter(NamedTuple):
         unseen = [c for c, n in Counter(classes).items() if c not in validated and n * share >= 2]
         if held and unseen:
             log.warning(
-                f"The validation part has no {listing(unseen)}, whose {modality.noun} are one group "
-                "or overlap. Its score says nothing of them: add others, or give --valid."
+                f"The validation part has no {listing(unseen)}, whose {modality.noun} are one "
+                "group or overlap. Its score says nothing of them: add others, or give --valid."
             )
         kept = f", keeping together {' and '.join(together)}" if together else ""
         return held, f"drawn with seed {seed}{kept}"
@@ -98,12 +112,13 @@ def find_repeated(
 ) -> list[int]:
     """Find the examples of a given validation part that are copies or near copies of training's."""
     values = [example.input for example in (*train, *valid)]
-    links = chain(same_values([*contents, *valid_contents]), modality.near_copies(values))
+    links = chain(same_values([*contents, *valid_contents]), near_copies(modality, values))
     firsts = components(len(values), links)[len(train) :]
     if repeated := [i for i, first in enumerate(firsts) if first < len(train)]:
         log.warning(
-            f"{len(repeated):,} of the {len(valid):,} validation {modality.noun} are in the training "
-            f"data too, or nearly so, such as {valid[repeated[0]].source}. They flatter its score."
+            f"{len(repeated):,} of the {len(valid):,} validation {modality.noun} are in the "
+            f"training data too, or nearly so, such as {valid[repeated[0]].source}. They flatter "
+            "its score."
         )
     return repeated
 
@@ -118,8 +133,9 @@ def check_parts(
             f"The validation part has the same {reading.groups} as training, such as "
             f"{min(map(str, shared))!r}. Its score may not hold for a new one."
         )
-    classes, truths = set(map(task.stratum, train)), [example.target for example in valid]
-    if classes != {None} and len(task.unseen(truths)) == len(set(truths)):
+    classes, truths = set(_strata(task, train)), [example.target for example in valid]
+    unseen = task.unseen(truths) if isinstance(task, HasLabels) else []
+    if classes != {None} and len(unseen) == len(set(truths)):
         raise UserError(
             f"No validation label, such as {truths[0]!r} of {valid[0].source}, is one of "
             f"training's ({listing(sorted(map(str, classes)))}). Label both parts in the same way."

@@ -1,4 +1,4 @@
-"""Sound as a kind of data: each clip is decoded once, to a log-mel spectrogram."""
+"""Sound as a modality: each clip is decoded once, to a log-mel spectrogram."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import base64
 import io
 import os
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,9 +20,10 @@ from netloupe.data.audio.augment import SoundAugmentation
 from netloupe.data.audio.readers import Segment, name_of, read_sound, sampling_rate
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.signals import similar_sounds
-from netloupe.data.signals import Framed, Frames, Signal
+from netloupe.data.modality import Rendering
+from netloupe.data.signals import Framed, Frames, SignalFiles
 from netloupe.errors import UserError, extra, log
-from netloupe.settings import Settings
+from netloupe.settings import Options, Settings
 from netloupe.storage import stored
 
 HIGHEST_RATE, BANDS = 16_000, 40
@@ -32,16 +33,15 @@ SILENCE = 1e-4  # of full scale
 
 
 @dataclass(frozen=True)
-class Audio(Signal):
+class Audio(SignalFiles):
     name: ClassVar[str] = "audio"
     noun: ClassVar[str] = "clips"
-    is_cached: ClassVar[bool] = True
     augmentations: ClassVar[tuple[str, ...]] = "mask", "warp"
 
     rate: int = stored("rate", default=HIGHEST_RATE)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Audio:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Audio:
         """The rate that nine clips in ten reach, or the network could tell clips by their rates."""
         extra("soundfile", "audio")
         rates = []
@@ -106,7 +106,7 @@ class Audio(Signal):
         extra("soundfile", "audio").write(file, samples.clip(-1, 1), self.rate, format="WAV")
         return file.getvalue()
 
-    def render(self, value: Framed) -> dict[str, Any]:
+    def render(self, value: Framed) -> Rendering:
         sound = base64.b64encode(self._wav(self.samples(value.original))).decode()
         return {"text": self.caption(value), "sound": f"data:audio/wav;base64,{sound}"}
 

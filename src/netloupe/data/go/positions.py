@@ -1,11 +1,11 @@
-"""Go positions as a kind of data. Their planes are made for each batch, and never stored."""
+"""Go positions as a modality. Their planes are made for each batch, and never stored."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from netloupe.data.batching import Gathered, Rows
-from netloupe.data.examples import Example, Modality
+from netloupe.data.examples import Example
 from netloupe.data.files import read_lines, suffix
 from netloupe.data.go import games
 from netloupe.data.go.games import BLACK, PASS, WHITE, Game, vertices
 from netloupe.data.image.readers import data_url
+from netloupe.data.modality import Modality, Rendering
 from netloupe.data.request import Frame, Request, Source
 from netloupe.data.unreadable import UNKNOWN, Unreadable, are_too_many, raise_if_unreadable
 from netloupe.errors import UserError, listing, log
-from netloupe.settings import Settings
+from netloupe.settings import Options
 from netloupe.storage import stored
 
 FEATURES = {
@@ -80,31 +81,32 @@ def at_end(game: Game) -> Position:
 
 
 @dataclass(frozen=True)
-class Positions(Modality):
+class Positions(Modality[Position]):
     name: ClassVar[str] = "go"
     noun: ClassVar[str] = "positions"
     split_rule: ClassVar[str] = "in whole games, or from the end of a single game"
     tensors: ClassVar[tuple[str, ...]] = ("planes",)
+    is_sequence: ClassVar[bool] = False
 
     size: int = stored("size", default=19)
     # as the user asked, and as runs of format 1 do
     leaves_out_other_sizes: bool = stored("leaves_out_other_sizes", default=True)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Game | UserError], given: Mapping[str, Any]) -> Positions:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Positions:
         """Take the size of board that nearly all games have, and stop if many are unreadable.
 
         That is judged here, by games, as a lost game is only one example among the positions.
         """
         sizes = Counter(game.size for game in inputs if isinstance(game, Game))
-        size = given.get("board", max(sizes, key=sizes.__getitem__, default=cls.size))
-        if "board" not in given and are_too_many(sizes.total() - sizes[size], len(inputs)):
+        size = options.get("board", max(sizes, key=sizes.__getitem__, default=cls.size))
+        if "board" not in options and are_too_many(sizes.total() - sizes[size], len(inputs)):
             counts = listing([f"{count} of size {side}" for side, count in sizes.most_common()])
             raise UserError(
                 f"A run plays on one size of board, and the games are {counts}. Choose one, as "
                 f"with --set board={size}."
             )
-        modality = cls(size, "board" in given)
+        modality = cls(size, "board" in options)
         wanted = [game for game in inputs if modality._is_wanted(game)]
         problems = [problem for game in wanted if (problem := modality._legal_part(game)[1])]
         if are_too_many(len(problems), len(wanted)):
@@ -136,7 +138,7 @@ class Positions(Modality):
         problem = UserError(f"{game.source} from an illegal move on: {fault}.")
         return Game(game.size, game.events[:count], game.source), problem
 
-    def select(self, found: list[Example]) -> list[Example]:
+    def cut_records(self, found: list[Example]) -> list[Example]:
         """Return the position before each move that is not a pass, and then what is unreadable.
 
         Copies of a game are one group.
@@ -221,16 +223,10 @@ class Positions(Modality):
         """By its game, as different games share their openings without being copies."""
         return value.game.digest + value.played.to_bytes(2)
 
-    def defaults(self, values: Sequence[Position], given: Mapping[str, Any]) -> dict[str, Any]:
-        return {"board": self.size} if "board" in given else {}
-
-    def fit(self, examples: Sequence[Example], settings: Settings) -> Positions:
-        return self
-
     def encode(self, values: Sequence[Position]) -> Rows:
         return Gathered(values, Position.planes, channels_last=True)
 
-    def render(self, value: Position) -> dict[str, Any]:
+    def render(self, value: Position) -> Rendering:
         stones, number = value.stones(), int(value.game.events[: value.played, 2].sum()) + 1
         return {
             "text": f"{'Black' if value.mover == BLACK else 'White'} to play move {number}",

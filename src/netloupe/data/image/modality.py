@@ -1,4 +1,4 @@
-"""Pictures as a kind of data. Each is decoded once, to the size that the network takes."""
+"""Images as a modality. Each is decoded once, to the size that the network takes."""
 
 from __future__ import annotations
 
@@ -6,44 +6,40 @@ import hashlib
 import math
 import os
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
-from torch import nn
 
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.pictures import similar_pictures
-from netloupe.data.examples import Example, Modality, evenly
+from netloupe.data.examples import Example, evenly
 from netloupe.data.image.augment import ImageAugmentation
 from netloupe.data.image.depth import FULL_RANGE, is_deep, levels_of, white_of
 from netloupe.data.image.drawings import SEARCHED, as_drawing
 from netloupe.data.image.proportions import described, fitted, median_size, padded
 from netloupe.data.image.readers import Pixels, data_url, opened, upright, upright_size
+from netloupe.data.modality import FileBacked, Rendering
 from netloupe.errors import UserError
-from netloupe.models.classics import CLASSICS, LENET_SIDE
-from netloupe.models.encoders.images import MapSteps, Standardise
-from netloupe.models.pretrained import timm_config
-from netloupe.recipes import images as image_networks
-from netloupe.settings import Settings, pretrained_name
+from netloupe.settings import Options, Settings
 from netloupe.storage import stored
 
-_SURVEYED = 200
+_MEASURED = 200
 _DRAWING_SIDE = 28
 _SEARCHED_FOR_COLOUR = 100_000  # of which only the headers are read
 _PASS_PIXELS = 2**22  # in one batch of predictions
 
 
 @dataclass(frozen=True)
-class Images(Modality):
+class Images(FileBacked[Pixels]):
     name: ClassVar[str] = "image"
     noun: ClassVar[str] = "images"
     tensors: ClassVar[tuple[str, ...]] = ("pixels",)
-    is_cached: ClassVar[bool] = True
+    is_sequence: ClassVar[bool] = False
 
     channels: int = stored("channels")
     height: int = stored("height")
@@ -52,7 +48,7 @@ class Images(Modality):
     white: float = stored("white", default=FULL_RANGE)
     # for all channels, or for each
     mean: list[float] = stored("mean", default_factory=lambda: [0.0])
-    deviation: list[float] = stored("deviation", default_factory=lambda: [1.0])
+    std: list[float] = stored("deviation", default_factory=lambda: [1.0])
     interpolation: str = stored("interpolation", default="bilinear")
     side: int = stored("side", default=0)  # to which a pretrained network enlarges what it gets
     # by padding; runs of format 1 stretch
@@ -62,52 +58,24 @@ class Images(Modality):
     drawings: bool = stored("drawings", default=False)  # whether each picture is cropped to a mark
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Images:
-        """The typical shape, shrunk to `image_size` squared, and colour if any picture has it."""
+    def infer(cls, inputs: Sequence[object], options: Options, channels: int = 0) -> Images:
+        """Take the typical shape, shrunk. Without `channels`, take colour if any image has it."""
         sizes, white = [], 0.0
-        for input in evenly(inputs, _SURVEYED):
+        for input in evenly(inputs, _MEASURED):
             with suppress(UserError), opened(input) as image:
                 if is_deep(image):
                     white = max(white, white_of(levels_of(image), image.mode))
                 sizes.append(upright_size(image))
         height, width = median_size(sizes)
-        model, typical = given.get("model", "cnn"), [round(height), round(width)]
-        if given.get("drawings"):
-            if model not in ("cnn", "feedforward"):
-                raise UserError("drawings=true takes the model cnn or feedforward.")
-            side = given.get("image_size", _DRAWING_SIDE)
-            modality = cls(1, side, side, drawings=True)
-        elif name := pretrained_name(model):
-            modality = cls._for_pretrained(name, typical, len(inputs), given)
-        else:
-            size = image_networks.shrunk(height, width, given)
-            if model == "lenet5":
-                if given.get("image_size", LENET_SIDE) != LENET_SIDE:
-                    raise UserError(f"lenet5 takes only pictures of {LENET_SIDE} pixels.")
-                size = LENET_SIDE, LENET_SIDE
-            needs_colour = model in CLASSICS and model != "lenet5"
-            colour = needs_colour or any(map(_has_colour, evenly(inputs, _SEARCHED_FOR_COLOUR)))
-            modality = cls(3 if colour else 1, *size)
-        return replace(modality, white=white, keeps_proportions=True, typical=typical)
-
-    @classmethod
-    def _for_pretrained(
-        cls, name: str, typical: list[int], count: int, given: Mapping[str, Any]
-    ) -> Images:
-        """Its own size and statistics, but no crop, which could cut away what a label is for.
-
-        Small pictures are kept small, and the network enlarges them.
-        """
-        config, side = (
-            timm_config(name),
-            image_networks.pretrained_side(name, min(typical), count, given),
-        )
-        mean, deviation = image_networks.pretrained_statistics(name)
-        kept = max(typical) if 2 * max(typical) <= side else side
+        size = shrunk(height, width, options)
+        if drawings := options.get("drawings", False):
+            channels, size = 1, (options.get("image_size", _DRAWING_SIDE),) * 2
+        elif not channels:
+            channels = 3 if any(map(_has_colour, evenly(inputs, _SEARCHED_FOR_COLOUR))) else 1
+        typical = [round(height), round(width)]
         return cls(
-            config["input_size"][0], kept, kept,
-            mean=mean, deviation=deviation, interpolation=config["interpolation"], side=side,
-        )  # fmt: skip
+            channels, *size, white, keeps_proportions=True, typical=typical, drawings=drawings
+        )
 
     def describe(self) -> str:
         if self.drawings:
@@ -135,22 +103,23 @@ class Images(Modality):
         files = [i for i in evenly(inputs, 20) if isinstance(i, str) and os.path.isfile(i)]
         return len(files) > 1 and statistics.mean(map(os.path.getsize, files)) > 8_000
 
+    def to_cache(self, value: Pixels) -> tuple[Pixels]:
+        return (value,)
+
+    def from_cache(self, path: str, array: Pixels, *rest: object) -> Pixels:
+        return array
+
     def fingerprint(self, value: Pixels) -> bytes:
         return hashlib.sha256(value.data).digest()
 
     def near_copies(self, values: Sequence[Pixels]) -> list[Link]:
         return similar_pictures(values)
 
-    def defaults(self, values: Sequence[Pixels], given: Mapping[str, Any]) -> dict[str, Any]:
-        side = self.side or round(math.sqrt(self.height * self.width))
-        drawings = {"drawings": self.drawings} if "drawings" in given else {}
-        return {"image_size": side, **drawings, **image_networks.defaults(len(values), given)}
-
     def fit(self, examples: Sequence[Example], settings: Settings) -> Images:
         if self.side:  # a pretrained network expects its own statistics
             return self
         sample = np.stack([example.input for example in evenly(examples, 1000)])
-        return replace(self, mean=[float(sample.mean())], deviation=[max(1.0, float(sample.std()))])
+        return replace(self, mean=[float(sample.mean())], std=[max(1.0, float(sample.std()))])
 
     def encode(self, values: Sequence[Pixels]) -> Rows:
         return Gathered(values, lambda pixels: pixels, channels_last=True)
@@ -158,16 +127,7 @@ class Images(Modality):
     def augmentation(self, settings: Settings) -> ImageAugmentation:
         return ImageAugmentation(settings.augment.split(","), settings.shift)
 
-    def encoder(self, settings: Settings) -> tuple[dict[str, nn.Module], int]:
-        layers, width = image_networks.network((self.channels, self.height, self.width), settings)
-        return {"standardise": Standardise(self.mean, self.deviation), **layers}, width
-
-    def steps(self, settings: Settings) -> nn.Module:
-        """The cells of the last feature maps, row by row, or a pretrained network's one vector."""
-        layers, features = self.encoder(settings)
-        return MapSteps(layers, features, settings.size if self.side else None)
-
-    def render(self, value: Pixels) -> dict[str, Any]:
+    def render(self, value: Pixels) -> Rendering:
         return {"image": data_url(value)}
 
     def dummy_input(self) -> Image.Image:
@@ -177,6 +137,13 @@ class Images(Modality):
         return Image.fromarray(
             (np.stack([ring | bar, ring, ring | bar], -1) * 255).astype(np.uint8)
         )
+
+
+def shrunk(height: float, width: float, options: Options) -> tuple[int, int]:
+    """Scale a shape to `image_size` squared pixels. By default nothing is enlarged."""
+    scale = options.get("image_size", Settings.image_size) / math.sqrt(height * width)
+    scale = scale if "image_size" in options else min(1, scale)
+    return max(1, round(height * scale)), max(1, round(width * scale))
 
 
 def _has_colour(input: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Handwriting as a kind of data: the pen's way, in steps of equal length."""
+"""Handwriting as a modality: the pen's way, in steps of equal length."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from netloupe.data.files import suffix
 from netloupe.data.ink.augment import Scrawl
 from netloupe.data.ink.readers import find_ink
 from netloupe.data.ink.strokes import Ink, Stroke
+from netloupe.data.modality import Rendering
 from netloupe.data.request import Frame, Request, Source
 from netloupe.data.signals import Framed, Signal
 from netloupe.data.table.readers import SUFFIXES as TABLES
@@ -87,7 +88,7 @@ class Strokes(Signal):
     def augmentation(self, settings: Settings) -> Augmentation:
         return Scrawl() if "warp" in self.chosen(settings) else Augmentation()
 
-    def render(self, value: Framed) -> dict[str, Any]:
+    def render(self, value: Framed) -> Rendering:
         strokes = [(stroke * (1, -1)).round(2).tolist() for stroke in value.original[0]]
         return {"text": "", "strokes": strokes}
 

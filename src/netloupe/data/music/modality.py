@@ -1,4 +1,4 @@
-"""Music as a kind of data: what each of a piano's keys does at each step."""
+"""Music as a modality: what each of a piano's keys does at each step."""
 
 from __future__ import annotations
 
@@ -13,15 +13,16 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from netloupe.data.batching import Padded, Rows
-from netloupe.data.examples import Augmentation, Example, Modality
+from netloupe.data.examples import Augmentation
 from netloupe.data.files import suffix
+from netloupe.data.modality import Modality, Rendering
 from netloupe.data.music import midi
 from netloupe.data.music.augment import Transposition
 from netloupe.data.music.midi import HELD, KEYS, LOWEST, OFF, STRUCK, Roll
 from netloupe.data.music.readers import read_music
 from netloupe.data.unreadable import inputs_of, raise_if_unreadable
 from netloupe.errors import UserError, extra
-from netloupe.settings import Settings
+from netloupe.settings import Options, Settings
 from netloupe.storage import stored
 
 # Steps to a beat, each with the share of notes that must start on one. A few triplets may not.
@@ -35,7 +36,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Music(Modality):
+class Music(Modality[Piece]):
     name: ClassVar[str] = "music"
     tensors: ClassVar[tuple[str, ...]] = "keys", "lengths"
     noun: ClassVar[str] = "pieces"
@@ -48,10 +49,12 @@ class Music(Modality):
     pedal: bool = stored("pedal", default=False)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Music:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Music:
         """The coarsest grid on which nearly all notes start."""
+        if midi.TICKS % options.get("beat", 1):
+            raise UserError(f"beat must divide {midi.TICKS}, as 4, 6 and 12 do.")
         if not (paths := [input for input in inputs if isinstance(input, str)]):
-            return cls(beat=given.get("beat", cls.beat), pedal=True)
+            return cls(beat=options.get("beat", cls.beat), pedal=True)
         extra("mido", "music")
         scores = []
         for path in paths[:: 1 + len(paths) // 60]:
@@ -62,7 +65,7 @@ class Music(Modality):
             n for n in GRIDS if np.mean(abs(starts - (starts * n).round() / n) < 0.02) > GRIDS[n]
         )
         tempo = statistics.median_low([score.tempo for score in scores] or [cls.tempo])
-        return cls(3, given.get("beat", next(fitting, USUAL_GRID)), tempo, pedal=True)
+        return cls(3, options.get("beat", next(fitting, USUAL_GRID)), tempo, pedal=True)
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
         found = (inputs_of(read_music(Path(a))) if suffix(a) == ".json" else [a] for a in arguments)
@@ -96,20 +99,6 @@ class Music(Modality):
     def fingerprint(self, value: Piece) -> bytes:
         return np.packbits(value.roll).tobytes()
 
-    def defaults(self, values: Sequence[Piece], given: Mapping[str, Any]) -> dict[str, Any]:
-        if given.get("model", "rnn") != "rnn" or given.get("augment", "auto") not in (
-            "auto",
-            "none",
-            "transpose",
-        ):
-            raise UserError("Music takes the model rnn, and augment=transpose or none.")
-        if midi.TICKS % self.beat:
-            raise UserError(f"beat must divide {midi.TICKS}, as 4, 6 and 12 do.")
-        return {"model": "rnn", "beat": self.beat, "augment": "transpose"}
-
-    def fit(self, examples: Sequence[Example], settings: Settings) -> Music:
-        return self
-
     def encode(self, values: Sequence[Piece]) -> Rows:
         """Each starts with a step of silence."""
         silence = np.zeros(KEYS, np.int8)
@@ -141,7 +130,7 @@ class Music(Modality):
         piece = self.whole(self.decode(result["input"]), result)
         return midi.to_midi(piece.roll, self.beat, piece.tempo)
 
-    def render(self, value: Piece) -> dict[str, Any]:
+    def render(self, value: Piece) -> Rendering:
         return {"text": f"{value.name} ({len(value.roll):,} steps)"}
 
     def dummy_input(self) -> list[Any]:

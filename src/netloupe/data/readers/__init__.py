@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from netloupe.data.files import suffix
 from netloupe.data.folders import subfolders
@@ -37,62 +36,55 @@ def _play(data: Source, request: Request) -> Reading:
     return Reading("go", games.read_games(data), groups="game")
 
 
-class Reader(NamedTuple):
-    read: Callable[[Source, Request], Reading]
+@dataclass(frozen=True)
+class Reader:
+    """Finds the splits of a task's data, and reads the examples of one."""
+
+    parse: Callable[[Source, Request], Reading]
     suffixes: Collection[str]  # of the files that can be a whole split
-    roles: Collection[str] = "input", "target", "group"  # that the user can give columns
+    roles: Collection[str] = "input", "target", "group", "time"  # that the user can give columns
+    find_splits: Callable[[Path, Collection[str]], dict[str, Path]] = find_parts
 
-
-_ALL_ROLES = "input", "target", "group", "time"
-READERS = {
-    "classify": Reader(classify.read, {*TABLES, *ink.SUFFIXES}, _ALL_ROLES),
-    "tag": Reader(tag.read, tag.SUFFIXES),
-    "transcribe": Reader(transcribe.read, {*TABLES, *ink.SUFFIXES}, _ALL_ROLES),
-    "translate": Reader(translate.read, TABLES, _ALL_ROLES),
-    "generate": Reader(generate.read, generate.SUFFIXES, ("input", "group")),
-    "forecast": Reader(_forecast, TABLES, _ALL_ROLES),
-    "play": Reader(_play, games.SUFFIXES, ()),
-}  # fmt: skip
-
-
-def reader_for(task: str) -> Reader:
-    if task not in READERS:
-        raise UserError(f"There is no task {task!r}. The tasks are {', '.join(READERS)}.")
-    return READERS[task]
-
-
-def read(data: Source, request: Request) -> Reading:
-    """Read one split."""
-    reader = reader_for(request.task)
-    for role, columns in request.roles._asdict().items():
-        if columns and role not in reader.roles:
-            raise UserError(f"{request.task} has no use for --{role}. Leave it out.")
-    reading = reader.read(data, request)
-    if request.roles.group == NONE and not any(c["role"] == "group" for c in reading.columns):
+    def read(self, data: Source, request: Request) -> Reading:
+        for role, columns in request.roles._asdict().items():
+            if columns and role not in self.roles:
+                raise UserError(f"{request.task} has no use for --{role}. Leave it out.")
+        reading = self.parse(data, request)
+        if request.roles.group != NONE or any(c["role"] == "group" for c in reading.columns):
+            return reading
         examples = [example._replace(group=None) for example in reading.examples]
-        return replace(
-            reading, examples=examples, roles=reading.roles._replace(group=NONE), groups=""
-        )
-    return reading
+        roles = reading.roles._replace(group=NONE)
+        return replace(reading, examples=examples, roles=roles, groups="")
+
+    def splits(self, data: Source) -> dict[str, Path]:
+        """Find the train, valid and test splits that `data` comes with. None is opened."""
+        return {} if isinstance(data, Frame) else self.find_splits(data, self.suffixes)
+
+    def split(self, data: Source, *wanted: str) -> Source:
+        """Return the first of the wanted splits that `data` has, or `data` if it has none."""
+        return data if isinstance(data, Frame) else choose_part(data, self.splits(data), *wanted)
 
 
-def splits_of(task: str, data: Source) -> dict[str, Path]:
-    """Find the train, valid and test splits that `data` comes with. No test split is opened."""
-    suffixes = reader_for(task).suffixes
-    if isinstance(data, Frame):
-        return {}
-    if task == "generate" and not data.is_dir():
-        return music.parts(data)
-    parts = find_parts(data, suffixes)
-    train = parts.get("train", next(iter(parts.values()), data))
-    if task == "classify" and train != data and suffix(train) == ".txt" and subfolders(data)[1:]:
+def _classify_splits(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    """Do not take a bare list of the files in class folders for the training split."""
+    splits = find_parts(data, suffixes)
+    train = splits.get("train", next(iter(splits.values()), data))
+    if train != data and suffix(train) == ".txt" and subfolders(data)[1:]:
         with train.open("rb") as file:
-            has_labels = "train" in parts and re.search(rb"\S[ \t,;]+\S", file.readline(2000))
-        if not has_labels:  # a bare list of the files in class folders
+            has_labels = "train" in splits and re.search(rb"\S[ \t,;]+\S", file.readline(2000))
+        if not has_labels:
             return find_parts(data, set(suffixes) - {".txt"})
-    return parts
+    return splits
 
 
-def split_of(task: str, data: Source, *wanted: str) -> Source:
-    """Return the first of the wanted splits that `data` has, or `data` if it has none."""
-    return data if isinstance(data, Frame) else choose_part(data, splits_of(task, data), *wanted)
+def _generate_splits(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    return find_parts(data, suffixes) if data.is_dir() else music.parts(data)
+
+
+CLASSIFY = Reader(classify.read, {*TABLES, *ink.SUFFIXES}, find_splits=_classify_splits)
+TAG = Reader(tag.read, tag.SUFFIXES, ("input", "target", "group"))
+TRANSCRIBE = Reader(transcribe.read, {*TABLES, *ink.SUFFIXES})
+TRANSLATE = Reader(translate.read, TABLES)
+GENERATE = Reader(generate.read, generate.SUFFIXES, ("input", "group"), _generate_splits)
+FORECAST = Reader(_forecast, TABLES)
+PLAY = Reader(_play, games.SUFFIXES, ())

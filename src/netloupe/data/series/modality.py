@@ -1,11 +1,11 @@
-"""Series to forecast, as a kind of data: each example is a moment, with the rows before it."""
+"""Series to forecast, as a modality: each example is a moment, with the rows before it."""
 
 from __future__ import annotations
 
 import hashlib
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +14,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from netloupe.data.batching import Gathered, Rows
-from netloupe.data.examples import Example, Modality
-from netloupe.data.readers import read
+from netloupe.data.examples import Example
+from netloupe.data.modality import Modality, Rendering
+from netloupe.data.readers import FORECAST
 from netloupe.data.request import Request, Source
 from netloupe.data.series.arrays import from_array, table_source
 from netloupe.data.series.calendar import calendar, written
@@ -23,7 +24,7 @@ from netloupe.data.series.readers import Record
 from netloupe.data.table.numbers import Numbers
 from netloupe.data.unreadable import inputs_of, raise_if_unreadable
 from netloupe.errors import UserError, listing, log
-from netloupe.settings import Settings
+from netloupe.settings import Options, Settings
 from netloupe.storage import stored
 
 CYCLES = 1, 7, 365.2425  # days
@@ -79,11 +80,12 @@ def _season(record: Record) -> int:
 
 
 @dataclass(frozen=True)
-class Series(Modality):
+class Series(Modality[Moment]):
     name: ClassVar[str] = "series"
     noun: ClassVar[str] = "windows"
     split_rule: ClassVar[str] = "from the end of each series, which no training target reaches"
     tensors: ClassVar[tuple[str, ...]] = "rows", "phases"
+    is_sequence: ClassVar[bool] = False
 
     names: list[str] = stored("names", default_factory=list)
     targets: int = stored("targets", default=1)
@@ -92,30 +94,30 @@ class Series(Modality):
     season: int = stored("season", default=1)  # rows
     step: str | None = stored("step", default=None)
     mean: list[float] = stored("mean", default_factory=list)
-    deviation: list[float] = stored("deviation", default_factory=list)
+    std: list[float] = stored("deviation", default_factory=list)
     cycles: list[float] = stored("cycles", default_factory=list)
     # how a table to forecast from is read
     reading: dict[str, Any] = stored("reading", default_factory=dict)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Series:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Series:
         """By default, the horizon is the rows that the table leaves blank at its end."""
         records = sorted((r for r in inputs if isinstance(r, Record)), key=lambda r: len(r.values))
         if not records:
             return cls()
         record, rows = records[-1], len(records[len(records) // 2].values)
         future = statistics.median_low(own.future for own in records)
-        season, horizon = _season(record), given.get("horizon", max(1, min(future, rows // 5)))
+        season, horizon = _season(record), options.get("horizon", max(1, min(future, rows // 5)))
         usual = max(2 * horizon, 4 * season if season < 50 else season, 16)
-        window = given.get("window", max(1, min(usual, rows // 4)))
+        window = options.get("window", max(1, min(usual, rows // 4)))
         season = season if season <= window else 1
         fields = record.names, record.targets, window, horizon, season, record.step
-        return cls(*fields, reading=given.get("reading", {}))
+        return cls(*fields, reading=options.get("reading", {}))
 
     def describe(self) -> str:
         return f"{self.window} rows of {listing(self.names)}, to forecast the next {self.horizon}"
 
-    def select(self, found: list[Example]) -> list[Example]:
+    def cut_records(self, found: list[Example]) -> list[Example]:
         """Every window. A series's first rows are only context."""
         examples, short = [], []
         if len(empty := [e.input for e in found if isinstance(e.input, UserError)]) == len(found):
@@ -189,7 +191,8 @@ class Series(Modality):
         """Return the end of each series. One that has no numbers fails when it is decoded."""
         if isinstance(data, Path) and not data.exists():
             raise UserError(f"{data} does not exist. Check the path.")
-        endings = inputs_of(read(data, replace(request or self._request, labelled=True)).examples)
+        request = replace(request or self._request, labelled=True)
+        endings = inputs_of(FORECAST.read(data, request).examples)
         for i, record in enumerate(endings):
             if isinstance(record, Record):
                 endings[i] = Ending(record.source)
@@ -228,26 +231,23 @@ class Series(Modality):
         rows = value.before(self.window).tobytes() + value.after(self.horizon).tobytes()
         return hashlib.sha256(rows + when).digest()
 
-    def defaults(self, values: Sequence[Moment], given: Mapping[str, Any]) -> dict[str, Any]:
-        return {"window": self.window, "horizon": self.horizon}
-
     def fit(self, examples: Sequence[Example], settings: Settings) -> Series:
         ends = {example.input.record: example.input.now + self.horizon for example in examples}
         rows = np.concatenate([record.values[:end] for record, end in ends.items()])
-        mean, deviation = np.nanmean(rows, 0), np.nanstd(rows, 0)
-        deviation[deviation <= 1e-12 * np.abs(mean)] = 1
+        mean, std = np.nanmean(rows, 0), np.nanstd(rows, 0)
+        std[std <= 1e-12 * np.abs(mean)] = 1
         record, end = max(ends.items(), key=lambda item: item[1])
         span = 0 if (days := record.days) is None else days[end - 1] - days[0]
         cycles = [cycle for cycle in CYCLES if 3 * span / end < cycle <= span / FEWEST_CYCLES]
-        return replace(self, mean=mean.tolist(), deviation=deviation.tolist(), cycles=cycles)
+        return replace(self, mean=mean.tolist(), std=std.tolist(), cycles=cycles)
 
     @cached_property
     def _scales(self) -> Numbers:
-        return np.array([self.mean, self.deviation])
+        return np.array([self.mean, self.std])
 
     def scaled(self, rows: Numbers) -> Numbers:
-        mean, deviation = self._scales[:, : rows.shape[-1]]
-        return (rows - mean) / deviation  # type: ignore[no-any-return]
+        mean, std = self._scales[:, : rows.shape[-1]]
+        return (rows - mean) / std  # type: ignore[no-any-return]
 
     def encode(self, values: Sequence[Moment]) -> Rows:
         """Scaling comes before float32, which could not hold small changes of a large number."""
@@ -259,7 +259,7 @@ class Series(Modality):
 
         return Gathered(values, lambda moment: self.scaled(moment.before(self.window)), phases)
 
-    def render(self, value: Moment) -> dict[str, Any]:
+    def render(self, value: Moment) -> Rendering:
         when = value.record.dates
         last = f"row {value.now}" if when is None else written(when[: value.now][-2:])[-1]
         return {"text": " ".join([*value.record.key.values(), f"up to {last}"])}
@@ -268,6 +268,6 @@ class Series(Modality):
         import pandas as pd
 
         turns = np.outer(np.arange(self.window), np.ones(len(self.names))) / max(6, self.season)
-        values = self.mean + np.sin(2 * np.pi * turns) * self.deviation
+        values = self.mean + np.sin(2 * np.pi * turns) * self.std
         when = self.step and pd.date_range("2001-01-01", periods=self.window, freq=self.step)
         return Moment(Record("Generated", self.names, values, when, self.step), self.window)

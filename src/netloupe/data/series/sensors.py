@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,29 +17,30 @@ import numpy as np
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.signals import similar_series
 from netloupe.data.examples import evenly
+from netloupe.data.modality import Rendering
 from netloupe.data.request import Request, Roles
 from netloupe.data.series.arrays import from_array, table_source
 from netloupe.data.series.readers import Record, read_window
-from netloupe.data.signals import Framed, Frames, Signal
+from netloupe.data.signals import Framed, Frames, SignalFiles
 from netloupe.data.table.readers import read_table
 from netloupe.data.table.table import Table
 from netloupe.errors import UserError, listing
+from netloupe.settings import Options
 from netloupe.storage import stored
 
 
 @dataclass(frozen=True)
-class Sensors(Signal):
+class Sensors(SignalFiles):
     name: ClassVar[str] = "sensors"
     noun: ClassVar[str] = "series"
-    is_cached: ClassVar[bool] = True
 
     names: list[str] = stored("names", default_factory=list)  # of the columns
     reading: dict[str, Any] = stored("reading", default_factory=dict)  # how their files are parsed
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sensors:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Sensors:
         """Take the columns of numbers that most files have."""
-        blank, counts = cls(reading=given.get("reading", {})), Counter[tuple[str, ...]]()
+        blank, counts = cls(reading=options.get("reading", {})), Counter[tuple[str, ...]]()
         varying = set()
         for input in evenly(inputs, 12):
             if isinstance(input, np.ndarray):
@@ -77,15 +78,15 @@ class Sensors(Signal):
         name = os.path.basename(input) if isinstance(input, str | os.PathLike) else "A series"
         return Framed(self._record(input).filled.astype(np.float32), name)
 
-    def from_cache(self, path: str, array: Frames, *rest: Any) -> Framed:
+    def from_cache(self, path: str, array: Frames, *rest: object) -> Framed:
         return Framed(array, os.path.basename(path))
 
-    def render(self, value: Framed) -> dict[str, Any]:
+    def render(self, value: Framed) -> Rendering:
         return {"text": f"{value.original} ({len(value.frames):,} rows)"}
 
     def dummy_input(self) -> Any:
         waves = np.sin(np.outer(np.linspace(0, 6, 64), 1 + np.arange(len(self.names))))
-        return self.mean + waves * self.deviation
+        return self.mean + waves * self.std
 
     def near_copies(self, values: Sequence[Framed]) -> list[Link]:
         return similar_series([value.frames for value in values])

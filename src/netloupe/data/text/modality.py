@@ -1,26 +1,24 @@
-"""Text as a kind of data: sentences of words."""
+"""Text as a modality: sentences of words."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate, chain
 from typing import Any, ClassVar, Self
 
-from torch import nn
-
 from netloupe.data.batching import Ragged, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.texts import similar_texts
-from netloupe.data.examples import Example, Modality
+from netloupe.data.examples import Example
+from netloupe.data.modality import Modality, Rendering
 from netloupe.data.text import vocabulary
 from netloupe.data.text.augment import OTHER, ForgetWords
 from netloupe.data.text.tokens import Sentence, Span, caseless, tokenise
 from netloupe.errors import UserError
-from netloupe.models.encoders.words import WordVectors
 from netloupe.settings import Settings
 from netloupe.storage import stored
 
@@ -58,7 +56,7 @@ def _spellings(texts: Sequence[Sequence[str]]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Text(Modality):
+class Text(Modality[Sentence]):
     name: ClassVar[str] = "text"
     noun: ClassVar[str] = "sentences"
 
@@ -74,11 +72,6 @@ class Text(Modality):
     @staticmethod
     def fold(word: str) -> str:
         return fold(word)
-
-    @property
-    def spread(self) -> float:
-        """Of the embeddings, before training."""
-        return 0.3
 
     def cut(self, text: str) -> list[Span]:
         return tokenise(text, self.knows)
@@ -144,25 +137,6 @@ class Text(Modality):
     def details(self, value: Sentence) -> bytes:
         return " ".join(value.words).encode(errors="replace")
 
-    def defaults(self, values: Sequence[Sentence], given: Mapping[str, Any]) -> dict[str, Any]:
-        words = max(1, sum(len(sentence.words) for sentence in values))
-        embedded: dict[str, Any] = (
-            {} if given.get("one_hot") else {"embedding": 128, "spelling": True}
-        )
-        embedded |= {"adversarial": 0.0} if embedded else {}
-        batch_size = max(4, min(32, len(values) // 16, 512 * len(values) // words))
-        enough = min(100, 2000 * batch_size // max(1, len(values)))  # for 2,000 steps
-        if (model := given.get("model", "rnn")) not in ("rnn", "feedforward"):
-            raise UserError(f"There is no model {model!r} for sentences. Use rnn or feedforward.")
-        return {
-            "model": model,
-            "one_hot": False,
-            **embedded,
-            "context": 0,
-            "batch_size": batch_size,
-            "epochs": max(3, enough, min(30, 1_500_000 // words)),
-        }
-
     def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
         """Store the words that several examples have, and only a hash bucket for each other."""
         seen = Counter(word for example in examples for word in example.input.words)
@@ -198,18 +172,16 @@ class Text(Modality):
     def augmentation(self, settings: Settings) -> ForgetWords:
         return ForgetWords(self.counts)
 
-    def encoder(self, settings: Settings) -> tuple[dict[str, nn.Module], int]:
-        entries = 1 + len(self.words) + len(self.spellings) + len(SPELLINGS) * bool(self.spellings)
-        words = WordVectors(
-            entries, None if settings.one_hot else settings.embedding, settings.context, self.spread
-        )
-        return {"words": words}, words.width
+    @property
+    def entries(self) -> int:
+        """The number of ids that `encode` can give."""
+        return 1 + len(self.words) + (len(self.spellings) + len(SPELLINGS) if self.spellings else 0)
 
-    def render(self, value: Sentence) -> dict[str, Any]:
+    def render(self, value: Sentence) -> Rendering:
         return {"text": value.text, "words": value.words, "read": self.read(value)}
 
     def dummy_input(self) -> list[str]:
         return self.words[:10]
 
-    def opening(self) -> str:
+    def public_input(self) -> str:
         return vocabulary.SAMPLE_TEXT

@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar, NamedTuple
 
 from netloupe.data.batching import Ragged, Rows
-from netloupe.data.examples import Example, Modality
+from netloupe.data.examples import Example
+from netloupe.data.modality import Modality, Rendering
 from netloupe.data.splits import FEWEST_GROUPS
 from netloupe.data.text import subwords
 from netloupe.data.text.subwords import END, END_MARK, Subwords
@@ -87,7 +88,7 @@ def _distinct_texts(examples: Sequence[Example]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Prose(Modality):
+class Prose(Modality[Stretch]):
     name: ClassVar[str] = "text"
     noun: ClassVar[str] = "stretches of text"
     split_rule: ClassVar[str] = "from the end of the text"
@@ -126,12 +127,6 @@ class Prose(Modality):
     def fingerprint(self, value: Stretch) -> bytes:
         return END_MARK.join(value).encode(errors="replace")
 
-    def defaults(self, values: Sequence[Stretch], given: Mapping[str, Any]) -> dict[str, Any]:
-        if (model := given.get("model", "rnn")) != "rnn":
-            raise UserError(f"There is no model {model!r} for generating text. Use rnn.")
-        size = subwords.suitable_size(value.text for value in values)
-        return {"model": "rnn", **subwords.settings(given, "characters", size)}
-
     def fit(self, examples: Sequence[Example], settings: Settings) -> Prose:
         texts = [example.input.text for example in examples]
         learned = subwords.learn(texts, _distinct_texts(examples), settings.vocabulary, exact=True)
@@ -149,7 +144,7 @@ class Prose(Modality):
     def encode(self, values: Sequence[Stretch]) -> Rows:
         return Ragged([before + text for before, text in map(self.tokens, values)], END)
 
-    def render(self, value: Stretch) -> dict[str, Any]:
+    def render(self, value: Stretch) -> Rendering:
         words = [self.subwords.pieces[token] for part in self.tokens(value) for token in part]
         text = (value.before + value.text).removesuffix(END_MARK)
         return {"text": text, "words": words, "read": list(range(len(words)))}

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import regex
-from torch import nn
 
 from netloupe.data.batching import Ragged, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.texts import similar_texts
-from netloupe.data.examples import Example, Modality
+from netloupe.data.examples import Example
+from netloupe.data.modality import Modality, Rendering
 from netloupe.data.text import subwords, vocabulary
 from netloupe.data.text.subwords import END, END_MARK, Subwords
 from netloupe.errors import UserError
-from netloupe.models.encoders.words import WordSteps
-from netloupe.settings import Settings
+from netloupe.settings import Options, Settings
 from netloupe.storage import stored
 
 LONGEST = 100_000  # characters in a source or a target
@@ -29,7 +28,7 @@ _LAST_SENTENCE = regex.compile(
 )
 
 
-class Source(NamedTuple):
+class SourceText(NamedTuple):
     text: str
     question: str = ""
 
@@ -40,7 +39,7 @@ def plain(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Sources(Modality):
+class Sources(Modality[SourceText]):
     """A question is read first, and then its passage, as one sequence."""
 
     name: ClassVar[str] = "text"
@@ -57,7 +56,7 @@ class Sources(Modality):
         return Subwords(self.vocabulary)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Sources:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Sources:
         return cls(asked=any(not isinstance(input, str) for input in inputs[:1]))
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
@@ -67,7 +66,7 @@ class Sources(Modality):
             raise UserError("Give a passage and then its question, each in quotes.")
         return list(zip(arguments[::2], arguments[1::2], strict=True))
 
-    def decode(self, input: Any) -> Source:
+    def decode(self, input: Any) -> SourceText:
         """A text; or a passage and a question, as a pair or as one text that ends with it."""
         if self.asked and isinstance(input, str):
             found = _LAST_SENTENCE.fullmatch(input.strip()[:LONGEST])
@@ -82,19 +81,13 @@ class Sources(Modality):
                 f"The text that starts {parts[0][:30]!r} has {length:,} characters, and the limit "
                 f"is {LONGEST:,}. Split it."
             )
-        return Source(*map(plain, parts))
+        return SourceText(*map(plain, parts))
 
-    def fingerprint(self, value: Source) -> bytes:
+    def fingerprint(self, value: SourceText) -> bytes:
         return "\t".join(value).encode(errors="replace")
 
-    def near_copies(self, values: Sequence[Source]) -> list[Link]:
+    def near_copies(self, values: Sequence[SourceText]) -> list[Link]:
         return similar_texts([" ".join(source) for source in values])
-
-    def defaults(self, values: Sequence[Source], given: Mapping[str, Any]) -> dict[str, Any]:
-        if (model := given.get("model", "rnn")) != "rnn":
-            raise UserError(f"There is no model {model!r} for translating texts. Use rnn.")
-        size = 64 if len(values) < 3000 else 128 if len(values) < 15_000 else 256
-        return {"model": "rnn", "size": size, "copy": self.asked and given.get("attention", True)}
 
     def fit(self, examples: Sequence[Example], settings: Settings) -> Sources:
         """A decoder that copies must spell its answers as the source is spelled."""
@@ -110,7 +103,7 @@ class Sources(Modality):
         learned = subwords.learn(texts, counted, settings.vocabulary, exact=False)
         return replace(self, vocabulary=learned)
 
-    def _tokens(self, value: Source) -> list[tuple[int, int]]:
+    def _tokens(self, value: SourceText) -> list[tuple[int, int]]:
         """Each token with its role."""
         text, question = self.subwords.encode(value)
         if not question:
@@ -124,17 +117,19 @@ class Sources(Modality):
     def _words(self) -> list[str]:
         return [regex.sub(r"\W", "", piece.casefold()) for piece in self.subwords.pieces]
 
-    def encode(self, values: Sequence[Source]) -> Rows:
+    def encode(self, values: Sequence[SourceText]) -> Rows:
         if not self.asked:
             return Ragged(self.subwords.encode(value.text for value in values), [END])
         first = len(self.subwords)
         rows = [[(token, first + role) for token, role in self._tokens(v)] for v in values]
         return Ragged(rows, [END, first])
 
-    def steps(self, settings: Settings) -> nn.Module:
-        return WordSteps(len(self.subwords) + 3 * self.asked, settings.size)
+    @property
+    def entries(self) -> int:
+        """The number of ids that `encode` can give: the subwords, and any roles."""
+        return len(self.subwords) + (QUESTION + 1 if self.asked else 0)
 
-    def render(self, value: Source) -> dict[str, Any]:
+    def render(self, value: SourceText) -> Rendering:
         tokens = self._tokens(value)
         text = " ".join(filter(None, value))
         return {
@@ -148,5 +143,5 @@ class Sources(Modality):
         starts = [piece for piece in self.subwords.pieces if piece[0] == " " and len(piece) > 3]
         return "".join(starts[:8] or self.subwords.pieces[-8:])
 
-    def opening(self) -> str:
+    def public_input(self) -> str:
         return vocabulary.SAMPLE_TEXT

@@ -5,9 +5,8 @@ from __future__ import annotations
 import base64
 import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 from netloupe.data.text.vocabulary import FEWEST_EXAMPLES
 from netloupe.errors import UserError
@@ -22,14 +21,6 @@ MOST_LEARNED_FROM = 20_000_000  # characters
 def suitable_size(texts: Iterable[str]) -> int:
     """More subwords than this would each be seen too seldom to be learned."""
     return max(100, min(16_000, 100 * round(0.03 * math.sqrt(sum(map(len, texts))))))
-
-
-def settings(given: Mapping[str, Any], usual: str, size: int) -> dict[str, Any]:
-    """Characters are the vocabulary with no longer pieces."""
-    tokens = given.get("tokens", "subwords" if "vocabulary" in given else usual)
-    if tokens == "words":
-        raise UserError("This task takes tokens=subwords or tokens=characters.")
-    return {"tokens": tokens} | ({"vocabulary": size} if tokens == "subwords" else {})
 
 
 def learn(texts: Sequence[str], examples: Iterable[str], size: int, exact: bool) -> str:

@@ -10,8 +10,9 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from netloupe.data.examples import Example, Modality
+from netloupe.data.examples import Example
 from netloupe.data.mapped import release
+from netloupe.data.modality import Modality
 
 FEWEST_EXAMPLES = 3
 # With this many hash buckets for each rare word, most rare words have a bucket to themselves, yet

@@ -1,9 +1,9 @@
-"""Video as a kind of data: each clip is decoded once, to a few small frames."""
+"""Video as a modality: each clip is decoded once, to a few small frames."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from io import BytesIO
@@ -12,26 +12,22 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from torch import nn
 
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.pictures import similar_pictures
-from netloupe.data.examples import Example, Modality, evenly
+from netloupe.data.examples import Example, evenly
+from netloupe.data.image.modality import shrunk
 from netloupe.data.image.proportions import described, fitted, median_size, padded
 from netloupe.data.image.readers import data_url, opened
+from netloupe.data.modality import FileBacked, Rendering
 from netloupe.data.video import readers as clips
 from netloupe.data.video.augment import ClipAugmentation
 from netloupe.errors import UserError, extra
-from netloupe.models.encoders.images import Standardise
-from netloupe.models.encoders.video import FrameSteps, Motion
-from netloupe.models.pretrained import timm_config
-from netloupe.recipes import images as image_networks
-from netloupe.settings import Settings, pretrained_name
+from netloupe.settings import Options, Settings
 from netloupe.storage import stored
 
 AUGMENTATIONS = "crop", "warp", "flip", "scale", "rotate"
-PRETRAINED_SIDE = 160  # at most, by default, as each clip is many pictures
 PASS_PIXELS = 2**21  # in one batch of predictions
 
 
@@ -50,18 +46,17 @@ def are_animated(paths: Sequence[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Video(Modality):
+class Video(FileBacked[Clip]):
     name: ClassVar[str] = "video"
     noun: ClassVar[str] = "clips"
     tensors: ClassVar[tuple[str, ...]] = ("clips",)
-    is_cached: ClassVar[bool] = True
 
     frames: int = stored("frames")
     height: int = stored("height")
     width: int = stored("width")
     # for all channels, or for each
     mean: list[float] = stored("mean", default_factory=lambda: [0.0])
-    deviation: list[float] = stored("deviation", default_factory=lambda: [1.0])
+    std: list[float] = stored("deviation", default_factory=lambda: [1.0])
     side: int = stored("side", default=0)  # of the square that a pretrained network gets
     # by padding; runs of format 1 stretch
     keeps_proportions: bool = stored("keeps_proportions", default=False)
@@ -69,7 +64,7 @@ class Video(Modality):
     typical: list[int] = stored("typical", default_factory=list)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], given: Mapping[str, Any]) -> Video:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Video:
         """The typical shape, shrunk to `image_size` squared."""
         extra("av", "video")
         sizes = []
@@ -77,17 +72,8 @@ class Video(Modality):
             with suppress(UserError):
                 sizes.append(clips.upright_size(input))
         height, width = median_size(sizes)
-        frames, typical = given.get("frames", Settings.frames), [round(height), round(width)]
-        if not (name := pretrained_name(given.get("model", ""))):
-            size = image_networks.shrunk(height, width, given)
-            return cls(frames, *size, keeps_proportions=True, typical=typical)
-        own, config = min(typical), timm_config(name)
-        side = image_networks.pretrained_side(name, own / 2, image_networks.FEW, given)
-        if "image_size" not in given and not config["fixed_input_size"]:
-            side = min(side, PRETRAINED_SIDE)
-        mean, deviation = image_networks.pretrained_statistics(name)
-        kept = min(max(typical), side)
-        return cls(frames, kept, kept, mean, deviation, side, True, typical)
+        frames, typical = options.get("frames", Settings.frames), [round(height), round(width)]
+        return cls(frames, *shrunk(height, width, options), keeps_proportions=True, typical=typical)
 
     def describe(self) -> str:
         return f"{self.frames} frames of {described((self.height, self.width), self.typical)}"
@@ -118,29 +104,11 @@ class Video(Modality):
     def near_copies(self, values: Sequence[Clip]) -> list[Link]:
         return similar_pictures([clip.frames for clip in values])
 
-    def defaults(self, values: Sequence[Clip], given: Mapping[str, Any]) -> dict[str, Any]:
-        model, count = given.get("model", "cnn"), max(1, len(values))
-        if not set(given.get("augment", "auto").split(",")) <= {"auto", "none", *AUGMENTATIONS}:
-            raise UserError(f"For clips, augment takes auto, none, {', '.join(AUGMENTATIONS)}.")
-        chosen = {
-            "model": model, "frames": self.frames,
-            "image_size": self.side or round((self.height * self.width) ** 0.5),
-            "cell": "lstm", "layers": 1, "direction": "both", "forget_bias": 0.0, "size": 128,
-            "dropout": 0.2, "precision": "auto", "muon": True, "learning_rate": 2e-3,
-            "batch_size": max(4, min(16, count // 32)), "epochs": max(2, min(40, 20_000 // count)),
-        }  # fmt: skip
-        augmented = {"augment": "auto", "shift": 1 / 8}
-        if model == "cnn":
-            return chosen | augmented
-        if not pretrained_name(model):
-            raise UserError(f"There is no model {model!r} for clips. Use cnn or timm:NAME.")
-        return chosen | {"freeze": True} | ({} if given.get("freeze", True) else augmented)
-
     def fit(self, examples: Sequence[Example], settings: Settings) -> Video:
         if self.side:  # a pretrained network expects its own statistics
             return self
         sample = np.stack([e.input.frames[self.frames // 2] for e in evenly(examples, 200)])
-        return replace(self, mean=[float(sample.mean())], deviation=[max(1.0, float(sample.std()))])
+        return replace(self, mean=[float(sample.mean())], std=[max(1.0, float(sample.std()))])
 
     def encode(self, values: Sequence[Clip]) -> Rows:
         return Gathered(values, lambda clip: clip.frames, channels_last=True)
@@ -149,17 +117,7 @@ class Video(Modality):
         names = AUGMENTATIONS[:2] if settings.augment == "auto" else settings.augment.split(",")
         return ClipAugmentation(names, settings.shift)
 
-    def steps(self, settings: Settings) -> nn.Module:
-        """A step for each frame."""
-        channels = 3 if self.side else Motion.channels
-        filters = replace(settings, size=max(4, settings.size // 8), pooling="stride")
-        layers, features = image_networks.network((channels, self.height, self.width), filters)
-        standardise = Standardise(self.mean, self.deviation)
-        if self.side:
-            return FrameSteps(None, {"standardise": standardise, **layers}, features, settings.size)
-        return FrameSteps(Motion(standardise), layers, features, settings.size)
-
-    def render(self, value: Clip) -> dict[str, Any]:
+    def render(self, value: Clip) -> Rendering:
         step = value.seconds / self.frames
         places = 0 if step > 5 else 1 if step > 0.2 else 2
         return {

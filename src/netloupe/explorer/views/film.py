@@ -13,7 +13,7 @@ from netloupe.explorer.run_subject import RunSession
 from netloupe.explorer.specimens import TracedInput
 from netloupe.explorer.subjects import spread
 from netloupe.explorer.wire import Coarse
-from netloupe.tasks.classify import SequenceClassifier
+from netloupe.models.classifiers import SequenceClassifier
 
 LAYERS, CHANNELS, CLASSES = 8, 12, 6  # that are offered, at most
 
@@ -40,10 +40,10 @@ def film(subject: RunSession, params: Params) -> dict[str, Any]:
         },
     }
     if isinstance(model, SequenceClassifier):
-        vectors = specimen.seen["front_end"].output[0]
+        vectors = specimen.seen["encoder"].output[0]
         ends = torch.arange(1, vectors.shape[1] + 1, device=vectors.device)
         with torch.no_grad():
-            shares = model.scores(vectors.expand(len(ends), -1, -1), ends).softmax(1).T.cpu()
+            shares = model.logits(vectors.expand(len(ends), -1, -1), ends).softmax(1).T.cpu()
         listed = shares.amax(1).argsort(descending=True)[:CLASSES].sort().values
         found["verdict"] = {
             "best": [subject.label(i) for i in shares.argmax(0).tolist()],

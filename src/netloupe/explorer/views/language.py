@@ -30,7 +30,7 @@ def attention(subject: TranslatorSession, params: Params) -> dict[str, Any]:
     if sum(weights.numel() for weights in found.values()) > MOST_NUMBERS:
         raise UserError("That is too long for the page. Use netloupe.probe.attended in Python.")
     shares = specimen.seen[""].output[0].softmax(-1)
-    maps = specimen.seen.get("encoder.steps.maps")
+    maps = specimen.seen.get("encoder.stem.maps")
     return {
         "source": subject.tokens(specimen.value),
         "grid": maps and (list(maps.output.shape[2:]) or [1, 1]),

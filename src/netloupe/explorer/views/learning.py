@@ -15,8 +15,8 @@ from netloupe.explorer.abandoning import while_wanted
 from netloupe.explorer.params import Params, among, whole
 from netloupe.explorer.run_subject import RunSession
 from netloupe.explorer.subjects import Session, spread
-from netloupe.models.encoders.images import MapSteps
-from netloupe.models.encoders.video import FrameSteps
+from netloupe.models.encoders.images import ImageEncoder
+from netloupe.models.encoders.video import VideoEncoder
 from netloupe.probe.lessons.recurrent import RIVALS
 from netloupe.probe.recurrent.surface import Slice
 from netloupe.recipes.evaluation import EncodedDataset
@@ -101,7 +101,7 @@ class _Constant(nn.Module):
 def _with_pictures_seen(model: nn.Module, pixels: Tensor) -> nn.Module:
     """The convolutions give the same at every point of a slice, so they run once."""
     for module in model.modules():
-        if isinstance(module, FrameSteps | MapSteps):
+        if isinstance(module, VideoEncoder | ImageEncoder):
             return copy.deepcopy(model, {id(module): _Constant(module(pixels))})
     return model
 

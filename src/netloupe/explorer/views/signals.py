@@ -24,7 +24,7 @@ def signal(subject: SignalSession, params: Params) -> dict[str, Any]:
     relus = [(name, call.output) for name, call in specimen.seen.items() if "relu" in name]
     if relus:
         maps = relus[-1][1][found.get("row", 0)]
-        found["maps"] = Coarse(maps if relus[-1][0].startswith("reader") else maps.T)
+        found["maps"] = Coarse(maps if relus[-1][0].startswith(("pooling", "body")) else maps.T)
     task = subject.pipeline.task
     if isinstance(task, Transcribe) and (steps := subject.step_answers(specimen)):
         shares, names = steps.shares.T, ["", *task.alphabet]

@@ -10,7 +10,7 @@ from netloupe.explorer.abandoning import stop_if_abandoned
 from netloupe.explorer.params import Params
 from netloupe.explorer.run_subject import RunSession, validation_of
 from netloupe.recipes.evaluation import EncodedDataset, confusions, eval_outputs
-from netloupe.tasks.task import EvalBatch
+from netloupe.tasks.task import EvalBatch, HasLabels
 from netloupe.training.compare import standing
 
 MOST_MISTAKES = 24
@@ -69,10 +69,10 @@ def _judge(subject: RunSession) -> tuple[list[Any], list[dict[str, Any]]]:
             if count := task.count(own):
                 losses[i] = count * float(task.loss(batch.outputs[row, None], own))
 
-    answers = eval_outputs(EncodedDataset(pipeline, examples), note_losses)
-    predictions = [answer["prediction"] for answer in answers]
+    predictions = eval_outputs(EncodedDataset(pipeline, examples), note_losses)
+    pairs = task.label_pairs if isinstance(task, HasLabels) else lambda *_: []
     wrong: list[dict[str, Any]] = [
-        {"example": i, "loss": losses[i], "pairs": task.pairs(e.target, p)}
+        {"example": i, "loss": losses[i], "pairs": pairs(e.target, p)}
         for i, (e, p) in enumerate(zip(examples, predictions, strict=True))
         if e.target != p
     ]
@@ -90,7 +90,7 @@ def peers(subject: RunSession, params: Params) -> dict[str, Any]:
             "noun": run.pipeline.modality.noun,
             "n": run.scores["n"],
             "trivial": task.baseline_name,
-            "is_error": task.merit({task.main_metric: 1}) < 0,
+            "is_error": not task.greater_is_better,
         }
         group = groups.setdefault(validation_of(run), {**about, "runs": []})
         group["runs"].append({"index": index, **standing(run)})

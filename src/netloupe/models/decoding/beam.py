@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from netloupe.models.seq2seq import Memory, Seq2Seq
+from netloupe.models.seq2seq import EncoderCache, Seq2Seq
 from netloupe.nn.recurrent import State
 
 
@@ -36,7 +36,7 @@ class Branch(NamedTuple):
 @torch.no_grad()
 def beam_search(
     model: Seq2Seq,
-    memory: Memory,
+    memory: EncoderCache,
     width: int,
     end: int,
     limits: Tensor,

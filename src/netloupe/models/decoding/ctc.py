@@ -17,7 +17,7 @@ from torch.nn import functional
 BLANK = 0
 FAINTEST = 1e-3  # the probability of a character that is still tried
 HOPELESS = 1e-7  # a text's share of the best one's probability
-CLOSED = 0.01  # the novelty under which a vocabulary is closed
+CLOSED = 0.01  # the novelty under which a vocabulary is closed, as AN4's and UNIPEN's are
 SURE = 0.9  # a spelling this probable is always kept, whatever the lexicon says
 NEW_IN_USE = 0.2  # the share of words that are taken to be new in use, beyond the novelty
 BLUR = 0.1  # confidences this close count as alike in choosing a threshold

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from netloupe.models.base import Encoder, Model, Parts
+
 LARGEST_LAST_MAP = 4
 
 
@@ -15,37 +17,47 @@ class Standardise(nn.Module):
     """Turns pixels from 0 to 255, of any type, into floats of zero mean and unit variance."""
 
     mean: Tensor
-    deviation: Tensor
+    std: Tensor
 
-    def __init__(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
         """Each has one value for all channels, or one for each."""
         super().__init__()
-        for name, values in (("mean", mean), ("deviation", deviation)):
+        for name, values in (("mean", mean), ("std", std)):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (pixels - self.mean) / self.deviation
+        return (pixels - self.mean) / self.std
 
 
-class MapSteps(nn.Module):
-    """Pictures in; out come the cells of the layers' last maps, row by row, and their number.
+class Cnn(nn.Sequential, Model):
+    """The layers that an image goes through. A pretrained or classic network is its `backbone`."""
+
+    def parts(self) -> Parts:
+        return Parts(cnn=self, backbone=getattr(self, "backbone", None))
+
+
+class ImageEncoder(Encoder):
+    """Gives a step for each cell of the layers' last feature maps, row by row.
 
     Layers that pool their maps to one vector give one step, which is mapped to `width`.
     """
 
     def __init__(self, layers: dict[str, nn.Module], features: int, width: int | None) -> None:
         super().__init__()
-        self.maps = nn.Sequential(OrderedDict(layers))
+        self.maps = Cnn(OrderedDict(layers))
         self.width = width or [m for m in self.maps if isinstance(m, nn.Conv2d)][-1].out_channels
         self.dense = nn.Linear(features, width) if width else None
         cells = 1 if width else features // self.width
-        self.places = nn.Parameter(torch.randn(cells, self.width) * 0.3)
+        self.positions = nn.Parameter(torch.randn(cells, self.width) * 0.3)
+
+    def parts(self) -> Parts:
+        return self.maps.parts()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        lengths = torch.full(pixels.shape[:1], len(self.places), device=pixels.device)
+        lengths = torch.full(pixels.shape[:1], len(self.positions), device=pixels.device)
         maps = self.maps(pixels)
         cells = maps.flatten(2).mT if self.dense is None else self.dense(maps)[:, None]
-        return cells + self.places, lengths
+        return cells + self.positions, lengths
 
 
 def convolutions(

@@ -1,4 +1,4 @@
-"""The convolutions between a signal's frames and the layers that read it."""
+"""The encoder of sounds, pen strokes and sensor readings: two strided 1-D convolutions."""
 
 from __future__ import annotations
 
@@ -7,30 +7,27 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from netloupe.models.base import Encoder, step_mask
+
 KERNEL = 5
 STRIDES = {1: (1, 1), 2: (2, 1), 4: (2, 2), 8: (4, 2), 16: (4, 4)}
 
 
-def step_mask(steps: int, lengths: Tensor) -> Tensor:
-    """(batch, steps, 1), and false on padding."""
-    return (torch.arange(steps, device=lengths.device) < lengths[:, None])[..., None]
-
-
-class FrontEnd(nn.Module):
+class SignalEncoder(Encoder):
     """(batch, frames, features) and lengths in; (batch, steps, width) and lengths out.
 
     A step is `stride` frames. Each is normalised alone, so neither padding nor the batch matters.
     """
 
     mean: Tensor
-    deviation: Tensor
+    std: Tensor
 
     def __init__(
-        self, mean: Sequence[float], deviation: Sequence[float], width: int, stride: int
+        self, mean: Sequence[float], std: Sequence[float], width: int, stride: int
     ) -> None:
         super().__init__()
         self.width = width
-        for name, values in (("mean", mean), ("deviation", deviation)):
+        for name, values in (("mean", mean), ("std", std)):
             self.register_buffer(name, torch.tensor(values), persistent=False)
         self.convolutions = nn.ModuleList(
             nn.Conv1d(inputs, width, KERNEL, step, KERNEL // 2)
@@ -40,7 +37,7 @@ class FrontEnd(nn.Module):
         self.relus = nn.ModuleList(nn.ReLU() for _ in self.convolutions)
 
     def forward(self, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        x = (frames - self.mean) / self.deviation
+        x = (frames - self.mean) / self.std
         for convolution, norm, relu in zip(self.convolutions, self.norms, self.relus, strict=True):
             assert isinstance(convolution, nn.Conv1d)
             maps = convolution((x * step_mask(x.shape[1], lengths)).mT)

@@ -7,7 +7,8 @@ from collections import OrderedDict
 import torch
 from torch import Tensor, nn
 
-from netloupe.models.encoders.images import Standardise
+from netloupe.models.base import Encoder, Parts
+from netloupe.models.encoders.images import Cnn, Standardise
 
 
 class Motion(nn.Module):
@@ -29,16 +30,19 @@ class Motion(nn.Module):
         return torch.cat([pixels, change], 4).permute(0, 1, 4, 2, 3)
 
 
-class FrameSteps(nn.Module):
-    """(batch, time, 3, height, width) pixels in; (batch, time, `width`) vectors and lengths out."""
+class VideoEncoder(Encoder):
+    """Gives a step for each frame of (batch, time, 3, height, width) pixels."""
 
     def __init__(
         self, motion: Motion | None, layers: dict[str, nn.Module], features: int, width: int
     ) -> None:
         super().__init__()
         self.motion, self.width = motion, width
-        self.frames = nn.Sequential(OrderedDict(layers))
+        self.frames = Cnn(OrderedDict(layers))
         self.dense, self.norm = nn.Linear(features, width), nn.LayerNorm(width)
+
+    def parts(self) -> Parts:
+        return self.frames.parts()
 
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor]:
         batch, time = clips.shape[:2]

@@ -1,0 +1,65 @@
+"""From the arguments of `netloupe.explore` to the explorer's page."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from netloupe.data.request import as_source
+from netloupe.errors import UserError
+from netloupe.explorer.page import Explorer
+from netloupe.explorer.sources import (
+    Lessons,
+    names_a_model,
+    open_model,
+    read_array,
+    refuse_weights,
+)
+from netloupe.explorer.subjects import Session
+from netloupe.explorer.writers import run_subject
+from netloupe.runs import folder
+from netloupe.training import compare as comparing
+
+
+def open_explorer(
+    source: Any,
+    input: Any,
+    data: Any,
+    against: Any,
+    beside: Any,
+    preprocess: Callable[[Any], Any] | None,
+    classes: Sequence[str] | None,
+    output: str | int | Callable[[Any], Any] | None,
+) -> Explorer:
+    def open_source(source: Any, input: Any = None, data: Any = None) -> list[Session]:
+        if names_a_model(source):
+            if data is not None and not isinstance(data, Path):
+                raise UserError("A model of your own takes class folders as its data.")
+            return [open_model(source, input, data, preprocess, classes, output)]
+        refuse_weights(source)
+        if source is not against and (preprocess or classes or output is not None):
+            raise UserError("A run has its own preprocessing, classes and output. Leave those out.")
+        if isinstance(source, folder.RunRecord):
+            return [run_subject(source, input, data)]
+        if not isinstance(source, str | os.PathLike):
+            raise UserError(
+                "The first argument is a run, its folder, a model's name or an nn.Module, not "
+                f"{'a class' if isinstance(source, type) else type(source).__name__}."
+            )
+        runs = [folder.load(path) for path in comparing.runs_in(Path(source)) or [Path(source)]]
+        return [run_subject(run, input, data, runs if len(runs) > 1 else ()) for run in runs]
+
+    if source is None:
+        if data is not None or against or beside is not None:
+            raise UserError("The lessons take no data and nothing to compare. Name a source too.")
+        return Explorer([Lessons(input)])
+    subjects = open_source(source, input, None if data is None else as_source(data))
+    open_other = cache(lambda: open_source(against)[0])  # once for all the runs of a folder
+    for subject in subjects:
+        subject.beside = None if beside is None else subject.take(read_array(beside))
+        if against is not None:
+            subject.compare_with(open_other)
+    return Explorer(subjects)

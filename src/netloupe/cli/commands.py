@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -98,14 +99,12 @@ Horizon = Annotated[int | None, Option(metavar="N", help="Rows that it predicts.
 Minutes = Annotated[float | None, Option(metavar="M", help="Time for the whole command.")]
 
 
-def _settings_help() -> str:
-    lines = [
-        f"  {name:16} {field.metadata['help']}"
-        + (f" ({allowed(name)})" if name != "augment" else "")
-        for name, field in FIELDS.items()
-        if name not in OWN_FLAGS
-    ]
-    return "\b\nSettings for --set. Their defaults follow from the data:\n" + "\n".join(lines)
+def _settings_help(names: Collection[str], title: str) -> str:
+    lines = [f"\b\n{title} for --set. Their defaults follow from the data:"]
+    for name in (name for name in FIELDS if name in names and name not in OWN_FLAGS):
+        limits = "" if name == "augment" else f" ({allowed(name)})"
+        lines.append(f"  {name:16} {FIELDS[name].metadata['help']}{limits}")
+    return "\n".join(lines)
 
 
 def _checked(settings: list[str] | None, **flags: object) -> dict[str, Any]:
@@ -124,10 +123,12 @@ def _checked(settings: list[str] | None, **flags: object) -> dict[str, Any]:
 
 
 class _Command(TyperCommand):
-    """Refuses a second value for an option that takes one, where the parser would keep the last."""
+    """Fits the help to the task, and refuses a second value for an option that takes one."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        values, _, order = self.make_parser(ctx).parse_args(list(args))
+        if self.epilog and "help" in values and isinstance(values.get("task"), str):
+            self._narrow_help(values["task"])
         for option in order:
             takes_one = option.opts[0].startswith("--") and not (
                 option.multiple or getattr(option, "is_flag", False)
@@ -136,11 +137,22 @@ class _Command(TyperCommand):
                 raise UserError(f"{option.opts[0]} is given more than once, and takes one value.")
         return super().parse_args(ctx, args)
 
+    def _narrow_help(self, task: str) -> None:
+        from netloupe.recipes.registry import recipes_of, setting_names
+
+        names, models = setting_names(task), [m for r in recipes_of(task) for m in r.models]
+        self.epilog = _settings_help(names, f"Settings of {task}")
+        for option in self.params:
+            if option.name in (*FIELDS, "input", "target", "group", "time"):
+                option.hidden = option.name not in (*names, "minutes")  # type: ignore[attr-defined]
+            if option.name == "model":
+                option.help = f"{', '.join(dict.fromkeys(models))}."  # type: ignore[attr-defined]
+
 
 command = partial(app.command, cls=_Command)
 
 
-@command(epilog=_settings_help())
+@command(epilog=_settings_help(FIELDS, "Settings of all tasks"))
 def train(
     task: Task,
     data: Data,
@@ -176,7 +188,7 @@ def train(
     horizon: Horizon = None,
     settings: Pairs = None,
 ) -> None:
-    """Train a network on your files."""
+    """Train a network on your files. `train TASK --help` lists only that task's options."""
     checked = _checked(
         settings, model=model, cell=cell, minutes=minutes, epochs=epochs, seed=seed, window=window,
         horizon=horizon,

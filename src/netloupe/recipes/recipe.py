@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import product
 from typing import Any, Generic
 
 from torch import nn
@@ -16,7 +14,7 @@ from netloupe.data.modality import Modality
 from netloupe.data.readers import Reader
 from netloupe.errors import UserError, listing
 from netloupe.nn import Cell, cells
-from netloupe.settings import FIELDS, Options, Settings, pretrained_name
+from netloupe.settings import Options, Settings, pretrained_name
 from netloupe.tasks.task import Task
 
 M = TypeVar("M", bound=Modality, default=Any)
@@ -51,7 +49,7 @@ class Recipe(Generic[M, T]):
         self, modality: M, train: Sequence[Example], options: Options, holds_out: bool = True
     ) -> dict[str, Any]:
         """Return every setting that applies to a run: the user's, or else its default."""
-        chosen = self._defaults(modality, train, options)
+        chosen = self.all_defaults(modality, train, options)
         if not holds_out:
             del chosen["valid_share"]
         if stray := sorted(set(options) - {*chosen, "minutes"}):
@@ -63,7 +61,7 @@ class Recipe(Generic[M, T]):
             del chosen["epochs"]
         return chosen | dict(options)
 
-    def _defaults(self, modality: M, train: Sequence[Example], options: Options) -> Defaults:
+    def all_defaults(self, modality: M, train: Sequence[Example], options: Options) -> Defaults:
         model = options.get("model", self.models[0])
         if ("timm:NAME" if pretrained_name(model) else model) not in self.models:
             raise UserError(
@@ -74,12 +72,3 @@ class Recipe(Generic[M, T]):
         return (
             shared | {"model": model} | self.defaults(modality, train, {**options, "model": model})
         )
-
-    def setting_names(self) -> set[str]:
-        """Return the settings that at least one of the models accepts."""
-        modality, names = self.infer_modality([], {}), set[str]()
-        for model, name in product(self.models, FIELDS):
-            with suppress(UserError):
-                options = {name: FIELDS[name].default, "model": model}
-                names |= set(self._defaults(modality, [], options))
-        return names

@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
+from inspect import getattr_static
+from itertools import product
 from pathlib import Path
 
 from netloupe.data.files import suffix, walk
+from netloupe.data.modality import Modality
 from netloupe.data.readers import Reader
 from netloupe.data.request import Source
 from netloupe.errors import UserError
 from netloupe.recipes import classify, forecast, generate, play, tag, transcribe, translate
 from netloupe.recipes.recipe import Recipe
+from netloupe.settings import FIELDS
+from netloupe.tasks.task import Task
 
+_MODALITY_MEMBERS = "name", "noun", "decode", "encode", "fingerprint", "render", "dummy_input"
+_TASK_MEMBERS = (
+    "name",
+    "main_metric",
+    "baseline_name",
+    "fit",
+    "encode",
+    "predict",
+    "baseline_predict",
+    "score",
+)
 _RECIPES = {
     (recipe.task.name, recipe.modality.name): recipe
     for module in (classify, tag, transcribe, translate, generate, forecast, play)
@@ -24,7 +42,16 @@ def register(recipe: Recipe) -> None:
     """Add a recipe, or replace the one that has the same task and modality."""
     if not isinstance(recipe, Recipe):
         raise UserError(f"register takes a netloupe.extend.Recipe, not {type(recipe).__name__}.")
+    _require(recipe.modality, Modality, _MODALITY_MEMBERS)
+    _require(recipe.task, Task, _TASK_MEMBERS)
     _RECIPES[recipe.task.name, recipe.modality.name] = recipe
+
+
+def _require(cls: type, protocol: type, members: Sequence[str]) -> None:
+    """Refuse a class that leaves a member to the protocol, whose empty body would return None."""
+    missing = [n for n in members if getattr_static(cls, n, None) is vars(protocol).get(n)]
+    if missing:
+        raise UserError(f"{cls.__name__} must define {', '.join(missing)}.")
 
 
 @cache
@@ -43,6 +70,18 @@ def recipes_of(task: str) -> list[Recipe]:
         return recipes
     tasks = dict.fromkeys(recipe.task.name for recipe in all_recipes())
     raise UserError(f"There is no task {task!r}. The tasks are {', '.join(tasks)}.")
+
+
+def setting_names(task: str) -> set[str]:
+    """Return the settings and the roles of columns that at least one model of a task accepts."""
+    names = set[str]()
+    for recipe in recipes_of(task):
+        names.update(recipe.reader.roles, recipe.reader.settings)
+        for model, name in product(recipe.models, FIELDS):
+            with suppress(UserError):  # this pair of model and setting is refused
+                options = {name: FIELDS[name].default, "model": model}
+                names |= set(recipe.all_defaults(recipe.infer_modality([], {}), [], options))
+    return names
 
 
 def find_recipe(task: str, modality: str) -> Recipe:

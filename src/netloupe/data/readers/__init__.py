@@ -42,7 +42,8 @@ class Reader:
 
     parse: Callable[[Source, Request], Reading]
     suffixes: Collection[str]  # of the files that can be a whole split
-    roles: Collection[str] = "input", "target", "group", "time"  # that the user can give columns
+    roles: Collection[str] = ()  # that the user can give columns
+    settings: Collection[str] = ()  # the fields of `Format` that it heeds, which --help lists
     find_splits: Callable[[Path, Collection[str]], dict[str, Path]] = find_parts
 
     def read(self, data: Source, request: Request) -> Reading:
@@ -81,10 +82,14 @@ def _generate_splits(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
     return find_parts(data, suffixes) if data.is_dir() else music.parts(data)
 
 
-CLASSIFY = Reader(classify.read, {*TABLES, *ink.SUFFIXES}, find_splits=_classify_splits)
-TAG = Reader(tag.read, tag.SUFFIXES, ("input", "target", "group"))
-TRANSCRIBE = Reader(transcribe.read, {*TABLES, *ink.SUFFIXES})
-TRANSLATE = Reader(translate.read, TABLES)
-GENERATE = Reader(generate.read, generate.SUFFIXES, ("input", "group"), _generate_splits)
-FORECAST = Reader(_forecast, TABLES)
-PLAY = Reader(_play, games.SUFFIXES, ())
+_TEXTS = "encoding", "sheet", "separator", "header"
+_NUMBERS = *_TEXTS, "missing", "decimal", "dates", "calendar"
+_ROLES, _SIGNALS = ("input", "target", "group", "time"), {*TABLES, *ink.SUFFIXES}
+
+CLASSIFY = Reader(classify.read, _SIGNALS, _ROLES, (*_NUMBERS, "labels"), _classify_splits)
+TAG = Reader(tag.read, tag.SUFFIXES, ("input", "target", "group"), (*_TEXTS, "labels", "tags"))
+TRANSCRIBE = Reader(transcribe.read, _SIGNALS, _ROLES, (*_TEXTS, "decimal"))
+TRANSLATE = Reader(translate.read, TABLES, _ROLES, (*_TEXTS, "decimal"))
+GENERATE = Reader(generate.read, generate.SUFFIXES, ("input", "group"), _TEXTS, _generate_splits)
+FORECAST = Reader(_forecast, TABLES, _ROLES, _NUMBERS)
+PLAY = Reader(_play, games.SUFFIXES)

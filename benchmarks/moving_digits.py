@@ -21,7 +21,7 @@ SIDE, DIGIT = 64, 24
 
 def write_clip(path: Path, frames, rate: int = 10, codec: str = "libx264") -> None:
     """From (height, width, 3) bytes for each frame."""
-    with av.open(path, "w") as file:
+    with av.open(path, "w", options={"fflags": "+bitexact"}) as file:
         stream = file.add_stream(codec, rate)
         stream.codec_context.pix_fmt = "rgb8" if codec == "gif" else "yuv420p"
         for i, pixels in enumerate(frames):

@@ -8,9 +8,9 @@ from moving_digits import write_clip
 CODECS = {".mp4": "libx264", ".avi": "mpeg4", ".MOV": "libx264", ".webm": "libvpx", ".gif": "gif"}
 
 
-def write_slides(root, count):
+def write_slides(root, count, seed=0):
     """A square moves left or right. Either way has the same frames, in the other order."""
-    chance = random.Random(0)
+    chance = random.Random(seed)
     for way in ("left", "right"):
         (root / way).mkdir(parents=True)
         for i in range(count):
@@ -26,9 +26,9 @@ def write_slides(root, count):
     return root
 
 
-def write_captures(root, count):
+def write_captures(root, count, seed=0):
     """Games of one move on 9×9, in which Black takes the white stone that is in atari."""
-    chance = random.Random(0)
+    chance = random.Random(seed)
     root.mkdir()
 
     def at(points):

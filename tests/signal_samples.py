@@ -26,8 +26,12 @@ def beeps(text, rng, rate=8000):
     return sound + rng.normal(0, 0.003, len(sound))
 
 
-def write_beeps(root, count):
-    rng, choose, rows = np.random.default_rng(0), random.Random(0).choice, [("file", "sentence")]
+def write_beeps(root, count, seed=0):
+    rng, choose, rows = (
+        np.random.default_rng(seed),
+        random.Random(seed).choice,
+        [("file", "sentence")],
+    )
     for i in range(count):
         text = " ".join(choose(["ab", "c", "bba", "ca"]) for _ in range(2 + i % 2))
         soundfile.write(root / f"{i}.wav", beeps(text, rng), 8000)
@@ -35,8 +39,8 @@ def write_beeps(root, count):
     return write_table(root / "said.csv", rows)
 
 
-def write_tones(root, each):
-    rng = np.random.default_rng(0)
+def write_tones(root, each, seed=0):
+    rng = np.random.default_rng(seed)
     for letter in PITCHES:
         (root / letter).mkdir(parents=True)
         for i in range(each):
@@ -55,8 +59,8 @@ def written(word, rng):
     ]
 
 
-def write_unipen(path, words):
-    rng, lines, count = np.random.default_rng(0), [".COORD X Y"], 0
+def write_unipen(path, words, seed=0):
+    rng, lines, count = np.random.default_rng(seed), [".COORD X Y"], 0
     for word in words:
         lines.append(f'.SEGMENT WORD {count}-{count + len(word) - 1} OK "{word}"')
         for stroke in written(word, rng):
@@ -66,8 +70,8 @@ def write_unipen(path, words):
     return path
 
 
-def write_windows(root, each):
-    rng = np.random.default_rng(0)
+def write_windows(root, each, seed=0):
+    rng = np.random.default_rng(seed)
     for name, pace in (("walk", 0.4), ("run", 1.2)):
         (root / name).mkdir(parents=True)
         for i in range(each):

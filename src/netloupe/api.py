@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
+from netloupe.data.modality import examples_in
 from netloupe.data.request import Format, Request, Roles, Source, as_source, is_frame
 from netloupe.errors import SaveError, UserError, listing, log
 from netloupe.nn import Cell
@@ -102,7 +103,7 @@ class Run:
         settings, of_files = split_off_files(parse(settings))
         job = self.job.with_decoding(settings)
         part, request = self._request(data, _roles(input, target), of_files)
-        examples = job.read(part, request)
+        examples = examples_in(job.modality, job.recipe.reader.read(part, request).examples)
         scores = evaluate_chunks(job, predicting.chunks(job, examples), str(part))
         if known := among_training(job, self._saved.origin, examples):
             log.warning(

@@ -26,7 +26,7 @@ def _choice(help: str, *choices: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    """A job replaces these defaults with ones that suit the size and shape of its data."""
+    """A recipe replaces these defaults with ones that suit the size and shape of its data."""
 
     model: str = _setting("cnn", "the kind of network")
     cell: str = _setting("lstm", "the recurrent cell")
@@ -110,19 +110,19 @@ FIELDS = {setting.name: setting for setting in (*fields(Settings), *fields(FileS
 OWN_FLAGS = ("model", "cell", "minutes", "epochs", "seed")
 
 
-def parse(given: Mapping[str, object]) -> dict[str, Any]:
+def parse(options: Mapping[str, object]) -> dict[str, Any]:
     """Check the user's settings. Values may be text, as from `--set`. None means not given."""
-    named = {key.replace("-", "_"): value for key, value in given.items() if value is not None}
+    named = {key.replace("-", "_"): value for key, value in options.items() if value is not None}
     parsed = {key: _parse_one(key, value) for key, value in named.items()}
     if "minutes" in parsed and "epochs" in parsed:
         raise UserError("Give minutes or epochs, not both: the schedule is fitted to one of them.")
     return parsed
 
 
-def split_off_files(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the settings of the job, and those that say how its files are read."""
-    of_files = {key: value for key, value in given.items() if key in FILE_SETTINGS}
-    return {key: value for key, value in given.items() if key not in of_files}, of_files
+def split_off_files(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the settings of the recipe, and those that say how its files are read."""
+    of_files = {key: value for key, value in options.items() if key in FILE_SETTINGS}
+    return {key: value for key, value in options.items() if key not in of_files}, of_files
 
 
 def _type_of(key: str) -> type:
@@ -134,23 +134,23 @@ def _parse_one(key: str, value: Any) -> Any:
         close = difflib.get_close_matches(key, FIELDS, n=1)
         cure = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(FIELDS)}."
         raise UserError(f"There is no setting {key!r}. {cure}")
-    kind, limits = _type_of(key), FIELDS[key].metadata
+    type_, limits = _type_of(key), FIELDS[key].metadata
     if key == "augment":
         return _parse_augment(value)
     if key == "model":
         source, colon, name = str(value).strip().partition(":")
         return source.lower() + colon + name
-    if kind is bool:
+    if type_ is bool:
         if str(value).lower() in _TRUTH:
             return _TRUTH[str(value).lower()]
-    elif kind is str:
+    elif type_ is str:
         if not limits["choices"]:
             return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         if str(value).lower() in limits["choices"]:
             return str(value).lower()
     else:
         try:
-            if limits["low"] <= (number := kind(str(value))) <= limits["high"]:
+            if limits["low"] <= (number := type_(str(value))) <= limits["high"]:
                 return number
         except ValueError:
             pass
@@ -166,14 +166,15 @@ def _parse_augment(value: Any) -> str:
 
 
 def pretrained_name(model: str) -> str | None:
-    """The NAME of a model given as timm:NAME."""
+    """Return the NAME of a model that is given as timm:NAME, or else None."""
     return model.removeprefix("timm:") if model.startswith("timm:") else None
 
 
 def allowed(key: str) -> str:
-    kind, limits = _type_of(key), FIELDS[key].metadata
-    if kind is bool:
+    type_, limits = _type_of(key), FIELDS[key].metadata
+    if type_ is bool:
         return "true or false"
-    if kind is str:
+    if type_ is str:
         return " or ".join(limits["choices"]) or "text"
-    return f"a {'whole ' * (kind is int)}number from {limits['low']:g} to {limits['high']:,.10g}"
+    noun = "whole number" if type_ is int else "number"
+    return f"a {noun} from {limits['low']:g} to {limits['high']:,.10g}"

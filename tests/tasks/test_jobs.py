@@ -1,15 +1,18 @@
 """One suite for every pair of task and data, then what is particular to each."""
 
+import copy
 import json
 import random
 import shutil
 
 import pytest
 import torch
+import unseen
 from samples import write_shapes, write_table
 
 import netloupe
 from netloupe.nn import cell, cells, linear, sigmoid, tanh
+from netloupe.tasks.classify import Classify
 
 LOSSES = "nll", "wer", "cer", "mse_scaled"
 MASKED = -1e4  # the score of an illegal move, or of a character on padding
@@ -21,15 +24,16 @@ def predict(run, inputs):
     return run.predict(inputs, **{"temperature": 0, "seed": 0} if sampled else {})
 
 
-def test_it_learns(job):
-    run, data = job
-    scores, main_metric = run.evaluate(data), run.job.task.main_metric
-    ours, baseline_name = scores[main_metric], scores["baseline"][main_metric]
-    if main_metric in LOSSES:
-        assert ours < 0.1 * baseline_name
+def test_it_learns_what_holds_for_new_examples(job, pair_name, tmp_path):
+    run, _ = job
+    scores, metric = run.evaluate(unseen.WRITERS[pair_name](tmp_path)), run.job.task.main_metric
+    assert "trained_on" not in scores
+    ours, baseline = scores[metric], scores["baseline"][metric]
+    if metric in LOSSES:
+        assert ours < 0.1 * baseline
     else:
-        best = 100 if main_metric == "bleu" else 1
-        assert baseline_name < 0.7 * best < 0.95 * best < ours
+        best = 100 if metric == "bleu" else 1
+        assert baseline < 0.7 * best < 0.9 * best < ours
 
 
 def test_a_saved_run_predicts_the_same_from_anywhere(job, tmp_path):
@@ -72,7 +76,7 @@ def test_a_seed_and_epochs_repeat_exactly_and_leave_the_global_generator_alone(j
     assert torch.get_rng_state().equal(before)
 
 
-def test_the_kept_weights_are_the_best_epochs(job):
+def test_the_reported_scores_are_the_best_epochs(job):
     run, _ = job
     main_metric = run.job.task.main_metric
     sign = -1 if main_metric in LOSSES else 1
@@ -83,6 +87,25 @@ def test_the_kept_weights_are_the_best_epochs(job):
         best["epoch"],
         best[main_metric],
     )
+
+
+def test_the_kept_weights_are_those_that_scored_best(review_table, tmp_path, monkeypatch):
+    """The second of four validations is made to win, and every one's weights are recorded."""
+    weights, predict = [], Classify.eval_outputs
+
+    def record(task, batch):
+        weights.append(copy.deepcopy(batch.model.state_dict()))
+        return predict(task, batch)
+
+    monkeypatch.setattr(Classify, "eval_outputs", record)
+    monkeypatch.setattr(Classify, "score", lambda *_: {"accuracy": float(len(weights) == 2)})
+    valid = write_table(tmp_path / "valid.csv", [("said", "mood"), ("fine", "good")])
+    options = {"valid": valid, "epochs": 4, "size": 4, "quiet": True}
+    run = netloupe.train("classify", review_table, out=tmp_path / "run", **options)
+    assert (len(weights), run.history["best_epoch"]) == (4, 2)
+    for kept in (run.model.state_dict(), netloupe.load(run.path).model.state_dict()):
+        same = [all(kept[name].equal(seen[name]) for name in kept) for seen in weights]
+        assert same == [False, True, False, False]
 
 
 def test_one_input_must_come_in_a_list(job):

@@ -10,7 +10,8 @@ from samples import WRITER, reversals, whereabouts, write_table
 import netloupe
 from netloupe.models.decoding.beam import beam_search
 from netloupe.models.encoders.words import WordEncoder
-from netloupe.models.seq2seq import Encoder, Seq2Seq
+from netloupe.models.seq2seq import Seq2Seq
+from netloupe.models.encoders.recurrent import RecurrentEncoder
 from netloupe.nn import Recurrent, cells
 from netloupe.tasks.text_metrics import tokenisation_for
 
@@ -25,9 +26,9 @@ def random_translator(cell, copy):
     def layer(**options):
         return [Recurrent(cell, 8, 8, batch_first=True, **options) for _ in range(2)]
 
-    encoder = Encoder(WordEncoder(4, 8), layer(bidirectional=True), 0)
+    encoder = RecurrentEncoder(WordEncoder(4, 8), layer(bidirectional=True), 0)
     model = Seq2Seq(encoder, layer(), 4, 0, attention=True, copy=copy).eval()
-    model.said.weight.data *= 4
+    model.embedding.weight.data *= 4
     return model
 
 

@@ -80,7 +80,7 @@ def test_a_run_holds_common_words_and_no_trace_of_rare_ones(job, tmp_path):
     held = stored(json.loads((run.path / "run.json").read_text()))
     assert "signatory" in held
     assert [trace for trace in TRACES if trace in held] == []
-    assert "signatory" not in run.job.kind.opening()
+    assert "signatory" not in run.job.kind.public_input()
 
 
 def test_an_export_and_a_page_hold_no_more(tmp_path):

@@ -1,4 +1,4 @@
-"""A job's scores on labelled examples, beside those of a trivial model."""
+"""A pipeline's scores on labelled examples, beside those of a trivial model."""
 
 from __future__ import annotations
 
@@ -53,12 +53,12 @@ class ShardResult(NamedTuple):
 def eval_outputs(
     data: EncodedDataset, each: Callable[[EvalBatch], None] = lambda _: None
 ) -> list[Any]:
-    """What is scored for each example. `each` is shown every batch on the way."""
-    found: dict[int, Any] = {}
+    """Return what is scored for each example, and call `each` with every batch on the way."""
+    outputs: dict[int, Any] = {}
     for batch in data.eval_batches():
-        found.update(zip(batch.order, data.pipeline.task.eval_outputs(batch), strict=True))
+        outputs.update(zip(batch.order, data.pipeline.task.eval_outputs(batch), strict=True))
         each(batch)
-    return [found[i] for i in sorted(found)]
+    return [outputs[i] for i in sorted(outputs)]
 
 
 def evaluate_shard(data: EncodedDataset) -> ShardResult:
@@ -75,13 +75,13 @@ def evaluate_shard(data: EncodedDataset) -> ShardResult:
     return ShardResult(total, terms, predictions)
 
 
-def combine(data: EncodedDataset, parts: Sequence[ShardResult]) -> EvalResult:
-    """From the tallies of the examples, dealt out in turn to as many parts."""
+def combine(data: EncodedDataset, shards: Sequence[ShardResult]) -> EvalResult:
+    """Score the examples from the results of shards, to which they were dealt out in turn."""
     predictions: list[Any] = [None] * len(data.examples)
-    for first, part in enumerate(parts):
-        predictions[first :: len(parts)] = part.predictions
+    for first, shard in enumerate(shards):
+        predictions[first :: len(shards)] = shard.predictions
     scores = data.pipeline.task.score([example.target for example in data.examples], predictions)
-    loss = sum(part.loss for part in parts) / max(1, sum(part.terms for part in parts))
+    loss = sum(shard.loss for shard in shards) / max(1, sum(shard.terms for shard in shards))
     return EvalResult(loss, predictions, scores)
 
 
@@ -98,21 +98,25 @@ def warn_of_unseen(task: Task, truths: Sequence[Any]) -> None:
 def scorecard(
     pipeline: Pipeline, examples: Sequence[Example], predictions: Sequence[Any]
 ) -> dict[str, Any]:
-    """The scores, `n`, and the trivial model's under `baseline`."""
-    guesses = [pipeline.task.baseline_predict(pipeline.modality, example) for example in examples]
-    return _scorecard(pipeline.task, [example.target for example in examples], predictions, guesses)
+    """Return the scores with `n`, and the baseline's scores under `baseline`."""
+    baseline_outputs = [
+        pipeline.task.baseline_predict(pipeline.modality, example) for example in examples
+    ]
+    return _scorecard(
+        pipeline.task, [example.target for example in examples], predictions, baseline_outputs
+    )
 
 
 def _scorecard(task: Task, truths: list[Any], *answers: Sequence[Any]) -> dict[str, Any]:
-    scores, baseline = (task.score(truths, given) for given in answers)
+    scores, baseline = (task.score(truths, outputs) for outputs in answers)
     return {**scores, "n": len(truths), **task.score_notes(truths), "baseline": baseline}
 
 
 def evaluate_chunks(
     pipeline: Pipeline, chunks: Iterable[Sequence[Example]], data: str
 ) -> dict[str, Any]:
-    """The scorecard of examples as a reader found them. One chunk at a time is decoded."""
-    truths, predictions, guesses, problems = [], [], [], []
+    """Return the scorecard of raw examples, decoding one chunk at a time."""
+    truths, predictions, baseline_outputs, problems = [], [], [], []
     for chunk in chunks:
         values = decode_all(pipeline.modality, [example.input for example in chunk])
         examples = [e._replace(input=value) for e, value in zip(chunk, values, strict=True)]
@@ -123,7 +127,7 @@ def evaluate_chunks(
                 problems.append(located(example, example.input))
             truths.append(example.target)
             predictions.append(None if is_lost else next(answers))
-            guesses.append(
+            baseline_outputs.append(
                 None if is_lost else pipeline.task.baseline_predict(pipeline.modality, example)
             )
     if len(problems) == len(truths):
@@ -132,7 +136,7 @@ def evaluate_chunks(
     for problem in problems:
         log.warning(f"{outcome}: {problem}")
     warn_of_unseen(pipeline.task, truths)
-    return _scorecard(pipeline.task, truths, predictions, guesses)
+    return _scorecard(pipeline.task, truths, predictions, baseline_outputs)
 
 
 def confusions(

@@ -63,8 +63,9 @@ class Pipeline:
         """Ask for later data to be read as the training data was."""
         return Request(self.task.name, Roles(), format, self.modality.name, columns)
 
-    def read(self, split: Source, request: Request) -> list[Example]:
-        return examples_in(self.modality, self.recipe.reader.read(split, request).examples)
+    def read(self, split: Source, columns: Roles, format: Format = Format()) -> list[Example]:  # noqa: B008
+        reading = self.recipe.reader.read(split, self.request(columns, format))
+        return examples_in(self.modality, reading.examples)
 
     def from_arguments(self, arguments: list[str]) -> list[Any]:
         """Return the raw inputs that the arguments of a command stand for."""

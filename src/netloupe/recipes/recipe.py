@@ -64,10 +64,8 @@ class Recipe(Generic[M, T]):
     def all_defaults(self, modality: M, train: Sequence[Example], options: Options) -> Defaults:
         model = options.get("model", self.models[0])
         if ("timm:NAME" if pretrained_name(model) else model) not in self.models:
-            raise UserError(
-                f"There is no model {model!r} for {self.task.name} on {modality.noun}. Use "
-                f"{' or '.join(self.models)}."
-            )
+            choices = " or ".join(filter(None, [", ".join(self.models[:-1]), self.models[-1]]))
+            raise UserError(f"There is no model {model!r} for {modality.noun}. Use {choices}.")
         shared = {name: getattr(Settings, name) for name in (*SHARED, "valid_share")}
         return (
             shared | {"model": model} | self.defaults(modality, train, {**options, "model": model})

@@ -44,7 +44,7 @@ _OURS = re.compile(
 class RunRecord(NamedTuple):
     path: Path
     pipeline: Pipeline
-    settings: dict[str, Any]  # those that apply to the job
+    settings: dict[str, Any]  # those that apply to the run
     history: dict[str, Any]
     scores: dict[str, Any]  # on the validation part
     confusions: list[list[Any]]
@@ -92,7 +92,7 @@ def remove_unused(folder: Path) -> None:
 
 
 def _record(run: RunRecord, weights: dict[str, Tensor]) -> dict[str, Any]:
-    """What run.json holds. The tensors that it names are written on the way."""
+    """Return what run.json holds, after writing the files of tensors that it names."""
     pipeline, folder, checkpoint = run.pipeline, run.path, run.checkpoint
     return {
         "format": FORMAT,

@@ -64,7 +64,7 @@ def _stored_paths(data: Source, folder: Path) -> list[str]:
 
 
 def _relative(path: Path, folder: Path) -> str:
-    """Relative, so that a project can move as a whole. Windows has no such path between drives."""
+    """Make a path relative, so that a project can move. Windows cannot between drives."""
     folder = folder.resolve()
     return (Path(os.path.relpath(path, folder)) if path.drive == folder.drive else path).as_posix()
 
@@ -76,7 +76,7 @@ def training_examples(
     with suppress(UserError, OSError), collected_warnings(shown=False):
         part = pipeline.recipe.reader.split(data or origin.data, "train")
         held = set(origin.held_out if resolved(part) == origin.part else ())
-        examples = pipeline.read(part, pipeline.request(origin.columns, origin.format))
+        examples = pipeline.read(part, origin.columns, origin.format)
         return [example for i, example in enumerate(examples) if i not in held]
     return []
 

@@ -65,23 +65,23 @@ def claim(out: Path | None, data: Source | None, device: str) -> Iterator[tuple[
 def variants(
     recipe: Recipe, chosen: Sequence[str | Cell], models: Sequence[str], shared: Mapping[str, Any]
 ) -> dict[str, dict[str, Any]]:
-    """Each run's settings, by the name of its folder. All are checked before any is trained."""
+    """Return each run's settings by the name of its folder, after checking them all."""
     if not chosen and not models:
         is_recurrent = "cell" in recipe.choose_settings(recipe.infer_modality([], {}), [], {}, True)
         chosen, models = (list(cells.BY_NAME), []) if is_recurrent else ([], ["cnn", "feedforward"])
-    found: dict[str, dict[str, Any]] = {}
+    runs: dict[str, dict[str, Any]] = {}
     for key, value in [*(("cell", cell) for cell in chosen), *(("model", m) for m in models)]:
         name = find_cell(value)[0] if key == "cell" else str(value)
-        own = {
+        options = {
             k: v for k, v in shared.items() if key == "cell" or name == "rnn" or k not in _RECURRENT
         }
-        given, _ = settings.split_off_files(settings.parse({**own, key: name}))
+        given, _ = settings.split_off_files(settings.parse({**options, key: name}))
         recipe.choose_settings(recipe.infer_modality([], given), [], given, True)
         folder = re.sub(r"[^\w.-]", "-", given[key].removeprefix("own:"))
-        if folder in found:
+        if folder in runs:
             raise UserError(f"{name} is named twice. Name each cell or model once.")
-        found[folder] = {**own, key: value}
-    return found
+        runs[folder] = {**options, key: value}
+    return runs
 
 
 def in_turn(
@@ -89,7 +89,7 @@ def in_turn(
     train: Callable[[str, Mapping[str, Any], float], RunRecord],
     clock: Clock,
 ) -> list[RunRecord]:
-    """What is left on the clock is shared equally, unless the runs have epochs instead."""
+    """Train each run for an equal share of the time that is left, or for its epochs."""
     seconds = clock.left() / len(runs) if clock.minutes else 60 * MINUTES_EACH
     done = []
     for name, options in runs.items():
@@ -106,7 +106,7 @@ def in_turn(
 
 
 def standing(run: RunRecord) -> dict[str, Any]:
-    """One row of a comparison. The score is on the validation part."""
+    """Return a run's row in a comparison, with its score on the validation split."""
     main_metric, epochs = run.pipeline.task.main_metric, run.history["epochs"]
     return {
         "name": run.path.resolve().name,
@@ -122,9 +122,6 @@ def standing(run: RunRecord) -> dict[str, Any]:
 
 
 def runs_in(folder: Path) -> list[Path]:
-    """The runs side by side in a folder that is not itself one."""
-    return (
-        []
-        if (folder / "run.json").exists()
-        else sorted(p.parent for p in folder.glob("*/run.json"))
-    )
+    """Return the runs in a folder that is not itself a run."""
+    is_run = (folder / "run.json").exists()
+    return [] if is_run else sorted(path.parent for path in folder.glob("*/run.json"))

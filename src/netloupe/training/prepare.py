@@ -1,9 +1,9 @@
-"""From a user's files and settings to a fitted job with its training and validation examples."""
+"""From a user's files and settings to a fitted pipeline with its two splits of examples."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,15 +22,15 @@ from netloupe.nn import Cell, cells
 from netloupe.recipes.pipeline import Pipeline
 from netloupe.recipes.registry import find_recipe, reader_for
 from netloupe.runs.provenance import DataProvenance
-from netloupe.settings import Settings, pretrained_name
+from netloupe.settings import Options, Settings, pretrained_name
 from netloupe.training.budget import Clock
 from netloupe.training.progress import Display
-from netloupe.training.validation import Splitter, check_parts, default_share, find_repeated
+from netloupe.training.validation import Splitter, check_splits, default_share, find_repeated
 
 
 class Prepared(NamedTuple):
     pipeline: Pipeline
-    chosen: dict[str, Any]  # the settings that apply to this job
+    chosen: dict[str, Any]  # the settings that apply to this run
     train: list[Example]
     valid: list[Example]
     origin: DataProvenance
@@ -54,23 +54,18 @@ def fingerprints(modality: Modality, examples: Iterable[Example]) -> Iterator[by
 
 
 def digest(modality: Modality, contents: Iterable[bytes], examples: Iterable[Example]) -> str:
-    """Of some examples, given their fingerprints."""
+    """Hash some examples with their targets. `contents` are their fingerprints."""
     summed = hashlib.sha256()
-    for content, example in zip(contents, examples, strict=True):
-        summed.update(
-            content + modality.details(example.input) + ascii(example.target).encode() + b"\0"
-        )
+    for content, (value, target, *_) in zip(contents, examples, strict=True):
+        summed.update(content + modality.details(value) + ascii(target).encode() + b"\0")
     return summed.hexdigest()
 
 
 def find_cell(cell: str | Cell) -> tuple[str, Cell | None]:
-    """The name to show for a cell, and the cell itself unless it is built in."""
+    """Return the name to show for a cell, and the cell itself unless it is built in."""
     if isinstance(cell, Cell):
-        return (
-            (cell.name, None)
-            if cells.BY_NAME.get(cell.name) == cell
-            else (f"own:{cell.name}", cell)
-        )
+        is_built_in = cells.BY_NAME.get(cell.name) == cell
+        return (cell.name, None) if is_built_in else (f"own:{cell.name}", cell)
     if not isinstance(cell, str):
         raise UserError(f"cell must be a name or a function decorated with @cell, got {cell!r}.")
     if cell.lower() in cells.BY_NAME:
@@ -90,55 +85,44 @@ def prepare(
     request: Request,
     data: Source,
     valid: Source | None,
-    given: Mapping[str, Any],
+    options: Options,
     cell: Cell | None,
     clock: Clock,
     display: Display,
     earlier: Earlier | None = None,
 ) -> Prepared:
     reader = reader_for(request.task, data)
-    part, valid_part = _parts(reader, data, valid)
-    reading = read_training(reader, part, request, given)
+    part, valid_part = _splits(reader, data, valid)
+    reading = read_training(reader, part, request, options)
     recipe, format = find_recipe(request.task, reading.modality), reading.format or request.format
     later = Request(request.task, Roles(), format, reading.modality, reading.roles)
-    found, found_valid = (
-        reading.examples,
-        reader.read(valid_part, later).examples if valid_part else [],
-    )
-    inputs, hints = [e.input for e in found], {**given, "reading": later.to_json(reading.inner)}
+    raw_valid = reader.read(valid_part, later).examples if valid_part else []
+    inputs = [example.input for example in reading.examples]
+    hints = {**options, "reading": later.to_json(reading.inner)}
     modality = earlier.pipeline.modality if earlier else recipe.infer_modality(inputs, hints)
-    found, found_valid = (
-        examples_in(modality, found),
-        found_valid and examples_in(modality, found_valid),
-    )
-    recipe.choose_settings(modality, [], given, not valid_part)  # a wrong one fails before the wait
-    name = pretrained_name(given.get("model", ""))
+    raw = examples_in(modality, reading.examples)
+    raw_valid = examples_in(modality, raw_valid) if raw_valid else []
+    recipe.choose_settings(modality, [], options, not valid_part)  # a mistake fails before the wait
+    name = pretrained_name(options.get("model", ""))
     source = None if name is None else timm_source(name)
-    examples = _decode(modality, found, part, clock, display)
+
+    examples = _decode(modality, raw, part, clock, display)
     train, contents = list(examples.values()), list(fingerprints(modality, examples.values()))
     trained = digest(modality, contents, train)
-    share = (
-        {}
-        if valid_part
-        else {"valid_share": given.get("valid_share", default_share(recipe, train))}
-    )
     if valid_part:
-        held, split = (
-            _decode(modality, found_valid, valid_part, clock, display),
-            f"from {valid_part}",
-        )
+        held, rule = _decode(modality, raw_valid, valid_part, clock, display), f"from {valid_part}"
     else:
-        splitter = Splitter(recipe, modality, reading, found, examples, contents)
-        seed, before = (
-            given.get("seed", Settings.seed),
-            earlier.origin.held_out if earlier else None,
-        )
-        train, held, split = splitter.split(share["valid_share"], seed, before)
+        options = {"valid_share": default_share(recipe, train), **options}
+        splitter = Splitter(recipe, modality, reading, raw, examples, contents)
+        before = earlier.origin.held_out if earlier else None
+        seed = options.get("seed", Settings.seed)
+        train, held, rule = splitter.split(options["valid_share"], seed, before)
+
     if earlier:
         chosen, task = earlier.chosen, earlier.pipeline.task
         settings = Settings(**chosen)
     else:
-        chosen = recipe.choose_settings(modality, train, given, not valid_part) | share
+        chosen = recipe.choose_settings(modality, train, options, not valid_part)
         settings = Settings(**chosen)
         modality = modality.fit(train, settings)
         task = recipe.task.fit(train, str(part), modality, settings)
@@ -147,44 +131,39 @@ def prepare(
             f"{part} has too few different {modality.noun} ({len(train)}) to hold any out for "
             "validation. Add more, or give --valid."
         )
+    validation, repeated = list(held.values()), []
+    held_contents = list(fingerprints(modality, validation))
+    if valid_part:
+        repeated = find_repeated(modality, train, contents, validation, held_contents)
+    check_splits(task, reading, train, validation)
+    paths = resolved(data), resolved(valid_part or part)
+    digests = digest(modality, held_contents, validation), trained
+    origin = DataProvenance(*paths, reading.roles, format, list(held), *digests, repeated)
+
     if cell is None and "cell" in chosen:
         cell = recipe.cells[settings.cell]
-    validation = list(held.values())
-    held_contents = list(fingerprints(modality, validation))
-    repeated = (
-        find_repeated(modality, train, contents, validation, held_contents) if valid_part else []
-    )
-    check_parts(task, reading, train, validation)
-    places = resolved(data), resolved(valid_part or part)
-    held_digest = digest(modality, held_contents, validation)
-    origin = DataProvenance(
-        *places, reading.roles, format, list(held), held_digest, trained, repeated
-    )
     pipeline = Pipeline.build(recipe, task, modality, settings, cell)
     if source and (backbone := parts_of(pipeline.model).backbone):
         backbone.load_state_dict(source.backbone)
-    return Prepared(pipeline, chosen, train, validation, origin, source, reading, split)
+    return Prepared(pipeline, chosen, train, validation, origin, source, reading, rule)
 
 
-def read_training(
-    reader: Reader, part: Source, request: Request, given: Mapping[str, Any]
-) -> Reading:
+def read_training(reader: Reader, part: Source, request: Request, options: Options) -> Reading:
     """Read the training part. Ids can be its texts only if the settings spell them."""
-    return reader.read(part, replace(request, spells_inputs=given.get("tokens") == "characters"))
+    return reader.read(part, replace(request, spells_inputs=options.get("tokens") == "characters"))
 
 
-def _parts(reader: Reader, data: Source, valid: Source | None) -> tuple[Source, Source | None]:
+def _splits(reader: Reader, data: Source, valid: Source | None) -> tuple[Source, Source | None]:
     """Return the training part, and the validation part if there is one."""
-    parts, part = reader.splits(data), reader.split(data, "train")
-    valid_part = reader.split(valid, "valid") if valid else parts.get("valid")
+    splits, part = reader.splits(data), reader.split(data, "train")
+    valid_part = reader.split(valid, "valid") if valid else splits.get("valid")
     if isinstance(part, Frame):
         is_same = isinstance(valid_part, Frame) and valid_part.frame is part.frame
     else:
         is_same = valid_part is not None and resolved(valid_part) == resolved(part)
-        others = [
-            path.name for path in part.parent.glob(f"*{part.suffix}") if path not in shards_of(part)
-        ]
-        if list(parts) == ["train"] and part.is_file() and others:
+        siblings = part.parent.glob(f"*{part.suffix}")
+        others = [path.name for path in siblings if path not in shards_of(part)]
+        if list(splits) == ["train"] and part.is_file() and others:
             log.warning(f"{part} is taken as the training part, and not {listing(sorted(others))}.")
     if is_same:
         raise UserError(f"{part} cannot validate its own training. Leave out --valid.")
@@ -194,7 +173,7 @@ def _parts(reader: Reader, data: Source, valid: Source | None) -> tuple[Source, 
 def _decode(
     modality: Modality, found: Sequence[Example], part: Source, clock: Clock, display: Display
 ) -> dict[int, Example]:
-    """The readable examples, by their place among those found."""
+    """Decode the readable examples, and return them by their indices among those found."""
     examples, problems, began = {}, [], clock.elapsed()
 
     def tick(done: int, total: int) -> None:

@@ -123,7 +123,7 @@ def find_repeated(
     return repeated
 
 
-def check_parts(
+def check_splits(
     task: Task, reading: Reading, train: Sequence[Example], valid: Sequence[Example]
 ) -> None:
     """Warn of a group that is in both parts, and refuse parts that have no class in common."""

@@ -1,1 +1,1 @@
-"""Users' files: finding them, reading them, and turning each kind of data into tensors."""
+"""Finding and reading users' files, and turning each modality into tensors."""

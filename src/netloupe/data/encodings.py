@@ -1,4 +1,4 @@
-"""From bytes to text. chardet names the encoding, and text that it would garble is refused."""
+"""Decoding bytes to text. chardet names the encoding, and text that it would garble is refused."""
 
 import re
 from pathlib import Path

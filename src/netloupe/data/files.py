@@ -1,4 +1,4 @@
-"""Folders and text files as people keep them."""
+"""Listing folders and reading text files, with errors that name the file and the cure."""
 
 import gzip
 import hashlib
@@ -8,7 +8,7 @@ import re
 import runpy
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,20 +17,21 @@ from netloupe.errors import UserError
 
 DEEPEST = 64  # levels of folders, or of JSON
 LARGEST_TEXT = 2**30  # bytes in a text file or table, once unpacked
-_STRETCH = 2**16  # bytes
+RUNS_FOLDER, RUN_FILE = "runs", "run.json"
+_HASHED_BLOCK = 2**16  # bytes
 _SHARD = re.compile(r"-(\d{5})-of-\d{5}(-[0-9a-f]+)?(?=\.parquet$)")
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """What a folder holds, by name, without hidden files and file managers' clutter."""
-    with os.scandir(folder) as found:
-        kept = [e for e in found if e.name[0] != "." and e.name.lower() not in _CLUTTER]
+    """Return a folder's entries by name, without hidden files and file managers' clutter."""
+    with os.scandir(folder) as scanned:
+        kept = [e for e in scanned if e.name[0] != "." and e.name.lower() not in _CLUTTER]
     return sorted(kept, key=lambda entry: entry.name)
 
 
 def walk(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """The paths of all files in and below a folder. Links are followed, but not in circles."""
+    """Yield the path of each file in and below a folder. Links are followed, but not in circles."""
     real = os.path.realpath(folder)
     if len(above) > DEEPEST:
         raise UserError(f"{above[0]} has folders more than {DEEPEST} levels deep. Flatten it.")
@@ -39,7 +40,23 @@ def walk(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
             yield from walk(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
 
 
-def suffix(path: str | Path) -> str:
+def files_below(data: Path, suffixes: Collection[str], noun: str) -> list[str]:
+    """Return the files in and below a folder that have one of `suffixes`, or a file by itself."""
+    paths = [p for p in walk(data) if suffix(p) in suffixes] if data.is_dir() else [str(data)]
+    if not paths:
+        raise UserError(f"{data} has no {noun} in or below it.")
+    return paths
+
+
+def is_run_folder(folder: Path) -> bool:
+    return os.path.exists(folder / RUN_FILE)
+
+
+def cannot_open(path: object, error: OSError) -> UserError:
+    return UserError(f"{path} cannot be opened: {error.strerror}.")
+
+
+def suffix(path: str | os.PathLike[str]) -> str:
     return os.path.splitext(path)[1].lower()
 
 
@@ -68,24 +85,24 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def content_digest(path: str | os.PathLike[str]) -> bytes:
-    """Hash a file. Of a large one, its size and sixteen stretches of it are enough."""
+    """Hash a file. Of a large file, only its size and sixteen evenly spaced blocks count."""
     with open_bytes(path, "a") as file:
         size = file.seek(0, os.SEEK_END)
-        summed = hashlib.sha256(b"%d " % size)
-        for start in range(0, size, max(_STRETCH, size // 16)):
+        digest = hashlib.sha256(b"%d " % size)
+        for start in range(0, size, max(_HASHED_BLOCK, size // 16)):
             file.seek(start)
-            summed.update(file.read(_STRETCH))
-    return summed.digest()
+            digest.update(file.read(_HASHED_BLOCK))
+    return digest.digest()
 
 
 def open_bytes(input: Any, what: str) -> BinaryIO:
-    """A path, or a file's bytes, for reading. `what` is such as "a sound"."""
+    """Open a path or a file's bytes. `what` names the content in errors, as in "a sound"."""
     if not isinstance(input, str | os.PathLike | bytes):
         raise UserError(f"This run takes {what} file or its bytes, not {type(input).__name__}.")
     try:
         return io.BytesIO(input) if isinstance(input, bytes) else open(input, "rb")
     except OSError as error:
-        raise UserError(f"{os.fsdecode(input)} cannot be opened: {error.strerror}.") from None
+        raise cannot_open(os.fsdecode(input), error) from None
 
 
 def read_lines(path: Path, encoding: str | None = None) -> list[str]:
@@ -95,13 +112,13 @@ def read_lines(path: Path, encoding: str | None = None) -> list[str]:
 
 
 def halves(data: Path) -> list[Path]:
-    """The two files of `a.de,a.en`, or else `data` alone. The second may lie beside the first."""
+    """Split `a.de,a.en` into its two files, or return `data` alone if it is one path."""
     name = str(data)
     for comma in () if os.path.exists(name) else re.finditer(",", name):
         first = Path(name[: comma.start()])
         second = Path(os.path.expanduser(name[comma.end() :]))
         if first.is_file():
-            beside = first.parent / second
+            beside = first.parent / second  # the second may be named relative to the first
             is_beside = beside.exists() and (not second.exists() or len(second.parts) == 1)
             return [first, beside if is_beside else second]
     return [data]
@@ -120,12 +137,8 @@ def shards_of(path: Path) -> list[Path]:
     """Return all the files of a Parquet table from its first, as Hugging Face names them."""
     if not _SHARD.search(path.name) or is_later_shard(path.name):
         return [path]
-    paths = (Path(entry.path) for entry in entries(path.parent))
-    return [
-        own
-        for own in paths
-        if _SHARD.search(own.name) and without_shard(own.name) == without_shard(path.name)
-    ]
+    shards = (Path(entry.path) for entry in entries(path.parent) if _SHARD.search(entry.name))
+    return [shard for shard in shards if without_shard(shard.name) == without_shard(path.name)]
 
 
 def joined(files: Iterable[Path]) -> Path:
@@ -133,7 +146,7 @@ def joined(files: Iterable[Path]) -> Path:
 
 
 def run_script(file: str) -> dict[str, Any]:
-    """What a Python file of the user's defines. It may import the files beside it."""
+    """Run a user's Python file and return its globals. It may import the files beside it."""
     folder = os.path.dirname(os.path.abspath(file))
     sys.path.insert(0, folder)
     try:

@@ -3,10 +3,11 @@
 import os
 import unicodedata
 from collections.abc import Collection
+from os.path import splitext
 from pathlib import Path
 
 from netloupe.data.examples import Example
-from netloupe.data.files import entries, suffix, walk
+from netloupe.data.files import RUNS_FOLDER, entries, is_run_folder, suffix, walk
 from netloupe.data.unreadable import are_too_many
 from netloupe.errors import UserError, listing, log
 
@@ -22,7 +23,7 @@ def subfolders(folder: Path) -> list[os.DirEntry[str]]:
 
 def _holds_runs(folder: str) -> bool:
     path = Path(folder)
-    return path.name == "runs" or (path / "run.json").exists() or any(path.glob("*/run.json"))
+    return path.name == RUNS_FOLDER or any(map(is_run_folder, (path, *path.glob("*/"))))
 
 
 def read_class_folders(root: Path, suffixes: Collection[str], noun: str) -> list[Example]:
@@ -34,16 +35,14 @@ def read_class_folders(root: Path, suffixes: Collection[str], noun: str) -> list
     for entry in subfolders(root):
         label = unicodedata.normalize("NFC", entry.name)  # macOS spells accents apart
         paths = list(walk(entry.path))
-        own = [path for path in paths if suffix(path) in suffixes]
-        stems = {os.path.splitext(path)[0] for path in own} if len(own) < len(paths) else set()
+        readable = [path for path in paths if suffix(path) in suffixes]
+        stems = {splitext(p)[0] for p in readable} if len(readable) < len(paths) else set()
         others = [path for path in paths if suffix(path) not in suffixes]
-        unread = [
-            p for p in others if suffix(p) not in NOTES and os.path.splitext(p)[0] not in stems
-        ]
-        examples += [Example(path, label, path) for path in own]
+        unread = [p for p in others if suffix(p) not in NOTES and splitext(p)[0] not in stems]
+        examples += [Example(path, label, path) for path in readable]
         strays += unread
-        notes += [path for path in others if own and suffix(path) in NOTES]
-        if not own:
+        notes += [path for path in others if readable and suffix(path) in NOTES]
+        if not readable:
             (lost if unread else empty).append(entry.path)
     if not examples:
         raise UserError(

@@ -28,41 +28,35 @@ def read_labels(table: Table, column: Column, request: Request) -> list[str]:
     if column.type == "list" and mode != "exact":
         lists = list(map(as_list, column.values))
         if several := [row for row, items in enumerate(lists) if len(items) > 1]:
-            raise _several(table, several[0], cells[several[0]])
+            raise _several_labels(table, several[0], cells[several[0]])
         cells = [as_text(items[0]) if items else "" for items in lists]
     elif column.type == "list":
         cells = [", ".join(sorted(map(as_text, as_list(value)))) for value in column.values]
     # Among several numbered classes, R's NA and pandas' nan are missing labels.
     words = {cell for cell in set(cells) if not NUMBER.fullmatch(cell)}
-    blank = {
-        "",
-        *(
-            words
-            if words <= {"", "NA", "nan", "NaN"} and column.distinct > 2 and mode != "exact"
-            else ()
-        ),
-    }
+    are_gaps = words <= {"", "NA", "nan", "NaN"} and column.distinct > 2 and mode != "exact"
+    blank = {"", *words} if are_gaps else {""}
     if missing := [row for row, cell in enumerate(cells) if cell in blank]:
         more = f", nor have {len(missing) - 1} more" if missing[1:] else ""
         raise UserError(f"{table.where(missing[0])} has no label{more}. Label or remove it.")
     labels = [unicodedata.normalize("NFC", cell) for cell in cells]
     if not request.is_training or mode == "exact":
         return labels  # the run matches later spellings to its own
-    labels = _one_spelling(labels, is_asked=mode == "merged")
-    if combined := _combined(set(labels)):
-        raise _several(table, labels.index(combined), combined)
+    labels = _merge_spellings(labels, merge_all=mode == "merged")
+    if combined := _combined_label(set(labels)):
+        raise _several_labels(table, labels.index(combined), combined)
     _refuse_quantities(table, column, Counter(labels))
     return labels
 
 
-def _several(table: Table, row: int, cell: str) -> UserError:
+def _several_labels(table: Table, row: int, cell: str) -> UserError:
     return UserError(
         f"{table.where(row)} has several labels ({cell[:60]}), and classify takes one label for "
         f"each example. {_EXACT}"
     )
 
 
-def _combined(labels: set[str]) -> str | None:
+def _combined_label(labels: set[str]) -> str | None:
     """Return a label that lists others, as `news, sport` does beside `news` and `sport`."""
     for separator, fewest in (("[,;|]", 1), (" ", 3)):
         split = {label: [part.strip() for part in re.split(separator, label)] for label in labels}
@@ -101,7 +95,7 @@ def _refuse_quantities(table: Table, column: Column, counts: Counter[str]) -> No
         )
 
 
-def _one_spelling(labels: Sequence[str], is_asked: bool) -> list[str]:
+def _merge_spellings(labels: Sequence[str], merge_all: bool) -> list[str]:
     """Merge spellings of a word or a number. Case does matter in letters and symbols."""
     counts, spellings = Counter(labels), defaultdict(list)
     for label, _ in counts.most_common():
@@ -111,7 +105,7 @@ def _one_spelling(labels: Sequence[str], is_asked: bool) -> list[str]:
     for key, (first, *others) in spellings.items():
         first = key if key in counts and NUMBER.fullmatch(key) else first
         for label in {first, *spellings[key]} - {first} if others else ():
-            if is_asked or NUMBER.fullmatch(key) or (len(key) > 1 and not are_symbols):
+            if merge_all or NUMBER.fullmatch(key) or (len(key) > 1 and not are_symbols):
                 usual[label] = first
                 log.warning(f"The label {label!r} ({counts[label]:,} rows) is read as {first!r}.")
             elif counts[label] < min(10, counts[first] / 4):

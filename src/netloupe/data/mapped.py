@@ -1,4 +1,4 @@
-"""Files mapped into memory, whose pages are handed back so that they never pile up."""
+"""Memory-mapped files, whose pages are released after reading so that resident memory stays low."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import time
 import weakref
 from pathlib import Path
 
-OFTENEST, COST_SHARE = 0.02, 0.02  # seconds between releases; their share of the time
+LEAST_INTERVAL, COST_SHARE = 0.02, 0.02  # seconds between releases; their share of the time
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 _next_release = 0.0
 
@@ -21,9 +21,9 @@ def open_map(path: Path) -> mmap.mmap:
 
 
 def release() -> None:
-    """To be called after reading. The system keeps the pages for as long as it has room."""
+    """Release the pages that were read. The system keeps them cached for as long as it has room."""
     global _next_release
     if _maps and (began := time.perf_counter()) > _next_release:
         for memory in _maps:
             memory.madvise(mmap.MADV_DONTNEED)
-        _next_release = began + max(OFTENEST, (time.perf_counter() - began) / COST_SHARE)
+        _next_release = began + max(LEAST_INTERVAL, (time.perf_counter() - began) / COST_SHARE)

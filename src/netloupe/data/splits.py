@@ -77,9 +77,9 @@ def hold_out(
     in_training, held = totals.copy(), set[int]()
 
     def take(unit: list[int], most: float) -> None:
-        own = Counter(classes[i] for i in unit)
-        if len(held) + len(unit) <= most and all(in_training[c] > n for c, n in own.items()):
-            in_training.subtract(own)
+        labels = Counter(classes[i] for i in unit)
+        if len(held) + len(unit) <= most and all(in_training[c] > n for c, n in labels.items()):
+            in_training.subtract(labels)
             held.update(unit)
 
     drawn = sorted((draw(unit), unit) for unit in members)
@@ -91,8 +91,8 @@ def hold_out(
         take(unit, len(unit))  # every unit is large, so the smallest that can go is held out
     lacking = {c for c, count in totals.items() if in_training[c] == count >= 1.5 / share}
     for _, unit in drawn if lacking else ():
-        own = {classes[i] for i in unit}
-        if own & lacking and unit[0] not in held:
+        labels = {classes[i] for i in unit}
+        if labels & lacking and unit[0] not in held:
             take(unit, max(2 * wanted, len(identities) / 2))
-            lacking -= own if unit[0] in held else set()
+            lacking -= labels if unit[0] in held else set()
     return sorted(held)

@@ -1,4 +1,4 @@
-"""Examples that cannot be read. A reader hands them on, so that each is named and counted."""
+"""Examples that cannot be read. Readers pass them on, so that each is named and counted."""
 
 from __future__ import annotations
 

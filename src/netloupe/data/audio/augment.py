@@ -35,7 +35,7 @@ class SoundAugmentation(Augmentation):
 
 
 def _stripes(size: int, lengths: Tensor, count: int, widest: float) -> Tensor:
-    """(rows, size), and true in `count` random stripes of each row."""
+    """Return a (rows, size) mask that is true in `count` random stripes of each row."""
     starts, widths = torch.rand(2, len(lengths), count, 1)
     offsets = torch.arange(size) - starts * lengths[:, None, None]
     return torch.any((offsets >= 0) & (offsets < widths * widest), 1)

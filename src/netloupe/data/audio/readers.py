@@ -1,4 +1,4 @@
-"""The samples of a sound file, or of a part of one.
+"""Reading the samples of a sound file, or of a segment of one.
 
 libsndfile reads WAV, AIFF, FLAC and Ogg, as it seeks to the exact sample and opens a short file
 several times as fast as FFmpeg. FFmpeg reads the rest. That includes MP3, which libsndfile cuts
@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.data.containers import open_container, stated_end
+from netloupe.data.ffmpeg import open_container, stated_end
 from netloupe.data.files import open_bytes
 from netloupe.errors import UserError, extra
 
@@ -31,6 +31,7 @@ OPPOSITE = -0.5  # the correlation of two channels below which their sum loses m
 _LIBSNDFILE_STARTS = b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"OggS", b"NIST", b".snd"
 _FFMPEG_FORMATS = "mp3,aac,mov,matroska,asf,caf,ogg,flac,wav,w64,aiff"
 _OGG_SERIAL = rb"(?s)OggS\0.{9}(.{4})"
+_XING_SIZE = rb"(?s)(?:Xing|Info)\0\0\0[\3\7\13\17].{4}(.{4})"
 _LEAST_HELD = 0.99  # of the bytes that a header promises
 _UNKNOWN_SIZE = 0x7F000000  # a program that writes to a pipe promises at least this many bytes
 _CODEC_DELAY = 0.25  # seconds by which a whole stream may decode shorter than it is said to be
@@ -95,8 +96,8 @@ def _mono(channels: Samples) -> Samples:
     if channels.shape[1] > 1:
         centred = channels - channels.mean(0, np.float64).astype(np.float32)
         covariance = (centred.T @ centred).astype(float)
-        deviations = np.sqrt(covariance.diagonal())
-        is_opposite = covariance[deviations.argmax()] < OPPOSITE * deviations * deviations.max()
+        stds = np.sqrt(covariance.diagonal())
+        is_opposite = covariance[stds.argmax()] < OPPOSITE * stds * stds.max()
         channels[:, is_opposite] *= -1
     mono: Samples = channels.mean(1)
     return mono
@@ -162,7 +163,7 @@ class _Libsndfile:
 
     @staticmethod
     def reads_whole(sound: Any) -> bool:
-        """It cannot tell the length of MP3 inside WAV, or of a file that was written to a pipe."""
+        """Whether libsndfile knows the length. It does not for MP3 in WAV, or a piped file."""
         is_mp3 = sound.subtype.startswith("MPEG")
         return 0 < sound.frames < 2**62 and sound.seekable() and not is_mp3
 
@@ -198,7 +199,7 @@ class _FFmpeg:
         self.first, self.rate = first, int(first.sample_rate)
 
     def _decoded(self) -> Iterator[Any]:
-        """A tag among an MP3's frames spoils one packet, so only a longer loss is an error."""
+        """Yield the frames. A tag inside an MP3 spoils one packet, so only a longer loss raises."""
         for packet in self.stream.container.demux(self.stream):
             if self.first_byte is None:
                 self.first_byte = packet.pos
@@ -210,7 +211,7 @@ class _FFmpeg:
                     raise
 
     def _converted(self, frames: Iterator[Any]) -> Iterator[Samples]:
-        """Files that were joined can change their rate or their channels on the way."""
+        """Yield samples at the first frame's rate and channels, which change in joined files."""
         for _, alike in groupby(frames, lambda f: (f.sample_rate, f.layout.name, f.format.name)):
             resampler = self.av.AudioResampler("flt", self.first.layout, self.rate)
             for frame in chain(alike, [None]):
@@ -242,9 +243,7 @@ class _FFmpeg:
         format = self.stream.container.format.name
         if format == "mp3":  # FFmpeg may have guessed the length, but a Xing header gives the size
             self.file.seek(max(0, (self.first_byte or 0) - 2000))
-            header = re.search(
-                rb"(?s)(?:Xing|Info)\0\0\0[\3\7\13\17].{4}(.{4})", self.file.read(2000)
-            )
+            header = re.search(_XING_SIZE, self.file.read(2000))
             size = self.file.seek(0, os.SEEK_END)
             return header is not None and size < _LEAST_HELD * int.from_bytes(header[1])
         if format.split(",")[0] not in ("mov", "matroska", "flac"):  # the others' may be a guess

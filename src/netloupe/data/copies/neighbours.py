@@ -43,7 +43,7 @@ def near_pairs(
     Two rows are near if their distance is a small share of that from either to its ordinary
     neighbours. The share is `loose` where the rows are as varied as photographs, and falls to
     `strict` where they resemble each other. A row of zeros is near nothing. The last `mirrored`
-    columns may all change their sign, as they do when a picture is mirrored.
+    columns may all change their sign, as they do when an image is mirrored.
     """
     # Sorting by a hash makes the pivots a random sample that the order of the rows cannot change.
     hashes = row_hashes(signatures.view(torch.int16).numpy())

@@ -1,4 +1,4 @@
-"""Windows that were cut from one recording, found by the rows that they share exactly.
+"""Finding windows that were cut from one recording, by the rows that they share exactly.
 
 If two windows overlap, one of them starts inside the other. So the index holds only one shingle
 for each window, its first rows, and all windows are scanned for those with a rolling hash.
@@ -25,16 +25,17 @@ _FILTER_BITS = 22
 _LENGTHS = np.unique(np.round(2 ** np.arange(1, 30, 1 / 3))).astype(int)  # that a shingle may have
 
 Indices = NDArray[np.intp]
+Heads = dict[int, dict[int, tuple[int, int]]]  # by length and hash: a shingle's window and row
 
 
 def overlapping(windows: Sequence[Frames]) -> list[Link]:
     """Link the windows that agree in every row of an overlap, unless chance could explain it."""
     bits, needed = _bits(sampled(windows)), 2 * math.log2(len(windows)) + SPARE_BITS
     used = bits > 0  # the channels that are compared
-    heads: dict[int, dict[int, tuple[int, int]]] = defaultdict(dict)
+    heads: Heads = defaultdict(dict)
     for first, rows, bounds in chunks(windows):
         owners, starts, lengths = _heads(rows, bounds, bits, needed)
-        keys = _Rolling(rows[:, used]).hashes(starts, starts + lengths)
+        keys = _RollingHash(rows[:, used]).hashes(starts, starts + lengths)
         columns = lengths, keys, first + owners, starts - bounds[owners]
         for length, key, owner, start in zip(*(c.tolist() for c in columns), strict=True):
             # Of the windows that start alike, the longest reaches all that the others do.
@@ -106,13 +107,12 @@ def _heads(
     return owners, starts[owners], lengths[owners]
 
 
-class _Rolling:
-    """This gives the polynomial hash of any run of rows in constant time."""
+class _RollingHash:
+    """A rolling hash gives the polynomial hash of any run of rows in constant time."""
 
     def __init__(self, rows: Frames) -> None:
-        powers, self._inverses = (
-            np.full(len(rows), base, np.uint64).cumprod() for base in (_BASE, pow(_BASE, -1, 2**64))
-        )
+        powers = np.full(len(rows), _BASE, np.uint64).cumprod()
+        self._inverses = np.full(len(rows), pow(_BASE, -1, 2**64), np.uint64).cumprod()
         hashes = row_hashes((rows + 0).view(np.uint32))  # adding 0 turns -0.0 into 0.0
         self._sums = np.concatenate([np.zeros(1, np.uint64), (hashes * powers).cumsum()])
 
@@ -122,14 +122,14 @@ class _Rolling:
 
 
 def _occurrences(
-    windows: Sequence[Frames], used: NDArray[np.bool], heads: dict[int, dict[int, tuple[int, int]]]
+    windows: Sequence[Frames], used: NDArray[np.bool], heads: Heads
 ) -> Iterator[tuple[int, int, tuple[int, int]]]:
     """Yield each window that holds a first shingle, the row at which it does, and whose it is."""
     may_be_head, shift = np.zeros(2**_FILTER_BITS, bool), np.uint64(64 - _FILTER_BITS)
     for index in heads.values():
         may_be_head[np.fromiter(index, np.uint64) >> shift] = True
     for first, rows, bounds in chunks(windows):
-        rolling = _Rolling(rows[:, used])
+        rolling = _RollingHash(rows[:, used])
         for length, index in heads.items():
             keys = rolling.hashes(slice(max(0, len(rows) + 1 - length)), slice(length, None))
             places = np.flatnonzero(may_be_head[keys >> shift])

@@ -1,4 +1,4 @@
-"""Pictures and clips that are the same but for format, size, brightness, noise or a mirror."""
+"""Finding images and clips that differ only in format, size, brightness, noise or mirroring."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ CHUNK_BYTES = 2**19
 _YUV = torch.tensor([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 
 
-def similar_pictures(pictures: Sequence[NDArray[np.uint8]]) -> list[Link]:
-    """Link the near copies among (height, width, channels) pictures, or among clips of them."""
-    if len(pictures) < 2:
+def similar_pictures(images: Sequence[NDArray[np.uint8]]) -> list[Link]:
+    """Link the near copies among (height, width, channels) images, or among clips of them."""
+    if len(images) < 2:
         return []
-    step, chunks = 1 + CHUNK_BYTES // pictures[0].size, []
-    for start in range(0, len(pictures), step):
-        pixels = np.array(pictures[start : start + step])
+    step, chunks = 1 + CHUNK_BYTES // images[0].size, []
+    for start in range(0, len(images), step):
+        pixels = np.array(images[start : start + step])
         clips = pixels if pixels.ndim == 5 else pixels[:, None]
         _fill_bars(clips)
         _fill_bars(clips.swapaxes(2, 3))
@@ -35,15 +35,15 @@ def similar_pictures(pictures: Sequence[NDArray[np.uint8]]) -> list[Link]:
         release()
     signatures = torch.cat(chunks)
     pairs = near_pairs(signatures, STRICT, LOOSE, mirrored=signatures.shape[1] // 2)
-    return unchained(len(pictures), pairs)
+    return unchained(len(images), pairs)
 
 
 def _fill_bars(clips: NDArray[np.uint8]) -> None:
-    """Paint the black bars above and below a padded picture in its mean colour, in place.
+    """Paint the black bars above and below a padded image in its mean colour, in place.
 
-    Their edges would outweigh the picture, and they do not follow its brightness or contrast.
+    Their edges would outweigh the image, and they do not follow its brightness or contrast.
     """
-    # A picture's own black ground is no padding. It shows at the ends of the middle row too.
+    # An image's own black ground is no padding. It shows at the ends of the middle row too.
     sides = clips[:, 0, clips.shape[2] // 2, [0, -1]].max(2).min(1) > 0
     for i in np.flatnonzero(sides & ~clips[:, 0, -1].any((1, 2))):
         clip = clips[i]
@@ -64,7 +64,7 @@ def _signatures(clips: Tensor) -> Tensor:
     spectra = (spectra @ across.T).unflatten(3, (FREQUENCIES, -1))
     if time > 1:
         spectra = torch.einsum("ft,bt...->bf...", cosines(time, TIME_FREQUENCIES), spectra)
-    # Unrelated pictures often share their layout, so detail counts more and mean brightness not.
+    # Unrelated images often share their layout, so detail counts more and mean brightness not.
     frequencies = torch.arange(float(FREQUENCIES))
     luma = spectra[..., 0] * torch.hypot(frequencies[:, None], frequencies).sqrt()
     contrast = luma[:, 0].flatten(1).norm(dim=1, keepdim=True)

@@ -1,4 +1,4 @@
-"""Series and sounds that are nearly the same, as wholes or where they overlap.
+"""Finding series and sounds that are nearly the same, as wholes or where they overlap.
 
 Each has a signature as a whole, and one for a short snippet around each of its sharpest changes.
 Two near snippets suggest an offset, and the overlap at that offset must then agree in detail.
@@ -30,7 +30,7 @@ FEWEST_STEPS, FEWEST_DETAILS = 8, 20  # that are not 0, or else a likeness may b
 QUIETEST = -10.0  # the log of the power, against a clip's loudest, under which codecs add noise
 
 
-class Likeness(NamedTuple):
+class CopyCriteria(NamedTuple):
     floor: float  # to which lower values are raised
     detail: Callable[[Frames], Frames]  # what is left when smooth shapes are taken away
     whole: float  # how near two signatures must be, as `near_pairs` takes it
@@ -38,8 +38,8 @@ class Likeness(NamedTuple):
     correlation: float  # that the details of an overlap must reach
 
 
-SERIES = Likeness(-math.inf, lambda rows: np.diff(rows, 2, axis=0), 0.1, 0.1, 0.93)
-SOUND = Likeness(QUIETEST, lambda rows: np.diff(rows[2:] - rows[:-2], axis=1), 0.25, 0.5, 0.5)
+SERIES = CopyCriteria(-math.inf, lambda rows: np.diff(rows, 2, axis=0), 0.1, 0.1, 0.93)
+SOUND = CopyCriteria(QUIETEST, lambda rows: np.diff(rows[2:] - rows[:-2], axis=1), 0.25, 0.5, 0.5)
 
 
 def similar_series(windows: Sequence[Frames]) -> list[Link]:
@@ -65,25 +65,25 @@ def _in_any_order(
     return [(order[i], order[j]) for i, j in links]
 
 
-def _similar(signals: Sequence[Frames], likeness: Likeness, certain: list[Link]) -> list[Link]:
-    """Add to the links that are `certain`."""
-    sample = np.concatenate(sampled(signals)).clip(likeness.floor)
-    mean, deviation = sample.mean(0, np.float64), sample.std(0, np.float64)
-    deviation[deviation <= 1e-6 * np.abs(mean)] = np.inf  # a constant channel is left out
-    centre, scale = mean.astype(np.float32), (1 / deviation).astype(np.float32)
+def _similar(signals: Sequence[Frames], criteria: CopyCriteria, certain: list[Link]) -> list[Link]:
+    """Return the links that are `certain`, and those between near copies."""
+    sample = np.concatenate(sampled(signals)).clip(criteria.floor)
+    mean, std = sample.mean(0, np.float64), sample.std(0, np.float64)
+    std[std <= 1e-6 * np.abs(mean)] = np.inf  # a constant channel is left out
+    centre, scale = mean.astype(np.float32), (1 / std).astype(np.float32)
 
     def standardised(rows: Frames) -> Frames:
-        return np.asarray((rows.clip(likeness.floor) - centre) * scale)
+        return np.asarray((rows.clip(criteria.floor) - centre) * scale)
 
     wholes, snippets, places = _signatures(signals, standardised)
-    distances = near_pairs(wholes, likeness.whole, likeness.whole)
+    distances = near_pairs(wholes, criteria.whole, criteria.whole)
     known, tried = Components(len(signals), certain), set()
-    for a, b in near_pairs(snippets, likeness.snippet, likeness.snippet):
+    for a, b in near_pairs(snippets, criteria.snippet, criteria.snippet):
         (i, here), (j, there) = sorted([places[a], places[b]])
         if known.are_apart(i, j) and (overlap := (i, j, here - there)) not in tried:
             tried.add(overlap)
-            parts = (likeness.detail(standardised(part)) for part in aligned(signals, *overlap))
-            if _correlation(*parts) > likeness.correlation:
+            parts = (criteria.detail(standardised(part)) for part in aligned(signals, *overlap))
+            if _correlation(*parts) > criteria.correlation:
                 known.join(i, j)
                 distances.setdefault((i, j), 1.0)  # in doubt, as clean waves and jingles agree too
             release()

@@ -1,4 +1,4 @@
-"""Texts that are the same but for case, punctuation, spacing, a URL, or a few of many words."""
+"""Finding texts that differ only in case, punctuation, spacing, a URL, or a few of many words."""
 
 from __future__ import annotations
 
@@ -60,28 +60,27 @@ def _edited(texts: Sequence[str], most: int) -> Iterator[tuple[int, int, float]]
     if len(texts) < 2:
         return
     bigrams = [_bigrams(text) for text in texts]
-    lengths = np.array([len(own) for own in bigrams])
+    lengths = np.array(list(map(len, bigrams)))
     starts, hashes = lengths.cumsum() - lengths, np.concatenate(bigrams)
     _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     is_rare = counts[places] <= most
     unusual = np.flatnonzero(np.add.reduceat(is_rare, starts, dtype=int) >= SHARED_RARE * lengths)
+
+    def min_hashes(seed: int) -> Hashes:
+        return np.minimum.reduceat(np.where(is_rare, mixed(hashes, seed), ~np.uint64(0)), starts)
+
     candidates: set[Link] = set()
     for band in range(BANDS):
-        first, second = (
-            np.minimum.reduceat(np.where(is_rare, mixed(hashes, seed), ~np.uint64(0)), starts)
-            for seed in (2 * band, 2 * band + 1)
-        )
-        keys = first ^ second
+        keys = min_hashes(2 * band) ^ min_hashes(2 * band + 1)
         order = unusual[np.argsort(keys[unusual], stable=True)]
         same = np.flatnonzero(keys[order[:-1]] == keys[order[1:]])
         candidates.update(zip(order[same].tolist(), order[same + 1].tolist(), strict=True))
     for a, b in sorted(candidates):
-        own, other = bigrams[a].tolist(), set(bigrams[b].tolist())
-        shared = [i for i, bigram in enumerate(own) if bigram in other]
-        longer = max(len(own), len(other))
-        if len(shared) >= SHARED * longer and (
-            is_rare[starts[a] :][shared].sum() >= SHARED_RARE * longer
-        ):
+        first_bigrams, second_bigrams = bigrams[a].tolist(), set(bigrams[b].tolist())
+        shared = [i for i, bigram in enumerate(first_bigrams) if bigram in second_bigrams]
+        longer = max(len(first_bigrams), len(second_bigrams))
+        rare = is_rare[starts[a] :][shared]
+        if len(shared) >= SHARED * longer and rare.sum() >= SHARED_RARE * longer:
             yield a, b, (1 - len(shared) / longer) / (1 - SHARED)
 
 

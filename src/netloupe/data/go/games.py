@@ -1,4 +1,4 @@
-"""A game as a list of events, and the two ways to write one: SGF, and moves as GTP spells them."""
+"""Games of Go, and the two ways to write one: SGF, and moves as GTP spells them."""
 
 from __future__ import annotations
 
@@ -12,15 +12,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from netloupe.data.examples import Example
-from netloupe.data.files import suffix, walk
+from netloupe.data.files import cannot_open, files_below
+from netloupe.data.go.events import BLACK as BLACK
+from netloupe.data.go.events import EMPTY as EMPTY
+from netloupe.data.go.events import PASS as PASS
+from netloupe.data.go.events import WHITE as WHITE
+from netloupe.data.go.events import Event as Event
+from netloupe.data.go.events import Events
 from netloupe.data.unreadable import Unreadable
 from netloupe.errors import UserError, extra, listing
 
-EMPTY, BLACK, WHITE = range(3)
-PASS = -1
 SUFFIXES = frozenset({".sgf"})
 SIZES = range(5, 20)
 LONGEST = 5000  # events in a game
@@ -29,13 +32,7 @@ MOVES = {"B": BLACK, "W": WHITE}
 SETUPS = {"AE": EMPTY, "AB": BLACK, "AW": WHITE}
 # In GBK, Big5 and Shift JIS a name can end in the byte of a backslash, which escapes nothing.
 _FALSE_ESCAPE = re.compile(rb"(?<=[\x81-\xfe])\\(?=\]\s*(?:[;()]|[A-Z]{2}\[|[BW]\[))")
-_ROOT = re.compile(
-    rb"\(\s*;(?=[^;]*?(?<![A-Z])(?:GM|FF|SZ)\[)"
-)  # the start of a game, not a variation
-
-Event = tuple[int, int, int]
-"""A colour, a point counted by rows from the top left, and whether it is a move or a set-up."""
-Events = NDArray[np.int16]
+_ROOT = re.compile(rb"\(\s*;(?=[^;]*?(?<![A-Z])(?:GM|FF|SZ)\[)")  # starts a game, not a variation
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +54,7 @@ class Game:
         return hashlib.sha256(self.events.tobytes()).digest()[:12]
 
     def mover(self, count: int) -> int:
-        """The colour to move after so many events. White starts a handicap game."""
+        """Return the colour to move after `count` events. White starts a handicap game."""
         if count < len(self.events):
             return int(self.events[count, 0])
         if self.next or not count:
@@ -68,10 +65,10 @@ class Game:
         return BLACK if WHITE in colours else WHITE
 
     def fault(self) -> tuple[int, str]:
-        """How many events are legal, and what is wrong with the next one, if there is one."""
-        from netloupe.data.go import planes, rules
+        """Return how many events are legal, and what is wrong with the next one if there is one."""
+        from netloupe.data.go import rules
 
-        count, fault = planes.first_fault(self.events, self.size)
+        count, fault = rules.first_fault(self.events, self.size)
         if not fault:
             return count, ""
         number, point = self.events[: count + 1, 2].sum(), self.events[count, 1]
@@ -85,7 +82,7 @@ class Game:
 
 @cache
 def vertices(size: int) -> list[str]:
-    """Each point's name, and last of all that of PASS."""
+    """Return each point's name, followed by that of PASS."""
     return [f"{x}{size - row}" for row in range(size) for x in COLUMNS[:size]] + ["pass"]
 
 
@@ -103,7 +100,7 @@ def point_of(vertex: str, size: int) -> int:
 
 
 def from_moves(text: str, size: int) -> Game:
-    """Such as `Q16 D4 pass`.
+    """Read moves such as `Q16 D4 pass`.
 
     `W:D4` plays out of turn, `AB:D4` sets a stone up, and `PL:W` says that White is to play.
     """
@@ -133,7 +130,7 @@ def to_moves(game: Game, count: int) -> str:
     for colour, point, is_move in game.events[:count].tolist():
         names = MOVES if is_move else SETUPS
         prefix = next(f"{name}:" for name in names if names[name] == colour)
-        words.append(prefix * (not is_move or colour != turn) + vertices(game.size)[point])
+        words.append(("" if is_move and colour == turn else prefix) + vertices(game.size)[point])
         turn = BLACK + WHITE - colour if is_move else EMPTY
     if (mover := game.mover(count)) != Game(game.size, game.events[:count]).mover(count):
         words.append("PL:B" if mover == BLACK else "PL:W")
@@ -147,7 +144,7 @@ def _coordinates(size: int) -> dict[bytes, int]:
 
 
 def from_sgf(content: bytes, name: str) -> Iterator[Game | Unreadable]:
-    """The main line of each game in a file, or why it cannot be read. Names are never decoded."""
+    """Yield the main line of each game in a file, or its error. Names are never decoded."""
     grammar = extra("sgfmill.sgf_grammar", "go")
     content = _FALSE_ESCAPE.sub(b"", content)
     try:
@@ -183,8 +180,8 @@ def _salvaged(grammar: Any, content: bytes) -> Iterator[Any]:
 
 
 def _game(nodes: list[dict[str, list[bytes]]], source: str) -> Game:
-    kind, written = (nodes[0].get(k, [b""])[0].strip().decode("latin-1") for k in ("GM", "SZ"))
-    if kind not in ("", "1"):
+    code, written = (nodes[0].get(k, [b""])[0].strip().decode("latin-1") for k in ("GM", "SZ"))
+    if code not in ("", "1"):
         raise UserError(f"{source} records a game other than Go.")
     sides = {side.strip() for side in (written or "19").split(":")}
     if len(sides) > 1 or not sides <= set(map(str, SIZES)):
@@ -213,9 +210,8 @@ def _game(nodes: list[dict[str, list[bytes]]], source: str) -> Game:
         raise UserError(f"{source}: at move {number}, [{point}] is off the board.") from None
     handicap = nodes[0].get("HA", [b""])[0].strip()
     if re.fullmatch(rb"[2-9]", handicap) and events and events[0][::2] == (WHITE, True):
-        raise UserError(
-            f"{source} has a handicap, and no AB to say where its stones are. Add that."
-        )
+        problem = "has a handicap, and no AB to say where its stones are"
+        raise UserError(f"{source} {problem}. Add that.")
     return Game.of(size, events, source, to_move)
 
 
@@ -231,15 +227,12 @@ def in_file(path: str) -> list[Game | Unreadable]:
     try:
         return list(from_sgf(Path(path).read_bytes(), path))
     except OSError as error:
-        return [Unreadable.of(path, UserError(f"{path} cannot be opened: {error.strerror}."))]
+        return [Unreadable.of(path, cannot_open(path, error))]
 
 
 def games_in(data: Path) -> Iterator[Game | Unreadable]:
-    """Those of a file, or of the SGF files in and below a folder."""
-    paths = [p for p in walk(data) if suffix(p) in SUFFIXES] if data.is_dir() else [str(data)]
-    if not paths:
-        raise UserError(f"{data} has no .sgf files in or below it.")
-    for path in paths:
+    """Yield the games of a file, or of the SGF files in and below a folder."""
+    for path in files_below(data, SUFFIXES, ".sgf files"):
         yield from in_file(path)
 
 

@@ -5,20 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.data.go.games import BLACK, EMPTY, PASS, WHITE, Events
-from netloupe.data.go.rules import (
-    EDGE,
-    Board,
-    around,
-    cell_of,
-    chain,
-    compiled,
-    is_caught,
-    new_board,
-    play,
-    replay,
-    take_back,
-)
+from netloupe.data.go import rules
+from netloupe.data.go.events import BLACK, EMPTY, PASS, WHITE, Events
+from netloupe.data.go.rules import EDGE, Board, around, cell_of, chain, compiled, is_caught
 
 OWN, OTHER, NO_STONE, ONES = range(4)
 AGE, LIBERTIES, CAPTURES, SELF_ATARI, LIBERTIES_AFTER, LADDER_CAPTURE = range(4, 45, 8)
@@ -27,14 +16,8 @@ MOST = 8  # a count has a plane for each of 1 to 7, and one for this many or mor
 
 
 @compiled
-def first_fault(events: Events, size: int) -> tuple[int, int]:
-    """How many of the events are legal, and what is wrong with the next."""
-    return replay(new_board(size), events, np.empty(len(events), np.int64))
-
-
-@compiled
 def _is_eye(board: Board, cell: int, colour: int) -> bool:
-    """All its sides are the colour's, and the other side has too few corners to make it false."""
+    """Whether a cell is a true eye: the colour has all its sides, and the opponent few corners."""
     cells, width = board.cells, board.width
     for near in around(cell, width):
         if cells[near] != colour and cells[near] != EDGE:
@@ -48,15 +31,15 @@ def _is_eye(board: Board, cell: int, colour: int) -> bool:
 
 @compiled
 def fill(events: Events, size: int, mover: int, planes: NDArray[np.uint8]) -> None:
-    """Sets the ones in (points, 48) zeros. A move that repeats any position counts as illegal."""
-    board, hashes = new_board(size), np.zeros(len(events), np.int64)
-    replay(board, events, hashes)
+    """Set the ones in (points, 48) zeros. A move that repeats any position counts as illegal."""
+    board, hashes = rules.new_board(size), np.zeros(len(events), np.int64)
+    rules.replay(board, events, hashes)
     cells, other = board.cells, BLACK + WHITE - mover
-    ages, was_own, age = np.zeros(size * size, np.int64), np.zeros(size * size, np.bool_), 1
+    ages, was_movers, age = np.zeros(size * size, np.int64), np.zeros(size * size, np.bool_), 1
     for i in range(len(events) - 1, -1, -1):
         colour, point, is_move = events[i, 0], events[i, 1], events[i, 2]
         if point != PASS:
-            was_own[point] |= colour == mover
+            was_movers[point] |= colour == mover
             if not ages[point]:
                 ages[point] = age if is_move else MOST
         age += is_move
@@ -85,12 +68,12 @@ def fill(events: Events, size: int, mover: int, planes: NDArray[np.uint8]) -> No
             free += cells[near] == EMPTY
             touches |= liberties[near] > 0
             helps |= liberties[near] == 1
-        if not touches and not was_own[point]:  # most points, for most of a game
+        if not touches and not was_movers[point]:  # most points, for most of a game
             planes[point, LIBERTIES_AFTER + free - 1] = planes[point, SENSIBLE] = 1
             continue
-        is_eye, captured = _is_eye(board, cell, mover), play(board, cell, mover)
+        is_eye, captured = _is_eye(board, cell, mover), rules.play(board, cell, mover)
         stones, count = chain(board, cell, MOST)
-        if count and not (was_own[point] and board.counters[2] in hashes):
+        if count and not (was_movers[point] and board.counters[2] in hashes):
             planes[point, SENSIBLE] = not is_eye
             planes[point, LIBERTIES_AFTER + min(count, MOST) - 1] = 1
             if captured:
@@ -100,7 +83,7 @@ def fill(events: Events, size: int, mover: int, planes: NDArray[np.uint8]) -> No
             for near in around(cell, board.width):
                 if cells[near] == other and liberties[near] == 2 and is_caught(board, near, True):
                     planes[point, LADDER_CAPTURE] = 1
-            for i in range(ataris * helps):
+            for i in range(ataris if helps else 0):
                 if not is_caught(board, int(in_atari[i]), False):
                     planes[point, LADDER_ESCAPE] = 1
-        take_back(board, 0)
+        rules.take_back(board, 0)

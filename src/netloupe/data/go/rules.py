@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.data.go.games import BLACK, EMPTY, PASS, WHITE, Events
+from netloupe.data.go.events import BLACK, EMPTY, PASS, WHITE, Events
 from netloupe.errors import extra
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -65,13 +65,13 @@ def around(cell: int, width: int) -> tuple[int, int, int, int]:
 
 @compiled
 def chain(board: Board, start: int, enough: int) -> tuple[int, int]:
-    """Lists a chain's stones and liberties, and counts both. It stops at `enough` liberties."""
+    """List a chain's stones and liberties, and count both. Stop at `enough` liberties."""
     cells, marks, stones = board.cells, board.marks, board.stones
     board.counters[1] += 1
     mark, colour = board.counters[1], cells[start]
     stones[0], marks[start] = start, mark
-    found, done, liberties = 1, 0, 0
-    while done < found and liberties < enough:
+    count, done, liberties = 1, 0, 0
+    while done < count and liberties < enough:
         for cell in around(stones[done], board.width):
             if marks[cell] != mark:
                 marks[cell] = mark
@@ -79,10 +79,10 @@ def chain(board: Board, start: int, enough: int) -> tuple[int, int]:
                     board.liberties[liberties] = cell
                     liberties += 1
                 elif cells[cell] == colour:
-                    stones[found] = cell
-                    found += 1
+                    stones[count] = cell
+                    count += 1
         done += 1
-    return found, liberties
+    return count, liberties
 
 
 @compiled
@@ -96,7 +96,7 @@ def put(board: Board, cell: int, colour: int) -> None:
 
 @compiled
 def take_back(board: Board, length: int) -> None:
-    """To when the journal had this length."""
+    """Undo the changes to the board until its journal has this length."""
     for row in range(board.counters[0] - 1, length - 1, -1):
         cell, old = board.journal[row, 0], board.journal[row, 1]
         board.counters[2] ^= _KEYS[cell, old] ^ _KEYS[cell, board.cells[cell]]
@@ -106,7 +106,7 @@ def take_back(board: Board, length: int) -> None:
 
 @compiled
 def play(board: Board, cell: int, colour: int) -> int:
-    """Puts a stone on an empty cell, and returns how many it captures. Suicide is not checked."""
+    """Put a stone on an empty cell, and return how many it captures. Suicide is not checked."""
     put(board, cell, colour)
     captured = 0
     for near in around(cell, board.width):
@@ -121,7 +121,7 @@ def play(board: Board, cell: int, colour: int) -> int:
 
 @compiled
 def _attempt(board: Board, cell: int, colour: int, ko: int) -> tuple[int, int]:
-    """Plays a move. Returns its fault, which leaves the board to be taken back, and the new ko."""
+    """Play a move, and return its fault and the new ko. The caller takes back a faulty move."""
     if board.cells[cell] != EMPTY:
         return OCCUPIED, 0
     if cell == ko:
@@ -134,7 +134,7 @@ def _attempt(board: Board, cell: int, colour: int, ko: int) -> tuple[int, int]:
 
 @compiled
 def replay(board: Board, events: Events, hashes: NDArray[np.int64]) -> tuple[int, int]:
-    """How many events could be carried out, and the next one's fault. `hashes` follows them.
+    """Play events until one is illegal, and return their count and the fault. Fill in `hashes`.
 
     A record may repeat a position in any way but by simple ko, as Japanese rules allow.
     """
@@ -156,8 +156,13 @@ def replay(board: Board, events: Events, hashes: NDArray[np.int64]) -> tuple[int
 
 
 @compiled
+def first_fault(events: Events, size: int) -> tuple[int, int]:
+    return replay(new_board(size), events, np.empty(len(events), np.int64))
+
+
+@compiled
 def _ladder_moves(board: Board, prey: int, flees: bool, moves: Numbers) -> int:
-    """How many moves go on with a ladder. 0 means that the prey is lost, and -1 that it is free."""
+    """List and count a ladder's next moves. 0 means that the prey is lost, and -1 free."""
     stones, liberties = chain(board, prey, 3)
     if liberties > (1 if flees else 2):
         return -1

@@ -1,4 +1,4 @@
-"""Random changes to a whole batch of pictures at once."""
+"""Random changes to a whole batch of images at once."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from netloupe.data.batching import Batch, Rows
 from netloupe.data.examples import Augmentation
 
 MOST_SCALE, MOST_DEGREES = 1.2, 15
-_TESTED, _FEWEST_TESTED = 1000, 20  # pictures in all, and of each class, in the mirror test
+_TESTED, _FEWEST_TESTED = 1000, 20  # images in all, and of each class, in the mirror test
 
 
 class ImageAugmentation(Augmentation):
@@ -25,13 +25,13 @@ class ImageAugmentation(Augmentation):
         self.names = {"crop"} if "auto" in names else set(names)
 
     def __call__(self, inputs: Batch) -> Batch:
-        (pictures,) = inputs
+        (images,) = inputs
         if "crop" in self.names or self.decided:
-            shift = self.shift * ("crop" in self.names)
-            pictures = shift_and_flip(pictures, shift, bool(self.decided))
+            shift = self.shift if "crop" in self.names else 0.0
+            images = shift_and_flip(images, shift, bool(self.decided))
         if self.names & {"scale", "rotate"}:
-            pictures = scale_and_rotate(pictures, "scale" in self.names, "rotate" in self.names)
-        return (pictures,)
+            images = scale_and_rotate(images, "scale" in self.names, "rotate" in self.names)
+        return (images,)
 
     def review(self, answers: Callable[[Batch], Tensor], inputs: Rows, targets: Rows) -> str | None:
         if self.decided is not None:
@@ -55,7 +55,7 @@ class ImageAugmentation(Augmentation):
 
 
 def mirroring_is_safe(labels: Tensor, plain: Tensor, mirrored: Tensor) -> bool | None:
-    """From a model's answers to pictures and to their mirror images. None if it cannot tell yet.
+    """Judge from predictions for images and for their mirror images. None means too early to say.
 
     A model that cannot yet tell "left" from "right" loses nothing by mirroring either, so every
     class must first be told from its nearest rival.
@@ -71,9 +71,9 @@ def mirroring_is_safe(labels: Tensor, plain: Tensor, mirrored: Tensor) -> bool |
     return True if (learned & (kept >= 0.75 * right)).all() else None
 
 
-def shift_and_flip(pictures: Tensor, shift: float, flip: bool) -> Tensor:
-    """Crops that move each picture by up to `shift` of a side, and repeat its edge."""
-    batch, channels, height, width = pictures.shape
+def shift_and_flip(images: Tensor, shift: float, flip: bool) -> Tensor:
+    """Shift each image by up to `shift` of a side, repeating its edge. `flip` mirrors half."""
+    batch, channels, height, width = images.shape
 
     def positions(side: int) -> Tensor:
         most = int(side * shift)
@@ -83,20 +83,20 @@ def shift_and_flip(pictures: Tensor, shift: float, flip: bool) -> Tensor:
     if flip:
         columns = torch.where(torch.rand(batch, 1) < 0.5, columns, columns.flip(1))
     rows = rows + torch.arange(batch)[:, None] * height
-    pixels = pictures.permute(0, 2, 3, 1).reshape(-1, channels)
+    pixels = images.permute(0, 2, 3, 1).reshape(-1, channels)
     picked = pixels.index_select(0, (rows[:, :, None] * width + columns[:, None]).flatten())
     return picked.view(batch, height, width, channels).permute(0, 3, 1, 2)
 
 
-def scale_and_rotate(pictures: Tensor, scale: bool, rotate: bool) -> Tensor:
-    batch, _, height, width = pictures.shape
-    zoom = MOST_SCALE ** (torch.empty(batch).uniform_(-1, 1) * scale)
-    angle = math.radians(MOST_DEGREES) * torch.empty(batch).uniform_(-1, 1) * rotate
+def scale_and_rotate(images: Tensor, scale: bool, rotate: bool) -> Tensor:
+    batch, _, height, width = images.shape
+    zoom = (MOST_SCALE if scale else 1.0) ** torch.empty(batch).uniform_(-1, 1)
+    angle = math.radians(MOST_DEGREES if rotate else 0) * torch.empty(batch).uniform_(-1, 1)
     cos, sin, zero = zoom * angle.cos(), zoom * angle.sin(), torch.zeros(batch)
     aspect = height / width  # the grid's coordinates run from -1 to 1 on both axes
     matrices = torch.stack([cos, -sin * aspect, zero, sin / aspect, cos, zero], 1).view(-1, 2, 3)
-    grid = functional.affine_grid(matrices, list(pictures.shape), align_corners=False)
+    grid = functional.affine_grid(matrices, list(images.shape), align_corners=False)
     warped = functional.grid_sample(
-        pictures.float(), grid, padding_mode="border", align_corners=False
+        images.float(), grid, padding_mode="border", align_corners=False
     )
     return warped.contiguous(memory_format=torch.channels_last)

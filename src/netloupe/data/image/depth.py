@@ -1,4 +1,4 @@
-"""Images with more than 8 bits to a sample, such as those of microscopes and raw converters."""
+"""Reading images with more than 8 bits to a sample, as microscopes and raw converters write."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _OTHER_BYTE = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "lit
 
 
 def is_deep(image: Image.Image) -> bool:
-    """Pillow holds colour in 8 bits, so only a file that is not yet loaded shows deep colour."""
+    """Whether samples have over 8 bits. Pillow drops deep colour on loading, so ask before that."""
     if image.mode[0] in "IF":
         return True
     tiles = getattr(image, "tile", None)

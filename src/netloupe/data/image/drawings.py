@@ -1,4 +1,4 @@
-"""A mark on a plain background, such as a digit, made alike whatever pen and paper were used."""
+"""Normalising a drawing such as a digit, so that its pen and paper make no difference."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ STROKE, FILLED = 0.14, 0.8  # the least width of a stroke, of the mark; the mark
 
 
 def as_drawing(image: Image.Image, box: tuple[int, int]) -> Pixels:
-    """Return a grey picture's mark in white on black: centred, of one size, in thick strokes."""
+    """Return a grey image's mark in white on black: centred, of one size, in thick strokes."""
     canvas = Image.new("L", box[::-1])
     if (mark := _ink(image)).any():
         rows, columns = (np.flatnonzero(mark.any(axis)) for axis in (1, 0))
@@ -34,7 +34,7 @@ def _scaled(mask: Any, scale: float, method: Image.Resampling) -> Image.Image:
 
 
 def _ink(image: Image.Image) -> Any:
-    """Return where the picture differs from its paper, which may be light, dark or unevenly lit."""
+    """Return where the image differs from its paper, which may be light, dark or unevenly lit."""
     from scipy import ndimage
 
     scale = float(np.clip(max(image.size), *SEARCHED)) / max(image.size)

@@ -21,12 +21,12 @@ def median_size(sizes: Sequence[Size]) -> tuple[float, float]:
     return statistics.median(heights), statistics.median(widths)
 
 
-def fitted(own: Size, box: Size) -> Size:
-    """Return the largest size with the proportions of `own` that fits in `box`.
+def fitted(size: Size, box: Size) -> Size:
+    """Return the largest size with the proportions of `size` that fits in `box`.
 
     That is the box itself if the two differ only as much as the rounding of its sides explains.
     """
-    (height, width), (down, across) = own, box
+    (height, width), (down, across) = size, box
     least = max((down - ROUNDING) / height, (across - ROUNDING) / width)
     if least <= min((down + ROUNDING) / height, (across + ROUNDING) / width):
         return box
@@ -36,7 +36,7 @@ def fitted(own: Size, box: Size) -> Size:
 
 def padded(pixels: Pixels, box: Size) -> Pixels:
     """Centre (..., height, width, channels) on a black ground of the size of `box`."""
-    gaps = [side - own for side, own in zip(box, pixels.shape[-3:-1], strict=True)]
+    gaps = [side - inner for side, inner in zip(box, pixels.shape[-3:-1], strict=True)]
     if not any(gaps):
         return pixels
     margins = [(gap // 2, gap - gap // 2) for gap in gaps]

@@ -1,4 +1,4 @@
-"""Opening a picture as a viewer would show it, and writing one for a page."""
+"""Opening an image as a viewer would show it, and writing one for a page."""
 
 from __future__ import annotations
 
@@ -36,10 +36,10 @@ _TURNS = {
 
 
 def upright(input: Any, mode: str, side: int, white: float = 0) -> Image.Image:
-    """A path, a file's bytes, a Pillow image or an array, turned upright and without transparency.
+    """Open a path, bytes, a Pillow image or an array, turned upright and without transparency.
 
-    A JPEG may be decoded smaller, but at no less than `side`. `white` is the value of white in a
-    picture deeper than 8 bits, which otherwise follows from its brightest pixel.
+    A JPEG may be decoded smaller, but at no less than `side`. `white` is the value of white in an
+    image deeper than 8 bits, which otherwise follows from its brightest pixel.
     """
     with opened(input) as image:
         if image is not input:
@@ -57,11 +57,11 @@ def upright(input: Any, mode: str, side: int, white: float = 0) -> Image.Image:
 
 
 def data_url(pixels: Pixels, lossless: bool = True) -> str:
-    """Small pictures are always exact."""
+    """Encode pixels as a data URL. A small image is always lossless."""
     image, file = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), io.BytesIO()
-    kind = "png" if lossless or image.width * image.height <= LARGEST_LOSSLESS else "jpeg"
-    image.save(file, kind, compress_level=1, quality=75)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    format = "png" if lossless or image.width * image.height <= LARGEST_LOSSLESS else "jpeg"
+    image.save(file, format, compress_level=1, quality=75)
+    return f"data:image/{format};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def upright_size(image: Image.Image) -> tuple[int, int]:
@@ -78,7 +78,7 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _refuse_a_stack(image: Image.Image) -> None:
-    """A TIFF's smaller pages are previews of the first, but one as large holds more data."""
+    """Refuse a TIFF with several pages of data. Smaller pages are only previews of the first."""
     if image.format == "TIFF" and getattr(image, "is_animated", False):
         pixels = image.width * image.height
         image.seek(1)
@@ -89,7 +89,7 @@ def _refuse_a_stack(image: Image.Image) -> None:
 
 
 def _without_transparency(image: Image.Image) -> Image.Image:
-    """On white, as a viewer shows it, unless that would hide a drawing made in white."""
+    """Put an image on white as a viewer does, or on black if it is a drawing in white."""
     pixels = np.asarray(image)
     visible = pixels[pixels[..., 3] > 0][:, :3]
     background = "black" if visible.size and visible.min() > 240 else "white"
@@ -98,7 +98,7 @@ def _without_transparency(image: Image.Image) -> Image.Image:
 
 @contextmanager
 def opened(input: Any) -> Iterator[Image.Image]:
-    """Whatever goes wrong while the picture is open becomes an error that names it."""
+    """Open an image. Whatever goes wrong while it is open becomes an error that names it."""
     name = os.fspath(input) if isinstance(input, str | os.PathLike) else "The picture"
     try:
         if isinstance(input, Image.Image | np.ndarray):
@@ -123,7 +123,7 @@ def opened(input: Any) -> Iterator[Image.Image]:
 
 
 def _open(file: BinaryIO) -> Image.Image:
-    """Pillow rejects a JPEG for some bad EXIF resolutions, so EXIF is then hidden from it."""
+    """Open a file. Pillow rejects a JPEG for some bad EXIF resolutions, so EXIF is then hidden."""
     try:
         return Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:

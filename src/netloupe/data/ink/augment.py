@@ -10,15 +10,15 @@ from netloupe.data.signals import jitter, resampled, stretched
 
 
 class Scrawl(Augmentation):
-    """As another hand would write it: wider or narrower, slanted, and a little unsteady."""
+    """Imitates another writer: wider or narrower, slanted, and a little unsteady."""
 
     def __call__(self, inputs: Batch) -> Batch:
         frames, lengths = stretched(inputs, 0.25)
         (across, up, height, lifted), (rows, steps, _) = frames.unbind(2), frames.shape
 
-        def drift(every: int, deviation: float) -> torch.Tensor:
+        def drift(every: int, std: float) -> torch.Tensor:
             places = (torch.arange(steps) / every).expand(rows, -1)
-            return resampled(deviation * torch.randn(rows, steps // every + 2, 1), places)[..., 0]
+            return resampled(std * torch.randn(rows, steps // every + 2, 1), places)[..., 0]
 
         across = across * (jitter(rows, 0.35) + drift(20, 0.2)).exp() + jitter(rows, 0.45) * up
         angle = torch.atan2(up, across) + jitter(rows, 0.12) + drift(6, 0.12)

@@ -1,4 +1,4 @@
-"""InkML files, in which groups hold traces or views of them."""
+"""Reading InkML files, in which groups hold traces or views of them."""
 
 from __future__ import annotations
 
@@ -140,7 +140,7 @@ def _axes(root: Element) -> tuple[tuple[int, int], ...]:
 
 
 def _refuse_a_transform(root: Element) -> None:
-    """Moving or enlarging the writing changes nothing that the network gets, but turning does."""
+    """Refuse a transform that turns or distorts the writing. Moving and scaling it do no harm."""
     for mapping in root.iterfind(".//{*}canvasTransform/{*}mapping"):
         matrix = mapping.findtext("{*}affine") or mapping.findtext("{*}matrix") or ""
         corner = [[float(n) for n in row.split()[:2]] for row in matrix.split(",")[:2]]
@@ -151,7 +151,7 @@ def _refuse_a_transform(root: Element) -> None:
 
 
 def _points(text: str, axes: tuple[tuple[int, int], ...]) -> Stroke:
-    """A value after ' is a difference, and after " a second one. That holds until the next mark."""
+    """Read a trace. After the mark ' values are differences, and after " second differences."""
     points, marks, place, pace = [], ["!", "!"], [0.0, 0.0], [0.0, 0.0]
     for point in filter(str.strip, text.split(",")):
         values = _VALUE.findall(point)

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from netloupe.data.examples import Example
-from netloupe.data.files import suffix, walk
+from netloupe.data.files import cannot_open, files_below, suffix
 from netloupe.data.ink.inkml import read_inkml
 from netloupe.data.ink.unipen import Includes, read_unipen
 from netloupe.data.unreadable import UNKNOWN
@@ -16,14 +16,11 @@ SUFFIXES = {".inkml", ".dat", ".unp", ".unipen", ".tra", ".tes"}
 
 
 def find_ink(data: Path, level: int) -> list[Example]:
-    """All that a file or folder holds, labelled or not. `level` is 0 for the largest segments."""
+    """Return every example in a file or folder. `level` is 0 for the largest segments."""
     if not data.exists():
         raise UserError(f"{data} does not exist. Check the path.")
-    paths = [Path(p) for p in walk(data) if suffix(p) in SUFFIXES] if data.is_dir() else [data]
-    if not paths:
-        raise UserError(f"{data} has no UNIPEN or InkML files in or below it.")
     included, by_path = set[Path](), {}
-    for path in paths:
+    for path in map(Path, files_below(data, SUFFIXES, "UNIPEN or InkML files")):
         try:
             if suffix(path.name) == ".inkml":
                 by_path[path] = read_inkml(path, level)
@@ -33,29 +30,27 @@ def find_ink(data: Path, level: int) -> list[Example]:
         except UserError as error:
             by_path[path] = [Example(error, None, str(path))]
         except OSError as error:
-            problem = UserError(f"{path} cannot be opened: {error.strerror}.")
-            by_path[path] = [Example(problem, None, str(path))]
-    found: list[Example] = []
+            by_path[path] = [Example(cannot_open(path, error), None, str(path))]
+    kept: list[Example] = []
     for path, examples in by_path.items():
         absolute = Path(os.path.abspath(path))
         if included.isdisjoint([absolute, *absolute.parents]):  # else it is a part of another file
-            found += examples
-    return found
+            kept += examples
+    return kept
 
 
-def _labelled(data: Path, found: list[Example]) -> list[Example]:
-    """An example without a label can be neither learned nor scored, so it counts as unreadable."""
-    problems = [example.input for example in found if isinstance(example.input, UserError)]
-    if not any(e.target and not isinstance(e.input, UserError) for e in found):
-        if problems:
-            raise problems[0]
-        raise UserError(f"{data} has no labelled strokes. Label them, or use class folders.")
-    for i, (input, label, source, writer) in enumerate(e[:4] for e in found):
+def _labelled(data: Path, examples: list[Example]) -> list[Example]:
+    """Mark each example without a label as unreadable, as it can be neither learned nor scored."""
+    problems = [example.input for example in examples if isinstance(example.input, UserError)]
+    if not any(e.target and not isinstance(e.input, UserError) for e in examples):
+        unlabelled = UserError(f"{data} has no labelled strokes. Label them, or use class folders.")
+        raise problems[0] if problems else unlabelled
+    for i, (input, label, source, writer) in enumerate(e[:4] for e in examples):
         if label is None:
             if not isinstance(input, UserError):
                 input = UserError(f"{source} has no label. Label or remove it.")
-            found[i] = Example(input, UNKNOWN, source, writer)
-    return found
+            examples[i] = Example(input, UNKNOWN, source, writer)
+    return examples
 
 
 def read_words(data: Path) -> list[Example]:
@@ -63,11 +58,11 @@ def read_words(data: Path) -> list[Example]:
 
 
 def read_characters(data: Path) -> list[Example]:
-    """Files without labels of their own take the name of their class folder."""
-    found, root = find_ink(data, -1), os.path.abspath(data)
-    for i, example in enumerate(found if data.is_dir() else ()):
+    """Return the smallest segments. A file without labels takes the name of its class folder."""
+    examples, root = find_ink(data, -1), os.path.abspath(data)
+    for i, example in enumerate(examples if data.is_dir() else ()):
         source = Path(os.path.abspath(example.source))  # an included file may lie outside
         folders = source.relative_to(root).parts[:-1] if source.is_relative_to(root) else ()
         if folders and not example.target:
-            found[i] = example._replace(target=folders[0])
-    return _labelled(data, found)
+            examples[i] = example._replace(target=folders[0])
+    return _labelled(data, examples)

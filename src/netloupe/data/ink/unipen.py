@@ -1,4 +1,4 @@
-"""UNIPEN files, in which segments name blocks of points by their numbers."""
+"""Reading UNIPEN files, in which segments name blocks of points by their numbers."""
 
 from __future__ import annotations
 
@@ -24,17 +24,17 @@ _SEGMENT = re.compile(r'\s*(\S+)(?:\s+(\S+))?(?:\s+[^\s"]+)?(?:\s+"((?:[^"\\]|\\
 _RANGE = re.compile(r"(\d{1,9})(?::(\d{1,9}))?(?:-(\d{1,9})(?::(\d{1,9}))?)?")
 
 
-class _Block(NamedTuple):
+class _PenBlock(NamedTuple):
     points: Stroke | UserError
     is_down: bool
 
 
-class _Segment(NamedTuple):
+class _PenSegment(NamedTuple):
     where: str
     level: str
     ranges: str
     label: str | None
-    blocks: list[_Block]
+    blocks: list[_PenBlock]
     writer: str
 
 
@@ -86,20 +86,20 @@ def _statements(
 
 def read_unipen(path: Path, level: int, includes: Includes) -> list[Example]:
     """Return the segments of one `level` of the hierarchy, or the whole ink if there are none."""
-    blocks: list[_Block] = []  # pen-up blocks have numbers too, if they hold any points
-    segments: list[_Segment] = []
+    blocks: list[_PenBlock] = []  # pen-up blocks have numbers too, if they hold any points
+    segments: list[_PenSegment] = []
     axes, levels, writer = ["X", "Y"], list[str](), str(path)
     missing, has_axes = "", False
     for keyword, body, where in _statements(path, includes, itertools.count(1)):
         if keyword in ("PEN_DOWN", "PEN_UP") and body.strip():
             if missing and not has_axes and len(body.strip().partition("\n")[0].split()) != 2:
                 raise UserError(missing)  # its .COORD would have said what the numbers are
-            blocks.append(_Block(_points(where, body, axes), keyword == "PEN_DOWN"))
+            blocks.append(_PenBlock(_points(where, body, axes), keyword == "PEN_DOWN"))
         elif keyword == "SEGMENT":
-            if not (found := _SEGMENT.fullmatch(body)):
+            if not (match := _SEGMENT.fullmatch(body)):
                 raise UserError(f'{where} should be like: .SEGMENT WORD 3-7 OK "label"')
-            label = found[3] and re.sub(r"\\(.)", r"\1", found[3])
-            segments.append(_Segment(where, found[1], found[2] or "", label, blocks, writer))
+            label = match[3] and re.sub(r"\\(.)", r"\1", match[3])
+            segments.append(_PenSegment(where, match[1], match[2] or "", label, blocks, writer))
         elif keyword == "COORD":
             axes, has_axes = body.split(), True
         elif keyword == "HIERARCHY":
@@ -116,7 +116,7 @@ def read_unipen(path: Path, level: int, includes: Includes) -> list[Example]:
     if not segments:
         if not blocks:
             raise UserError(missing or f"{path} is not UNIPEN: it has no .PEN_DOWN with points.")
-        whole = _Segment(str(path), "", f"0-{len(blocks) - 1}", None, blocks, writer)
+        whole = _PenSegment(str(path), "", f"0-{len(blocks) - 1}", None, blocks, writer)
         return [_example(whole)]
     wanted = _levels(path, segments, levels)[level]
     segments = [segment for segment in segments if segment.level == wanted]
@@ -134,7 +134,7 @@ def _points(where: str, body: str, axes: list[str]) -> Stroke | UserError:
         return UserError(f"{where}: each point must be the numbers {' '.join(axes)}.")
 
 
-def _levels(path: Path, segments: list[_Segment], hierarchy: list[str]) -> list[str]:
+def _levels(path: Path, segments: list[_PenSegment], hierarchy: list[str]) -> list[str]:
     """Return the levels that have segments, from the largest to the smallest."""
     used = list(dict.fromkeys(segment.level for segment in segments))
     if ordered := [name for name in hierarchy if name in used]:
@@ -147,20 +147,20 @@ def _levels(path: Path, segments: list[_Segment], hierarchy: list[str]) -> list[
     return used
 
 
-def _example(segment: _Segment) -> Example:
-    """A range is BLOCK[:POINT][-BLOCK[:POINT]], with both ends included."""
+def _example(segment: _PenSegment) -> Example:
+    """Gather a segment's strokes. A range is BLOCK[:POINT][-BLOCK[:POINT]], ends included."""
     where, _, ranges, label, blocks, writer = segment
     strokes = []
     for part in ranges.split(","):
-        if not (found := _RANGE.fullmatch(part)) or int(found[3] or found[1]) >= len(blocks):
+        if not (match := _RANGE.fullmatch(part)) or int(match[3] or match[1]) >= len(blocks):
             raise UserError(f"{where} names the strokes {part!r}, and there are {len(blocks)}.")
-        first, last = int(found[1]), int(found[3] or found[1])
+        first, last = int(match[1]), int(match[3] or match[1])
         for i in range(first, last + 1):
             points, is_down = blocks[i]
             if isinstance(points, UserError):
                 return Example(points, label, where, writer)
-            start = int(found[2] or 0) if i == first else 0
-            stop = int(found[4]) + 1 if i == last and found[4] else None
+            start = int(match[2] or 0) if i == first else 0
+            stop = int(match[4]) + 1 if i == last and match[4] else None
             if is_down:
                 strokes.append(points[start:stop])
     return ink_example(where, strokes, label, writer)

@@ -12,7 +12,7 @@ WIDEST_SHIFT, MOVED = 6, 0.6  # semitones; the share of pieces, as the usual key
 
 
 class Transposition(Augmentation):
-    """Pieces move by a few semitones, as far as the keys allow."""
+    """Transposes pieces by a few semitones, as far as the keyboard allows."""
 
     def __call__(self, inputs: Batch) -> Batch:
         rolls, lengths = inputs

@@ -1,4 +1,4 @@
-"""Between MIDI files and piano rolls."""
+"""Converting between MIDI files and piano rolls."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.data.music.chunks import parse_midi
+from netloupe.data.music.midi_file import parse_midi
 from netloupe.errors import UserError, extra, listing
 
 SUFFIXES = {".mid", ".midi", ".kar", ".rmi"}
@@ -34,7 +34,7 @@ class Score(NamedTuple):
 
 
 Timed = list[tuple[int, Any]]
-"""Messages of mido's, each after its time in ticks."""
+"""Pairs of a time in ticks and a message of mido's."""
 
 
 def read_midi(path: str | os.PathLike[str], pedal: bool = True) -> Score:
@@ -96,9 +96,7 @@ def _pedals(messages: Timed) -> dict[int, list[int]]:
         if is_down != bool(len(changes[message.channel]) % 2):
             changes[message.channel].append(now)
     last = max((now for now, _ in messages), default=0)
-    return {
-        channel: [*times, last] if len(times) % 2 else times for channel, times in changes.items()
-    }
+    return {channel: [*t, last] if len(t) % 2 else t for channel, t in changes.items()}
 
 
 def keys_of(pitches: Any, name: object) -> NDArray[np.int64]:
@@ -112,7 +110,7 @@ def keys_of(pitches: Any, name: object) -> NDArray[np.int64]:
 
 
 def to_roll(score: Score, beat: int, name: object) -> Roll:
-    """With `beat` steps to a beat. No note is lost for being shorter than a step."""
+    """Make a roll with `beat` steps to a beat. A note shorter than a step still gets one."""
     starts, ends = (score.notes[:, 1:] * beat + 0.5).astype(np.int64).T
     ends, keys = np.maximum(ends, starts + 1), keys_of(score.notes[:, 0], name)
     if ends.max() > LONGEST:
@@ -125,7 +123,7 @@ def to_roll(score: Score, beat: int, name: object) -> Roll:
 
 
 def notes_of(roll: Roll) -> list[tuple[int, int, int]]:
-    """Each one's pitch, first step and steps. A key that sounds on without a new stroke is held."""
+    """Return each note's pitch, first step and length. It lasts until off or struck again."""
     padded = np.pad(roll, ((1, 1), (0, 0))).T
     begins = (padded[:, 1:] == STRUCK) | ((padded[:, 1:] != OFF) & (padded[:, :-1] == OFF))
     ends = (padded[:, :-1] != OFF) & (padded[:, 1:] != HELD)

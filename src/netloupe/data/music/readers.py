@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from netloupe.data.examples import Example
-from netloupe.data.files import read_text, suffix, walk
+from netloupe.data.files import RUN_FILE, read_text, suffix, walk
 from netloupe.data.music import midi
-from netloupe.data.parts import PARTS, find_parts
+from netloupe.data.parts import SPLIT_NAMES, find_parts
 from netloupe.errors import UserError, listing
 
 
@@ -23,9 +23,9 @@ def _parsed(file: Path) -> Any:
 
 
 def _files(data: Path) -> list[str]:
-    found = list(walk(data)) if data.is_dir() else [str(data)]
-    rolls = [p for p in found if suffix(p) == ".json" and os.path.basename(p) != "run.json"]
-    pieces = [path for path in found if suffix(path) in midi.SUFFIXES]
+    paths = list(walk(data)) if data.is_dir() else [str(data)]
+    rolls = [p for p in paths if suffix(p) == ".json" and os.path.basename(p) != RUN_FILE]
+    pieces = [path for path in paths if suffix(path) in midi.SUFFIXES]
     if pieces and (both := list(filter(_starts_as_rolls, rolls))):
         raise UserError(
             f"{data} has both MIDI files and piano rolls, such as {both[0]}. Put them in separate "
@@ -35,7 +35,7 @@ def _files(data: Path) -> list[str]:
 
 
 def holds_rolls(data: Path) -> bool:
-    """Whether its first JSON file starts with lists in lists, or has such a part."""
+    """Whether its first JSON file starts with lists in lists, or has a split that does."""
     return bool(files := _files(data)) and _starts_as_rolls(files[0])
 
 
@@ -52,12 +52,12 @@ def _is_nested(value: Any) -> bool:
 
 
 def parts(data: Path) -> dict[str, Path]:
-    """The keys of a JSON file are parts too, with paths such as `rolls.json/train`."""
+    """Find the splits. The keys of a JSON file count too, with paths such as `rolls.json/train`."""
     if data.parent.is_file():
         return {}
-    if data.is_file() and holds_rolls(data) and isinstance(found := _parsed(data), dict):
-        keys = [key for key, value in found.items() if key.lower() in PARTS or _is_nested(value)]
-        named = {PARTS[key.lower()]: data / key for key in keys if key.lower() in PARTS}
+    if data.is_file() and holds_rolls(data) and isinstance(content := _parsed(data), dict):
+        keys = [key for key in content if key.lower() in SPLIT_NAMES or _is_nested(content[key])]
+        named = {SPLIT_NAMES[key.lower()]: data / key for key in keys if key.lower() in SPLIT_NAMES}
         if len(named) < len(keys):
             raise UserError(
                 f"{data} has pieces under {listing(keys)}. Keep at most one each of train, valid "
@@ -68,27 +68,23 @@ def parts(data: Path) -> dict[str, Path]:
 
 
 def _rolls(data: Path) -> list[Example]:
-    """A list of pieces, or one piece."""
+    """Read a JSON list of pieces, or a single piece."""
     pieces = _parsed(data.parent if data.parent.is_file() else data)
     pieces = pieces.get(data.name) if isinstance(pieces, dict) else pieces
     if not isinstance(pieces, list) or not all(isinstance(piece, list) for piece in pieces):
         raise UserError(f"{data} must be a list of pieces, of steps, of pitches.")
     if isinstance(next((piece[0] for piece in pieces if piece), None), int | float):
         pieces = [pieces]
-    sources = (f"{data}, piece {n}" for n in range(1, len(pieces) + 1))
-    return [
-        Example(piece or UserError(f"{source} is empty."), None, source)
-        for piece, source in zip(pieces, sources, strict=True)
-    ]
+    by_source = {f"{data}, piece {n}": piece for n, piece in enumerate(pieces, 1)}
+    return [Example(p or UserError(f"{s} is empty."), None, s) for s, p in by_source.items()]
 
 
 def read_music(data: Path) -> list[Example]:
     examples = _rolls(data) if data.parent.is_file() else []
     for path in _files(data):
         try:
-            examples += (
-                _rolls(Path(path)) if suffix(path) == ".json" else [Example(path, None, path)]
-            )
+            is_rolls = suffix(path) == ".json"
+            examples += _rolls(Path(path)) if is_rolls else [Example(path, None, path)]
         except UserError as error:
             examples.append(Example(error, None, path))
     if not examples:

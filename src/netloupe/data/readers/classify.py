@@ -1,4 +1,4 @@
-"""Examples with one label each: class folders, or a table of texts, files or series."""
+"""Reading examples with one label each: class folders, or a table of texts, files or series."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from netloupe.data import media
+from netloupe.data import file_types
 from netloupe.data.examples import Example
 from netloupe.data.folders import read_class_folders, subfolders
 from netloupe.data.ink import readers as ink
@@ -19,7 +19,7 @@ from netloupe.data.request import NONE, Frame, Reading, Request, Source
 from netloupe.data.series.rows import are_series, read_rows, series_columns
 from netloupe.data.table import names
 from netloupe.data.table.readers import SUFFIXES as TABLES
-from netloupe.data.table.roles import FEWEST_IDS, Resolver, could_be_labels
+from netloupe.data.table.roles import FEWEST_IDS, Resolver, could_be_labels, longest_texts
 from netloupe.data.table.table import Column, Table, quoted
 from netloupe.data.text.readers import read_contents
 from netloupe.errors import UserError, listing
@@ -38,11 +38,11 @@ def read(data: Source, request: Request) -> Reading:
         request.refuse_columns(data)
         return Reading(modality, ink.read_characters(data), groups="writer")
     if not data.is_dir():
-        if modality in media.RECORDED:
+        if modality in file_types.RECORDED:
             raise UserError(f"{data} is one file. Give class folders, or a table with labels.")
         return _from_table(common.open_table(data, request), request)
     classes = [entry.name for entry in subfolders(data)]
-    lists = common.tables_in(data, TABLES if modality in media.RECORDED else TABLES - {".txt"})
+    lists = common.tables_in(data, TABLES if modality in file_types.RECORDED else TABLES - {".txt"})
     if lists and len(classes) < 2:
         lists = [path for path in lists if path.suffix.lower() != ".txt"] or lists
         if lists[1:]:
@@ -54,7 +54,7 @@ def read(data: Source, request: Request) -> Reading:
     is_wrapped = len(classes) == 1 and (request.is_training or classes == [data.name])
     if is_wrapped and len(subfolders(data / classes[0])) > 1:  # as in seg_train/seg_train
         data /= classes[0]
-    examples = read_class_folders(data, media.SUFFIXES[modality], common.NOUNS[modality])
+    examples = read_class_folders(data, file_types.SUFFIXES[modality], common.NOUNS[modality])
     for path in lists if request.is_training else ():
         _refuse_other_labels(path, request, examples)
     if modality == "text":
@@ -64,7 +64,7 @@ def read(data: Source, request: Request) -> Reading:
 
 
 def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Example]) -> None:
-    """Folders such as `fold1` and `fold2` are no classes if a table beside them has the labels."""
+    """Stop if a table beside folders such as `fold1` and `fold2` gives their files other labels."""
     if path.suffix.lower() == ".txt" or "test" in path.name.lower():
         return
     columns: list[Column] = []
@@ -82,10 +82,7 @@ def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Exampl
 
     def agrees(column: Column, files: Column) -> bool:
         """Whether it divides the files as the folders do, under whatever names."""
-        pairs = {
-            (folders.get(stem(file)), label)
-            for file, label in zip(files.cells, column.cells, strict=True)
-        }
+        pairs = set(zip(map(folders.get, map(stem, files.cells)), column.cells, strict=True))
         return len(pairs) <= min(column.distinct, len(classes))
 
     if listed and labels and not any(agrees(column, listed) for column in labels):
@@ -99,7 +96,7 @@ def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Exampl
 def _from_table(table: Table, request: Request) -> Reading:
     resolver = Resolver(table, request)
     modality, inputs = _resolve_inputs(resolver)
-    if "time" in resolver.columns and modality != "audio" and resolver.columns["time"]:
+    if modality != "audio" and resolver.columns.get("time"):
         raise UserError("classify takes --time only for the parts of sound files. Leave it out.")
     labels = None
     if request.labelled:
@@ -111,7 +108,7 @@ def _from_table(table: Table, request: Request) -> Reading:
             )
         labels = read_labels(table, _resolve_target(resolver), request)
         common.note_empty(table, inputs if modality == "text" else (), "their texts are")
-    is_cut = modality == "audio" and bool(resolver.columns.get("time"))
+    is_cut = bool(resolver.columns.get("time"))
     groups = ("recording", [segment.path for segment in inputs]) if is_cut else None
     return common.examples_of(resolver, modality, inputs, labels, groups)
 
@@ -135,20 +132,17 @@ def _resolve_target(resolver: Resolver) -> Column:
 
 def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
     table, request = resolver.table, resolver.request
-    given = resolver.columns.get("input")
-    columns = given or [
-        c for c in resolver.free if c.type == "text" or not c.is_called(names.LABELS)
-    ]
+    chosen, free = resolver.columns.get("input"), resolver.free
+    columns = chosen or [c for c in free if c.type == "text" or not c.is_called(names.LABELS)]
     texts = [c for c in columns if c.type in ("text", "category") and c.letters and not c.is_sparse]
     named = [c for c in columns if c.holds_texts(names.TEXTS) and c.type != "path"]
     has_prose = bool(named) or any(column.letters > LONG_TEXT for column in texts)
     among = [request.modality] if request.modality else MODALITIES
     has_paths = any(column.type == "path" for column in columns)
-    if (has_paths or not (given and has_prose)) and (
-        files := common.resolve_files(resolver, among)
-    ):
+    may_be_files = has_paths or not (chosen and has_prose)
+    if may_be_files and (files := common.resolve_files(resolver, among)):
         modality, paths = files
-        if has_prose and not given and request.is_training:
+        if has_prose and not chosen and request.is_training:
             raise resolver.doubt("input", "inputs: the files or the texts")
         if modality == "text":
             return modality, [read_contents(path, request.format.encoding) for path in paths]
@@ -156,25 +150,23 @@ def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
     if request.modality != "text" and not has_prose and (series := _series(resolver, columns)):
         resolver.columns["input"] = series
         modality, rows = read_rows(resolver, series)
-        is_guess = request.is_training and not given and series[0].type != "list"
+        is_guess = request.is_training and not chosen and series[0].type != "list"
         if is_guess and modality == "sensors" and not are_series(rows):
             raise _measurements(table, series)
         return modality, rows
     if request.modality == "sensors" and not request.labelled and not has_paths:
         return "sensors", [table]  # the table is itself one window
-    if not given and len(table.columns) > 1 and not request.spells_inputs:
-        _refuse_other_inputs(resolver, columns, texts, has_prose)
-    longest = max((column.letters for column in texts), default=0)
-    long = [column for column in texts if 3 * column.letters >= longest]
+    if len(table.columns) > 1 and not (chosen or has_prose or request.spells_inputs):
+        _refuse_other_inputs(resolver, columns, texts)
+    long = longest_texts(texts)
     likely = long if len(long) == 1 else [column for column in long if column.type == "text"]
     column = resolver.pick("input", "texts", named or likely or columns, names.TEXTS)
-    has_spaces = column.share(lambda cell: " " in cell) > 0.5
-    is_read = request.modality == "text" and (column.type != "path" or has_spaces)
+    is_read = request.modality == "text" and (column.type != "path" or column.spaced_share > 0.5)
     is_text = column.type not in ("path", "id", "binary") or column in named or is_read
     if request.modality not in (None, "text") or not (is_text or request.spells_inputs):
         raise resolver.refuse_unread(column)
     pair = [c for c in (column, *texts) if c.is_called(names.SECOND_TEXTS) or c is column]
-    if not given and request.is_training and len(set(pair)) > 1:
+    if not chosen and request.is_training and len(set(pair)) > 1:
         raise resolver.doubt("input", "one text that classify reads")
     return "text", column.cells
 
@@ -203,17 +195,12 @@ def _series(resolver: Resolver, columns: list[Column]) -> list[Column]:
     return series
 
 
-def _refuse_other_inputs(
-    resolver: Resolver, columns: list[Column], texts: list[Column], has_prose: bool
-) -> None:
+def _refuse_other_inputs(resolver: Resolver, columns: list[Column], texts: list[Column]) -> None:
     """Stop where the words in a table are more likely notes on its real inputs."""
-    if has_prose:
-        return
-    unread = [c for c in columns if c.type in ("binary", "path")] or [
-        c for c in columns if c.type == "id"
-    ]
+    ids = [column for column in columns if column.type == "id"]
+    unread = [column for column in columns if column.type in ("binary", "path")] or ids
     numbers = [column for column in columns if column.type == "number"]
-    has_words = any(c.type == "text" or c.share(lambda cell: " " in cell) > 0.5 for c in texts)
+    has_words = any(c.type == "text" or c.spaced_share > 0.5 for c in texts)
     if len(numbers) > (2 if has_words else 1):
         raise _measurements(resolver.table, numbers)
     if unread and (unread[0].type != "id" or not has_words):

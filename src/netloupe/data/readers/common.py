@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from netloupe.data import media
+from netloupe.data import file_types
 from netloupe.data.examples import Example
-from netloupe.data.files import entries, is_later_shard, read_lines, suffix, walk
-from netloupe.data.request import Frame, Reading, Request, Source
+from netloupe.data.files import entries, files_below, is_later_shard, read_lines, walk
+from netloupe.data.request import Frame, Reading, Request, Roles, Source
 from netloupe.data.splits import components, same_values
 from netloupe.data.table import names
 from netloupe.data.table import readers as tables
@@ -30,11 +31,7 @@ NOTICES = "readme", "license", "licence", "citation", "dataset_info", "sample_su
 
 
 def tables_in(folder: Path, suffixes: Collection[str] = tables.SUFFIXES) -> list[Path]:
-    paths = (
-        Path(entry.path)
-        for entry in entries(folder)
-        if not (entry.is_dir() or is_later_shard(entry.name))
-    )
+    paths = (Path(e.path) for e in entries(folder) if not (e.is_dir() or is_later_shard(e.name)))
     return [p for p in paths if tables.format_of(p) in suffixes and p.stem.lower() not in NOTICES]
 
 
@@ -43,41 +40,33 @@ def only_table(data: Source, cure: str) -> Source:
     if isinstance(data, Frame) or not data.is_dir():
         return data
     if len(paths := tables_in(data)) != 1:
-        has = (
-            f"has the tables {listing([path.name for path in paths])}" if paths else "has no table"
-        )
-        raise UserError(f"{data} {has}. {cure}")
+        listed = listing([path.name for path in paths])
+        raise UserError(f"{data} has {f'the tables {listed}' if paths else 'no table'}. {cure}")
     return paths[0]
 
 
-def open_table(data: Source, request: Request, lines: list[str] | None = None) -> Table:
-    """`lines` are those of a text file that has been read already."""
-    if lines is None or isinstance(data, Frame):
-        return tables.read_table(data, request)
-    return tables.from_lines(data, lines, request)
+open_table = tables.read_table
 
 
 def lines_of(data: Source, request: Request) -> list[str] | None:
-    """Read a text file that may turn out not to be a table. None for any other source."""
+    """Return the lines of a text file that may not be a table, or None for any other source."""
     if isinstance(data, Frame) or tables.format_of(data) in tables.SUFFIXES - {".txt"}:
         return None
     return read_lines(data, request.format.encoding)
 
 
-def files_in(data: Path, modality: str) -> list[str]:
-    paths = [path for path in walk(data) if suffix(path) in media.SUFFIXES[modality]]
-    if not paths:
-        raise UserError(f"{data} has no {NOUNS[modality]} in or below it.")
-    return paths
+def without_columns(read: Callable[[Resolver], Reading], table: Table, request: Request) -> Reading:
+    """Read a table that was made from a format without columns, and report no columns."""
+    reading = read(Resolver(table, replace(request, trained=Roles())))
+    return replace(reading, roles=Roles(), columns=())
 
 
 def modality_in(data: Path, among: Collection[str]) -> str | None:
-    """Judge a file by its name, or a folder by the first files of each of its entries."""
-    inside = entries(data) if data.is_dir() else []
-    paths = [
-        p for e in inside[:2000] for p in (islice(walk(e.path), 50) if e.is_dir() else [e.path])
-    ]
-    return media.modality_of(paths or [str(data)], among)
+    """Return the modality of a file, or that of the first files in each entry of a folder."""
+    paths: list[str] = []
+    for entry in entries(data)[:2000] if data.is_dir() else ():
+        paths += islice(walk(entry.path), 50) if entry.is_dir() else [entry.path]
+    return file_types.modality_of(paths or [str(data)], among)
 
 
 def unlabelled(data: Source, request: Request) -> Reading | None:
@@ -86,12 +75,10 @@ def unlabelled(data: Source, request: Request) -> Reading | None:
     if isinstance(data, Frame):
         return None
     if data.is_dir():
-        paths = files_in(data, modality)
+        paths = files_below(data, file_types.SUFFIXES[modality], NOUNS[modality])
         if modality != "text":
             return Reading(modality, [Example(path, None, path) for path in paths])
-        texts = [
-            Example(read_contents(path, request.format.encoding), None, path) for path in paths
-        ]
+        texts = [Example(read_contents(p, request.format.encoding), None, p) for p in paths]
         return Reading(modality, texts, ids=[{"file": path} for path in paths])
     if modality != "text":
         is_table = tables.format_of(data) in tables.SUFFIXES
@@ -118,43 +105,34 @@ def _is_table(path: Path, lines: list[str], request: Request) -> bool:
     if listed := tables.labelled_lines(path, lines):
         return listed.has_header or (trained.input, trained.target) == (("2",), ("1",))
     cells = {cell.strip('" ') for cell in re.split("[,;]", filled[0])}
-    cells = (
-        set() if any(" " in cell and cell not in request.column_names for cell in cells) else cells
-    )
-    return any(name in cells and not name.isdecimal() for name in trained.input)
+    is_prose = any(" " in cell and cell not in request.column_names for cell in cells)
+    return not is_prose and any(name in cells and not name.isdecimal() for name in trained.input)
 
 
 def resolve_files(resolver: Resolver, among: Collection[str]) -> tuple[str, list[str]] | None:
     """Make the column that names files the input. Return their modality and paths, if there is one.
 
     Where the table has texts to offer too, names without an extension are looked for only in the
-    nearest folders, and only among pictures, sounds and clips.
+    nearest folders, and only among images, sounds and clips.
     """
-    request, given = resolver.request, resolver.columns.get("input")
-    is_sure = given or request.modality or not resolver.of_type("text")
-    kinds = [name for name in among if is_sure or name in media.RECORDED]
-    suffixes = {ending for name in kinds for ending in media.SUFFIXES[name]}
+    request, chosen = resolver.request, resolver.columns.get("input")
+    is_sure = chosen or request.modality or not resolver.of_type("text")
+    searched = [name for name in among if is_sure or name in file_types.RECORDED]
+    suffixes = {ending for name in searched for ending in file_types.SUFFIXES[name]}
     located: dict[Column, list[str]] = {}
-    for column in given or resolver.free:
-        is_name = (
-            column.type == "id"
-            or column.is_called(names.FILES)
-            or (given and column.type == "number")
-        )
+    for column in chosen or resolver.free:
+        is_chosen_number = chosen and column.type == "number"
+        is_name = column.type == "id" or column.is_called(names.FILES) or is_chosen_number
         is_short = column.type == "text" and column.letters < 40
-        is_deep = column.type == "path" or (is_name and is_sure)
+        depth = DEEPEST if column.type == "path" or (is_name and is_sure) else 2
         is_tried = column.type == "path" or ((is_name or is_short) and request.modality != "text")
-        if (
-            is_tried
-            and not column.is_index
-            and (paths := resolver.files(column, suffixes, DEEPEST if is_deep else 2))
-        ):
+        if is_tried and not column.is_index and (paths := resolver.files(column, suffixes, depth)):
             located[column] = paths
     located = {c: paths for c, paths in located.items() if c.type == "path"} or located
     modalities = {
-        c: media.modality_of(filter(None, own[:2000]), among) for c, own in located.items()
+        c: file_types.modality_of(filter(None, located[c][:2000]), among) for c in located
     }
-    recorded = [column for column in located if modalities[column] in media.RECORDED]
+    recorded = [column for column in located if modalities[column] in file_types.RECORDED]
     if not located:
         return None
     column = resolver.pick("input", "files", recorded or list(located), names.FILES)
@@ -168,11 +146,11 @@ def resolve_files(resolver: Resolver, among: Collection[str]) -> tuple[str, list
 
 
 def texts_of(resolver: Resolver, column: Column) -> Sequence[Any]:
-    """Return a column of answers. One of paths stands for the contents of its text files."""
+    """Return a column's texts. For a column of paths, those are the contents of its text files."""
     if column.type != "path":
         return column.cells
-    paths = resolver.files(column, media.TEXT_FILES)
-    if paths is None or media.modality_of(paths, ["text"]) is None:
+    paths = resolver.files(column, file_types.TEXT_FILES)
+    if paths is None or file_types.modality_of(paths, ["text"]) is None:
         raise UserError(
             f"Column {column.name!r} of {resolver.table.source} holds paths such as "
             f"{column.sample[0]!r}, and no such text files were found. Name the texts with "
@@ -194,20 +172,17 @@ def examples_of(
 ) -> Reading:
     """Make an example of each row, or of each of `rows`.
 
-    `groups` are a word for what must stay together and each example's value of it. They serve
-    unless a column names the groups.
+    `groups` holds a noun for what must stay together, and each example's group. It is ignored
+    if a column names the groups.
     """
     table, request = resolver.table, resolver.request
     rows = range(len(table)) if rows is None else rows
     noun, members = groups or ("", [None] * len(rows))
-    if (
-        columns := resolver.settle_groups()
-        if request.is_training
-        else resolver.columns.get("group")
-    ):
+    columns = resolver.settle_groups() if request.is_training else resolver.columns.get("group")
+    if columns:
         cells = [[column.cells[row] or None for row in rows] for column in columns]
         # With several columns, rows that share a value in any one of them stay together.
-        firsts = components(len(rows), (pair for own in cells for pair in same_values(own)))
+        firsts = components(len(rows), (pair for values in cells for pair in same_values(values)))
         noun = " and ".join(column.name for column in columns)
         members = cells[0] if len(cells) == 1 else [tuple(c[i] for c in cells) for i in firsts]
     answers = [None] * len(rows) if targets is None else targets
@@ -216,33 +191,27 @@ def examples_of(
     ids = [{c.title or f"column {c.name}": c.cells[row] for c in named} for row in rows if named]
     valid: list[int] = []
     if request.labelled and (marks := resolver.columns["split"]):
-        examples, valid = _own_split(
-            resolver, examples, [split_in(marks[0].cells[r]) for r in rows]
-        )
-    return Reading(
-        modality, examples, resolver.roles(), resolver.summary(), noun, resolver.format, valid, ids
-    )
+        splits = [split_in(marks[0].cells[row]) for row in rows]
+        examples, valid = _select_split(resolver, examples, splits)
+    roles, summary = resolver.roles(), resolver.summary()
+    return Reading(modality, examples, roles, summary, noun, resolver.format, valid, ids)
 
 
-def _own_split(
+def _select_split(
     resolver: Resolver, examples: list[Example], splits: list[str | None]
 ) -> tuple[list[Example], list[int]]:
-    """Take a table's test rows to evaluate on, or else its others, and say which validate."""
+    """Return a table's test rows, or else its other rows, and the indices of validation rows."""
     wants_test = resolver.request.split == "test"
     kept = [i for i, split in enumerate(splits) if (split == "test") == wants_test]
     if not kept or len(kept) == len(examples):
         kept = list(range(len(examples)))
     else:
-        which = "Only" if wants_test else "All but"
-        log.warning(
-            f"{which} the {splits.count('test'):,} test rows of {resolver.table.source} are read."
-        )
+        which, count = "Only" if wants_test else "All but", splits.count("test")
+        log.warning(f"{which} the {count:,} test rows of {resolver.table.source} are read.")
     valid = [place for place, i in enumerate(kept) if splits[i] == "valid"]
     return [examples[i] for i in kept], valid if len(valid) < len(kept) else []
 
 
 def note_empty(table: Table, texts: Sequence[Any], what: str) -> None:
-    if empty := [
-        row for row, text in enumerate(texts) if isinstance(text, str) and not text.strip()
-    ]:
+    if empty := [i for i, text in enumerate(texts) if isinstance(text, str) and not text.strip()]:
         log.warning(f"Kept, though {what} empty, in {table.source}: {table.places(empty)}")

@@ -1,4 +1,4 @@
-"""What a generator learns from: text files, a table's column of documents, or music."""
+"""Reading what a generator learns from: text files, a table's column of documents, or music."""
 
 from __future__ import annotations
 
@@ -6,18 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from netloupe.data import media
-from netloupe.data.files import is_later_shard, read_text, suffix, walk
+from netloupe.data import file_types
+from netloupe.data.files import RUN_FILE, is_later_shard, read_text, suffix, walk
 from netloupe.data.music import readers as music
 from netloupe.data.readers import common
 from netloupe.data.request import Frame, Reading, Request, Source
 from netloupe.data.table import names
 from netloupe.data.table import readers as tables
-from netloupe.data.table.roles import Resolver
+from netloupe.data.table.roles import Resolver, longest_texts
 from netloupe.data.text.prose import Document, stretches_of
 from netloupe.errors import listing, log
 
-SUFFIXES = tables.SUFFIXES | media.TEXT_FILES
+SUFFIXES = tables.SUFFIXES | file_types.TEXT_FILES
 
 
 def read(data: Source, request: Request) -> Reading:
@@ -28,7 +28,7 @@ def read(data: Source, request: Request) -> Reading:
         return common.unlabelled(data, request) or _from_table(data, request)
     files: list[Source] = [data] if isinstance(data, Frame) else list(_files(data))
     paths = [path for path in files if isinstance(path, Path)]
-    if files and all(tables.format_of(p) in SUFFIXES - media.TEXT_FILES for p in paths):
+    if files and all(tables.format_of(p) in SUFFIXES - file_types.TEXT_FILES for p in paths):
         first = _from_table(files[0], request)
         others = (_from_table(path, replace(request, trained=first.roles)) for path in files[1:])
         rows = [example for reading in (first, *others) for example in reading.examples]
@@ -36,10 +36,8 @@ def read(data: Source, request: Request) -> Reading:
         numbers: list[Any] = [example.group for example in examples]  # of their documents
         marked = set(first.valid)
         valid = [i for i, number in enumerate(numbers) if number in marked]
-        if first.groups:
-            examples = [
-                e._replace(group=rows[n].group or n) for e, n in zip(examples, numbers, strict=True)
-            ]
+        for i, number in enumerate(numbers) if first.groups else ():
+            examples[i] = examples[i]._replace(group=rows[number].group or number)
         return replace(first, examples=examples, groups=first.groups or "document", valid=valid)
     request.refuse_columns(data)
     if binaries := [path for path in paths if paths[1:] and _is_binary(path)]:
@@ -52,35 +50,30 @@ def read(data: Source, request: Request) -> Reading:
 def _is_music(data: Path, request: Request) -> bool:
     if request.modality:
         return request.modality == "music"
-    return (
-        common.modality_in(data, ["music", "text"]) == "music"
-        or data.parent.is_file()
-        or music.holds_rolls(data)
-    )
+    has_midi = common.modality_in(data, ["music", "text"]) == "music"
+    return has_midi or data.parent.is_file() or music.holds_rolls(data)
 
 
 def _files(data: Path) -> list[Path]:
     """Return the files, without runs that were saved among them, or a README beside tables."""
     paths = list(map(Path, walk(data))) if data.is_dir() else [data]
-    runs = {path.parent for path in paths if path.name == "run.json"}
+    runs = {path.parent for path in paths if path.name == RUN_FILE}
     paths = [path for path in paths if path.parent not in runs and not is_later_shard(path.name)]
     others = [path for path in paths if path.stem.lower() not in common.NOTICES]
-    are_tables = all(tables.format_of(path) in SUFFIXES - media.TEXT_FILES for path in others)
+    are_tables = all(tables.format_of(path) in SUFFIXES - file_types.TEXT_FILES for path in others)
     return others if others and are_tables else paths
 
 
 def _is_binary(path: Path) -> bool:
     with path.open("rb") as file:
-        return suffix(path) not in {*media.TEXT_FILES, ".gz"} and b"\0" in file.read(8000)
+        return suffix(path) not in {*file_types.TEXT_FILES, ".gz"} and b"\0" in file.read(8000)
 
 
 def _from_table(data: Source, request: Request) -> Reading:
     resolver = Resolver(common.open_table(data, request), request)
     texts = resolver.of_type("text") or resolver.of_type("category") or resolver.free
-    longest = max((column.letters for column in texts), default=0)
     named = [column for column in resolver.free if column.holds_texts(names.TEXTS)]
-    long = [column for column in texts if 3 * column.letters >= longest]
-    column = resolver.pick("input", "texts", named or long, names.TEXTS)
-    if column.type in ("id", "path", "binary") and request.is_training and not request.roles.input:
+    column = resolver.pick("input", "texts", named or longest_texts(texts), names.TEXTS)
+    if column.type in ("id", "path", "binary") and resolver.guesses_input:
         raise resolver.refuse_unread(column)
     return common.examples_of(resolver, "text", column.cells)

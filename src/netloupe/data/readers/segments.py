@@ -1,4 +1,4 @@
-"""Rows that are parts of longer recordings, by their offset and their duration or end."""
+"""Reading rows that are segments of longer recordings, by their offset and duration or end."""
 
 from __future__ import annotations
 
@@ -24,26 +24,26 @@ def _is_called(column: Column, usual: frozenset[str]) -> bool:
 
 def resolve_segments(resolver: Resolver, modality: str, paths: Sequence[str]) -> Sequence[Any]:
     """Return a segment for each row if the table has the times of parts, or else the paths."""
-    table, given = resolver.table, resolver.columns.get("time")
+    table, chosen = resolver.table, resolver.columns.get("time")
     start, end, duration = (
-        next((c for c in (resolver.free if given is None else given) if _is_called(c, usual)), None)
+        next((c for c in resolver.columns.get("time", resolver.free) if _is_called(c, usual)), None)
         for usual in (names.STARTS, names.ENDS, names.DURATIONS)
     )
-    if given and start is None:
-        start, end = given[0], None if duration else next(iter(given[1:]), None)
-    if start is None or not (given or end or duration or _is_called(start, frozenset({"offset"}))):
+    if chosen and start is None:
+        start, end = chosen[0], None if duration else next(iter(chosen[1:]), None)
+    if start is None or not (chosen or end or duration or _is_called(start, frozenset({"offset"}))):
         return paths
     columns = [column for column in (start, end, duration) if column]
     recur = len(set(paths)) < len(paths)
     if modality != "audio":
-        if recur or given:
+        if recur or chosen:
             raise UserError(
                 f"{table.source} has parts of files in {quoted(columns)}, and only sound can be "
                 "cut so. Save each part as a file, or add --time none to take the files whole."
             )
         return paths
     starts = np.nan_to_num(_seconds(resolver, start))
-    if not (given or recur or start.title.casefold() == "offset"):
+    if not (chosen or recur or start.title.casefold() == "offset"):
         if not starts.any():
             return paths
         raise UserError(
@@ -67,9 +67,7 @@ def resolve_segments(resolver: Resolver, modality: str, paths: Sequence[str]) ->
 
 def _seconds(resolver: Resolver, column: Column) -> Numbers:
     if column.share(re.compile(r"(\d+:)+\d+([.,]\d+)?").fullmatch) == 1:
-        clocks = (reversed(cell.replace(",", ".").split(":")) for cell in column.cells)
-        return np.array(
-            [sum(float(part or "nan") * 60**i for i, part in enumerate(c)) for c in clocks]
-        )
+        clocks = (enumerate(cell.replace(",", ".").split(":")[::-1]) for cell in column.cells)
+        return np.array([sum(float(part or "nan") * 60**i for i, part in c) for c in clocks])
     values = read_numbers(resolver, [column])[:, 0]
     return values / 1000 if "ms" in names.words_of(column.title) else values

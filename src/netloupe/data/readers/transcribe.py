@@ -1,4 +1,4 @@
-"""Sounds or pen strokes with their texts: a table, text files beside the sounds, or ink files."""
+"""Reading sounds or strokes with their texts: a table, text files beside sounds, or ink files."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from netloupe.data import media
+from netloupe.data import file_types
 from netloupe.data.files import read_lines, suffix, walk
 from netloupe.data.ink import readers as ink
 from netloupe.data.readers import common
 from netloupe.data.readers.segments import resolve_segments
-from netloupe.data.request import Frame, Reading, Request, Roles, Source
+from netloupe.data.request import Frame, Reading, Request, Source
 from netloupe.data.splits import FEWEST_GROUPS
 from netloupe.data.table import names
 from netloupe.data.table.roles import Resolver
@@ -33,18 +33,17 @@ def read(data: Source, request: Request) -> Reading:
             return Reading("strokes", ink.read_words(data), groups="writer")
         if data.is_dir() and (table := _beside_the_sounds(data, request)):
             request.refuse_columns(data)
-            reading = _from_table(Resolver(table, replace(request, trained=Roles())))
+            reading = common.without_columns(_from_table, table, request)
             examples = [example._replace(source=example.input) for example in reading.examples]
-            return replace(reading, examples=examples, roles=Roles(), columns=())
-    return _from_table(
-        Resolver(common.open_table(common.only_table(data, _CURE), request), request)
-    )
+            return replace(reading, examples=examples)
+    table = common.open_table(common.only_table(data, _CURE), request)
+    return _from_table(Resolver(table, request))
 
 
 def _beside_the_sounds(folder: Path, request: Request) -> Table | None:
     """Find each sound's text in a file of its own name, or in LibriSpeech's `.trans.txt` files."""
     paths, encoding = list(walk(folder)), request.format.encoding
-    sounds = {os.path.splitext(p)[0]: p for p in paths if suffix(p) in media.SUFFIXES["audio"]}
+    sounds = {os.path.splitext(p)[0]: p for p in paths if suffix(p) in file_types.SUFFIXES["audio"]}
     texts, speakers = {}, {}
     for path in paths:
         if path.endswith(".trans.txt"):
@@ -66,16 +65,11 @@ def _beside_the_sounds(folder: Path, request: Request) -> Table | None:
 
 
 def _from_table(resolver: Resolver) -> Reading:
-    table = resolver.table
     if (files := common.resolve_files(resolver, ("audio",))) is None:
-        listed = (
-            resolver.columns.get("input")
-            or resolver.of_type("binary", "path")
-            or resolver.of_type("id")
-        )
-        raise (
-            resolver.refuse_unread(listed[0]) if listed else resolver.doubt("input", "sound files")
-        )
+        listed = resolver.columns.get("input") or resolver.of_type("binary", "path")
+        if unread := listed or resolver.of_type("id"):
+            raise resolver.refuse_unread(unread[0])
+        raise resolver.doubt("input", "sound files")
     modality, paths = files
     inputs = resolve_segments(resolver, modality, paths)
     if not resolver.request.labelled:
@@ -84,7 +78,7 @@ def _from_table(resolver: Resolver) -> Reading:
     candidates = [column for column in candidates if column.type != "number"] or candidates
     column = resolver.pick("target", "texts", candidates, names.TRANSCRIPTS | names.ANSWERS)
     texts = common.texts_of(resolver, column)
-    common.note_empty(table, texts, "their texts are")
+    common.note_empty(resolver.table, texts, "their texts are")
     folders = list(map(os.path.dirname, paths))
     has_folders = len(set(folders)) >= FEWEST_GROUPS or inputs is paths
     groups = ("folder", folders) if has_folders else ("recording", paths)
@@ -92,12 +86,11 @@ def _from_table(resolver: Resolver) -> Reading:
 
 
 def _could_be_transcripts(column: Column) -> bool:
-    """A few names that recur are speakers or classes, unless the column's name says otherwise."""
+    """Whether a column may hold transcripts. A few names that recur are speakers or classes."""
     if column.is_called(names.TRANSCRIPTS | names.ANSWERS):
         return not column.is_named_id
     if column.type == "path":
-        return suffix(column.sample[0]) in media.TEXT_FILES
-    is_sentences = (
-        column.type == "category" and column.share(lambda c: " " in c and not c.istitle()) > 0.3
-    )
-    return (column.type == "text" or is_sentences) and not column.mentions(_NO_TRANSCRIPTS)
+        return suffix(column.sample[0]) in file_types.TEXT_FILES
+    if column.type == "category" and column.share(lambda c: " " in c and not c.istitle()) <= 0.3:
+        return False
+    return column.type in ("text", "category") and not column.mentions(_NO_TRANSCRIPTS)

@@ -1,4 +1,4 @@
-"""Inputs with a text each to answer them: aligned files, bAbI's stories, or a table."""
+"""Reading inputs that each have a text as their target: aligned files, bAbI stories or a table."""
 
 from __future__ import annotations
 
@@ -24,24 +24,18 @@ _CURE = "Name a table, a bAbI file, or two aligned files as A,B."
 def read(data: Source, request: Request) -> Reading:
     if not isinstance(data, Frame) and len(files := halves(data)) > 1:
         request.refuse_columns(data)
+        (source, target), encoding = files, request.format.encoding
         if not request.labelled:
-            return common.from_lines(
-                files[0], read_lines(files[0], request.format.encoding), request
-            )
-        table = read_aligned(files[0], files[1], request.format.encoding)
-        return _fixed(table, request, Roles(("source",), ("target",)))
+            return common.from_lines(source, read_lines(source, encoding), request)
+        return _from_format(read_aligned(source, target, encoding), request)
     if request.labelled or request.modality == "text":
         data = common.only_table(data, _CURE)
-    lines = (
-        None
-        if isinstance(data, Frame) or request.modality not in (None, "text")
-        else common.lines_of(data, request)
-    )
+    lines = common.lines_of(data, request) if request.modality in (None, "text") else None
     if lines is not None and not isinstance(data, Frame):
         if are_stories(data, lines):
             request.refuse_columns(data)
             table, stories = read_stories(data, lines)
-            return _fixed(table, request, Roles(("passage", "question"), ("answer",)), stories)
+            return _from_format(table, request, stories)
         if request.labelled and tables.format_of(data) not in {*tables.SUFFIXES, ""}:
             raise UserError(f"{data} is not a table. Name two aligned files as {data},OTHER.")
     if not request.labelled and (reading := common.unlabelled(data, request)):
@@ -49,11 +43,13 @@ def read(data: Source, request: Request) -> Reading:
     return _from_table(Resolver(common.open_table(data, request, lines), request))
 
 
-def _fixed(table: Table, request: Request, roles: Roles, stories: Sequence[int] = ()) -> Reading:
-    """Read a table that was made from a format without columns."""
+def _from_format(table: Table, request: Request, stories: Sequence[int] = ()) -> Reading:
+    """Read a table that was made from a format without columns. The targets are in its last."""
+    *inputs, target = (column.name for column in table.columns)
+    roles = Roles(tuple(inputs), (target,))
     resolver = Resolver(table, replace(request, roles=roles, trained=Roles()))
-    inputs = _texts(resolver.columns["input"])
-    reading = _examples(resolver, "text", inputs, ("story", stories) if stories else None)
+    groups = ("story", stories) if stories else None
+    reading = _examples(resolver, "text", _texts(resolver.columns["input"]), groups)
     return replace(reading, roles=Roles(), columns=())
 
 
@@ -69,7 +65,7 @@ def _from_table(resolver: Resolver) -> Reading:
     among = [request.modality] if request.modality else ("image", "video")
     if request.modality != "text" and (files := common.resolve_files(resolver, among)):
         asks = [column for column in resolver.free if column.is_called(names.QUESTIONS)]
-        if asks and request.is_training and not request.roles.input:
+        if asks and resolver.guesses_input:
             raise UserError(
                 f"{table.source} has files and {asks[0].name!r}, and translate reads only one of "
                 "them. Name it with --input."
@@ -84,44 +80,37 @@ def _from_table(resolver: Resolver) -> Reading:
         raise UserError(f"translate takes at most 2 --input, not {len(inputs)}.")
     for column in inputs:
         is_unread = column.type in ("path", "binary") or request.modality not in (None, "text")
-        is_bare_id = column.type == "id" and request.is_training and not request.roles.input
-        others = [c for c in table.columns if c is not column]
         # Single words with digits, such as dates to rewrite, are told from ids by their answers.
-        if is_unread or (
-            is_bare_id
-            and (column.is_named_id or any(c.share(lambda x: " " in x) > 0.5 for c in others))
-        ):
+        if column.type == "id" and resolver.guesses_input:
+            has_sentences = any(c.spaced_share > 0.5 for c in table.columns if c is not column)
+            is_unread |= column.is_named_id or has_sentences
+        if is_unread:
             raise resolver.refuse_unread(column)
     groups = ("passage", [text or None for text in inputs[0].cells]) if inputs[1:] else None
     return _examples(resolver, "text", _texts(inputs), groups)
 
 
 def _infer_inputs(resolver: Resolver, columns: list[Column]) -> list[Column]:
-    """Go by names, unless a longer text beside them leaves a doubt. Else go from left to right."""
-    has_target = "target" in resolver.columns or not resolver.request.labelled
-    wanted = 1 if has_target else 2
-    if len(kept := [c for c in columns if not c.is_row_number and not c.is_named_id]) >= wanted:
+    """Choose inputs by name, unless a longer text leaves a doubt, or else from left to right."""
+    request = resolver.request
+    wanted = 1 if "target" in resolver.columns or not request.labelled else 2
+    if len(kept := [c for c in columns if not c.is_identifier]) >= wanted:
         columns = kept
-    sources, asks = (
-        [c for c in columns if c.is_called(n)] for n in (names.SOURCES, names.QUESTIONS)
-    )
+    sources = [column for column in columns if column.is_called(names.SOURCES)]
+    questions = [c for c in columns if c.is_called(names.QUESTIONS)]
     if len(columns) == wanted:
-        return (sources + asks or columns)[:1]
+        return (sources + questions or columns)[:1]
     if paths := [column for column in columns if column.type in ("path", "binary")]:
         return paths[:1]
-    longest = max((column.letters for column in sources + asks), default=0)
+    longest = max((column.letters for column in sources + questions), default=0)
     longer = [column for column in columns if column.letters > longest]
-    if len(asks) == 1 and not sources and len(longer) == 1:
-        return longer + asks
-    if longer or len(sources) > 1 or len(asks) > 1 or not sources + asks:
-        if (
-            not resolver.request.labelled
-            and len(columns) == 2
-            and not resolver.request.trained.input[1:]
-        ):
+    if len(questions) == 1 and not sources and len(longer) == 1:
+        return longer + questions
+    if longer or len(sources) > 1 or len(questions) > 1 or not sources + questions:
+        if not request.labelled and len(columns) == 2 and not request.trained.input[1:]:
             return columns[:1]
         raise resolver.doubt("input", "sources")
-    return sources + asks
+    return sources + questions
 
 
 def _answers_in(value: Any) -> list[str]:
@@ -144,7 +133,7 @@ def _examples(
     table = resolver.table
     if not resolver.request.labelled:
         return common.examples_of(resolver, modality, inputs)
-    candidates = [c for c in resolver.free if not c.is_row_number and not c.is_named_id]
+    candidates = [c for c in resolver.free if not c.is_identifier]
     candidates = [c for c in candidates if not c.is_called(names.GROUPS)] or candidates
     usual = names.ANSWERS if modality == "text" else names.ANSWERS | names.TRANSCRIPTS
     column = resolver.pick("target", "targets", candidates, usual)
@@ -155,9 +144,8 @@ def _examples(
         if modality != "text" and resolver.request.is_training:  # each caption is an example
             rows = [row for row, texts in enumerate(lists) for _ in texts]
             captions = [text for texts in lists for text in texts]
-            return common.examples_of(
-                resolver, modality, [inputs[r] for r in rows], captions, None, rows
-            )
+            repeated = [inputs[row] for row in rows]
+            return common.examples_of(resolver, modality, repeated, captions, None, rows)
         if any(texts[1:] for texts in lists):
             log.warning(f"Where {table.source} lists several answers, the first is the target.")
         targets = [next(iter(texts), "") for texts in lists]
@@ -167,8 +155,6 @@ def _examples(
                 f"{table.where(row)}: the target has {len(text):,} characters, and the limit is "
                 f"{LONGEST:,}. Split it."
             )
-    pairs = zip(inputs, targets, strict=True)
-    common.note_empty(
-        table, [text if "".join(x).strip() else "" for x, text in pairs], "one side is"
-    )
+    texts = [text if "".join(x).strip() else "" for x, text in zip(inputs, targets, strict=True)]
+    common.note_empty(table, texts, "one side is")
     return common.examples_of(resolver, modality, inputs, targets, groups)

@@ -1,4 +1,4 @@
-"""Series that a program hands over: rows of numbers, rows by column name, or a data frame."""
+"""Reading series that are passed in Python: rows of numbers, rows by name, or a data frame."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.data.request import Frame, Source, as_source, is_frame
-from netloupe.data.series.readers import Record, whole
+from netloupe.data.series.readers import Record, refuse_empty
 from netloupe.errors import UserError, listing
 
 
@@ -31,4 +31,4 @@ def from_array(input: Any, names: list[str]) -> Record:
         raise UserError(
             f"Each input in the list is a table's path, or rows of the numbers {listing(names)}."
         ) from None
-    return whole(Record("The series", names, np.where(np.isfinite(values), values, np.nan)))
+    return refuse_empty(Record("The series", names, np.where(np.isfinite(values), values, np.nan)))

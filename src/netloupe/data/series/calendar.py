@@ -1,4 +1,4 @@
-"""The regular steps that dates lie on."""
+"""Finding the regular steps that a series' dates lie on."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 _SECOND = 10**6  # microseconds
 _DAY = 86_400 * _SECOND
 MONTH = 30.44  # days
-LATEST = 0.3  # of a step: how far a reading may be from its place
+TOLERANCE = 0.3  # of a step: how far a reading may be from its place
 _ROUND_STEPS = np.array(
     [n * unit for unit in (10**3, 10**4, 10**5) for n in (1, 2, 5)]
     + [n * unit * _SECOND for unit in (1, 60) for n in (1, 2, 3, 5, 6, 10, 15, 20, 30)]
@@ -53,10 +53,10 @@ def snapped(dates: Any, step: str) -> Any:
     usual = values[counts.argmax()]
     if 3 * counts.max() < len(latest):
         usual = np.angle(np.exp(2j * np.pi * phases / length).sum()) * length / (2 * np.pi)
-        usual = 0 if abs(usual) < LATEST * length else round(usual)
+        usual = 0 if abs(usual) < TOLERANCE * length else round(usual)
     late = (phases - usual + length // 2) % length - length // 2
     dates = dates - pd.to_timedelta(late, "us")
-    return dates if dates.is_unique and (np.abs(late) <= LATEST * length).mean() > 0.95 else None
+    return dates if dates.is_unique and (np.abs(late) <= TOLERANCE * length).mean() > 0.95 else None
 
 
 def _length(step: str) -> Any:
@@ -70,9 +70,8 @@ def steps_between(dates: Any, step: str) -> int:
     days: float = (dates[-1] - dates[0]).total_seconds() / 86_400
     if step.endswith(("ME", "MS")):
         return 1 + round(days / MONTH / int(step[:-2]))
-    return 1 + round(
-        days * (5 / 7 if step == "B" else 86_400 / float(_length(step).total_seconds()))
-    )
+    per_day: float = 5 / 7 if step == "B" else 86_400 / _length(step).total_seconds()
+    return 1 + round(days * per_day)
 
 
 def calendar(dates: Any, step: str, count: int | None = None) -> Any:
@@ -80,9 +79,8 @@ def calendar(dates: Any, step: str, count: int | None = None) -> Any:
     import pandas as pd
 
     shift = pd.Timedelta(days=dates[0].day - 1 if step.endswith("MS") else 0)
-    return (
-        pd.date_range(dates[0] - shift, None if count else dates[-1] - shift, count, step) + shift
-    )
+    end = None if count else dates[-1] - shift
+    return pd.date_range(dates[0] - shift, end, count, step) + shift
 
 
 def in_repeated_hour(dates: Any) -> Any:

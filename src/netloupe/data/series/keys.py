@@ -31,7 +31,7 @@ def rows_by_series(resolver: Resolver, times: Times) -> dict[Key, list[int]]:
         order = [order[i] for i in np.argsort(times.order[order], kind="stable")]
     if "group" not in resolver.columns:
         resolver.columns["group"] = _find_keys(resolver, times, order)
-    keys = _one_spelling(_keys_of(table, resolver.columns["group"]), times)
+    keys = _merge_spellings(_keys_of(table, resolver.columns["group"]), times)
     series = defaultdict(list)
     repeats = set(_repeats(keys, times))
     if copies := _copies(table, sorted(repeats)):
@@ -80,11 +80,9 @@ def _copies(table: Table, rows: Sequence[int]) -> list[int]:
 
 def _find_keys(resolver: Resolver, times: Times, order: list[int]) -> list[Column]:
     table = resolver.table
-    recurring = [
-        column
-        for column in resolver.of_type("category", "text", "id", "path", "number")
-        if (column.is_whole or not holds_numbers(column)) and 1 < column.distinct <= len(table) / 2
-    ]
+    recurring = resolver.of_type("category", "text", "id", "path", "number")
+    recurring = [c for c in recurring if c.is_whole or not holds_numbers(c)]
+    recurring = [c for c in recurring if 1 < c.distinct <= len(table) / 2]
     named = [c for c in recurring if _is_key_name(c) and not c.is_sparse]
     if not _repeats(_keys_of(table, []), times):  # then a number may as well count such things
         named = [c for c in named if c.type != "number" or _is_orderly(c, order)]
@@ -101,24 +99,19 @@ def _find_keys(resolver: Resolver, times: Times, order: list[int]) -> list[Colum
     if count := clashes(keys):
         few = [c for c in recurring if c not in named and max(c.distinct, FEWEST_CLASHES) <= count]
         few.sort(key=lambda column: column not in words)
-        more = (own for size in (1, 2, 3) for own in combinations(few[:8], size))
-        added = next((own for own in more if not clashes([*keys, *own])), ())
+        more = (extra for size in (1, 2, 3) for extra in combinations(few[:8], size))
+        added = next((extra for extra in more if not clashes([*keys, *extra])), ())
         if numbers := [c for c in added if c not in words or c.mentions(_NO_KEYS)]:
-            raise _doubt(
-                table,
-                numbers[0],
-                "Dates recur, and",
-                "If it counts within a day, write clock times.",
-            )
+            otherwise = "If it counts within a day, write clock times."
+            raise _doubt(table, numbers[0], "Dates recur, and", otherwise)
         return [*keys, *added]
     others = [c for c in (recurring if times.order is None else words) if not c.mentions(_NO_KEYS)]
     for column in () if keys or not resolver.request.is_training else others:
         runs = 1 + sum(column.cells[a] != column.cells[b] for a, b in pairwise(order))
         is_apart = runs == column.distinct <= len(table) / SHORTEST_RUN
         if is_apart and "" not in column.cells:
-            raise _doubt(
-                table, column, "No date recurs, but", "Add --group none if there is one series."
-            )
+            otherwise = "Add --group none if there is one series."
+            raise _doubt(table, column, "No date recurs, but", otherwise)
     return keys
 
 
@@ -145,7 +138,7 @@ def _doubt(table: Table, column: Column, reason: str, otherwise: str) -> UserErr
     )
 
 
-def _one_spelling(keys: list[Key], times: Times) -> list[Key]:
+def _merge_spellings(keys: list[Key], times: Times) -> list[Key]:
     """Join series whose names differ only in letter case, unless they share a date."""
     usual: dict[Key, Key] = {}
     spelled = {

@@ -47,12 +47,12 @@ class Record:
 
     @cached_property
     def days(self) -> Numbers | None:
-        """Of each row, since 1970."""
+        """Return each row's time in days since 1970."""
         return None if self.dates is None else self.dates.as_unit("us").asi8 / 86_400e6
 
 
 def read_series(table: Table, request: Request) -> Reading:
-    """Each example is a whole series, until its modality cuts it into windows."""
+    """Return an example for each whole series. The modality cuts them into windows later."""
     if (long := long_form(table)) is not table and not request.roles.input:
         request = replace(request, roles=request.roles._replace(input=("value",)))
     resolver, times = _timed(unmerged(long), request)
@@ -98,10 +98,10 @@ def read_window(table: Table, request: Request) -> Record:
     values = read_numbers(resolver, columns)
     if times.order is not None:
         values = values[np.argsort(times.order, kind="stable")]
-    return whole(Record(table.source, [column.name for column in columns], values))
+    return refuse_empty(Record(table.source, [column.name for column in columns], values))
 
 
-def whole(record: Record) -> Record:
+def refuse_empty(record: Record) -> Record:
     """Refuse a series that has a column without any number."""
     if (is_empty := np.isnan(record.values).all(0)).any():
         name = record.names[int(is_empty.argmax())]
@@ -115,9 +115,8 @@ def _timed(table: Table, request: Request) -> tuple[Resolver, Times]:
     for marks in resolver.columns["split"] if request.split == "train" else ():
         rows = [row for row, cell in enumerate(marks.cells) if split_in(cell) != "test"]
         if 0 < len(rows) < len(table):
-            log.warning(
-                f"All but the {len(table) - len(rows):,} test rows of {table.source} are read."
-            )
+            count = len(table) - len(rows)
+            log.warning(f"All but the {count:,} test rows of {table.source} are read.")
             return _timed(table.take(rows), request)
     times = resolve_times(resolver)
     if times.order is None:
@@ -180,7 +179,7 @@ def _on_calendar(records: list[Record], source: str) -> list[Record]:
         )
     if steps > rows + len(records):
         log.warning(f"{source} lacks about {steps - rows:,} steps, which are filled from the past.")
-    return [_spread(*own) for own in zip(records, moved, firsts, strict=True)]
+    return list(map(_spread, records, moved, firsts))
 
 
 def _spread(record: Record, dates: Any, is_first: Any) -> Record:
@@ -200,12 +199,11 @@ def _trimmed(record: Record) -> Record | UserError:
     """Cut a series to the rows from its first measured target to its last."""
     measured = np.flatnonzero(~np.isnan(record.values[:, : record.targets]).all(1))
     if not len(measured):
-        return UserError(
-            f"{record.source} has no number for {listing(record.names[: record.targets])}."
-        )
+        targets = listing(record.names[: record.targets])
+        return UserError(f"{record.source} has no number for {targets}.")
     rows, future = slice(measured[0], measured[-1] + 1), len(record.values) - 1 - int(measured[-1])
     dates = None if record.dates is None else record.dates[rows]
     try:
-        return whole(replace(record, values=record.values[rows], dates=dates, future=future))
+        return refuse_empty(replace(record, values=record.values[rows], dates=dates, future=future))
     except UserError as error:
         return error

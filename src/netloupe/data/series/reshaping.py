@@ -28,7 +28,7 @@ def unmerged(table: Table) -> Table:
 
 
 def _times_across(table: Table) -> tuple[str, dict[Column, str]] | None:
-    """Find columns whose titles are times. Return a name for such a time, and each one's own."""
+    """Find columns whose titles are times. Return a name for that time, and each column's time."""
     first, has_dates = table.columns[0], any(column.type == "time" for column in table.columns)
     names_rows = first.type in ("id", "text") and not first.is_whole
     is_long = names_rows and first.distinct == len(table) and len(table.columns) > MOST_COLUMNS
@@ -44,9 +44,9 @@ def _times_across(table: Table) -> tuple[str, dict[Column, str]] | None:
 
 def long_form(table: Table) -> Table:
     """Turn a table that has a time in each column into one with a column called `value`."""
-    if (found := _times_across(table)) is None:
+    if (times := _times_across(table)) is None:
         return table
-    name, across = found
+    name, across = times
     kept = [column for column in table.columns if column not in across]
     values = [list(column.cells) * len(across) for column in kept]
     values.append([time for time in across.values() for _ in range(len(table))])

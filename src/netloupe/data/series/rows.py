@@ -1,4 +1,4 @@
-"""A whole series or a small image on each row of a table: in lists, or across numbered columns."""
+"""Reading a series or a small image from each row of a table, in lists or numbered columns."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def _families(columns: Sequence[Column]) -> list[list[Column]]:
     by_title = defaultdict(list)
     for column in columns:
         by_title[_family(column)].append(column)
-    return [sorted(own, key=_numbers_in) for own in by_title.values()]
+    return [sorted(family, key=_numbers_in) for family in by_title.values()]
 
 
 def _numbers_in(column: Column) -> list[float]:
@@ -41,9 +41,9 @@ def series_columns(columns: Sequence[Column]) -> list[Column]:
     """Return the columns that hold each row's series: lists of numbers, or a numbered family."""
     lists = [c for c in columns if c.type == "list" and _is_series(as_list(c.sample[0]))]
     numbered = [c for c in columns if c.type == "number" and re.search(r"\d|^$", c.title)]
-    families = [own for own in _families(numbered) if len(own) >= SHORTEST]
+    families = [family for family in _families(numbered) if len(family) >= SHORTEST]
     longest = max(map(len, families), default=0)
-    return lists or [column for own in families if len(own) == longest for column in own]
+    return lists or [column for family in families if len(family) == longest for column in family]
 
 
 def _is_series(items: list[Any]) -> bool:
@@ -54,7 +54,7 @@ def _is_series(items: list[Any]) -> bool:
 def read_rows(resolver: Resolver, columns: Sequence[Column]) -> tuple[str, list[Any]]:
     """Return the modality, and for each row (steps, channels) numbers or an image's pixels.
 
-    A row that holds something else is the error that says so.
+    A row that holds something else gets a `UserError` in place of its value.
     """
     table, modality = resolver.table, resolver.request.modality
     problems: dict[int, UserError] = {}
@@ -64,7 +64,7 @@ def read_rows(resolver: Resolver, columns: Sequence[Column]) -> tuple[str, list[
         families = _families(columns)
         if len(set(map(len, families))) > 1:
             families = [list(columns)]
-        rows = list(np.stack([read_numbers(resolver, own, problems) for own in families], 2))
+        rows = list(np.stack([read_numbers(resolver, family, problems) for family in families], 2))
     modality, rows = _shaped(table, columns, rows, modality)
     return modality, [problems.get(i, row) for i, row in enumerate(rows)]
 
@@ -77,9 +77,8 @@ def _shaped(
     if modality == "image" or (modality is None and _are_pixels(rows, side, is_named)):
         if any(row.size != side**2 for row in rows):
             raise UserError(f"Each row of {table.source} must hold the pixels of a square image.")
-        return "image", [
-            np.nan_to_num(row).clip(0, 255).astype(np.uint8).reshape(side, side) for row in rows
-        ]
+        pixels = (np.nan_to_num(row).clip(0, 255).astype(np.uint8) for row in rows)
+        return "image", [image.reshape(side, side) for image in pixels]
     # Shorter series are padded with blanks at their ends.
     ends = (len(row) - int(np.isnan(row[::-1]).all(1).argmin()) if len(row) else 0 for row in rows)
     return "sensors", [row[:end] for row, end in zip(rows, ends, strict=True)]
@@ -117,9 +116,8 @@ def _from_lists(
         return np.nan if isinstance(item, str) and item.strip().lower() in MISSING else item
 
     try:
-        return np.column_stack(
-            [np.array(list(map(number, as_list(column.values[row]))), float) for column in columns]
-        )
+        lists = (map(number, as_list(column.values[row])) for column in columns)
+        return np.column_stack([np.array(list(items), float) for items in lists])
     except (ValueError, TypeError):
         problems[row] = UserError(f"{table.where(row)} must hold lists of numbers, of one length.")
         return np.zeros((1, len(columns)))

@@ -1,4 +1,4 @@
-"""A date that is spread over columns of its year, month, day and so on."""
+"""Reading a date that is spread over columns for its year, month, day and so on."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _RANGES = {
     "second": (0, 60),
 }  # fmt: skip
 _IN_ORDER = "year", "month", "day", "hour", "minute", "second"
+_WEEKDAY = re.compile("(?i)mon|tue|wed|thu|fri|sat|sun")
 _DECORATION = re.compile(
     r"^(unix|epoch|local|utc)_|_([nmu]?s|sec|seconds|utc|gmt|local|lst|stamp|step|index)$"
 )
@@ -28,8 +29,8 @@ def agrees(part: str, column: Column, dates: Any) -> bool:
     """Whether a column named for a part of the date follows from that part, or is a measurement."""
     if part in ("year", "week"):
         return True
-    own = getattr(dates, {"weekday": "day_of_week"}.get(part, part))
-    values = own if part != "day" or column.distinct <= 31 else dates.day_of_year
+    expected = getattr(dates, {"weekday": "day_of_week"}.get(part, part))
+    values = expected if part != "day" or column.distinct <= 31 else dates.day_of_year
     return len(set(zip(column.cells, values, strict=True))) <= 2 * int(values.nunique())
 
 
@@ -51,15 +52,14 @@ def numbers_of(column: Column) -> Any:
     return np.array([known[cell] for cell in column.cells])
 
 
-def find_parts(columns: Sequence[Column], by_place: bool) -> dict[str, Column]:
+def find_date_parts(columns: Sequence[Column], by_place: bool) -> dict[str, Column]:
     """Find a date's parts by their names and ranges, or `by_place` as year, month and so on."""
     parts: dict[str, Column] = {}
 
     def fits(part: str, column: Column) -> bool:
         values, (low, high) = numbers_of(column), _RANGES[part]
-        is_in_range = (
-            (low <= values) & (values <= high) & (values % (0.25 if part == "hour" else 1) == 0)
-        )
+        is_whole = values % (0.25 if part == "hour" else 1) == 0
+        is_in_range = (low <= values) & (values <= high) & is_whole
         is_blank = np.isnan(values) if part == "year" else False  # under a merged cell
         return bool(is_in_range.any() and (is_in_range | is_blank).mean() > 0.9)
 
@@ -71,22 +71,14 @@ def find_parts(columns: Sequence[Column], by_place: bool) -> dict[str, Column]:
             wanted += ["quarter"] if column.share(re.compile(r"Q0?\d").fullmatch) > 0.9 else []
         for part in wanted:
             is_lone = part in ("minute", "second") and not {"hour", "minute"} & set(parts)
-            is_named_day = (
-                part in ("weekday", "day")
-                and column.share(lambda c: re.match("(?i)mon|tue|wed|thu|fri|sat|sun", c)) > 0.9
-            )
+            is_named_day = part in ("weekday", "day") and column.share(_WEEKDAY.match) > 0.9
             part = "weekday" if is_named_day else part
             if part not in parts and not is_lone and (is_named_day or fits(part, column)):
                 parts[part] = column
                 break
     if "year" not in parts:  # then "mm" is more likely rain than a month
         parts = {p: c for p, c in parts.items() if len(key_of(c)) > 2 or p in ("hour", "minute")}
-    if (
-        by_place
-        and "year" not in parts
-        and len(columns) > 1
-        and numbers_of(columns[0]).min() > 1700
-    ):
+    if by_place and "year" not in parts and columns[1:] and numbers_of(columns[0]).min() > 1700:
         for part, column in zip(_IN_ORDER, columns, strict=False):
             # Without names, the last column is the series, and a part must go through its range.
             is_data = not column.title and part != "year" and column.distinct < 4

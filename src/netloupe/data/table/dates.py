@@ -35,22 +35,13 @@ _CLOCK = re.compile(
     r"(\d\d?)(?:[:.h]?(\d\d)(?:[:.]?(\d\d(?:[.,]\d+)?))?)? ?(?:([ap])\.?m\.?)?", re.I
 )
 _MONTHS = [starts[:3].title() for starts in MONTHS]
+_MONTH_NAME = re.compile(rf"(?i)(?<![^\W\d]){MONTH}\.?")
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3])(:\d\d){1,2}(\.\d+)?)?")
 _OF_DIGITS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _UNGUESSED = [  # by pandas
     *(f"%{a}{s}%{b}{s}%y" for (a, b), s in product([("d", "m"), ("m", "d")], "/.-")),
-    *(
-        "%b-%y",
-        "%b %y",
-        "%d-%b-%y",
-        "%d %b %y",
-        "%b %Y",
-        "%B %Y",
-        "%b-%Y",
-        "%Y %b",
-        "%Y-%b",
-        "%y-%b",
-    ),
+    *("%b-%y", "%b %y", "%d-%b-%y", "%d %b %y"),
+    *("%b %Y", "%B %Y", "%b-%Y", "%Y %b", "%Y-%b", "%y-%b"),
     *("%m/%Y", "%Y/%m", "%YM%m", "%G-W%V-%u", "%d%b%Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y"),
 ]
 
@@ -68,7 +59,7 @@ def seconds_of(clock: str) -> float:
 def parse_dates(cells: Sequence[str], where: str, order: str) -> tuple[Any, str]:
     """Return a DatetimeIndex with NaT for bad cells, or None if most are bad.
 
-    Beside it comes whether the day or the month is first, which `order` says if it is known.
+    Also return whether the day or the month comes first, which `order` says if it is known.
 
     Times with offsets get the zone of the latest one, unless all have one time of day.
     """
@@ -84,10 +75,8 @@ def parse_dates(cells: Sequence[str], where: str, order: str) -> tuple[Any, str]
         return None, order
     clocks = [seconds_of(stamp["clock"] or "0") if stamp else 0 for stamp in stamps]
     format = _likeliest(readings, where, order, has_clocks=len(set(clocks)) > 1)
-    dates, order = (
-        readings[format][codes] + pd.to_timedelta(clocks, "s"),
-        _order_of(format) or order,
-    )
+    dates = readings[format][codes] + pd.to_timedelta(clocks, "s")
+    order = _order_of(format) or order
     zones = [stamp and (stamp["offset"] or stamp["name"]) for stamp in stamps]
     is_zoned = any(zone and (zone[0] in "+-" or zone in ("Z", "UTC")) for zone in zones)
     if not is_zoned or len(set(clocks)) == 1:
@@ -115,9 +104,7 @@ def _spelled_out(day: str) -> str:
     day = re.sub(r"^(\d{4})\W?W(\d\d?)$", r"\1-W\2-1", day)
     day = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th|日)\b", "", day)
     day = re.sub(r"^(\d{4})\. (\d\d?)\. (\d\d?)\.?$", r"\1-\2-\3", day)  # as in Korea
-    day = re.sub(
-        rf"(?i)(?<![^\W\d]){MONTH}\.?", lambda name: _MONTHS[(month_of(name[0]) or 1) - 1], day
-    )
+    day = _MONTH_NAME.sub(lambda name: _MONTHS[(month_of(name[0]) or 1) - 1], day)
     return re.sub(r"[年月] ?", "-", day).removesuffix("-")
 
 
@@ -127,7 +114,7 @@ def _readings(days: list[str]) -> dict[str, Any]:
     from pandas.tseries.api import guess_datetime_format
 
     seasons = [re.fullmatch(r"(\d{4})[-/](\d\d)", day) for day in days]  # such as 1970/71
-    if len(days) > 2 and all(own and (int(own[1]) + 1) % 100 == int(own[2]) for own in seasons):
+    if len(days) > 2 and all(s and (int(s[1]) + 1) % 100 == int(s[2]) for s in seasons):
         days = [day[:4] for day in days]
     days = list(map(_spelled_out, days))
     samples = [day for day in days[:: 1 + len(days) // 5] if day] or [""]
@@ -156,10 +143,8 @@ def _likeliest(readings: dict[str, Any], where: str, order: str, has_clocks: boo
 
     def gaps(format: str) -> int:
         dates = readings[format].dropna().unique().sort_values()
-        days, months = (
-            np.diff(dates).astype("m8[D]").astype(int),
-            np.diff(12 * dates.year + dates.month),
-        )
+        days = np.diff(dates).astype("m8[D]").astype(int)
+        months = np.diff(12 * dates.year + dates.month)
         steps = months if months.all() and not has_clocks else days
         unit = 1 if has_clocks else max(1, min(steps, default=1))
         return int((steps // unit - 1).sum())

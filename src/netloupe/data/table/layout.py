@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +22,12 @@ class Row(NamedTuple):
     cells: list[str]
 
 
+Headings = Callable[[Row], int]
+"""Counts the cells of a row that are usual or requested names of columns."""
+
+
 def table_from(path: Path, grid: list[Row], unit: str, request: Request) -> Table:
-    """Cut a table out of a grid. Where each row is to get a prediction, none is left out."""
+    """Cut a table out of a grid. When predicting, no row of its body is left out."""
     rows = [row for row in grid if any(row.cells)]
     if not rows:
         raise UserError(f"{path} has no rows.")
@@ -65,7 +69,7 @@ def _padded(cells: list[str], width: int) -> list[str]:
     return cells if len(cells) == width else (cells + [""] * width)[:width]
 
 
-def _extent(rows: list[Row], width: int, headings: Callable[[Row], int]) -> tuple[int, int]:
+def _extent(rows: list[Row], width: int, headings: Headings) -> tuple[int, int]:
     """Return where the rows that span the table start and stop."""
 
     def filled(row: Row) -> int:
@@ -95,7 +99,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _header_rows(
-    path: Path, rows: list[Row], width: int, headings: Callable[[Row], int], header: bool | None
+    path: Path, rows: list[Row], width: int, headings: Headings, header: bool | None
 ) -> int:
     """Count the rows above the body. Only a table that is mostly numbers can have several."""
     if header is False:
@@ -134,9 +138,8 @@ def _typed_start(grid: list[list[str]], typed: list[int]) -> int | None:
 
 def _has_times_across(cells: list[str]) -> bool:
     """Whether a row heads the columns with dates, with years, or with numbers as pandas does."""
-    if sum(len(cell) < 30 and bool(TIME.fullmatch(cell)) for cell in cells) > max(
-        3, len(cells) / 2
-    ):
+    times = sum(len(cell) < 30 and bool(TIME.fullmatch(cell)) for cell in cells)
+    if times > max(3, len(cells) / 2):
         return True
     numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 5]
     steps = {b - a for a, b in pairwise(numbers)}
@@ -145,10 +148,8 @@ def _has_times_across(cells: list[str]) -> bool:
     return len(numbers) > 3 and numbers[0] <= 1 and steps == {1} and len(cells) <= len(numbers) + 2
 
 
-def _is_header(
-    path: Path, rows: list[Row], headings: Callable[[Row], int], has_values: bool
-) -> bool:
-    """Decide on a first row whose cells have the same types as those below it."""
+def _is_header(path: Path, rows: list[Row], headings: Headings, has_values: bool) -> bool:
+    """Decide whether a first row is a header, where its cells have the types of those below it."""
     first = rows[0].cells
     others = [_padded(row.cells, len(first)) for row in rows[1:5000] if row.cells != first]
     below = list(zip(*others, strict=True)) or [()] * len(first)
@@ -161,8 +162,8 @@ def _is_header(
     names_a_file = any(re.search(r"\S\.\w{3,4}$", cell) for cell in first)
     if len(first) == 1 or has_values or has_label or names_a_file or max(map(len, first)) > 80:
         return False
-    words = list(map(names.words_of, first))
-    if all(len(own) <= 3 and headings(Row(0, own)) for own in words):  # such as "French words"
+    titles = map(names.words_of, first)  # such as "French words"
+    if all(len(words) <= 3 and headings(Row(0, words)) for words in titles):
         return True
     are_names = [all(map(_is_name, cells)) for cells in (first, *others)]
     has_name = any(cell.lower() not in MISSING for cell in first)
@@ -188,9 +189,7 @@ def _is_name(cell: str) -> bool:
     return bool(re.fullmatch(r"([^\W\d_][\w-]{0,19})?", cell))
 
 
-def _titles(
-    block: list[Row], width: int, headings: Callable[[Row], int]
-) -> tuple[list[str], Sequence[Row]]:
+def _titles(block: list[Row], width: int, headings: Headings) -> tuple[list[str], list[Row]]:
     """Name the columns from one or more header rows. Return the names and the rows that gave them.
 
     The main row is the fullest. Others add to its names only where those are empty or repeat.

@@ -81,6 +81,5 @@ def words_of(title: str) -> list[str]:
 def is_one_of(title: str, names: frozenset[str]) -> bool:
     """Match a name, its plural, and a form such as `answers.text`."""
     key = "_".join(words_of(title))
-    return bool(
-        {key, key.removesuffix("_text").removesuffix("s"), key.removesuffix("_text")} & names
-    )
+    stem = key.removesuffix("_text")
+    return not names.isdisjoint((key, stem, stem.removesuffix("s")))

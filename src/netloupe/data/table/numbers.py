@@ -1,4 +1,4 @@
-"""A table's columns of numbers, as people write them."""
+"""Reading a table's columns of numbers, with units, thousands marks and missing values."""
 
 from __future__ import annotations
 
@@ -58,19 +58,24 @@ def read_numbers(
     markers = [marker.strip() for marker in (format.missing or "").split(",") if marker]
     readings = list(map(_readings, columns))
     # Where a column could have either decimal mark, the table's other columns decide.
-    marks = {next(iter(own)) for own in readings if len(own) == 1} - {"any"}
+    marks = {next(iter(by_mark)) for by_mark in readings if len(by_mark) == 1} - {"any"}
     decimal = marks.pop() if len(marks) == 1 else format.decimal
     numbers = np.empty((len(table), len(columns)))
-    for values, column, own in zip(numbers.T, columns, readings, strict=True):
-        mark = _decimal_mark(table, column, own, decimal)
-        values[:] = own[mark]
+    for values, column, by_mark in zip(numbers.T, columns, readings, strict=True):
+        mark = _decimal_mark(table, column, by_mark, decimal)
+        values[:] = by_mark[mark]
         decimal = "comma" if decimal == "auto" and mark == "comma" else decimal
         prefix = f"{column.name.replace(',', ' ')}="
         named = [marker.removeprefix(prefix) for marker in markers]
         blank = MISSING | {marker.lower() for marker in named}
         gaps = np.flatnonzero(np.isnan(values)).tolist()
-        if bad := [row for row in gaps if column.cells[row].lower() not in blank]:
-            _report(table, column, bad, problems)
+        bad = [row for row in gaps if column.cells[row].lower() not in blank]
+        if problems is not None:
+            for row in bad:
+                cell = column.cells[row][:20]
+                problems[row] = UserError(f"{table.where(row)}: {cell!r} is not a number.")
+        elif bad:
+            _report(table, column, bad)
         values[np.isin(values, _parse(named, "point"))] = np.nan
         if "none" not in markers and problems is None:
             markers += [prefix + marker for marker in _drop_markers(table, column, values)]
@@ -110,22 +115,21 @@ def _readings(column: Column) -> dict[str, Numbers]:
     return {mark: values for mark, values in both.items() if np.isfinite(values).sum() == most}
 
 
-def _decimal_mark(table: Table, column: Column, own: dict[str, Numbers], usual: str) -> str:
-    if len(own) == 1 or np.array_equal(own["point"], own["comma"], equal_nan=True):
-        return next(iter(own))
+def _decimal_mark(table: Table, column: Column, by_mark: dict[str, Numbers], usual: str) -> str:
+    if len(by_mark) == 1 or np.array_equal(by_mark["point"], by_mark["comma"], equal_nan=True):
+        return next(iter(by_mark))
     if usual != "auto":
         return usual
     # The right reading puts the numbers that have a separator near those that have none.
     is_bare = np.array([cell.lstrip("-").isdecimal() for cell in column.cells])
     distances = {}
-    for mark, values in own.items():
+    for mark, values in by_mark.items():
         sides = [np.abs(values[side & (np.abs(values) > 0)]) for side in (is_bare, ~is_bare)]
         if all(map(len, sides)):
             distances[mark] = abs(np.log(np.median(sides[0]) / np.median(sides[1])))
     has_comma = any("," in cell for cell in column.cells)
-    is_european = table.separator == ";" and not any(
-        c.lstrip("-").startswith("0.") for c in column.cells
-    )
+    has_fraction = any(cell.lstrip("-").startswith("0.") for cell in column.cells)
+    is_european = table.separator == ";" and not has_fraction
     if not distances and (has_comma or is_european):
         raise UserError(
             f"In column {column.name!r} of {table.source}, {column.sample[0]} could have "
@@ -134,15 +138,7 @@ def _decimal_mark(table: Table, column: Column, own: dict[str, Numbers], usual: 
     return min(distances, key=distances.__getitem__, default="point")
 
 
-def _report(
-    table: Table, column: Column, bad: Sequence[int], problems: dict[int, UserError] | None
-) -> None:
-    if problems is not None:
-        problems |= {
-            r: UserError(f"{table.where(r)}: {column.cells[r][:20]!r} is not a number.")
-            for r in bad
-        }
-        return
+def _report(table: Table, column: Column, bad: Sequence[int]) -> None:
     cells = [f"{table.unit} {table.lines[row]} ({column.cells[row][:20]!r})" for row in bad]
     where = f"column {column.name!r} of {table.source}"
     if len(bad) > MOST_BAD * len(table):
@@ -163,9 +159,8 @@ def _drop_markers(table: Table, column: Column, values: Numbers) -> Iterator[str
         if value[0] < 0:
             is_apart = rest[0] - value[0] > np.ptp(rest) or rest[0] >= 0
         else:  # a single 999 or 9999 is as likely to be a real peak
-            is_apart = value[0] > 4 * np.abs(rest).max() and (
-                count > 2 or len(marker) > 4 or "." in marker
-            )
+            is_deliberate = count > 2 or len(marker) > 4 or "." in marker
+            is_apart = is_deliberate and value[0] > 4 * np.abs(rest).max()
         if is_apart and _NINES.fullmatch(marker):
             values[values == value[0]] = np.nan
             log.warning(

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from netloupe.data.examples import evenly
 from netloupe.data.files import suffix
-from netloupe.data.parts import PARTS
+from netloupe.data.parts import SPLIT_NAMES
 from netloupe.data.table.names import words_of
 from netloupe.data.table.table import Column, Table
 from netloupe.errors import UserError, listing
@@ -45,12 +45,7 @@ def locate(
 
     def matches(cell: str) -> list[str]:
         ending = "/" + cell.removeprefix(moved).casefold().lstrip("./")
-        return [
-            path
-            for path in by_name.get(ending.rpartition("/")[2], ())
-            for full in ["/" + path.replace("\\", "/").casefold()]
-            if full.endswith(ending) or os.path.splitext(full)[0].endswith(ending)
-        ]
+        return [p for p in by_name.get(ending.rpartition("/")[2], ()) if _ends_with(p, ending)]
 
     if 2 * sum(bool(matches(cell)) for cell in sample) < max(1, len(sample)):
         return None
@@ -58,6 +53,11 @@ def locate(
         cell and _choose(table, row, split, matches(cell) or [str(table.folder / cell)])
         for row, cell in enumerate(cells)
     ]
+
+
+def _ends_with(path: str, ending: str) -> bool:
+    full = "/" + path.replace("\\", "/").casefold()
+    return full.endswith(ending) or os.path.splitext(full)[0].endswith(ending)
 
 
 def _common_folder(cells: list[str]) -> str:
@@ -78,11 +78,10 @@ def _files_near(folder: Path, depth: int) -> Iterator[str]:
 def _choose(table: Table, row: int, split: str, paths: list[str]) -> str:
     """Of several files with one name, take the one in the folder of the table's own split."""
     if len(paths) > 1:
-        own = _splits_in(Path(table.source).stem.replace("submission", "test")) or {split}
+        wanted = _splits_in(Path(table.source).stem.replace("submission", "test")) or {split}
         splits = {path: _splits_in(os.path.relpath(path, table.folder)) for path in paths}
-        paths = (
-            [p for p in paths if splits[p] & own] or [p for p in paths if not splits[p]] or paths
-        )
+        in_split = [path for path in paths if splits[path] & wanted]
+        paths = in_split or [path for path in paths if not splits[path]] or paths
     if len(paths) > 1:  # a text or a table beside a recording is a note on it
         paths = [path for path in paths if suffix(path) not in (".txt", ".json", ".csv")] or paths
     if len(paths) > 1:
@@ -94,4 +93,4 @@ def _choose(table: Table, row: int, split: str, paths: list[str]) -> str:
 
 
 def _splits_in(name: str) -> set[str]:
-    return {PARTS[word] for word in words_of(name) if word in PARTS}
+    return {SPLIT_NAMES[word] for word in words_of(name) if word in SPLIT_NAMES}

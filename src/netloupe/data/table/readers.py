@@ -32,30 +32,29 @@ def format_of(path: Path) -> str:
     return suffix(path.stem if suffix(path) == ".gz" else path)
 
 
-def read_table(source: Source, request: Request) -> Table:
+def read_table(source: Source, request: Request, lines: list[str] | None = None) -> Table:
+    """Read a source in any format. `lines` are those of a text file that has been read already."""
     if isinstance(source, Frame):
         return records.from_frame(source)
     ending = format_of(source)
     if ending == ".parquet":
         return records.from_parquet(source)
     if ending in SPREADSHEETS:
-        return table_from(source, _sheet(source, request.format.sheet), "row", request)
-    return from_lines(source, read_lines(source, request.format.encoding), request)
+        return table_from(source, _read_sheet(source, request.format.sheet), "row", request)
+    lines = read_lines(source, request.format.encoding) if lines is None else lines
+    if ending in RECORDS:
+        return records.from_json(source, lines)
+    return _read_ts(source, lines) if ending == ".ts" else _from_lines(source, lines, request)
 
 
-def from_lines(path: Path, lines: list[str], request: Request) -> Table:
-    """Make a table of a text file that has been read already."""
-    if format_of(path) in RECORDS:
-        return records.from_json(path, lines)
-    if format_of(path) == ".ts":
-        return _ts(path, lines)
+def _from_lines(path: Path, lines: list[str], request: Request) -> Table:
     if not request.format.separator and (table := labelled_lines(path, lines)):
         return table
     lines = [line.replace("\0", "") for line in lines]
     if lines and re.fullmatch(r'"?sep=."?', lines[0]):  # Excel's hint
         lines[0] = ""
     separator = _separator_of(lines, request)
-    table = table_from(path, _delimited(path, lines, separator), "line", request)
+    table = table_from(path, _split_rows(path, lines, separator), "line", request)
     return replace(table, separator=separator)
 
 
@@ -68,10 +67,9 @@ def labelled_lines(path: Path, lines: list[str]) -> Table | None:
     if _FASTTEXT.search(first := lines[numbers[0] - 1]) and not re.search(r"__\S+[\t,]", first):
         rows = [(_FASTTEXT.findall(line), _FASTTEXT.sub("", line).strip()) for line in filled]
         return Table.of(path, ["label", "text"], zip(*rows, strict=True), numbers)
-    titles = (
-        first.split() if len(numbers) > 1 and names.is_one_of(first.split()[0], names.FILES) else []
-    )
-    if len(titles) == 2:  # a header above a list of files
+    words = first.split()
+    has_header = len(numbers) > 1 and len(words) == 2 and names.is_one_of(words[0], names.FILES)
+    if has_header:  # above a list of files
         first, numbers = lines[numbers[1] - 1], numbers[1:]
         next(filled)
     pattern = _LISTED_FILE if _LISTED_FILE.fullmatch(first.strip()) else _NUMBERED
@@ -86,22 +84,17 @@ def labelled_lines(path: Path, lines: list[str]) -> Table | None:
     ends = [match[1] for rest in rests if (match := re.search(r"[,;\t|]([^,;\t|]*)$", rest))]
     is_regular = len({len(re.findall(r"[,;\t|]", rest)) for rest in rests}) == 1
     is_delimited = len(ends) == len(rests) and (is_regular or is_category(ends))
-    is_table = pattern is _LISTED_FILE or (is_category(firsts) and has_words and not is_delimited)
-    return (
-        Table.of(
-            path, titles if len(titles) == 2 else None, [firsts, rests], numbers, is_plain=True
-        )
-        if is_table
-        else None
-    )
+    if pattern is not _LISTED_FILE and (is_delimited or not (has_words and is_category(firsts))):
+        return None
+    return Table.of(path, words if has_header else None, [firsts, rests], numbers, is_plain=True)
 
 
 def _separator_of(lines: list[str], request: Request) -> str:
-    """Return the separator that was given, or else CleverCSV's. A single column gets a tab."""
-    if given := request.format.separator:
-        if len(given := {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given)) != 1:
-            raise UserError(f"separator must be one character, tab or space, got {given!r}.")
-        return given
+    """Return the separator that the user set, or else CleverCSV's. A single column gets a tab."""
+    if name := request.format.separator:
+        if len(name := {"tab": "\t", "\\t": "\t", "space": " "}.get(name, name)) != 1:
+            raise UserError(f"separator must be one character, tab or space, got {name!r}.")
+        return name
     top = [line for line in lines[: SNIFFED[0]] if line]
     if not request.labelled and top and top[0].strip('" ') in request.trained.input:
         return "\t"
@@ -123,12 +116,11 @@ def _sniff(sample: str) -> str | None:
     return dialect.delimiter if dialect else None
 
 
-def _delimited(path: Path, lines: list[str], separator: str) -> list[Row]:
+def _split_rows(path: Path, lines: list[str], separator: str) -> list[Row]:
     lines = [line.strip() for line in lines] if separator == " " else lines
     csv.field_size_limit(max(csv.field_size_limit(), 2**27))
-    reader = csv.reader(
-        (f"{line}\n" for line in lines), delimiter=separator, strict=True, skipinitialspace=True
-    )
+    ended = (f"{line}\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, strict=True, skipinitialspace=True)
     # Text between tabs or bars is often written raw, and then a quote is only a character.
     counts = {line.count(separator) for line in lines if line} if separator in "\t|" else set()
     is_regular = len(counts) == 1 and counts != {0}
@@ -141,22 +133,21 @@ def _delimited(path: Path, lines: list[str], separator: str) -> list[Row]:
     except csv.Error:
         if not (is_raw := is_regular or separator == "\t"):
             raise _unclosed(path, line) from None
-    if len(rows) < len(lines) and not is_raw:
-        _refuse_swallowed(path, rows, separator)
     if is_raw:
         return [Row(n, [c.strip() for c in x.split(separator)]) for n, x in enumerate(lines, 1)]
+    if len(rows) < len(lines):
+        _refuse_swallowed(path, rows, separator)
     return rows
 
 
 def _refuse_swallowed(path: Path, rows: list[Row], separator: str) -> None:
-    """Two stray quotes make one cell of the rows between them, each of which has its label."""
+    """Stop if two stray quotes have made one cell of several rows, each with its own label."""
     firsts, lasts = ({row.cells[i] for row in rows if row.cells[1:]} - {""} for i in (0, -1))
     for line, cells in rows:
         for cell in (cell for cell in cells if "\n" in cell):
-            inner = [own.split(separator) for own in cell.split("\n")]
-            if all(own[1:] and own[-1] in lasts for own in inner[:-1]) or all(
-                own[1:] and own[0] in firsts for own in inner[1:]
-            ):
+            inner = [text.split(separator) for text in cell.split("\n")]
+            end_in_labels = all(row[1:] and row[-1] in lasts for row in inner[:-1])
+            if end_in_labels or all(row[1:] and row[0] in firsts for row in inner[1:]):
                 raise _unclosed(path, line)
 
 
@@ -176,23 +167,19 @@ def _are_spaced_numbers(lines: list[str]) -> bool:
     return is_regular and not is_grouped and sum(values) > 0.6 * len(values)
 
 
-def _sheet(path: Path, wanted: str | None) -> list[Row]:
+def _read_sheet(path: Path, wanted: str | None) -> list[Row]:
     """Read the named sheet, or else the only visible one that holds anything."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            names = [
-                sheet.name
-                for number, sheet in enumerate(book.sheets_metadata, 1)
-                if (wanted is None and sheet.visible == SheetVisibleEnum.Visible)
-                or (wanted or "").casefold() in (sheet.name.casefold(), str(number))
-                or len(book.sheet_names) == 1
-            ]
             every, sheets = book.sheet_names, {}
-            for name in names:
-                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-                sheets[name] = sheet.to_python(skip_empty_area=False)
+            for number, about in enumerate(book.sheets_metadata, 1):
+                is_default = wanted is None and about.visible == SheetVisibleEnum.Visible
+                is_wanted = (wanted or "").casefold() in (about.name.casefold(), str(number))
+                if is_default or is_wanted or len(every) == 1:
+                    sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
+                    sheets[about.name] = sheet.to_python(skip_empty_area=False)
     except (CalamineError, OSError) as error:
         raise UserError(f"{path} cannot be read as a spreadsheet: {error}") from None
     filled = [sheets[wanted]] if wanted in sheets else [rows for rows in sheets.values() if rows]
@@ -201,7 +188,7 @@ def _sheet(path: Path, wanted: str | None) -> list[Row]:
     return [Row(n, list(map(as_text, cells))) for rows in filled for n, cells in enumerate(rows, 1)]
 
 
-def _ts(path: Path, lines: list[str]) -> Table:
+def _read_ts(path: Path, lines: list[str]) -> Table:
     """Read the UCR and UEA archives' format: channels, then any label, with colons between."""
     header = " ".join(line.lower() for line in lines if line.startswith("@"))
     if "@data" not in header or re.search(r"@timestamps\s+true", header):

@@ -1,4 +1,4 @@
-"""Tables whose values have types of their own: JSON, Parquet and pandas."""
+"""Reading tables whose values have types of their own: JSON, Parquet and pandas."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from netloupe.data.files import DEEPEST, shards_of
 from netloupe.data.request import Frame
 from netloupe.data.table.table import Table
 from netloupe.errors import UserError, extra, log
 
-Record = Mapping[str, Any]
+_Record = Mapping[str, Any]
 
 
-def from_records(source: object, numbered: Iterable[tuple[int, Record]], unit: str) -> Table:
-    """An object inside a record gives columns such as `translation.de`."""
+def from_records(source: object, numbered: Iterable[tuple[int, _Record]], unit: str) -> Table:
+    """Make a table of numbered records. A nested object gives columns such as `translation.de`."""
     lines, rows = [], []
     for line, record in numbered:
         row: dict[str, Any] = {}
@@ -36,31 +38,26 @@ def from_frame(source: Frame) -> Table:
 
 
 def _from_pandas(source: object, frame: Any) -> Table:
-    """An index becomes a column if it has a name, or holds dates or text."""
-    import numpy as np
+    """Make a table of a data frame. An index with a name, dates or text becomes a column."""
 
     if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         names = [name or "index" for name in frame.index.names]
         frame = frame.reset_index(names=names, allow_duplicates=True)
-    titles = [
-        " ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns
-    ]
-    columns = [
-        [
-            v.tolist() if isinstance(v, np.ndarray) else list(v) if type(v) is tuple else v
-            for v in own
-        ]
-        for _, cells in frame.items()
-        for dated in [cells.dt.start_time if cells.dtype.name.startswith("period") else cells]
-        for own in [dated.astype(object).where(cells.notna(), None)]
-    ]
+    titles = [" ".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
+    columns = [_plain_values(series) for _, series in frame.items()]
     has_header = titles != list(map(str, range(len(titles))))
-    if not has_header or not any(isinstance(cells[0], dict) for cells in columns if cells):
-        return Table.of(
-            source, titles if has_header else None, columns, range(1, len(frame) + 1), "row"
-        )
-    rows = (dict(zip(titles, row, strict=True)) for row in zip(*columns, strict=True))
-    return from_records(source, enumerate(rows, 1), "row")
+    if has_header and any(isinstance(cells[0], dict) for cells in columns if cells):
+        rows = (dict(zip(titles, row, strict=True)) for row in zip(*columns, strict=True))
+        return from_records(source, enumerate(rows, 1), "row")
+    numbers = range(1, len(frame) + 1)
+    return Table.of(source, titles if has_header else None, columns, numbers, "row")
+
+
+def _plain_values(series: Any) -> list[Any]:
+    dated = series.dt.start_time if series.dtype.name.startswith("period") else series
+    cells = dated.astype(object).where(series.notna(), None)
+    lists = (list(cell) if type(cell) is tuple else cell for cell in cells)
+    return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in lists]
 
 
 def from_parquet(path: Path) -> Table:
@@ -90,9 +87,8 @@ def from_parquet(path: Path) -> Table:
 def from_json(path: Path, lines: list[str]) -> Table:
     """Read JSON Lines, or one document that holds the records."""
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
-    is_lines = len(filled) > 1 and all(
-        line.strip()[0] + line.strip()[-1] in ("{}", "[]", '""') for _, line in filled[:1]
-    )
+    first = filled[0][1].strip() if len(filled) > 1 else ""
+    is_lines = first[:1] + first[-1:] in ("{}", "[]", '""')
     if is_lines or not filled:
         items = [(number, _parse(path, line, number)) for number, line in filled]
     else:
@@ -107,9 +103,8 @@ def _parse(path: Path, text: str, line: int) -> Any:
         if text.count("[") + text.count("{") > DEEPEST and _is_deeper(value, DEEPEST):
             raise RecursionError
     except RecursionError:
-        raise UserError(
-            f"{path}, line {line} is nested more than {DEEPEST} levels deep. Flatten it."
-        ) from None
+        problem = f"is nested more than {DEEPEST} levels deep"
+        raise UserError(f"{path}, line {line} {problem}. Flatten it.") from None
     except ValueError as error:
         line += getattr(error, "lineno", 1) - 1
         raise UserError(f"{path}, line {line} is not JSON. Give one object on each line.") from None
@@ -132,24 +127,23 @@ def _items(document: Any) -> Iterable[Any]:
         return (dict(zip(document["columns"], row, strict=False)) for row in document["data"])
     if all(isinstance(v, dict) and v and v.keys() == values[0].keys() for v in values) and values:
         if all(key[0].isdecimal() for key in values[0] if key):
-            rows = ({name: own[key] for name, own in document.items()} for key in values[0])
+            rows = ({name: cells[key] for name, cells in document.items()} for key in values[0])
             return ({"index": key, **row} for key, row in zip(values[0], rows, strict=True))
         return ({"id": key, **record} for key, record in document.items())
     for columns in (document, *(value for value in values if isinstance(value, dict))):
-        lengths = {len(own) if isinstance(own, list) else 0 for own in columns.values()}
+        lengths = {len(cells) if isinstance(cells, list) else 0 for cells in columns.values()}
         if len(columns) > 1 and len(lengths) == 1 and min(lengths) > 2 and "tokens" not in columns:
-            return (
-                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-            )
+            cells_by_row = zip(*columns.values(), strict=True)
+            return (dict(zip(columns, row, strict=True)) for row in cells_by_row)
     if any(isinstance(document.get(key), str) for key in ("text", "content")):  # a single record
         return [document]
     lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict | list)]
     if len(lists) != 1:
         return [document]
-    return _questions(lists[0]) if "paragraphs" in lists[0][0] else lists[0]
+    return _squad_questions(lists[0]) if "paragraphs" in lists[0][0] else lists[0]
 
 
-def _questions(articles: list[Any]) -> Iterator[Any]:
+def _squad_questions(articles: list[Any]) -> Iterator[Any]:
     for article in articles:
         try:
             for paragraph in article["paragraphs"]:
@@ -164,7 +158,7 @@ def _questions(articles: list[Any]) -> Iterator[Any]:
             yield None
 
 
-def _record(path: Path, number: int, item: Any) -> Record:
+def _record(path: Path, number: int, item: Any) -> _Record:
     match item:
         case {
             "annotations": [{"result": [{"value": {"choices": labels}}, *_]}, *_],

@@ -7,9 +7,10 @@ one whose name and type fit. Anything less certain is an error that gives the fl
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 
-from netloupe.data.parts import PARTS
+from netloupe.data.parts import SPLIT_NAMES
 from netloupe.data.request import NONE, Request, Roles
 from netloupe.data.table import names
 from netloupe.data.table.paths import DEEPEST, locate
@@ -35,31 +36,29 @@ class Resolver:
                 self._inherit(role, wanted)
         marks = (c for c in self.table.columns if c.is_called(names.SPLITS) and c in self.free)
         self.columns["split"] = [c for c in marks if c.share(split_in) == 1][:1]
-        named = [c for role, own in self.columns.items() for c in own if role != "input"]
+        named = [c for role, columns in self.columns.items() for c in columns if role != "input"]
         inputs = self.columns.get("input", [])
         named += [] if request.task == "forecast" else inputs  # a series is its own input
-        if twice := [c for own in (named, inputs) for c in dict.fromkeys(own) if own.count(c) > 1]:
-            raise UserError(
-                f"Column {twice[0].name!r} of {table.source} is named twice. Give it one role."
-            )
+        if twice := [c for listed in (named, inputs) for c, n in Counter(listed).items() if n > 1]:
+            where = f"Column {twice[0].name!r} of {table.source}"
+            raise UserError(f"{where} is named twice. Give it one role.")
 
     def _named(self, name: str) -> list[Column]:
-        """Find a column, or with a name such as `t*` all such as `t1` that have no role yet."""
+        """Find a column by name. `t*` finds all those such as `t1` that have no role yet."""
         if not name.endswith("*") or self.table.get(name):
             return [self.table[name]]
         pattern = re.compile(rf"{re.escape(name[:-1])}[\W_]*\d.*", re.IGNORECASE)
         return [c for c in self.free if pattern.fullmatch(c.name)] or [self.table[name]]
 
     def _inherit(self, role: str, wanted: Sequence[str]) -> None:
-        """Read later data by training's columns, where it has them."""
+        """Give a role to the columns that had it in training, if this table has them."""
         table, labelled = self.table, self.request.labelled
         is_needed = role == "input" or (role == "target" and labelled)
         columns = [column for name in wanted if (column := table.get(name))]
         is_by_number = all(map(str.isdecimal, wanted))
         # A number says nothing once the column has a name, or in a file without its targets.
-        has_moved = any(column.name not in wanted for column in columns) or (
-            not labelled and role != "input"
-        )
+        is_renamed = any(column.name not in wanted for column in columns)
+        has_moved = is_renamed or (not labelled and role != "input")
         if wanted == NONE and not columns:
             self.columns[role] = []
         elif is_by_number and has_moved:
@@ -74,9 +73,13 @@ class Resolver:
             )
 
     @property
+    def guesses_input(self) -> bool:
+        return self.request.is_training and not self.request.roles.input
+
+    @property
     def free(self) -> list[Column]:
-        """The columns that hold something and have no role yet."""
-        taken = {column for own in self.columns.values() for column in own}
+        """Return the columns that hold something and have no role yet."""
+        taken = {column for columns in self.columns.values() for column in columns}
         return [c for c in self.table.columns if c not in taken and c.type != "empty"]
 
     def of_type(self, *types: str) -> list[Column]:
@@ -90,17 +93,12 @@ class Resolver:
             exact = [column for column in candidates if column.title.casefold() in usual]
             named = [column for column in candidates if column.is_called(usual)]
             hinted = [column for column in candidates if column.mentions(usual)]
-            choices = (own for own in (exact, named, candidates, hinted) if len(own) == 1)
+            choices = (fits for fits in (exact, named, candidates, hinted) if len(fits) == 1)
             if (chosen := next(choices, None)) is None:
                 raise self.doubt(role, what)
             self.columns[role] = list(chosen)
-        return self.only(role)
-
-    def only(self, role: str) -> Column:
-        if len(self.columns[role]) != 1:
-            raise UserError(
-                f"{self.request.task} takes one --{role} here, not {len(self.columns[role])}."
-            )
+        if (count := len(self.columns[role])) != 1:
+            raise UserError(f"{self.request.task} takes one --{role} here, not {count}.")
         return self.columns[role][0]
 
     def doubt(self, role: str, what: str) -> UserError:
@@ -110,19 +108,16 @@ class Resolver:
                 f"{table.source} has only one column. Give a table of inputs and their answers, "
                 "with commas, semicolons or tabs between them."
             )
-        return UserError(
-            f"Which column of {table.source} holds the {what}? Name it with --{role}. "
-            + table.choices()
-        )
+        question = f"Which column of {table.source} holds the {what}?"
+        return UserError(f"{question} Name it with --{role}. {table.choices()}")
 
     def files(
         self, column: Column, suffixes: Collection[str], depth: int = DEEPEST
     ) -> list[str] | None:
         """Return the files that a column names, if they are within `depth` folders of the table."""
         if column not in self._files:
-            self._files[column] = locate(
-                self.table, column, suffixes, "train" if self.request.labelled else "", depth
-            )
+            split = "train" if self.request.labelled else ""
+            self._files[column] = locate(self.table, column, suffixes, split, depth)
         return self._files[column]
 
     def settle_groups(self) -> list[Column]:
@@ -146,11 +141,11 @@ class Resolver:
         return self.columns["group"]
 
     def ids(self) -> list[Column]:
-        """The columns by which a row's owner knows it, which may include the input."""
+        """Return the columns that identify a row to the user, which may include the input."""
         inputs = [column for column in self.columns.get("input", ()) if column.type == "id"]
         groups = self.columns.get("group", [])
-        own = {*self.of_type("id", "path"), *inputs, *(c for c in groups if c.is_named_id)}
-        return [column for column in self.table.columns if column in own]
+        ids = {*self.of_type("id", "path"), *inputs, *(c for c in groups if c.is_named_id)}
+        return [column for column in self.table.columns if column in ids]
 
     def _settled(self) -> dict[str, list[Column]]:
         """Return the columns by role. Ids that have no other role are the id columns."""
@@ -158,9 +153,9 @@ class Resolver:
 
     def roles(self) -> Roles:
         """Name the settled columns, so that later files can be read in the same way."""
-        roles = {role: tuple(c.name for c in own) for role, own in self._settled().items()}
-        refused = {role: NONE for role, own in self.request.roles._asdict().items() if own == NONE}
-        return Roles(**roles | refused)
+        roles = {role: tuple(c.name for c in columns) for role, columns in self._settled().items()}
+        wanted = self.request.roles._asdict()
+        return Roles(**roles | {role: NONE for role in wanted if wanted[role] == NONE})
 
     def summary(self) -> list[dict[str, str]]:
         """Describe each column. One that is both input and target is listed as a target."""
@@ -189,7 +184,13 @@ class Resolver:
 
 def split_in(cell: str) -> str | None:
     """Return the split that a cell such as `Training` or `dev` names."""
-    return PARTS.get(cell.lower()) or ("test" if cell.lower().endswith("test") else None)
+    return SPLIT_NAMES.get(cell.lower()) or ("test" if cell.lower().endswith("test") else None)
+
+
+def longest_texts(columns: Sequence[Column]) -> list[Column]:
+    """Return the columns whose texts are at least a third as long as the longest column's."""
+    longest = max((column.letters for column in columns), default=0)
+    return [column for column in columns if 3 * column.letters >= longest]
 
 
 def could_be_labels(column: Column) -> bool:

@@ -104,9 +104,8 @@ def carried_on(cells: Iterable[str]) -> list[str]:
 
 def _is_object(value: Any) -> bool:
     """Whether a value is a file's bytes, an image or the like, which has no spelling."""
-    return isinstance(value, bytes) or (
-        not isinstance(value, str) and " at 0x" in repr(value)[-40:]
-    )
+    is_bytes = isinstance(value, bytes)
+    return is_bytes or (not isinstance(value, str) and " at 0x" in repr(value)[-40:])
 
 
 def is_category(cells: Sequence[str]) -> bool:
@@ -135,21 +134,24 @@ class Column:
 
     @cached_property
     def sample(self) -> list[str]:
-        """Some cells from all over the column, none of them missing."""
+        """Return some cells from all over the column, leaving out missing ones if it has others."""
         cells = map(as_text, evenly(self.values, SAMPLE))
-        return [cell for cell in cells if cell.lower() not in MISSING] or [
-            cell for cell in self.cells if cell
-        ][:SAMPLE]
+        present = [cell for cell in cells if cell.lower() not in MISSING]
+        return present or [cell for cell in self.cells if cell][:SAMPLE]
 
     def share(self, test: Callable[[str], Any]) -> float:
-        """The share of the sample that passes `test`."""
+        """Return the share of the sample that passes `test`."""
         return statistics.fmean(bool(test(cell)) for cell in self.sample or [""])
 
     @cached_property
     def letters(self) -> float:
-        """The mean number of letters in a cell. Empty cells count too."""
+        """Return the mean number of letters in a cell. Empty cells count too."""
         cells = map(as_text, evenly(self.values, SAMPLE))
         return statistics.fmean(sum(map(str.isalpha, cell[:2000])) for cell in cells)
+
+    @property
+    def spaced_share(self) -> float:
+        return self.share(lambda cell: " " in cell)
 
     @property
     def is_sparse(self) -> bool:
@@ -179,7 +181,7 @@ class Column:
             numbers = [float(cell) for cell in self.sample if _WHOLE.fullmatch(cell)]
             is_count = numbers == sorted(numbers) or self.distinct == len(self.cells)
             return len(words) == 1 and self.is_whole and is_count
-        return self.share(lambda cell: " " in cell) < 0.5
+        return self.spaced_share < 0.5
 
     @cached_property
     def is_row_number(self) -> bool:
@@ -187,6 +189,10 @@ class Column:
             return False
         counts = all(int(a) + 1 == int(b) for a, b in pairwise(self.cells))
         return self.is_index or (counts and len(self.cells) > 2)
+
+    @property
+    def is_identifier(self) -> bool:
+        return self.is_row_number or self.is_named_id
 
     @cached_property
     def type(self) -> ColumnType:
@@ -230,8 +236,8 @@ class Table:
     ) -> Table:
         """Make a table from each column's values. `titles` is None without a header."""
         columns = [
-            Column(titles[i].strip() if titles else "", i + 1, own, is_plain)
-            for i, own in enumerate(values)
+            Column(titles[i].strip() if titles else "", i + 1, cells, is_plain)
+            for i, cells in enumerate(values)
         ]
         if not lines or not columns:
             raise UserError(f"{source} has no rows.")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netloupe.data.table import names
-from netloupe.data.table.date_parts import agrees, dates_from, find_parts, key_of, numbers_of
+from netloupe.data.table.date_parts import agrees, dates_from, find_date_parts, key_of, numbers_of
 from netloupe.data.table.dates import parse_dates, seconds_of
 from netloupe.data.table.roles import Resolver
 from netloupe.data.table.table import CLOCK, NUMBER, Column, quoted
@@ -26,22 +26,22 @@ class Times(NamedTuple):
 
     @property
     def order(self) -> Any:
-        """A number for each row that grows with its time, or None."""
+        """Return a number for each row that grows with its time, or None."""
         return self.counts if self.dates is None else self.dates.asi8
 
 
 def resolve_times(resolver: Resolver) -> Times:
     """Give the role of time to every column that tells it, so that none is data or a key."""
-    table, is_given = resolver.table, "time" in resolver.columns
-    candidates = resolver.columns["time"] if is_given else resolver.free
-    parts = find_parts(candidates, is_given or not table.has_header)
+    table, is_chosen = resolver.table, "time" in resolver.columns
+    candidates = resolver.columns["time"] if is_chosen else resolver.free
+    parts = find_date_parts(candidates, is_chosen or not table.has_header)
     others = [c for c in candidates if c not in parts.values() and c.type != "empty"]
-    stamps = [c for c in others if is_given or c.type == "time" or _could_be_times(c)]
+    stamps = [c for c in others if is_chosen or c.type == "time" or _could_be_times(c)]
     clock = next((c for c in stamps if _is_clock(c, bool(stamps[1:] or parts))), None)
-    readings = [_whole(resolver, column, is_given) for column in stamps if column is not clock]
-    wholes = sorted(filter(None, readings), key=_rank)
-    times = next(iter(wholes), Times([]))
-    if "year" in parts and _rank(times)[:2] != (0, 0) and (dates := dates_from(parts)) is not None:
+    readings = [_read_column(resolver, c, is_chosen) for c in stamps if c is not clock]
+    complete = sorted(filter(None, readings), key=_rank)
+    times = next(iter(complete), Times([]))
+    if "year" in parts and any(_rank(times)[:2]) and (dates := dates_from(parts)) is not None:
         times = Times([], dates)
     if times.dates is not None:
         slots = [c for c in others if key_of(c) in names.SLOTS and c.distinct in SLOTS_IN_A_DAY]
@@ -51,13 +51,13 @@ def resolve_times(resolver: Resolver) -> Times:
     elif times.counts is None:
         # Without a year, only a part that never falls, such as a count of days, orders the rows.
         numbers = (numbers_of(column) for column in parts.values())
-        counts = [own for own in numbers if (np.diff(own) >= 0).all()] if len(parts) == 1 else []
+        counts = [n for n in numbers if (np.diff(n) >= 0).all()] if len(parts) == 1 else []
         times = Times([], None, counts[0] if counts else None)
-    if is_given and candidates and times.order is None and not clock and not parts:
+    if is_chosen and candidates and times.order is None and not clock and not parts:
         raise UserError(f"In {table.source}, {quoted(candidates)} cannot be read as times.")
-    others = [own.columns[0] for own in wholes if _is_the_same(own, times)]
+    others = [other.columns[0] for other in complete if _is_the_same(other, times)]
     timed = [*times.columns, *others, *parts.values(), *filter(None, [clock])]
-    timed += [column for column in stamps if is_given or column.type == "time"]
+    timed += [column for column in stamps if is_chosen or column.type == "time"]
     resolver.columns["time"] = list(dict.fromkeys(timed))
     return times
 
@@ -70,16 +70,12 @@ def _is_the_same(other: Times, times: Times) -> bool:
         return bool(abs(np.corrcoef(other.counts, times.order.astype(float))[0, 1]) > 0.9999)
 
 
-def _rank(times: Times) -> tuple[int, int, int]:
+def _rank(times: Times) -> tuple[bool, bool, bool]:
     """Prefer dates to counts, a time that changes to a constant, and a column named for it."""
     if times.order is None:
-        return 1, 1, 1
+        return True, True, True
     column = times.columns[0]
-    return (
-        int(column.distinct == 1),
-        int(times.dates is None),
-        int(key_of(column) not in names.TIMES),
-    )
+    return column.distinct == 1, times.dates is None, key_of(column) not in names.TIMES
 
 
 def _is_time_name(column: Column) -> bool:
@@ -93,7 +89,7 @@ def _is_time_name(column: Column) -> bool:
 
 
 def _could_be_times(column: Column) -> bool:
-    """Judge by the name, or for numbers in order by a word in it or by their digits."""
+    """Whether it has a time's name, or holds ordered numbers with a telling word or digit count."""
     if _is_time_name(column):
         return True
     if column.type not in ("number", "id") or column.is_index:
@@ -136,7 +132,7 @@ def _with_clock(dates: Any, clock: Column | None, parts: dict[str, Column]) -> A
     return dates
 
 
-def _whole(resolver: Resolver, column: Column, is_given: bool) -> Times | None:
+def _read_column(resolver: Resolver, column: Column, is_chosen: bool) -> Times | None:
     """Read a column that tells the time by itself, unless it turns out to hold measurements."""
     where, key = f"column {column.name!r} of {resolver.table.source}", key_of(column)
 
@@ -146,12 +142,10 @@ def _whole(resolver: Resolver, column: Column, is_given: bool) -> Times | None:
         return dates
 
     if column.type == "time" or column.share(NUMBER.fullmatch) < 0.8:
-        weeks = (
-            [re.sub(r"^(\d{4})-(\d\d)$", r"\1-W\2", c) for c in column.cells]
-            if "week" in key
-            else ()
-        )
-        if (dates := parsed(weeks or column.cells)) is not None:
+        cells = column.cells
+        if "week" in key:
+            cells = [re.sub(r"^(\d{4})-(\d\d)$", r"\1-W\2", cell) for cell in cells]
+        if (dates := parsed(cells)) is not None:
             return Times([column], dates)
         if column.type == "time" or key in ("date", "datetime", "timestamp"):
             raise UserError(
@@ -163,9 +157,8 @@ def _whole(resolver: Resolver, column: Column, is_given: bool) -> Times | None:
     steps = np.diff(known := counts[~np.isnan(counts)])
     is_ordered = max((steps >= 0).sum(), (steps <= 0).sum()) >= 0.9 * len(steps)
     could_be_dates = bool(re.search("date|stamp|year|month|period", key))
-    if not len(known) or not (
-        is_given or is_ordered or could_be_dates or (column.is_whole and key != "t")
-    ):
+    is_likely = is_chosen or is_ordered or could_be_dates or (column.is_whole and key != "t")
+    if not len(known) or not is_likely:
         return None
     digits, low, high = len(f"{known[0]:.0f}"), known.min(), known.max()
     if column.is_whole and (digits >= 8 or (low > 1700 and (could_be_dates or high < 2100))):

@@ -13,13 +13,13 @@ OTHER = 0  # the entry of every word that training never saw
 
 
 class ForgetWords(Augmentation):
-    """Trains the "other" entry by standing it in for words, most often for the rarest."""
+    """Replaces words by the "other" entry to train it. The rarest words are replaced most often."""
 
     def __init__(self, counts: Sequence[int]) -> None:
         self.chances = 0.05 + 0.5 / (1 + torch.tensor([0, *counts]))
 
     def __call__(self, inputs: Batch) -> Batch:
-        numbers, lengths = inputs
-        words = numbers[..., 0]
+        ids, lengths = inputs
+        words = ids[..., 0]
         words.masked_fill_(torch.rand(words.shape) < self.chances[words], OTHER)
-        return numbers, lengths
+        return ids, lengths

@@ -1,4 +1,4 @@
-"""Files of tagged words, read as tables: CoNLL columns, and aligned `seq.in` and `seq.out`."""
+"""Reading tagged words as tables: CoNLL columns, and aligned `seq.in` and `seq.out` files."""
 
 from __future__ import annotations
 
@@ -21,12 +21,10 @@ SUFFIXES = {".conll", ".conllu", ".conll2003", ".bio", ".iob", ".iob2"}
 CONLLU = "ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"
 _COMMENT = re.compile(r"# ?\w[\w.]* ?=.|# new(doc|par)\b")
 _CONLLU_LINE = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){9}")
-_SPACES = re.compile(r"[ \t]+")
+_WORD = re.compile(r"[^ \t]+")
 
 
-class Block(NamedTuple):
-    """The lines of one sentence."""
-
+class SentenceRows(NamedTuple):
     rows: range  # in the table
     document: int  # from 1, or 0 in a file that marks no documents
 
@@ -34,7 +32,7 @@ class Block(NamedTuple):
 def are_columns(lines: list[str]) -> bool:
     """Whether lines hold a word each with its tag, and are not sentences of plain text."""
     lines = [line.strip() for line in lines[:2000] if not _COMMENT.match(line)]
-    rows = list(map(_cutter(lines), filter(None, lines)))
+    rows = list(map(_splitter(lines), filter(None, lines)))
     widths = {len(row) for row in rows}
     is_regular = len(rows) > 9 and "" in lines and len(widths) == 1 and widths != {1}
     return is_regular or marks_spans([row[-1] if len(row) > 1 else "" for row in rows])
@@ -47,8 +45,8 @@ def marks_spans(column: Sequence[str]) -> bool:
     return 2 * sum(counts[tag] for tag in tags) > len(column)
 
 
-def _cutter(lines: Sequence[str]) -> Callable[[str], list[str]]:
-    """Cuts a line into columns. In CoNLL a quotation mark is a word; a spreadsheet quotes."""
+def _splitter(lines: Sequence[str]) -> Callable[[str], list[str]]:
+    """Return what splits a line into columns. A quote is a word in CoNLL, but not in a CSV file."""
     filled = [line for line in lines if line]
 
     def is_usual(marker: str) -> bool:
@@ -67,7 +65,7 @@ def _cells(separator: str, line: str) -> list[str]:
 
 
 def _split(line: str) -> list[str]:
-    return [word for word in _SPACES.split(line.strip()) if word]
+    return _WORD.findall(line.strip())
 
 
 def read_aligned_tags(words_path: Path, tags_path: Path, encoding: str | None) -> Table:
@@ -85,17 +83,17 @@ def read_aligned_tags(words_path: Path, tags_path: Path, encoding: str | None) -
     return Table.of(words_path, ("words", "tags"), zip(*rows.values(), strict=True), list(rows))
 
 
-def read_columns(path: Path, lines: list[str]) -> tuple[Table, list[Block]] | None:
+def read_columns(path: Path, lines: list[str]) -> tuple[Table, list[SentenceRows]] | None:
     """Return a table with a word on each row, and its sentences. None if there are no words."""
     lines = [line.strip(" ") for line in lines]
     words = [line for line in lines if line.strip() and line[0] != "#"]
     is_conllu = 2 * sum(map(bool, map(_CONLLU_LINE.fullmatch, words))) > len(words)
-    cut = partial(re.split, "\t") if is_conllu else _cutter(lines)
-    grid = [cut(line if is_conllu else line.strip()) if line.strip() else [] for line in lines]
+    split = partial(re.split, "\t") if is_conllu else _splitter(lines)
+    grid = [split(line if is_conllu else line.strip()) if line.strip() else [] for line in lines]
     widths = Counter(len(row) for row in grid if row and (len(words) == 0 or row[0][:1] != "#"))
     width = max(widths, key=widths.__getitem__, default=0)
     titles: Sequence[str] | None = CONLLU if is_conllu else None
-    rows, numbers, blocks = list[list[str]](), list[int](), list[Block]()
+    rows, numbers, sentences = list[list[str]](), list[int](), list[SentenceRows]()
     document, is_open = 0, False
     for number, (line, row) in enumerate(zip(lines, grid, strict=True), start=1):
         if starts_document := line.startswith(("-DOCSTART-", "# newdoc")):
@@ -114,31 +112,27 @@ def read_columns(path: Path, lines: list[str]) -> tuple[Table, list[Block]] | No
         elif not rows and not titles and is_header(row):
             titles = row
         else:
-            start = blocks.pop().rows.start if is_open else len(rows)
+            start = sentences.pop().rows.start if is_open else len(rows)
             rows.append(row)
             numbers.append(number)
-            blocks.append(Block(range(start, len(rows)), document))
+            sentences.append(SentenceRows(range(start, len(rows)), document))
             is_open = True
     if not rows:
         return None
-    return Table.of(path, titles, zip(*rows, strict=True), numbers, is_plain=True), blocks
+    return Table.of(path, titles, zip(*rows, strict=True), numbers, is_plain=True), sentences
 
 
 def is_header(cells: Sequence[str]) -> bool:
     has_words = any(names.is_one_of(cell, names.WORDS) for cell in cells)
-    return has_words and any(
-        names.is_one_of(cell, names.TAGS) or re.fullmatch(r"\w+_?tags?", cell) for cell in cells
-    )
+    has_tags = (names.is_one_of(c, names.TAGS) or re.fullmatch(r"\w+_?tags?", c) for c in cells)
+    return has_words and any(has_tags)
 
 
 def check_tags(table: Table, sentences: list[list[tuple[int, str]]]) -> list[list[str]]:
-    """Take (row, tag) pairs, and put prefixes in capitals. Among those, a bare tag is a slip."""
+    """Return the tags of (row, tag) pairs, with capital prefixes. Refuse a stray bare tag."""
     counts = Counter(tag for tags in sentences for _, tag in tags)
-    tidy = {
-        tag: tag[0].upper() + tag[1:]
-        for tag in counts
-        if PREFIXED.fullmatch(tag) or tag in ("O", "o")
-    }
+    spans = (tag for tag in counts if PREFIXED.fullmatch(tag) or tag in ("O", "o"))
+    tidy = {tag: tag[0].upper() + tag[1:] for tag in spans}
     prefixed = sum(counts[tag] for tag in tidy if len(tag) > 1)
     if prefixed <= sum(count for tag, count in counts.items() if tag not in tidy):
         return [[tag for _, tag in tags] for tags in sentences]

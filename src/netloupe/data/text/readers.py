@@ -1,11 +1,13 @@
-"""Text files that are not tables, read as tables: aligned files and bAbI's stories."""
+"""Reading text files: whole documents, aligned files and bAbI's stories."""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
 
-from netloupe.data.files import read_lines, suffix
+import numpy as np
+
+from netloupe.data.files import cannot_open, read_lines, suffix
 from netloupe.data.table.table import Table
 from netloupe.errors import UserError
 
@@ -17,7 +19,7 @@ def read_contents(path: str, encoding: str | None) -> str | UserError:
     try:
         return "\n".join(read_lines(Path(path), encoding)).rstrip()
     except OSError as error:
-        return UserError(f"{path} cannot be opened: {error.strerror}.")
+        return cannot_open(path, error)
     except UserError as error:
         return error
 
@@ -59,9 +61,8 @@ def read_stories(path: Path, lines: list[str]) -> tuple[Table, list[int]]:
 
 def read_aligned(source: Path, target: Path, encoding: str | None) -> Table:
     sides = read_lines(source, encoding), read_lines(target, encoding)
-    filled = [
-        side[: max((n for n, x in enumerate(side, 1) if x.strip()), default=0)] for side in sides
-    ]
+    ends = (max((n for n, x in enumerate(side, 1) if x.strip()), default=0) for side in sides)
+    filled = [side[:end] for side, end in zip(sides, ends, strict=True)]
     count, slip = max(map(len, filled)), _slip(*filled)
     if slip or min(map(len, sides)) < count:  # empty last lines may be meant, or may hide a slip
         raise UserError(
@@ -75,8 +76,7 @@ def read_aligned(source: Path, target: Path, encoding: str | None) -> Table:
 
 
 def _slip(*sides: list[str]) -> str:
-    """Where the lengths of the lines agree best with the extra lines taken out."""
-    import numpy as np
+    """Say at which line two files seem to fall out of step, judging by the lengths of lines."""
 
     short, long = (np.log1p([len(line) for line in side]) for side in sorted(sides, key=len))
     if len(short) in (0, len(long)):

@@ -1,4 +1,4 @@
-"""From a raw text and its annotations to tagged words: key terms, or spans of characters."""
+"""Tagging the words of a raw text from its annotations: key terms, or spans of characters."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from netloupe.data.files import read_lines, read_text
 from netloupe.data.table.table import Table
-from netloupe.data.text.tokens import Sentence, caseless, tokenise
+from netloupe.data.text.tokens import Sentence, Span, caseless, tokenise
 from netloupe.errors import UserError
 
 LABEL = "term"
@@ -39,12 +39,12 @@ def tags_of_terms(sentence: Sentence, terms: Sequence[str]) -> tuple[list[str], 
     for i, word in enumerate(words):
         places[word].append(i)
     spelled = {term: list(map(caseless, words_of(term).words)) for term in terms if term.strip()}
-    for term, own in sorted(spelled.items(), key=lambda item: -len(item[1])):
-        starts = [i for i in places[own[0]] if words[i : i + len(own)] == own]
+    for term, phrase in sorted(spelled.items(), key=lambda item: -len(item[1])):
+        starts = [i for i in places[phrase[0]] if words[i : i + len(phrase)] == phrase]
         absent += [] if starts else [term.strip()]
         for i in starts:
-            if set(tags[i : i + len(own)]) == {"O"}:
-                tags[i : i + len(own)] = [f"B-{LABEL}", *[f"I-{LABEL}"] * (len(own) - 1)]
+            if set(tags[i : i + len(phrase)]) == {"O"}:
+                tags[i : i + len(phrase)] = [f"B-{LABEL}", *[f"I-{LABEL}"] * (len(phrase) - 1)]
     return tags, absent
 
 
@@ -54,9 +54,8 @@ def annotations_in(value: Any) -> Iterator[Annotation]:
         case [int(), int(), str()]:
             yield Annotation(*value)
         case [{"result": _}, *_]:  # Label Studio has one of these for each annotator
-            yield from annotations_in(
-                [own["result"] for own in value if not own.get("was_cancelled")]
-            )
+            kept = (work["result"] for work in value if not work.get("was_cancelled"))
+            yield from annotations_in(list(kept))
         case list():
             for item in value:
                 yield from annotations_in(item)
@@ -67,11 +66,9 @@ def annotations_in(value: Any) -> Iterator[Annotation]:
                 next((value[key] for key in keys if key in value), None)
                 for keys in (_STARTS, _ENDS, _LABELS)
             )
-            if isinstance(start, int) and isinstance(end, int):
+            if isinstance(start, int) and isinstance(end, int) and label is not None:
                 text = value["text"] if isinstance(value.get("text"), str) else None
-                for name in (
-                    label if isinstance(label, list) else [label] if label is not None else []
-                ):
+                for name in label if isinstance(label, list) else [label]:
                     yield Annotation(start, end, str(name), text)
 
 
@@ -86,11 +83,9 @@ def tags_of_spans(text: str, spans: Sequence[Annotation], where: str) -> tuple[S
                 "only one tag. Keep one of them."
             )
     cuts = sorted({0, len(text), *(end for span in spans for end in span[:2])})
-    words = [
-        (start + a, start + b)
-        for start, end in pairwise(cuts)
-        for a, b in words_of(text[start:end]).spans
-    ]
+    words: list[Span] = []
+    for start, end in pairwise(cuts):
+        words += [(start + a, start + b) for a, b in words_of(text[start:end]).spans]
     tags = ["O"] * len(words)
     for span in spans:
         first, stop = bisect_left(words, (span.start,)), bisect_left(words, (span.end,))

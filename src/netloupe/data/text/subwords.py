@@ -19,7 +19,7 @@ MOST_LEARNED_FROM = 20_000_000  # characters
 
 
 def suitable_size(texts: Iterable[str]) -> int:
-    """More subwords than this would each be seen too seldom to be learned."""
+    """Return a vocabulary size. With more subwords, each would be seen too seldom to learn."""
     return max(100, min(16_000, 100 * round(0.03 * math.sqrt(sum(map(len, texts))))))
 
 
@@ -102,7 +102,7 @@ class Subwords:
 
     @cached_property
     def pieces(self) -> list[str]:
-        """Each token for people. One that starts a word starts with a space."""
+        """Return each token as it is displayed. One that starts a word starts with a space."""
         pieces = [p.replace("▁", " ") for p in self._model.id_to_piece(list(range(len(self))))]
         pieces[: END + 128] = ["⟨?⟩", "⟨end⟩", *map(chr, range(1, 128))]
         pieces[END + 128 : _RESERVED] = [f"⟨{byte:X}⟩" for byte in range(128, 256)]
@@ -110,6 +110,6 @@ class Subwords:
 
     @cached_property
     def sizes(self) -> list[int]:
-        """Each token's characters. Of a character's bytes, only the first counts."""
+        """Return the number of characters in each token. Only a character's first byte counts."""
         bytes = [int(not 0x80 <= byte < 0xC0) for byte in range(256)]
         return [0, *bytes, *map(len, self.pieces[_RESERVED:])]

@@ -1,4 +1,4 @@
-"""Cuts raw text into words the way that a model's training data was cut."""
+"""Tokenising raw text into words, in the way that a model's training data was tokenised."""
 
 from __future__ import annotations
 
@@ -35,13 +35,10 @@ def caseless(word: str) -> str:
 
 
 def tokenise(text: str, known: Callable[[str], bool]) -> list[Span]:
-    """The start and end of each word. The longest `known` word wins, so "st." can keep its stop."""
+    """Return each word's span. The longest `known` word wins, so "st." can keep its full stop."""
     pieces: list[Span] = []
     for match in _PIECE.finditer(text):
-        if match[0].isalpha():
-            pieces.append(match.span())
-        else:
-            pieces += _open(match, known)
+        pieces += [match.span()] if match[0].isalpha() else _split_compound(match, known)
     words, i = [], 0
     while i < len(pieces):
         last = i
@@ -55,8 +52,8 @@ def tokenise(text: str, known: Callable[[str], bool]) -> list[Span]:
     return words
 
 
-def _open(match: regex.Match[str], known: Callable[[str], bool]) -> Iterator[Span]:
-    """An unknown compound falls apart if its parts are known: "John's", "Boston-Denver", "5pm"."""
+def _split_compound(match: regex.Match[str], known: Callable[[str], bool]) -> Iterator[Span]:
+    """Split an unknown compound if its parts are known: "John's", "Boston-Denver", "5pm"."""
     word, (start, end) = match[0], match.span()
     if not known(word):
         clitic = _CLITIC.search(word)
@@ -72,5 +69,5 @@ def _open(match: regex.Match[str], known: Callable[[str], bool]) -> Iterator[Spa
 
 
 def characters(text: str) -> list[Span]:
-    """Each letter with its accents, and each run of spaces between them."""
+    """Return the span of each letter with its accents, and of each run of spaces between them."""
     return [match.span() for match in regex.finditer(r"(?<=\S)\s+(?=\S)|(?=\S)\X", text)]

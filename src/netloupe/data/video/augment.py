@@ -17,7 +17,7 @@ class ClipAugmentation(Augmentation):
     """All of a clip's frames change alike. `warp` slows a part of it, and keeps its order."""
 
     def __init__(self, names: Collection[str], shift: float) -> None:
-        self.names, self.shift = set(names), shift * ("crop" in names)
+        self.names, self.shift = set(names), shift if "crop" in names else 0.0
 
     def __call__(self, inputs: Batch) -> Batch:
         frames = inputs[0].permute(0, 1, 3, 4, 2)

@@ -1,4 +1,4 @@
-"""A few frames from a video file, evenly apart in time. No more than those are ever in memory."""
+"""Reading a few evenly spaced frames of a video file. No other frames are kept in memory."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netloupe.data.containers import open_container, stated_end
-from netloupe.data.files import open_bytes
+from netloupe.data.ffmpeg import open_container, stated_end
+from netloupe.data.files import open_bytes, suffix
 from netloupe.data.image.readers import MOST_PIXELS, upright
 from netloupe.errors import UserError, extra
 
@@ -28,22 +28,20 @@ def name_of(input: Any) -> str:
 
 @contextmanager
 def _opened(input: Any) -> Iterator[Any]:
-    """The video stream. Whatever goes wrong while it is open becomes an error that names it."""
+    """Open the video stream. Whatever goes wrong while it is open becomes an error naming it."""
     av = extra("av", "video")
-    file = open_bytes(input, "a video")
+    file, name = open_bytes(input, "a video"), name_of(input)
     try:
         with file, open_container(av, file, _FORMATS) as clip:
             stream = clip.streams.best("video")
             if stream is None or stream.codec_context is None or _is_cover(stream):
-                raise UserError(f"{name_of(input)} holds no video that can be decoded.")
+                raise UserError(f"{name} holds no video that can be decoded.")
             if stream.codec_context.width * stream.codec_context.height > MOST_PIXELS:
-                raise UserError(f"{name_of(input)} has frames of over {MOST_PIXELS:,} pixels.")
+                raise UserError(f"{name} has frames of over {MOST_PIXELS:,} pixels.")
             stream.codec_context.thread_count = 1  # clips are decoded side by side
             yield stream
     except (av.FFmpegError, OSError, EOFError, StopIteration):
-        raise UserError(
-            f"{name_of(input)} is damaged, or not MP4, MOV, AVI, WebM, MKV or GIF."
-        ) from None
+        raise UserError(f"{name} is damaged, or not MP4, MOV, AVI, WebM, MKV or GIF.") from None
 
 
 def _is_avi(stream: Any) -> bool:
@@ -63,11 +61,11 @@ def has_video(path: str | os.PathLike[str]) -> bool:
         open_container(av, file, _FORMATS) as container,
     ):
         return not all(map(_is_cover, container.streams.video))
-    return os.path.splitext(path)[1].lower() in SUFFIXES
+    return suffix(path) in SUFFIXES
 
 
 def upright_size(input: Any) -> tuple[int, int]:
-    """The height and width that a player would show."""
+    """Return the height and width that a player would show."""
     with _opened(input) as stream:
         frame = next(stream.container.decode(stream))
         size = frame.height, max(1, round(frame.width * (stream.sample_aspect_ratio or 1)))
@@ -93,10 +91,7 @@ def _span(input: Any) -> tuple[float, float, float]:
 
 
 def sample(input: Any, count: int, height: int, width: int) -> tuple[NDArray[np.uint8], float]:
-    """(count, height, width, 3), upright: what shows in the middle of each equal part of a clip.
-
-    Its length in seconds comes beside them.
-    """
+    """Return (count, height, width, 3) evenly spaced frames, and the clip's length in seconds."""
     start, end, delay = _span(input)
     moments = start + (np.arange(count) + 0.5) * (end - start) / count
     seconds, share = MOST_MISSING
@@ -117,7 +112,7 @@ def sample(input: Any, count: int, height: int, width: int) -> tuple[NDArray[np.
 
 
 def _showing(stream: Any, moments: list[float], delay: float) -> Iterator[tuple[Any, float]]:
-    """The frame on screen at each moment, and the time until which it stays."""
+    """Yield the frame on screen at each moment, and the time until which it stays."""
     frames = _timed(stream, 0.0, delay)
     shown, coming, may_seek = next(frames, None), next(frames, None), True
     if shown is None:

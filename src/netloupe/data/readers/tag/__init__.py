@@ -1,4 +1,4 @@
-"""Sentences with a tag for each word: from a word on each row, or a text and its annotations."""
+"""Reading tagged sentences, from a word on each row or from texts and their annotations."""
 
 from __future__ import annotations
 
@@ -13,12 +13,11 @@ from netloupe.data.files import entries, read_lines, suffix
 from netloupe.data.readers import common
 from netloupe.data.readers.tag.numbered import name_numbers
 from netloupe.data.readers.tag.texts import from_texts
-from netloupe.data.readers.tag.words import blocks_from, from_words
+from netloupe.data.readers.tag.words import from_words, sentences_from
 from netloupe.data.request import Frame, Reading, Request, Roles, Source
 from netloupe.data.table import names
 from netloupe.data.table import readers as tables
 from netloupe.data.table.roles import Resolver
-from netloupe.data.table.table import Table
 from netloupe.data.text import conll, spans
 from netloupe.data.text.conll import marks_spans
 from netloupe.data.text.tokens import UNSPACED
@@ -39,11 +38,8 @@ def read(data: Source, request: Request) -> Reading:
             f"{data} has no tagged sentences. Give a file with a word and its tag on each line and "
             "an empty line after each sentence, a folder with seq.in and seq.out, or a table."
         )
-    reading = replace(
-        readings[0],
-        examples=examples,
-        ids=[i for r in readings for i in r.ids or [{}] * len(r.examples)],
-    )
+    ids = [row for r in readings for row in r.ids or [{}] * len(r.examples)]
+    reading = replace(readings[0], examples=examples, ids=ids)
     return name_numbers(reading, request) if request.labelled else reading
 
 
@@ -65,43 +61,36 @@ def _files(data: Path) -> list[Path]:
 
 
 def _read_file(data: Source, request: Request) -> Reading | None:
-    encoding, made = request.format.encoding, replace(request, trained=Roles())
+    encoding = request.format.encoding
     if isinstance(data, Frame) or tables.format_of(data) in tables.SUFFIXES - tables.DELIMITED:
-        return _from_table(common.open_table(data, request), request)
+        return _from_table(Resolver(common.open_table(data, request), request))
     if data.name.lower() == "seq.in":
-        tags = next((p for p in data.parent.iterdir() if p.name.lower() == "seq.out"), None)
+        folder = data.parent
+        tags = next((path for path in folder.iterdir() if path.name.lower() == "seq.out"), None)
         if not data.exists() or (tags is None and request.labelled):
-            raise UserError(
-                f"{data.parent} needs both seq.in (the words) and seq.out (their tags)."
-            )
+            raise UserError(f"{folder} needs both seq.in (the words) and seq.out (their tags).")
         if tags is None:
             return common.from_lines(data, read_lines(data, encoding), request)
         table = conll.read_aligned_tags(data, tags, encoding)
-        return replace(_from_table(table, made), roles=Roles(), columns=())
+        return common.without_columns(_from_table, table, request)
     if suffix(data) == ".ann":
-        table = spans.read_brat(data, encoding)
-        return replace(_from_table(table, made), roles=Roles(), columns=())
-    lines = read_lines(data, encoding)
-    is_tagged = (
-        request.labelled or tables.format_of(data) in conll.SUFFIXES or conll.are_columns(lines)
-    )
-    if _is_table(data, lines) or (not is_tagged and tables.format_of(data) in (".csv", ".tsv")):
-        return _from_table(common.open_table(data, request, lines), request)
+        return common.without_columns(_from_table, spans.read_brat(data, encoding), request)
+    lines, ending = read_lines(data, encoding), tables.format_of(data)
+    is_tagged = request.labelled or ending in conll.SUFFIXES or conll.are_columns(lines)
+    if _is_table(data, lines) or (not is_tagged and ending in (".csv", ".tsv")):
+        return _from_table(Resolver(common.open_table(data, request, lines), request))
     if not is_tagged:
         return common.from_lines(data, lines, request)
     if (columns := conll.read_columns(data, lines)) is None:
         return None
-    table, blocks = columns
+    table, sentences = columns
     if not table.has_header or any(not table.get(name) for name in request.trained.input):
-        numbered = (tuple(filter(str.isdecimal, own)) for own in request.trained[:2])
+        numbered = (tuple(filter(str.isdecimal, role)) for role in request.trained[:2])
         request = replace(request, trained=Roles(*numbered))
-    reading = from_words(Resolver(table, request), blocks)
+    reading = from_words(Resolver(table, request), sentences)
     # Numbers that were only inferred could mean other columns in the next file.
-    return (
-        reading
-        if table.has_header
-        else replace(reading, roles=request.roles if any(request.roles) else request.trained)
-    )
+    roles = request.roles if any(request.roles) else request.trained
+    return reading if table.has_header else replace(reading, roles=roles)
 
 
 def _is_table(path: Path, lines: list[str]) -> bool:
@@ -120,17 +109,16 @@ def _is_table(path: Path, lines: list[str]) -> bool:
     return conll.is_header(titles) or (20 * texts > len(rows) and not are_words)
 
 
-def _from_table(table: Table, request: Request) -> Reading:
-    resolver = Resolver(table, request)
+def _from_table(resolver: Resolver) -> Reading:
+    table, request = resolver.table, resolver.request
     words = resolver.columns.get("input") or [c for c in resolver.free if c.is_called(names.WORDS)]
     others = [column for column in table.columns if column not in words]
-    has_tags = any(
-        c.is_called(names.TAGS | names.SENTENCES) or marks_spans(c.sample) for c in others
-    )
+    usual = names.TAGS | names.SENTENCES
+    has_tags = any(column.is_called(usual) or marks_spans(column.sample) for column in others)
     are_single = all(c.share(lambda x: " " in x or _TEXT.search(x)) < 0.1 for c in words or others)
     if has_tags and are_single and all(column.type != "list" for column in table.columns):
         rows = [row for row in range(len(table)) if any(c.cells[row] for c in table.columns)]
         resolver = Resolver(table := table.take(rows), request)  # a blank row ends a sentence
         gaps = (b - a > 1 for a, b in pairwise(table.lines))
-        return from_words(resolver, blocks_from([True, *gaps]))
+        return from_words(resolver, sentences_from([True, *gaps]))
     return from_texts(resolver)

@@ -1,9 +1,8 @@
-"""Tables with a text on each row, and its tags, spans or key terms beside it."""
+"""Reading tables with a text on each row, and its tags, spans or key terms beside it."""
 
 from __future__ import annotations
 
 import re
-import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,7 +23,7 @@ Tagged = list[tuple[Any, list[str]]]
 
 def from_texts(resolver: Resolver) -> Reading:
     table = resolver.table
-    free = [c for c in resolver.free if not c.is_named_id and not c.is_row_number]
+    free = [c for c in resolver.free if not c.is_identifier]
     marked = [c for c in (*free, *resolver.columns.get("target", ())) if _has_spans(c)]
     column = _resolve_texts(resolver, [c for c in free if c not in marked], bool(marked))
     words = [list(map(as_text, as_list(v))) for v in column.values] if column.type == "list" else []
@@ -82,52 +81,41 @@ def _usable_rows(table: Table, tagged: Tagged) -> list[int]:
 
 
 def _spans(table: Table, texts: Column, target: Column) -> Tagged:
-    """Offsets count from the text's very start, so any white space there is kept."""
+    """Tag each text by its spans. Their offsets count any white space at the text's start."""
     raw = (value if isinstance(value, str) else as_text(value) for value in texts.values)
     rows = enumerate(zip(raw, map(_annotations, target.values), strict=True))
     tagged = []
-    for row, (text, own) in rows:
+    for row, (text, marks) in rows:
         # A CSV's cells lose their outer white space and their CRs, which the offsets counted.
-        ends = [end for span in own if span.text is None for end in span[:2]]
-        if texts.is_plain and any(
-            re.fullmatch("[A-Za-z]{2}", text[end - 1 : end + 1]) for end in ends
-        ):
-            raise UserError(
-                f"{table.where(row)} has a span that ends within a word. Export it as JSON."
-            )
-        tagged.append(spans.tags_of_spans(text, own, table.where(row)))
+        ends = (end for span in marks if span.text is None for end in span[:2])
+        where, around = table.where(row), (text[end - 1 : end + 1] for end in ends)
+        if texts.is_plain and any(re.fullmatch("[A-Za-z]{2}", pair) for pair in around):
+            raise UserError(f"{where} has a span that ends within a word. Export it as JSON.")
+        tagged.append(spans.tags_of_spans(text, marks, where))
     return tagged
 
 
 def _word_lists(table: Table, sentences: Sequence[list[str]], target: Column) -> Tagged:
-    cells = (
-        target.values
-        if target.type == "list"
-        else [re.findall(r"[^\s,]+", c) for c in target.cells]
-    )
+    is_list = target.type == "list"
+    cells = target.values if is_list else [re.findall(r"[^\s,]+", cell) for cell in target.cells]
     tags = [[(row, as_text(tag)) for tag in as_list(cell)] for row, cell in enumerate(cells)]
-    for row, (words, own) in enumerate(zip(sentences, tags, strict=True)):
-        if len(words) != len(own):
+    for row, (words, row_tags) in enumerate(zip(sentences, tags, strict=True)):
+        if len(words) != len(row_tags):
             raise UserError(
-                f"{table.where(row)} has {len(words)} words and {len(own)} tags. Give each "
+                f"{table.where(row)} has {len(words)} words and {len(row_tags)} tags. Give each "
                 "word one tag."
             )
     return list(zip(sentences, check_tags(table, tags), strict=True))
 
 
 def _terms(table: Table, texts: Sequence[str], target: Column) -> Tagged:
-    shares = [
-        statistics.fmean(bool(re.search(p, c)) for c in target.cells)
-        for p in (_SEPARATORS, _COMMAS)
-    ]
-    separator = _SEPARATORS if 2 * shares[0] >= shares[1] else f"{_SEPARATORS}|{_COMMAS}"
+    separated = sum(bool(re.search(_SEPARATORS, cell)) for cell in target.cells)
+    with_commas = sum(bool(re.search(_COMMAS, cell)) for cell in target.cells)
+    separator = _SEPARATORS if 2 * separated >= with_commas else f"{_SEPARATORS}|{_COMMAS}"
     tagged, absent = [], []
     for row, (text, value) in enumerate(zip(texts, target.values, strict=True)):
-        terms = (
-            list(map(as_text, as_list(value)))
-            if target.type == "list"
-            else re.split(separator, as_text(value))
-        )
+        items = as_list(value) if target.type == "list" else re.split(separator, as_text(value))
+        terms = list(map(as_text, items))
         tags, missing = spans.tags_of_terms(sentence := spans.words_of(text), terms)
         absent += [f"{term!r} ({table.where(row)})" for term in missing]
         tagged.append((sentence, tags))

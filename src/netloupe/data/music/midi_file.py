@@ -44,7 +44,7 @@ def _standard_chunks(content: bytes) -> bytes:
 
 
 def _declare_meta_event(mido: Any, type_byte: int) -> None:
-    """Mido loses the delay before a meta event that it does not know, and so moves later notes."""
+    """Declare a meta event to mido, which loses the delay before one that it does not know."""
     members = {
         "type_byte": type_byte,
         "attributes": ["data"],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,7 +30,7 @@ SUFFIXES: dict[str, Collection[str]] = {
     "sensors": table.SUFFIXES,
 }
 RECORDED = "image", "audio", "video", "strokes", "music"
-"""Modalities whose files often have tables and texts beside them, as labels and notes."""
+"""The files of these modalities often have tables and texts beside them, as labels and notes."""
 
 
 def modality_of(paths: Iterable[str], among: Collection[str] = SUFFIXES) -> str | None:
@@ -43,18 +43,16 @@ def modality_of(paths: Iterable[str], among: Collection[str] = SUFFIXES) -> str 
     if not most:
         return None
     first, *others = (name for name, count in (recorded or counts).items() if count == most)
-    own = evenly([path for path in paths if suffix(path) in SUFFIXES[first]], 9)
-    if first == "image" and "video" in others and are_animated(own):
+    some = evenly([path for path in paths if suffix(path) in SUFFIXES[first]], 9)
+    if first == "image" and "video" in others and are_animated(some):
         return "video"
-    if first == "audio" and "video" in others and 2 * sum(map(video.has_video, own)) > len(own):
+    if first == "audio" and "video" in others and 2 * sum(map(video.has_video, some)) > len(some):
         return "video"
-    if first == "text" and "sensors" in others and _hold_numbers(own):
-        return "sensors"
-    return first
+    return "sensors" if first == "text" and "sensors" in others and _is_numeric(some[0]) else first
 
 
-def _hold_numbers(paths: Sequence[str]) -> bool:
+def _is_numeric(path: str) -> bool:
     with suppress(UserError, OSError):
-        lines = [line for line in read_lines(Path(paths[0])) if line]
+        lines = [line for line in read_lines(Path(path)) if line]
         return len(lines) > 3 and not any(re.search(r"[^\W\d_]{4}", x) for x in lines[1:50])
     return False

@@ -13,7 +13,7 @@ from netloupe.data.signals import jitter, resampled, stretched
 
 
 class SoundAugmentation(Augmentation):
-    """`mask` hides some bands and moments (Park et al., 2019). `warp` changes pace and voice."""
+    """Applies `mask`, which is SpecAugment (Park et al., 2019), and `warp` of pace and voice."""
 
     def __init__(self, names: Collection[str], mean: Tensor) -> None:
         self.names, self.mean = names, mean

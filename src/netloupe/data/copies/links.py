@@ -16,7 +16,7 @@ LARGEST_SHARE = 0.08  # of the examples, in one component: less than one of ten 
 
 
 class Components:
-    """This is a union-find forest, which keeps only the links that joined two components."""
+    """A union-find forest, which keeps only the links that joined two components."""
 
     def __init__(self, count: int, links: Iterable[Link] = ()) -> None:
         self._parents = list(range(count))
@@ -72,7 +72,7 @@ def unchained(count: int, distances: dict[Link, float]) -> list[Link]:
         distances = {link: distance for link, distance in distances.items() if link not in cut}
 
 
-def mixed(numbers: NDArray[np.integer], seed: int = 0) -> Hashes:
+def splitmix(numbers: NDArray[np.integer], seed: int = 0) -> Hashes:
     """Return a hash of each integer, with the constants of SplitMix64."""
     hashes: Hashes = numbers.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -82,5 +82,5 @@ def mixed(numbers: NDArray[np.integer], seed: int = 0) -> Hashes:
 
 def row_hashes(rows: NDArray[np.integer]) -> Hashes:
     """Return a hash of each row of a (rows, columns) array."""
-    weights = mixed(np.arange(rows.shape[1])) | np.uint64(1)
-    return mixed(np.einsum("rc,c->r", rows, weights, dtype=np.uint64, casting="unsafe"))
+    weights = splitmix(np.arange(rows.shape[1])) | np.uint64(1)
+    return splitmix(np.einsum("rc,c->r", rows, weights, dtype=np.uint64, casting="unsafe"))

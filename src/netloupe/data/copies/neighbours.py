@@ -52,7 +52,7 @@ def near_pairs(
     equal = zip(filled[firsts][places].tolist(), filled.tolist(), strict=True)
     pairs = {(i, j): 0.0 for i, j in equal if i != j}
     if len(rows := torch.from_numpy(filled[firsts])) > 1:
-        listed, ordinary = _listing(signatures, rows, mirrored)
+        listed, ordinary = _sort_by_pivot(signatures, rows, mirrored)
         variety = ordinary.clamp(max=ordinary[rows].median())
         reach = ordinary * (loose * variety).clamp(strict, loose) ** 2 + 1e-12
         pairs.update(_scan(signatures, listed, reach, mirrored))
@@ -68,7 +68,7 @@ def _squared_distances(a: Tensor, b: Tensor, mirrored: int) -> Tensor:
     return squares.add_(a.square().sum(1, keepdim=True))
 
 
-def _listing(signatures: Tensor, rows: Tensor, mirrored: int) -> tuple[Tensor, Tensor]:
+def _sort_by_pivot(signatures: Tensor, rows: Tensor, mirrored: int) -> tuple[Tensor, Tensor]:
     """Return the rows sorted by pivot, and each one's squared distance to ordinary neighbours."""
     pivots = signatures[rows[:PIVOTS]].float()
     # The nearer pivots may be copies of the row itself.

@@ -44,15 +44,15 @@ SOUND = CopyCriteria(QUIETEST, lambda rows: np.diff(rows[2:] - rows[:-2], axis=1
 
 def similar_series(windows: Sequence[Frames]) -> list[Link]:
     """Link the (time, channels) windows that overlap or are near copies."""
-    return _in_any_order(windows, lambda ordered: _similar(ordered, SERIES, overlapping(ordered)))
+    return _in_hash_order(windows, lambda ordered: _similar(ordered, SERIES, overlapping(ordered)))
 
 
 def similar_sounds(clips: Sequence[Frames]) -> list[Link]:
     """Link the (time, bands) log-mel spectrograms that overlap or are near copies."""
-    return _in_any_order(clips, lambda ordered: _similar(ordered, SOUND, []))
+    return _in_hash_order(clips, lambda ordered: _similar(ordered, SOUND, []))
 
 
-def _in_any_order(
+def _in_hash_order(
     signals: Sequence[Frames], find: Callable[[Sequence[Frames]], list[Link]]
 ) -> list[Link]:
     """Find links among the signals sorted by a hash, so that their own order changes nothing."""

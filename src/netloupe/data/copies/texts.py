@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import regex
 
-from netloupe.data.copies.links import Hashes, Link, mixed, most_copies, unchained
+from netloupe.data.copies.links import Hashes, Link, most_copies, splitmix, unchained
 from netloupe.data.text.tokens import UNSPACED, caseless
 
 FEWEST_WORDS = 3  # that must be left of a text, or its URL or user's name is what it is about
@@ -67,7 +67,7 @@ def _edited(texts: Sequence[str], most: int) -> Iterator[tuple[int, int, float]]
     unusual = np.flatnonzero(np.add.reduceat(is_rare, starts, dtype=int) >= SHARED_RARE * lengths)
 
     def min_hashes(seed: int) -> Hashes:
-        return np.minimum.reduceat(np.where(is_rare, mixed(hashes, seed), ~np.uint64(0)), starts)
+        return np.minimum.reduceat(np.where(is_rare, splitmix(hashes, seed), ~np.uint64(0)), starts)
 
     candidates: set[Link] = set()
     for band in range(BANDS):

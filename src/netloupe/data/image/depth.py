@@ -65,7 +65,7 @@ def white_of(levels: Levels, mode: str) -> float:
 
 
 def to_8_bits(levels: Levels, mode: str, white: float) -> Image.Image:
-    """Scale `white` to 255. An image has its own white level if that is 0 or would burn it out."""
+    """Scale `white` to 255. If it is 0 or would clip the image, use the image's own white level."""
     colours = levels[..., :3] if mode == "RGBA" else levels
     if not white or np.mean(colours > 1.5 * white) > MOST_CLIPPED:
         white = white_of(levels, mode)

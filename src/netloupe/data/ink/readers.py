@@ -8,7 +8,7 @@ from pathlib import Path
 from netloupe.data.examples import Example
 from netloupe.data.files import cannot_open, files_below, suffix
 from netloupe.data.ink.inkml import read_inkml
-from netloupe.data.ink.unipen import Includes, read_unipen
+from netloupe.data.ink.unipen import IncludeFinder, read_unipen
 from netloupe.data.unreadable import UNKNOWN
 from netloupe.errors import UserError
 
@@ -25,7 +25,7 @@ def find_ink(data: Path, level: int) -> list[Example]:
             if suffix(path.name) == ".inkml":
                 by_path[path] = read_inkml(path, level)
             else:
-                by_path[path] = read_unipen(path, level, includes := Includes(data))
+                by_path[path] = read_unipen(path, level, includes := IncludeFinder(data))
                 included |= includes.used
         except UserError as error:
             by_path[path] = [Example(error, None, str(path))]

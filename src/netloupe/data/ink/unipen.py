@@ -39,7 +39,7 @@ class _PenSegment(NamedTuple):
 
 
 @dataclass
-class Includes:
+class IncludeFinder:
     """Follows `.INCLUDE` to files inside or beside the `data`, and remembers which they were."""
 
     data: Path
@@ -65,7 +65,7 @@ class Includes:
 
 
 def _statements(
-    path: Path, includes: Includes, count: Iterator[int], above: tuple[Path, ...] = ()
+    path: Path, includes: IncludeFinder, count: Iterator[int], above: tuple[Path, ...] = ()
 ) -> Iterator[tuple[str, str, str]]:
     """Yield each keyword with its text and place. An `.INCLUDE` is left only if it is not found."""
     if path.resolve() in above or len(above) > DEEPEST:
@@ -84,7 +84,7 @@ def _statements(
         yield keyword, body, where
 
 
-def read_unipen(path: Path, level: int, includes: Includes) -> list[Example]:
+def read_unipen(path: Path, level: int, includes: IncludeFinder) -> list[Example]:
     """Return the segments of one `level` of the hierarchy, or the whole ink if there are none."""
     blocks: list[_PenBlock] = []  # pen-up blocks have numbers too, if they hold any points
     segments: list[_PenSegment] = []

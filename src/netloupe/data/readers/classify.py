@@ -29,10 +29,10 @@ LONG_TEXT = 40  # letters, on average: a column of such texts is not a note besi
 
 
 def read(data: Source, request: Request) -> Reading:
-    if isinstance(data, Frame):
-        return _from_table(common.open_table(data, request), request)
     if not request.labelled and (reading := common.unlabelled(data, request)):
         return reading
+    if isinstance(data, Frame):
+        return _from_table(data, request)
     modality = common.modality_in(data, [request.modality] if request.modality else MODALITIES)
     if modality == "strokes" and not (data.is_dir() and common.tables_in(data, TABLES - {".txt"})):
         request.refuse_columns(data)
@@ -40,14 +40,14 @@ def read(data: Source, request: Request) -> Reading:
     if not data.is_dir():
         if modality in file_types.RECORDED:
             raise UserError(f"{data} is one file. Give class folders, or a table with labels.")
-        return _from_table(common.open_table(data, request), request)
+        return _from_table(data, request)
     classes = [entry.name for entry in subfolders(data)]
     lists = common.tables_in(data, TABLES if modality in file_types.RECORDED else TABLES - {".txt"})
     if lists and len(classes) < 2:
         lists = [path for path in lists if path.suffix.lower() != ".txt"] or lists
         if lists[1:]:
             raise UserError(f"{data} has the tables {listing(lists)}. Name the one to use.")
-        return _from_table(common.open_table(lists[0], request), request)
+        return _from_table(lists[0], request)
     modality = modality or request.modality or "text"
     if modality != "sensors" or request.roles.target or request.roles.group not in ((), NONE):
         request.refuse_columns(data)  # for tables of numbers, flags name the columns of each
@@ -93,21 +93,21 @@ def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Exampl
         )
 
 
-def _from_table(table: Table, request: Request) -> Reading:
-    resolver = Resolver(table, request)
+def _from_table(data: Source, request: Request) -> Reading:
+    resolver = Resolver(table := common.open_table(data, request), request)
     modality, inputs = _resolve_inputs(resolver)
     if modality != "audio" and resolver.columns.get("time"):
         raise UserError("classify takes --time only for the parts of sound files. Leave it out.")
     labels = None
     if request.labelled:
-        verdicts = table.get("answer")
-        if verdicts and verdicts in resolver.free and {"reject", "ignore"} & set(verdicts.cells):
+        answers = table.get("answer")
+        if answers and answers in resolver.free and {"reject", "ignore"} & set(answers.cells):
             raise UserError(
                 f"{table.source} has rows whose label was rejected or ignored in Prodigy. Remove "
                 "them, or learn to accept and reject with --target answer."
             )
         labels = read_labels(table, _resolve_target(resolver), request)
-        common.note_empty(table, inputs if modality == "text" else (), "their texts are")
+        common.warn_of_empty(table, inputs if modality == "text" else (), "their texts are")
     is_cut = bool(resolver.columns.get("time"))
     groups = ("recording", [segment.path for segment in inputs]) if is_cut else None
     return common.examples_of(resolver, modality, inputs, labels, groups)
@@ -143,7 +143,7 @@ def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
     if may_be_files and (files := common.resolve_files(resolver, among)):
         modality, paths = files
         if has_prose and not chosen and request.is_training:
-            raise resolver.doubt("input", "inputs: the files or the texts")
+            raise resolver.ambiguous("input", "inputs: the files or the texts")
         if modality == "text":
             return modality, [read_contents(path, request.format.encoding) for path in paths]
         return modality, resolve_segments(resolver, modality, paths)
@@ -164,10 +164,10 @@ def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
     is_read = request.modality == "text" and (column.type != "path" or column.spaced_share > 0.5)
     is_text = column.type not in ("path", "id", "binary") or column in named or is_read
     if request.modality not in (None, "text") or not (is_text or request.spells_inputs):
-        raise resolver.refuse_unread(column)
+        raise resolver.unreadable_input(column)
     pair = [c for c in (column, *texts) if c.is_called(names.SECOND_TEXTS) or c is column]
     if not chosen and request.is_training and len(set(pair)) > 1:
-        raise resolver.doubt("input", "one text that classify reads")
+        raise resolver.ambiguous("input", "one text that classify reads")
     return "text", column.cells
 
 
@@ -204,7 +204,7 @@ def _refuse_other_inputs(resolver: Resolver, columns: list[Column], texts: list[
     if len(numbers) > (2 if has_words else 1):
         raise _measurements(resolver.table, numbers)
     if unread and (unread[0].type != "id" or not has_words):
-        raise resolver.refuse_unread(unread[0])
+        raise resolver.unreadable_input(unread[0])
 
 
 def _measurements(table: Table, columns: list[Column]) -> UserError:

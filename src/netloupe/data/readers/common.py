@@ -178,7 +178,7 @@ def examples_of(
     table, request = resolver.table, resolver.request
     rows = range(len(table)) if rows is None else rows
     noun, members = groups or ("", [None] * len(rows))
-    columns = resolver.settle_groups() if request.is_training else resolver.columns.get("group")
+    columns = resolver.resolve_groups() if request.is_training else resolver.columns.get("group")
     if columns:
         cells = [[column.cells[row] or None for row in rows] for column in columns]
         # With several columns, rows that share a value in any one of them stay together.
@@ -212,6 +212,6 @@ def _select_split(
     return [examples[i] for i in kept], valid if len(valid) < len(kept) else []
 
 
-def note_empty(table: Table, texts: Sequence[Any], what: str) -> None:
+def warn_of_empty(table: Table, texts: Sequence[Any], what: str) -> None:
     if empty := [i for i, text in enumerate(texts) if isinstance(text, str) and not text.strip()]:
         log.warning(f"Kept, though {what} empty, in {table.source}: {table.places(empty)}")

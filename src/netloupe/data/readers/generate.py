@@ -26,11 +26,10 @@ def read(data: Source, request: Request) -> Reading:
         return Reading("music", music.read_music(data))
     if not request.labelled:
         return common.unlabelled(data, request) or _from_table(data, request)
-    files: list[Source] = [data] if isinstance(data, Frame) else list(_files(data))
-    paths = [path for path in files if isinstance(path, Path)]
-    if files and all(tables.format_of(p) in SUFFIXES - file_types.TEXT_FILES for p in paths):
-        first = _from_table(files[0], request)
-        others = (_from_table(path, replace(request, trained=first.roles)) for path in files[1:])
+    paths = [] if isinstance(data, Frame) else _files(data)
+    if isinstance(data, Frame) or _are_tables(paths):
+        first = _from_table(paths[0] if paths else data, request)
+        others = (_from_table(path, replace(request, trained=first.roles)) for path in paths[1:])
         rows = [example for reading in (first, *others) for example in reading.examples]
         examples = stretches_of(data, [Document(row.input, row.source, False) for row in rows])
         numbers: list[Any] = [example.group for example in examples]  # of their documents
@@ -60,8 +59,11 @@ def _files(data: Path) -> list[Path]:
     runs = {path.parent for path in paths if path.name == RUN_FILE}
     paths = [path for path in paths if path.parent not in runs and not is_later_shard(path.name)]
     others = [path for path in paths if path.stem.lower() not in common.NOTICES]
-    are_tables = all(tables.format_of(path) in SUFFIXES - file_types.TEXT_FILES for path in others)
-    return others if others and are_tables else paths
+    return others if _are_tables(others) else paths
+
+
+def _are_tables(paths: list[Path]) -> bool:
+    return bool(paths) and set(map(tables.format_of, paths)) <= SUFFIXES - file_types.TEXT_FILES
 
 
 def _is_binary(path: Path) -> bool:
@@ -75,5 +77,5 @@ def _from_table(data: Source, request: Request) -> Reading:
     named = [column for column in resolver.free if column.holds_texts(names.TEXTS)]
     column = resolver.pick("input", "texts", named or longest_texts(texts), names.TEXTS)
     if column.type in ("id", "path", "binary") and resolver.guesses_input:
-        raise resolver.refuse_unread(column)
+        raise resolver.unreadable_input(column)
     return common.examples_of(resolver, "text", column.cells)

@@ -68,8 +68,8 @@ def _from_table(resolver: Resolver) -> Reading:
     if (files := common.resolve_files(resolver, ("audio",))) is None:
         listed = resolver.columns.get("input") or resolver.of_type("binary", "path")
         if unread := listed or resolver.of_type("id"):
-            raise resolver.refuse_unread(unread[0])
-        raise resolver.doubt("input", "sound files")
+            raise resolver.unreadable_input(unread[0])
+        raise resolver.ambiguous("input", "sound files")
     modality, paths = files
     inputs = resolve_segments(resolver, modality, paths)
     if not resolver.request.labelled:
@@ -78,7 +78,7 @@ def _from_table(resolver: Resolver) -> Reading:
     candidates = [column for column in candidates if column.type != "number"] or candidates
     column = resolver.pick("target", "texts", candidates, names.TRANSCRIPTS | names.ANSWERS)
     texts = common.texts_of(resolver, column)
-    common.note_empty(resolver.table, texts, "their texts are")
+    common.warn_of_empty(resolver.table, texts, "their texts are")
     folders = list(map(os.path.dirname, paths))
     has_folders = len(set(folders)) >= FEWEST_GROUPS or inputs is paths
     groups = ("folder", folders) if has_folders else ("recording", paths)

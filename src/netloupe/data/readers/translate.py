@@ -85,7 +85,7 @@ def _from_table(resolver: Resolver) -> Reading:
             has_sentences = any(c.spaced_share > 0.5 for c in table.columns if c is not column)
             is_unread |= column.is_named_id or has_sentences
         if is_unread:
-            raise resolver.refuse_unread(column)
+            raise resolver.unreadable_input(column)
     groups = ("passage", [text or None for text in inputs[0].cells]) if inputs[1:] else None
     return _examples(resolver, "text", _texts(inputs), groups)
 
@@ -109,7 +109,7 @@ def _infer_inputs(resolver: Resolver, columns: list[Column]) -> list[Column]:
     if longer or len(sources) > 1 or len(questions) > 1 or not sources + questions:
         if not request.labelled and len(columns) == 2 and not request.trained.input[1:]:
             return columns[:1]
-        raise resolver.doubt("input", "sources")
+        raise resolver.ambiguous("input", "sources")
     return sources + questions
 
 
@@ -156,5 +156,5 @@ def _examples(
                 f"{LONGEST:,}. Split it."
             )
     texts = [text if "".join(x).strip() else "" for x, text in zip(inputs, targets, strict=True)]
-    common.note_empty(table, texts, "one side is")
+    common.warn_of_empty(table, texts, "one side is")
     return common.examples_of(resolver, modality, inputs, targets, groups)

@@ -23,7 +23,7 @@ SHORTEST_RUN = 10  # rows, on average, for runs of one value to look like series
 
 
 def rows_by_series(resolver: Resolver, times: Times) -> dict[Key, list[int]]:
-    """Settle the key columns, and return each series' rows in the order of time."""
+    """Find the key columns, and return each series' rows in the order of time."""
     table, order = resolver.table, list(range(len(resolver.table)))
     if times.order is not None:
         steps = np.sign(np.diff(times.order))
@@ -103,7 +103,7 @@ def _find_keys(resolver: Resolver, times: Times, order: list[int]) -> list[Colum
         added = next((extra for extra in more if not clashes([*keys, *extra])), ())
         if numbers := [c for c in added if c not in words or c.mentions(_NO_KEYS)]:
             otherwise = "If it counts within a day, write clock times."
-            raise _doubt(table, numbers[0], "Dates recur, and", otherwise)
+            raise _ambiguous(table, numbers[0], "Dates recur, and", otherwise)
         return [*keys, *added]
     others = [c for c in (recurring if times.order is None else words) if not c.mentions(_NO_KEYS)]
     for column in () if keys or not resolver.request.is_training else others:
@@ -111,7 +111,7 @@ def _find_keys(resolver: Resolver, times: Times, order: list[int]) -> list[Colum
         is_apart = runs == column.distinct <= len(table) / SHORTEST_RUN
         if is_apart and "" not in column.cells:
             otherwise = "Add --group none if there is one series."
-            raise _doubt(table, column, "No date recurs, but", otherwise)
+            raise _ambiguous(table, column, "No date recurs, but", otherwise)
     return keys
 
 
@@ -131,7 +131,7 @@ def _is_key_name(column: Column) -> bool:
     return column.is_named_id or (column.is_called(names.SERIES | names.GROUPS) and not is_count)
 
 
-def _doubt(table: Table, column: Column, reason: str, otherwise: str) -> UserError:
+def _ambiguous(table: Table, column: Column, reason: str, otherwise: str) -> UserError:
     return UserError(
         f"{reason} column {column.name!r} of {table.source} may name {column.distinct:,} series. "
         f"If it does, add --group {column.name!r}. {otherwise}"

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from itertools import takewhile
 
-from netloupe.data.table.table import CLOCK, MONTH, TIME, Column, Table, carried_on
+from netloupe.data.table.table import CLOCK, MONTH, TIME, Column, Table, forward_filled
 
 MOST_COLUMNS = 30  # with more numbered ones beside a column of names, each row is a series
 _FLAG = re.compile(r"(?<=[\d:]) [a-z]{1,3}$")  # Eurostat marks a value as provisional, say
@@ -23,8 +23,8 @@ def unmerged(table: Table) -> Table:
     """Fill in the names of series that a spreadsheet's first columns give only once each."""
     keys = list(takewhile(lambda c: c.type in ("category", "text", "id"), table.columns))
     merged = [c for c in keys if table.unit == "row" and c.is_sparse and c.cells[0]]
-    columns = [replace(c, values=carried_on(c.cells)) if c in merged else c for c in table.columns]
-    return replace(table, columns=columns) if merged else table
+    filled = {column: replace(column, values=forward_filled(column.cells)) for column in merged}
+    return replace(table, columns=[filled.get(c, c) for c in table.columns]) if merged else table
 
 
 def _times_across(table: Table) -> tuple[str, dict[Column, str]] | None:

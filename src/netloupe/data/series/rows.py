@@ -65,23 +65,15 @@ def read_rows(resolver: Resolver, columns: Sequence[Column]) -> tuple[str, list[
         if len(set(map(len, families))) > 1:
             families = [list(columns)]
         rows = list(np.stack([read_numbers(resolver, family, problems) for family in families], 2))
-    modality, rows = _shaped(table, columns, rows, modality)
-    return modality, [problems.get(i, row) for i, row in enumerate(rows)]
-
-
-def _shaped(
-    table: Table, columns: Sequence[Column], rows: list[Numbers], modality: str | None
-) -> tuple[str, list[Any]]:
-    side = math.isqrt(len(rows[0]))
-    is_named = bool(_PIXELS.fullmatch(_family(columns[0])))
+    side, is_named = math.isqrt(len(rows[0])), bool(_PIXELS.fullmatch(_family(columns[0])))
     if modality == "image" or (modality is None and _are_pixels(rows, side, is_named)):
         if any(row.size != side**2 for row in rows):
             raise UserError(f"Each row of {table.source} must hold the pixels of a square image.")
-        pixels = (np.nan_to_num(row).clip(0, 255).astype(np.uint8) for row in rows)
-        return "image", [image.reshape(side, side) for image in pixels]
+        images = (np.nan_to_num(r).clip(0, 255).astype(np.uint8).reshape(side, side) for r in rows)
+        return "image", [problems.get(i, image) for i, image in enumerate(images)]
     # Shorter series are padded with blanks at their ends.
-    ends = (len(row) - int(np.isnan(row[::-1]).all(1).argmin()) if len(row) else 0 for row in rows)
-    return "sensors", [row[:end] for row, end in zip(rows, ends, strict=True)]
+    blanks = [int(np.isnan(row[::-1]).all(1).argmin()) if len(row) else 0 for row in rows]
+    return "sensors", [problems.get(i, row[: len(row) - blanks[i]]) for i, row in enumerate(rows)]
 
 
 def are_series(rows: list[Any]) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from netloupe.data.request import Request
 from netloupe.data.table import names
-from netloupe.data.table.table import MISSING, NUMBER, TIME, Table, carried_on, is_category
+from netloupe.data.table.table import MISSING, NUMBER, TIME, Table, forward_filled, is_category
 from netloupe.errors import UserError, listing, log
 
 TOP, LONGEST_FOOTER = 100, 5  # rows that a title and a header may take, and those of a footer
@@ -117,7 +117,7 @@ def _header_rows(
         main = max(range(min(start, 5)), key=lambda i: headings(rows[i]))
         if header or headings(rows[main]) or all(len(cell.split()) <= 3 for cell in grid[main]):
             return main + 1
-        raise _doubt(path, grid[0])
+        raise _ambiguous(path, grid[0])
     return int(header or _is_header(path, rows, headings, has_values=start == 0))
 
 
@@ -175,10 +175,10 @@ def _is_header(path: Path, rows: list[Row], headings: Headings, has_values: bool
     shortest = [max(2, min(3, min(len(cell.split()) for cell in cells) - 1)) for cells in below]
     if all(len(cell.split()) <= most for cell, most in zip(first, shortest, strict=True)):
         return True
-    raise _doubt(path, first)
+    raise _ambiguous(path, first)
 
 
-def _doubt(path: Path, first: list[str]) -> UserError:
+def _ambiguous(path: Path, first: list[str]) -> UserError:
     return UserError(
         f"The first row of {path} ({listing(first)}) could be a header, or an example whose label "
         "occurs only once. Say which with --set header=true or --set header=false."
@@ -202,7 +202,7 @@ def _titles(block: list[Row], width: int, headings: Headings) -> tuple[list[str]
         if row.line > main.line and cells[0] and not any(cells[1:]):  # pandas names its index so
             titles = [cells[0], *titles[1:]]
         elif len(set(named)) < len(named) or (not titles[-1] and cells[-1]):
-            spread = carried_on(cells)
+            spread = forward_filled(cells)
             titles = [f"{a} {b}".strip() for a, b in zip(titles, spread, strict=True)]
             titles[0] = main.cells[0] or cells[0]
         else:

@@ -136,11 +136,11 @@ def _split_rows(path: Path, lines: list[str], separator: str) -> list[Row]:
     if is_raw:
         return [Row(n, [c.strip() for c in x.split(separator)]) for n, x in enumerate(lines, 1)]
     if len(rows) < len(lines):
-        _refuse_swallowed(path, rows, separator)
+        _refuse_stray_quotes(path, rows, separator)
     return rows
 
 
-def _refuse_swallowed(path: Path, rows: list[Row], separator: str) -> None:
+def _refuse_stray_quotes(path: Path, rows: list[Row], separator: str) -> None:
     """Stop if two stray quotes have made one cell of several rows, each with its own label."""
     firsts, lasts = ({row.cells[i] for row in rows if row.cells[1:]} - {""} for i in (0, -1))
     for line, cells in rows:

@@ -14,10 +14,10 @@ from netloupe.data.request import Frame
 from netloupe.data.table.table import Table
 from netloupe.errors import UserError, extra, log
 
-_Record = Mapping[str, Any]
+Fields = Mapping[str, Any]
 
 
-def from_records(source: object, numbered: Iterable[tuple[int, _Record]], unit: str) -> Table:
+def from_records(source: object, numbered: Iterable[tuple[int, Fields]], unit: str) -> Table:
     """Make a table of numbered records. A nested object gives columns such as `translation.de`."""
     lines, rows = [], []
     for line, record in numbered:
@@ -158,7 +158,7 @@ def _squad_questions(articles: list[Any]) -> Iterator[Any]:
             yield None
 
 
-def _record(path: Path, number: int, item: Any) -> _Record:
+def _record(path: Path, number: int, item: Any) -> Fields:
     match item:
         case {
             "annotations": [{"result": [{"value": {"choices": labels}}, *_]}, *_],

@@ -23,7 +23,7 @@ FEWEST_IDS = 10  # different values, for a recurring id such as `lesion_id` to b
 class Resolver:
     def __init__(self, table: Table, request: Request) -> None:
         self.table, self.request = table, request
-        self.columns: dict[str, list[Column]] = {}  # by role, once that is settled
+        self.columns: dict[str, list[Column]] = {}  # by role, once that is decided
         self.format = request.format  # which gains what is learned from the cells
         self._files: dict[Column, list[str] | None] = {}
         for role, wanted in reversed(request.roles._asdict().items()):  # the inputs come last
@@ -95,13 +95,13 @@ class Resolver:
             hinted = [column for column in candidates if column.mentions(usual)]
             choices = (fits for fits in (exact, named, candidates, hinted) if len(fits) == 1)
             if (chosen := next(choices, None)) is None:
-                raise self.doubt(role, what)
+                raise self.ambiguous(role, what)
             self.columns[role] = list(chosen)
         if (count := len(self.columns[role])) != 1:
             raise UserError(f"{self.request.task} takes one --{role} here, not {count}.")
         return self.columns[role][0]
 
-    def doubt(self, role: str, what: str) -> UserError:
+    def ambiguous(self, role: str, what: str) -> UserError:
         table = self.table
         if len(table.columns) == 1 and self.request.labelled:
             return UserError(
@@ -120,7 +120,7 @@ class Resolver:
             self._files[column] = locate(self.table, column, suffixes, split, depth)
         return self._files[column]
 
-    def settle_groups(self) -> list[Column]:
+    def resolve_groups(self) -> list[Column]:
         """Find a speaker, a patient or the like: by its name, or as an id that recurs."""
         if "group" not in self.columns:
             targets = [column.cells for column in self.columns.get("target", ())]
@@ -147,26 +147,26 @@ class Resolver:
         ids = {*self.of_type("id", "path"), *inputs, *(c for c in groups if c.is_named_id)}
         return [column for column in self.table.columns if column in ids]
 
-    def _settled(self) -> dict[str, list[Column]]:
+    def _resolved(self) -> dict[str, list[Column]]:
         """Return the columns by role. Ids that have no other role are the id columns."""
         return {"id": self.of_type("id"), **self.columns}
 
     def roles(self) -> Roles:
-        """Name the settled columns, so that later files can be read in the same way."""
-        roles = {role: tuple(c.name for c in columns) for role, columns in self._settled().items()}
+        """Name the columns of each role, so that later files can be read in the same way."""
+        roles = {role: tuple(c.name for c in columns) for role, columns in self._resolved().items()}
         wanted = self.request.roles._asdict()
         return Roles(**roles | {role: NONE for role in wanted if wanted[role] == NONE})
 
     def summary(self) -> list[dict[str, str]]:
         """Describe each column. One that is both input and target is listed as a target."""
-        settled = self._settled()
-        roles = {c: role for role in ("input", *Roles._fields[1:]) for c in settled.get(role, ())}
+        resolved = self._resolved()
+        roles = {c: role for role in ("input", *Roles._fields[1:]) for c in resolved.get(role, ())}
         return [
             {"name": column.name, "type": column.type, "role": roles.get(column, "ignored")}
             for column in self.table.columns
         ]
 
-    def refuse_unread(self, column: Column) -> UserError:
+    def unreadable_input(self, column: Column) -> UserError:
         """Explain why a column of ids, paths or bytes cannot be an input."""
         where = f"Column {quoted([column])} of {self.table.source}"
         if column.type == "binary":

@@ -96,7 +96,7 @@ def as_list(value: Any) -> list[Any]:
     return items or text[1:-1].split("," if "," in text else None)
 
 
-def carried_on(cells: Iterable[str]) -> list[str]:
+def forward_filled(cells: Iterable[str]) -> list[str]:
     """Fill each empty cell from the one before, as a merged cell stands for all that it spans."""
     last = ""
     return [last := cell or last for cell in cells]

@@ -31,7 +31,7 @@ class Times(NamedTuple):
 
 
 def resolve_times(resolver: Resolver) -> Times:
-    """Give the role of time to every column that tells it, so that none is data or a key."""
+    """Find and parse the columns that tell the time, so that none is taken as data or a key."""
     table, is_chosen = resolver.table, "time" in resolver.columns
     candidates = resolver.columns["time"] if is_chosen else resolver.free
     parts = find_date_parts(candidates, is_chosen or not table.has_header)

@@ -63,19 +63,19 @@ def read_aligned(source: Path, target: Path, encoding: str | None) -> Table:
     sides = read_lines(source, encoding), read_lines(target, encoding)
     ends = (max((n for n, x in enumerate(side, 1) if x.strip()), default=0) for side in sides)
     filled = [side[:end] for side, end in zip(sides, ends, strict=True)]
-    count, slip = max(map(len, filled)), _slip(*filled)
-    if slip or min(map(len, sides)) < count:  # empty last lines may be meant, or may hide a slip
+    count, hint = max(map(len, filled)), _misalignment(*filled)
+    if hint or min(map(len, sides)) < count:  # empty last lines may be meant, or may hide a slip
         raise UserError(
             f"{source} has {len(filled[0]):,} lines and {target} has {len(filled[1]):,}, so line "
             f"{min(map(len, filled)) + 1} of {source if len(filled[0]) == count else target} has "
-            f"no partner.{slip} Each line must translate the line of the same number."
+            f"no partner.{hint} Each line must translate the line of the same number."
         )
     rows = [i for i in range(count) if any(side[i].strip() for side in sides)]
     columns = ([side[i] for i in rows] for side in sides)
     return Table.of(source, ("source", "target"), columns, [i + 1 for i in rows], is_plain=True)
 
 
-def _slip(*sides: list[str]) -> str:
+def _misalignment(*sides: list[str]) -> str:
     """Say at which line two files seem to fall out of step, judging by the lengths of lines."""
 
     short, long = (np.log1p([len(line) for line in side]) for side in sorted(sides, key=len))

@@ -84,7 +84,7 @@ def _is_common(piece: str, examples: str) -> bool:
 
 
 class Subwords:
-    """A character that is not in the vocabulary is spelled with the tokens of its UTF-8 bytes."""
+    """A learned tokeniser. It spells an unknown character with the tokens of its UTF-8 bytes."""
 
     def __init__(self, stored: str) -> None:
         from sentencepiece import SentencePieceProcessor

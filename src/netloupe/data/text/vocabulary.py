@@ -42,5 +42,5 @@ def ranked(counts: Mapping[str, int], most: int) -> dict[str, int]:
 
 
 def bucket(word: str, buckets: int) -> str:
-    """Name the entry that stands for a rare word. No folded word is spelled so, with a capital."""
+    """Name the hash bucket of a rare word. Its capital keeps it apart from lower-cased words."""
     return f"Bucket {zlib.crc32(word.encode(errors='replace')) % buckets}"

@@ -14,7 +14,7 @@ LEAST_KEPT = 0.6  # of a clip's length, by `warp`
 
 
 class ClipAugmentation(Augmentation):
-    """All of a clip's frames change alike. `warp` slows a part of it, and keeps its order."""
+    """Changes all of a clip's frames alike. `warp` stretches a part of the clip to its length."""
 
     def __init__(self, names: Collection[str], shift: float) -> None:
         self.names, self.shift = set(names), shift if "crop" in names else 0.0

@@ -71,9 +71,9 @@ def _resolve_texts(resolver: Resolver, columns: list[Column], has_spans: bool) -
 
 def _usable_rows(table: Table, tagged: Tagged) -> list[int]:
     """Leave out empty texts, and those that Prodigy's user did not accept."""
-    verdicts = column.cells if (column := table.get("answer")) else [""] * len(table)
+    answers = column.cells if (column := table.get("answer")) else [""] * len(table)
     empty = [row for row, (_, tags) in enumerate(tagged) if not tags]
-    refused = [row for row, verdict in enumerate(verdicts) if verdict in ("reject", "ignore")]
+    refused = [row for row, answer in enumerate(answers) if answer in ("reject", "ignore")]
     for rows, reason in ((empty, "their texts are empty"), (refused, "they were not accepted")):
         if rows:
             log.warning(f"Left out of {table.source}, as {reason}: {table.places(rows)}")

@@ -9,7 +9,7 @@ from netloupe.data.readers import common
 from netloupe.data.request import Reading
 from netloupe.data.table import names
 from netloupe.data.table.roles import Resolver
-from netloupe.data.table.table import Column, carried_on, quoted
+from netloupe.data.table.table import Column, forward_filled, quoted
 from netloupe.data.text.conll import SentenceRows, check_tags, marks_spans
 from netloupe.errors import UserError
 
@@ -72,7 +72,7 @@ def _sentences(resolver: Resolver, numbering: list[Column]) -> list[SentenceRows
     named = [column for column in numbering if column.is_called(names.SENTENCES)]
     documents = [c for c in numbering if c.mentions(names.DOCUMENTS | {"doc"}) and c not in named]
     for column in named or numbering:
-        cells = carried_on(column.cells)
+        cells = forward_filled(column.cells)
         changes = [a != b for a, b in pairwise(cells)]
         if all(map(str.isdecimal, cells)) and not named and 2 * sum(changes) > len(changes):
             changes = [int(b[:18]) <= int(a[:18]) for a, b in pairwise(cells)]

@@ -1,7 +1,5 @@
 """Opening sound and video files with FFmpeg."""
 
-from __future__ import annotations
-
 import re
 from typing import Any, BinaryIO
 

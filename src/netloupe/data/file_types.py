@@ -1,7 +1,5 @@
 """Telling the modality of files from their names, and where those are not enough, their content."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable

@@ -1,7 +1,5 @@
 """Checking that a column holds one class for each row, and spelling each class in one way."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter, defaultdict

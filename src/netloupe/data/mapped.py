@@ -1,7 +1,5 @@
 """Memory-mapped files, whose pages are released after reading so that resident memory stays low."""
 
-from __future__ import annotations
-
 import mmap
 import time
 import weakref

@@ -1,7 +1,5 @@
 """Finding the training, validation and test splits that a data set comes with, by their names."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict

@@ -4,8 +4,6 @@ Examples that must stay together form a unit. A hash of the seed and of the unit
 its side, so correcting labels, shuffling rows or adding examples moves no other example.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Links between examples, and the connected components that they form."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable

@@ -5,8 +5,6 @@ again. Some signatures are drawn as pivots. They tell how densely the examples l
 signature, and they sort the signatures so that near ones come close together.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import lru_cache

@@ -4,8 +4,6 @@ If two windows overlap, one of them starts inside the other. So the index holds 
 for each window, its first rows, and all windows are scanned for those with a rolling hash.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Finding images and clips that differ only in format, size, brightness, noise or mirroring."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

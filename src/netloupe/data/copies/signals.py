@@ -4,8 +4,6 @@ Each has a signature as a whole, and one for a short snippet around each of its 
 Two near snippets suggest an offset, and the overlap at that offset must then agree in detail.
 """
 
-from __future__ import annotations
-
 import math
 import zlib
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Finding texts that differ only in case, punctuation, spacing, a URL, or a few of many words."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import pairwise

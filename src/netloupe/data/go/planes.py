@@ -1,7 +1,5 @@
 """AlphaGo's 48 input planes (Silver et al., 2016, Extended Data Table 2)."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

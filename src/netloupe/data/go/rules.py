@@ -4,8 +4,6 @@ A `Board` is flat, with a ring of EDGE around its points. Every change to it goe
 so that a search can take its moves back.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 

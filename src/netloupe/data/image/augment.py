@@ -1,7 +1,5 @@
 """Random changes to a whole batch of images at once."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection
 

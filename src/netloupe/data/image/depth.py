@@ -1,7 +1,5 @@
 """Reading images with more than 8 bits to a sample, as microscopes and raw converters write."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

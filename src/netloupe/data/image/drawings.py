@@ -1,7 +1,5 @@
 """Normalising a drawing such as a digit, so that its pen and paper make no difference."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

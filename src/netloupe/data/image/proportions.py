@@ -1,7 +1,5 @@
 """Fitting an image or a clip into the size that a network takes, without stretching it."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Opening an image as a viewer would show it, and writing one for a page."""
 
-from __future__ import annotations
-
 import base64
 import io
 import os

@@ -1,7 +1,5 @@
 """Random changes to handwriting during training."""
 
-from __future__ import annotations
-
 import torch
 
 from netloupe.data.batching import Batch

@@ -1,7 +1,5 @@
 """Reading InkML files, in which groups hold traces or views of them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Finding pen strokes and their labels in UNIPEN and InkML files."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

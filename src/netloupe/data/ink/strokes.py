@@ -1,7 +1,5 @@
 """The pen strokes of one piece of writing, as a reader hands them on."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

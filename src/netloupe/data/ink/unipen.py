@@ -1,7 +1,5 @@
 """Reading UNIPEN files, in which segments name blocks of points by their numbers."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

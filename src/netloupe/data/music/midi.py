@@ -1,7 +1,5 @@
 """Converting between MIDI files and piano rolls."""
 
-from __future__ import annotations
-
 import io
 import os
 from bisect import bisect_left, bisect_right

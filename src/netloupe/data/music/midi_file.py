@@ -1,7 +1,5 @@
 """Parsing a MIDI file with mido, which needs help with what the standard tells readers to skip."""
 
-from __future__ import annotations
-
 import io
 import os
 import struct

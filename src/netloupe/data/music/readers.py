@@ -1,7 +1,5 @@
 """Finding MIDI files and JSON piano rolls."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Reading examples with one label each: class folders, or a table of texts, files or series."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What the readers of all tasks share: opening a table, and making examples of its rows."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Collection, Hashable, Sequence

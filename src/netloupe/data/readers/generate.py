@@ -1,7 +1,5 @@
 """Reading what a generator learns from: text files, a table's column of documents, or music."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Reading rows that are segments of longer recordings, by their offset and duration or end."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

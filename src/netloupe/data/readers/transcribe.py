@@ -1,7 +1,5 @@
 """Reading sounds or strokes with their texts: a table, text files beside sounds, or ink files."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace

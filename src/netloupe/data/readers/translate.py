@@ -1,7 +1,5 @@
 """Reading inputs that each have a text as their target: aligned files, bAbI stories or a table."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any

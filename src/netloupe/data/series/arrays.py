@@ -1,7 +1,5 @@
 """Reading series that are passed in Python: rows of numbers, rows by name, or a data frame."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Finding the regular steps that a series' dates lie on."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Telling apart the series in one table, by the columns that name them."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import combinations, pairwise

@@ -1,7 +1,5 @@
 """Reading a table of numbers in time as one or several series, each with a row for every step."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

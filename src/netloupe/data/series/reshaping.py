@@ -1,7 +1,5 @@
 """Bringing a table of series into the long form, in which each row has its series and its time."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from itertools import takewhile

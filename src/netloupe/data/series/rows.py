@@ -1,7 +1,5 @@
 """Reading a series or a small image from each row of a table, in lists or numbered columns."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict

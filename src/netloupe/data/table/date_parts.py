@@ -1,7 +1,5 @@
 """Reading a date that is spread over columns for its year, month, day and so on."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """Parsing dates and clock times. pandas reads the dates, and this decides among its readings."""
 
-from __future__ import annotations
-
 import datetime
 import re
 import warnings

@@ -1,7 +1,5 @@
 """Finding the table in a grid of cells: its title, its header rows, its body and its footer."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Reading a table's columns of numbers, with units, thousands marks and missing values."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence

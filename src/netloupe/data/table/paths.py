@@ -1,7 +1,5 @@
 """Finding the files that a column names: by path or by name, with or without an extension."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

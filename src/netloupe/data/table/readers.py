@@ -1,7 +1,5 @@
 """Reading a file or a data frame into a table. Each format is a library call and a few lines."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Reading tables whose values have types of their own: JSON, Parquet and pandas."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path

@@ -4,8 +4,6 @@ A column gets a role because the user named it, because training used it, or bec
 one whose name and type fit. Anything less certain is an error that gives the flag to settle it.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence

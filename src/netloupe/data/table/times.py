@@ -1,7 +1,5 @@
 """Finding the columns that tell the time: a date, its parts, a clock beside it, or a counter."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

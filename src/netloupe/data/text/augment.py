@@ -1,7 +1,5 @@
 """Random changes to sentences during training."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

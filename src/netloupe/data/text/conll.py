@@ -1,7 +1,5 @@
 """Reading tagged words as tables: CoNLL columns, and aligned `seq.in` and `seq.out` files."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter

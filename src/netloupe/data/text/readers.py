@@ -1,7 +1,5 @@
 """Reading text files: whole documents, aligned files and bAbI's stories."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Tagging the words of a raw text from its annotations: key terms, or spans of characters."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """A vocabulary of subwords, learned by byte-pair encoding, that can spell any text."""
 
-from __future__ import annotations
-
 import base64
 import io
 import math

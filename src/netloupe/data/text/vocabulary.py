@@ -4,8 +4,6 @@ A run is shared more freely than its data, and what occurs in one or two example
 a card number. docs/run-folder.md gives the rule.
 """
 
-from __future__ import annotations
-
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping

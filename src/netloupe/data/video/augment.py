@@ -1,7 +1,5 @@
 """Random changes to video clips during training."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import torch

@@ -1,7 +1,5 @@
 """Reading a few evenly spaced frames of a video file. No other frames are kept in memory."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """Reading tagged sentences, from a word on each row or from texts and their annotations."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Naming tags that are numbers, as they are in Hugging Face data sets."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Reading tables with a text on each row, and its tags, spans or key terms beside it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Reading tables with a word on each row, and its tag beside it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 

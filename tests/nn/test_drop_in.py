@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 import netloupe.nn
 from netloupe.nn import GRU, LSTM, convert, revert
-from netloupe.nn.backends import dispatch as paths
+from netloupe.nn.compiler.cpu import launch
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # torch deprecates many of these tools
 
@@ -45,13 +45,8 @@ def x():
 
 @pytest.fixture
 def kernel_calls(monkeypatch):
-    calls, execute = [], paths.execute
-
-    def counted(wiring, call):
-        calls.append(paths.choose(call.x, call.parameters).name)
-        return execute(wiring, call)
-
-    monkeypatch.setattr(paths, "execute", counted)
+    calls, forward = [], launch.forward
+    monkeypatch.setattr(launch, "forward", lambda *a: calls.append("fused") or forward(*a))
     return calls
 
 
@@ -84,7 +79,7 @@ def test_dropout_between_layers_draws_torchs_mask(x):
 
 
 NAMES = [
-    "cell", "path", "unroll", "executor", "sizes", "directions", "passes", "output_size", "wired",
+    "cell", "path", "unroll", "explain", "sizes", "directions", "passes", "output_size", "wired",
     "weight_names", "twin", "recurrent_dropout", "_run", "_weights", "_stack", "_names",
 ]  # fmt: skip
 

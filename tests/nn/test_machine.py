@@ -15,11 +15,12 @@ from samples import assert_close, tensors, with_gradients
 from torch.nn.utils.rnn import PackedSequence
 
 from netloupe.nn import GRU, Recurrent, cells, plain_loop
-from netloupe.nn.compiler import launch, threads
-from netloupe.nn.compiler.kernel import write_kernel
-from netloupe.nn.compiler.machine import Machine, host
-from netloupe.nn.compiler.matrices import write_library
-from netloupe.nn.compiler.plan import Plan
+from netloupe.nn.compiler.cpu import launch, threads
+from netloupe.nn.compiler.cpu.kernel import write_kernel
+from netloupe.nn.compiler.cpu.layout import lay_out
+from netloupe.nn.compiler.cpu.machine import Machine, host
+from netloupe.nn.compiler.cpu.matrices import write_library
+from netloupe.nn.compiler.program import build_program
 
 X86 = {"avx2": ("haswell", 8), "sse2": ("x86-64", 4)}
 
@@ -53,12 +54,10 @@ def test_narrower_x86_processors(monkeypatch, feature, step):
 
 def test_arm_code_compiles_to_fused_vector_instructions():
     machine = Machine("aarch64-unknown-linux-gnu", "generic", "+neon", 4, 32)
-    wiring = Recurrent(own_cells.layer_norm_lstm, 11, 37)._wirings[0]
-    plans = [Plan(wiring, ("h",), mode, machine) for mode in ("forward", "backward")]
-    for module in [
-        write_library(machine),
-        *(write_kernel(plan, 2, lambda _: 64) for plan in plans),
-    ]:
+    params, _ = Recurrent(own_cells.layer_norm_lstm, 11, 37).wired(0)
+    programs = [build_program(params, ["h"], mode) for mode in ("forward", "backward")]
+    kernels = [write_kernel(lay_out(program, machine), 2, lambda _: 64) for program in programs]
+    for module in [write_library(machine), *kernels]:
         parsed, target = machine.optimise(module)
         assert "fmla\tv" in target.emit_assembly(parsed)
 
@@ -127,8 +126,8 @@ def busy():
 @pytest.mark.parametrize("count", [1, 3])
 def test_torchs_thread_count_is_obeyed_and_kept(monkeypatch, busy, count):
     layer, x, expected = busy
-    before, asked, run = torch.get_num_threads(), set(), threads.team
-    monkeypatch.setattr(threads, "team", lambda size: asked.add(size) or run(size))
+    before, asked, run = torch.get_num_threads(), set(), threads.openmp_functions
+    monkeypatch.setattr(threads, "openmp_functions", lambda size: asked.add(size) or run(size))
     torch.set_num_threads(count)
     try:
         assert_close(results(layer, x), expected)
@@ -141,8 +140,8 @@ def test_torchs_thread_count_is_obeyed_and_kept(monkeypatch, busy, count):
 def test_four_threads_at_once(busy):
     layer, x, expected = busy
     with ThreadPoolExecutor(4) as pool:
-        for found in pool.map(lambda _: results(layer, x), range(24)):
-            assert_close(found, expected, 0)
+        for result in pool.map(lambda _: results(layer, x), range(24)):
+            assert_close(result, expected, 0)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")

@@ -5,12 +5,11 @@ import copy
 import pytest
 import torch
 from samples import assert_close, with_gradients
-from torch.utils._pytree import tree_leaves
 
 from netloupe.models.attention import Attention
 from netloupe.nn import Recurrent, cells
-from netloupe.nn.backends import builtin as native
-from netloupe.nn.backends.bfloat16 import NARROWEST, halve_lstms
+from netloupe.nn.backends.bfloat16 import halve_lstms
+from netloupe.nn.backends.dispatch import NARROWEST_BFLOAT16
 from netloupe.tasks.losses import cross_entropy
 
 
@@ -26,14 +25,15 @@ def test_cross_entropy_in_pieces_is_torchs(smoothing):
 
 @pytest.mark.parametrize("lengths", [None, [5, 2, 3]])
 def test_an_lstm_in_bfloat16_agrees_with_the_kernel(lengths):
-    layer = Recurrent(cells.lstm, 8, NARROWEST, 2, batch_first=True)
-    halve_lstms(halved := copy.deepcopy(layer))
-    x, state = torch.randn(3, 5, 8), tuple(torch.randn(2, 2, 3, NARROWEST))
+    layer = Recurrent(cells.lstm, 8, NARROWEST_BFLOAT16, 2, batch_first=True)
+    halve_lstms(reduced := copy.deepcopy(layer))
+    x, state = torch.randn(3, 5, 8), tuple(torch.randn(2, 2, 3, NARROWEST_BFLOAT16))
     ours, plain = (
-        with_gradients(rnn(x, state, lengths), rnn.parameters()) for rnn in (halved, layer)
+        with_gradients(rnn(x, state, lengths), rnn.parameters()) for rnn in (reduced, layer)
     )
     assert_close(ours, plain, 0.04)
     assert ours[0].equal(plain[0]) == bool(lengths)
+    assert "bfloat16" in reduced.path(x).reason
 
 
 def test_the_weights_shown_are_those_that_attention_uses():
@@ -43,16 +43,3 @@ def test_the_weights_shown_are_those_that_attention_uses():
     found = attention.output((weights @ values).transpose(1, 2).flatten(2))
     torch.testing.assert_close(attention(x, keys, values, real), x + found)
     assert not weights[1, ..., 2:].any()
-
-
-@pytest.mark.parametrize("lengths", [None, [3, 0, 5, 1]])
-@pytest.mark.parametrize("cell", native.OPERATORS, ids=lambda cell: cell.name)
-def test_torchs_operator_gives_the_kernels_outputs_states_and_gradients(cell, lengths):
-    layer = Recurrent(cell, 3, 6, 2, batch_first=True, bidirectional=True)
-    x, found = torch.randn(4, 5, 3, requires_grad=True), []
-    state = tuple(torch.randn(4, 4, 6) for _ in cell.states)
-    for layer.executor in (None, lambda wiring, call: native.run_native(wiring, call, x.dtype)):
-        results = tree_leaves(layer(x, state, lengths))
-        loss = sum(result.sin().sum() for result in results)
-        found.append([results, torch.autograd.grad(loss, [x, *layer.parameters()])])
-    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from netloupe.nn.graph.definition import Cell, cell
 from netloupe.nn.graph.equations import Value, linear, sigmoid, tanh, weight
 
-Step = dict[str, Value]
+NamedValues = dict[str, Value]
 Activation = Callable[[Value], Value]
 
 
@@ -13,7 +13,7 @@ def elman_with(activation: Activation) -> Cell:
     """Elman's network, which feeds back its hidden layer."""
 
     @cell
-    def elman(x: Value, h: Value) -> Step:
+    def elman(x: Value, h: Value) -> NamedValues:
         return {"h": activation(linear("h", h, x))}
 
     return elman
@@ -23,7 +23,7 @@ def jordan_with(activation: Activation, output: str = "y") -> Cell:
     """Jordan's network, which feeds back its output y, of the width named "output"."""
 
     @cell(sizes={"y": "output"}, output=output)
-    def jordan(x: Value, y: Value) -> Step:
+    def jordan(x: Value, y: Value) -> NamedValues:
         h = tanh(linear("h", y, x))
         scores = linear("y", h, size="output")
         return {"h": h, "scores": scores, "y": activation(scores)}
@@ -35,7 +35,7 @@ def lstm_with(projection: bool) -> Cell:
     """The LSTM. With a projection, h is mapped to the width named "output"."""
 
     @cell(sizes={"h": "output" if projection else "hidden"})
-    def lstm(x: Value, h: Value, c: Value) -> Step:
+    def lstm(x: Value, h: Value, c: Value) -> NamedValues:
         input = sigmoid(linear("i", h, x))
         forget = sigmoid(linear("f", h, x))
         candidate = tanh(linear("g", h, x))
@@ -55,7 +55,7 @@ lstm = lstm_with(projection=False)
 
 
 @cell
-def peephole(x: Value, h: Value, c: Value) -> Step:
+def peephole(x: Value, h: Value, c: Value) -> NamedValues:
     """An LSTM whose gates also see the memory: the old one to write, the new one to read."""
     input = sigmoid(linear("i", h, x) + weight("p_i") * c)
     forget = sigmoid(linear("f", h, x) + weight("p_f") * c)
@@ -67,7 +67,7 @@ def peephole(x: Value, h: Value, c: Value) -> Step:
 
 
 @cell
-def gru_original(x: Value, h: Value) -> Step:
+def gru_original(x: Value, h: Value) -> NamedValues:
     """The textbook GRU: reset before the product, and an update near 1 *replaces* the state."""
     reset = sigmoid(linear("r", h, x))
     update = sigmoid(linear("z", h, x))
@@ -77,7 +77,7 @@ def gru_original(x: Value, h: Value) -> Step:
 
 
 @cell
-def gru(x: Value, h: Value) -> Step:
+def gru(x: Value, h: Value) -> NamedValues:
     """PyTorch's GRU: reset after the product, and an update near 1 *keeps* the state."""
     reset = sigmoid(linear("r", h, x))
     update = sigmoid(linear("z", h, x))

@@ -4,24 +4,23 @@ A user's subclass may give its attributes any name that is free in torch's class
 done by functions of this module, which read only torch's attributes and the two `_netloupe` ones.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from operator import is_
 from typing import Any, cast
 
 import torch
 from torch import Tensor, fx, nn
-from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
+from torch.nn.utils.rnn import PackedSequence
 
 from netloupe.nn import dynamo
-from netloupe.nn.backends import dispatch as paths
-from netloupe.nn.like_torch import TorchLayout, TorchWirings
-from netloupe.nn.sequences import check_lengths, describe
-from netloupe.nn.stack import Lengths, Stack, State, Unrolled, check_recurrent_dropout, features
+from netloupe.nn.backends import builtin, dispatch
+from netloupe.nn.parameters import ParamLayout
+from netloupe.nn.sequences import Lengths, State, features
+from netloupe.nn.stack import CallArguments, Stack, Unrolled, check_recurrent_dropout
+from netloupe.nn.torch_layout import TorchConfig
 
 
-class _Yielding:
+class _Shadowable:
     """A method that gives way to a submodule of its name, which `nn.Module` looks up only last."""
 
     def __init__(self, method: Callable[..., Any]) -> None:
@@ -37,28 +36,27 @@ class _Yielding:
 class DropIn(nn.RNNBase):
     """What the three layers add to torch's. It comes first among their bases."""
 
-    _netloupe_wirings: TorchWirings
-    _netloupe_drops = True  # false if `recurrent_dropout` means something of the user's own
+    _netloupe_layouts: list[ParamLayout]
+    _netloupe_has_dropout = True  # false if `recurrent_dropout` means something of the user's own
 
     def __init__(self, *arguments: Any, recurrent_dropout: float = 0.0, **keywords: Any) -> None:
         check_recurrent_dropout(recurrent_dropout)
         super().__init__(*arguments, **keywords)
         self.recurrent_dropout = recurrent_dropout
-        self._netloupe_drops = type(self) in TORCH_CLASSES or recurrent_dropout > 0
-        _connect(self)
+        self._netloupe_has_dropout = type(self) in TORCH_CLASSES or recurrent_dropout > 0
+        _prepare(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        _connect(self)
+        _prepare(self)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """`torch.fx` records the call as one node, as it does for the modules in `torch.nn`."""
         input = arguments[0] if arguments else keywords.get("input")
         if isinstance(input, fx.Proxy) and type(self).forward is DropIn.forward:
             tracer = cast(fx.Tracer, input.tracer)
-            return tracer.create_proxy(
-                "call_module", tracer.path_of_module(self), arguments, keywords
-            )
+            name = tracer.path_of_module(self)
+            return tracer.create_proxy("call_module", name, arguments, keywords)
         return super().__call__(*arguments, **keywords)
 
     def __prepare_scriptable__(self) -> nn.Module:
@@ -78,37 +76,30 @@ class DropIn(nn.RNNBase):
         hx: State | None = None,
     ) -> tuple[Any, Any]:
         """Return the output and the last state. `Recurrent.forward` describes the arguments."""
-        state = state if hx is None else hx
-        x = features(input)
-        is_usual = x.is_cpu and x.dtype is torch.float32 and not paths.is_exporting()
-        if not is_usual and reset is None and _suits_torch(self, input, lengths):
-            return _run_by_torch(self, input, state, lengths)
-        is_torchs_call = lengths is None and reset is None
-        if self.batch_first and is_torchs_call and x.dim() == 3 and x.shape[1] > 1:
+        stack, arguments = _stack(self), CallArguments.of(input, state, lengths, reset, hx)
+        backend, x = dispatch.choose(stack, arguments), features(input)
+        is_torchs_call = lengths is None and reset is None and x.dim() == 3 and x.shape[1] > 1
+        if self.batch_first and is_torchs_call and backend.run is not builtin.run_base:
             # Torch's output lies with time first in memory, and callers `view` it accordingly.
-            output, last, _ = _stack(self, False).run(x.transpose(0, 1), state, None, None)
+            time_first = arguments._replace(input=x.transpose(0, 1))
+            output, last, _ = backend.run(stack._replace(batch_first=False), time_first)
             return output.transpose(0, 1), last
-        return _stack(self, self.batch_first).run(input, state, lengths, reset)[:2]
+        return backend.run(stack, arguments)[:2]
 
-    @_Yielding
-    def unroll(
-        self,
-        input: Tensor | PackedSequence,
-        state: State | None = None,
-        lengths: Lengths | None = None,
-        *,
-        reset: Tensor | None = None,
-        hx: State | None = None,
-    ) -> Unrolled:
-        """Run the layer, and also return every named gate and state at every step."""
-        state = state if hx is None else hx
-        stack = _stack(self, self.batch_first)
-        return Unrolled(*stack.run(input, state, lengths, reset, with_gates=True))
+    @_Shadowable
+    def unroll(self, input: Tensor | PackedSequence, *args: Any, **kwargs: Any) -> Unrolled:
+        """Run the layer as `forward` does, and also return every named value at every step."""
+        return dispatch.run(_stack(self, with_gates=True), CallArguments.of(input, *args, **kwargs))
 
-    @_Yielding
-    def path(self, input: Tensor | PackedSequence) -> paths.Path:
-        """Return the executor that this input would get here and now, and the reason."""
-        return _path(self, input)
+    @_Shadowable
+    def path(self, input: Tensor | PackedSequence) -> dispatch.BackendChoice:
+        """Return the back end that this input would get here and now, and the reason."""
+        return dispatch.path(_stack(self), CallArguments(input))
+
+    @_Shadowable
+    def explain(self, input: Tensor | PackedSequence, *args: Any, **kwargs: Any) -> str:
+        """Return the compiler's stages for a call with these arguments, as text. Nothing is run."""
+        return dispatch.explain(_stack(self), CallArguments.of(input, *args, **kwargs))
 
 
 class RNN(DropIn, nn.RNN):  # type: ignore[misc]
@@ -131,11 +122,11 @@ def as_drop_in(module: nn.Module) -> nn.Module:
     """Return one of torch's three layers as netloupe's, and any other module as it is."""
     layer = _recast(module, _OUR_CLASSES)
     if isinstance(layer, DropIn) and layer is not module:
-        if "_netloupe_drops" not in vars(layer):
-            layer._netloupe_drops = not hasattr(layer, "recurrent_dropout")
-            if layer._netloupe_drops:
+        if "_netloupe_has_dropout" not in vars(layer):
+            layer._netloupe_has_dropout = not hasattr(layer, "recurrent_dropout")
+            if layer._netloupe_has_dropout:
                 layer.recurrent_dropout = 0.0
-        _connect(layer)
+        _prepare(layer)
     return layer
 
 
@@ -146,7 +137,7 @@ def as_torch(module: nn.Module) -> nn.Module:
         if _recurrent_dropout(module):
             raise ValueError(f"Torch's layers have no recurrent_dropout. Set it to 0 in {module}.")
         layer.__dict__ = dict(vars(module))
-        del layer._netloupe_wirings  # or a pickle of the layer would need netloupe
+        del layer._netloupe_layouts  # or a pickle of the layer would need netloupe
     return layer
 
 
@@ -165,13 +156,13 @@ def _recast(module: nn.Module, classes: dict[type, type]) -> nn.Module:
     return layer
 
 
-def _connect(layer: DropIn) -> None:
-    layer._netloupe_wirings = TorchWirings(TorchLayout.of(layer))
+def _prepare(layer: DropIn) -> None:
+    layer._netloupe_layouts = TorchConfig.of(layer).layouts()
     dynamo.admit(DropIn)
 
 
 def _recurrent_dropout(layer: DropIn) -> float:
-    return layer.recurrent_dropout if layer._netloupe_drops else 0.0
+    return layer.recurrent_dropout if layer._netloupe_has_dropout else 0.0
 
 
 def _weights(layer: DropIn) -> list[Any]:
@@ -184,41 +175,11 @@ def _weights(layer: DropIn) -> list[Any]:
     return layer._flat_weights
 
 
-def _stack(layer: DropIn, batch_first: bool) -> Stack:
-    wirings, flat = layer._netloupe_wirings, _weights(layer)
+def _stack(layer: DropIn, with_gates: bool = False) -> Stack:
+    flat, directions = _weights(layer), 2 if layer.bidirectional else 1
     each = len(flat) // layer.num_layers
     weights = [flat[start : start + each] for start in range(0, len(flat), each)]
     dropouts = (layer.dropout, _recurrent_dropout(layer)) if layer.training else (0.0, 0.0)
-    return Stack(wirings.layers, weights, wirings.directions, batch_first, *dropouts)
-
-
-def _path(layer: DropIn, input: Tensor | PackedSequence) -> paths.Path:
-    path = paths.EXPORTED if paths.is_exporting() else _stack(layer, layer.batch_first).path(input)
-    if layer.training and _recurrent_dropout(layer):
-        return path
-    return path.left_to_torch() if path.torch_could or path is paths.EXPORTED else path
-
-
-def _suits_torch(layer: DropIn, input: Tensor | PackedSequence, lengths: Lengths | None) -> bool:
-    """Torch's layer takes lengths only by packing, which needs their values and none of zero."""
-    if _path(layer, input).name != "torch":
-        return False
-    if lengths is None:
-        return True
-    is_padded = isinstance(input, Tensor) and input.dim() == 3
-    return is_padded and not torch.compiler.is_compiling() and bool(torch.as_tensor(lengths).all())
-
-
-def _run_by_torch(
-    layer: DropIn, input: Tensor | PackedSequence, state: State | None, lengths: Lengths | None
-) -> tuple[Any, Any]:
-    forward: Callable[..., tuple[Any, Any]] = super(DropIn, layer).forward
-    if torch.compiler.is_dynamo_compiling() and not paths.is_exporting():
-        forward = torch.compiler.disable(forward)  # as torch.compile treats torch's own layers
-    if lengths is None:
-        return forward(input, state)
-    x, layout = describe(input, lengths, layer.batch_first)
-    counts = torch.as_tensor(lengths).cpu()
-    check_lengths(counts.tolist(), layout.steps)
-    output, last = forward(pack_padded_sequence(x, counts, layer.batch_first, False), state)
-    return pad_packed_sequence(output, layer.batch_first, total_length=layout.steps)[0], last
+    settings = directions, layer.batch_first, *dropouts, with_gates
+    base_forward = super(DropIn, layer).forward
+    return Stack(layer._netloupe_layouts, weights, *settings, torch_forward=base_forward)

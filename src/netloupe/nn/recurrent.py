@@ -1,30 +1,20 @@
 """`Recurrent`: a cell run over sequences, stacked and in one or both directions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from netloupe.nn.backends import builtin as native
-from netloupe.nn.backends import dispatch as paths
+from netloupe.nn.backends import dispatch
 from netloupe.nn.graph.definition import Cell
-from netloupe.nn.stack import (
-    Executor,
-    Lengths,
-    Stack,
-    State,
-    Unrolled,
-    check_recurrent_dropout,
-    features,
-)
-from netloupe.nn.wiring import Wiring, wire
+from netloupe.nn.parameters import ParamLayout, lay_out_parameters
+from netloupe.nn.sequences import Lengths, State
+from netloupe.nn.stack import CallArguments, Stack, Unrolled, check_recurrent_dropout
 
-__all__ = ["Recurrent", "State"]
+__all__ = ["Recurrent", "State", "enable_backend"]
 
 
 class Recurrent(nn.Module):
@@ -35,7 +25,7 @@ class Recurrent(nn.Module):
     step where the first state enters a `linear`.
     """
 
-    executor: Executor | None = None  # in place of the fastest
+    _optional_backends: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -66,15 +56,12 @@ class Recurrent(nn.Module):
         if not 0 <= dropout <= 1:
             raise ValueError(f"dropout must be from 0 to 1, got {dropout}.")
         self.cell, self.input_size, self.hidden_size = cell, input_size, hidden_size
-        self.num_layers, self.batch_first, self.bidirectional = (
-            num_layers,
-            batch_first,
-            bidirectional,
-        )
+        self.num_layers, self.batch_first = num_layers, batch_first
+        self.bidirectional = bidirectional
         self.dropout, self.recurrent_dropout = float(dropout), float(recurrent_dropout)
-        self._connect()
-        for wiring, names in zip(self._wirings, self._names, strict=True):
-            for name, shape in zip(names, [*wiring.shapes.values()] * self.directions, strict=True):
+        self._lay_out_layers()
+        for params, names in zip(self._layouts, self._names, strict=True):
+            for name, shape in zip(names, [*params.shapes.values()] * self.directions, strict=True):
                 empty = torch.empty(shape, device=device, dtype=dtype)
                 self.register_parameter(name, nn.Parameter(empty))
         self.reset_parameters()
@@ -85,49 +72,44 @@ class Recurrent(nn.Module):
 
     @property
     def passes(self) -> int:
-        """Each direction of each layer is one pass along the sequence."""
+        """The number of passes along the sequence: one for each direction of each layer."""
         return self.num_layers * self.directions
 
     @property
     def weight_names(self) -> list[str]:
         return [name for names in self._names for name in names]
 
-    def wired(self, index: int) -> tuple[Wiring, list[Tensor]]:
-        """One pass's wiring and weights."""
-        depth, way = divmod(index, self.directions)
-        count = len(self._wirings[depth].shapes)
-        return self._wirings[depth], self._weights(depth)[way * count : (way + 1) * count]
+    def wired(self, index: int) -> tuple[ParamLayout, list[Tensor]]:
+        """Return one pass's weights, and their layout."""
+        depth, direction = divmod(index, self.directions)
+        count = len(self._layouts[depth].shapes)
+        return self._layouts[depth], self._weights(depth)[
+            direction * count : (direction + 1) * count
+        ]
 
     @property
     def output_size(self) -> int:
         """The width of the output, with both directions side by side."""
-        return self._wirings[-1].value_widths[self.cell.output] * self.directions
+        return self._layouts[-1].value_widths[self.cell.output] * self.directions
 
-    def _wire(self, input_size: int) -> Wiring:
+    def _lay_out(self, input_size: int) -> ParamLayout:
         sizes = {**self.sizes, "input": input_size, "hidden": self.hidden_size}
-        return wire(self.cell, tuple(sizes.items()))
+        return lay_out_parameters(self.cell, tuple(sizes.items()))
 
-    def _connect(self) -> None:
-        self._wirings: list[Wiring] = []
+    def _lay_out_layers(self) -> None:
+        self._layouts: list[ParamLayout] = []
         for depth in range(self.num_layers):
-            self._wirings.append(self._wire(self.output_size if depth else self.input_size))
-        ways = ["", "_reverse"][: self.directions]
+            self._layouts.append(self._lay_out(self.output_size if depth else self.input_size))
+        suffixes = ["", "_reverse"][: self.directions]
         self._names = [
-            [f"{name}_l{depth}{way}" for way in ways for name in wiring.shapes]
-            for depth, wiring in enumerate(self._wirings)
+            [f"{name}_l{depth}{suffix}" for suffix in suffixes for name in params.shapes]
+            for depth, params in enumerate(self._layouts)
         ]
-        if self._wirings[0].state_widths != self._wirings[-1].state_widths:
+        if self._layouts[0].state_widths != self._layouts[-1].state_widths:
             raise ValueError("Layers cannot be stacked when a state is as wide as the input.")
         check_recurrent_dropout(self.recurrent_dropout)
         if self.recurrent_dropout:
-            self._wirings[0].with_dropout  # noqa: B018 - refuses a cell that it cannot apply to
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key != "_wirings"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._connect()
+            self._layouts[0].with_dropout  # noqa: B018 - refuses a cell that it cannot apply to
 
     def reset_parameters(self) -> None:
         """Draw uniformly within 1/sqrt(hidden) as torch does, unless a weight has a start."""
@@ -142,17 +124,17 @@ class Recurrent(nn.Module):
 
     def extra_repr(self) -> str:
         options = "batch_first", "dropout", "bidirectional", "recurrent_dropout", "sizes"
-        given = [f"{name}={getattr(self, name)}" for name in options if getattr(self, name)]
+        shown = [f"{name}={getattr(self, name)}" for name in options if getattr(self, name)]
         sizes = f"{self.input_size}, {self.hidden_size}, num_layers={self.num_layers}"
-        return ", ".join([self.cell.name, sizes, *given])
+        return ", ".join([self.cell.name, sizes, *shown])
 
-    def path(self, input: Tensor | PackedSequence) -> paths.Path:
-        """Which executor this input would get here and now, and why."""
-        stack = self._stack()
-        path, has_operator = stack.path(input), self.cell in native.OPERATORS
-        if path.torch_could and has_operator and features(input).is_cuda:
-            return path if stack.recurrent_dropout else path.left_to_torch()
-        return path
+    def path(self, input: Tensor | PackedSequence) -> dispatch.BackendChoice:
+        """Return the back end that this input would get here and now, and the reason."""
+        return dispatch.path(self.as_stack(), CallArguments(input))
+
+    def explain(self, input: Tensor | PackedSequence, *args: Any, **kwargs: Any) -> str:
+        """Return the compiler's stages for a call with these arguments, as text. Nothing is run."""
+        return dispatch.explain(self.as_stack(), CallArguments.of(input, *args, **kwargs))
 
     def forward(
         self,
@@ -171,31 +153,28 @@ class Recurrent(nn.Module):
                  begins, so that nothing is carried across that point in either direction
         hx       torch's name for `state`
         """
-        output, state, _ = self._stack().run(input, state if hx is None else hx, lengths, reset)
-        return output, state
+        return dispatch.run(self.as_stack(), CallArguments.of(input, state, lengths, reset, hx))[:2]
 
-    def unroll(
-        self,
-        input: Tensor | PackedSequence,
-        state: State | None = None,
-        lengths: Lengths | None = None,
-        *,
-        reset: Tensor | None = None,
-        hx: State | None = None,
-    ) -> Unrolled:
-        """Like a call, but with every named gate and state at every step. All have gradients."""
-        state = state if hx is None else hx
-        return Unrolled(*self._stack().run(input, state, lengths, reset, with_gates=True))
+    def unroll(self, input: Tensor | PackedSequence, *args: Any, **kwargs: Any) -> Unrolled:
+        """Run the layer as `forward` does, and also return every named value at every step."""
+        return dispatch.run(
+            self.as_stack(with_gates=True), CallArguments.of(input, *args, **kwargs)
+        )
+
+    def as_stack(self, with_gates: bool = False) -> Stack:
+        """Return the weights and settings as they are now, in the form that back ends take."""
+        dropouts = (self.dropout, self.recurrent_dropout) if self.training else (0.0, 0.0)
+        weights = [self._weights(depth) for depth in range(self.num_layers)]
+        settings = self.directions, self.batch_first, *dropouts, with_gates
+        return Stack(self._layouts, weights, *settings, self._optional_backends)
 
     def _weights(self, depth: int) -> list[Tensor]:
         stored: Any = self._parameters  # getattr is slower, but pruning and weight norm need it
-        return [
-            stored[name] if name in stored else getattr(self, name) for name in self._names[depth]
-        ]
+        return [stored[n] if n in stored else getattr(self, n) for n in self._names[depth]]
 
-    def _stack(self) -> Stack:
-        dropouts = (self.dropout, self.recurrent_dropout) if self.training else (0.0, 0.0)
-        weights = [self._weights(depth) for depth in range(self.num_layers)]
-        return Stack(
-            self._wirings, weights, self.directions, self.batch_first, *dropouts, self.executor
-        )
+
+def enable_backend(model: nn.Module, name: Literal["bfloat16", "onnx"]) -> None:
+    """Let the table of back ends pick an optional one for each `Recurrent` in a model."""
+    for layer in model.modules():
+        if isinstance(layer, Recurrent):
+            layer._optional_backends += (name,)

@@ -1,7 +1,5 @@
 """How a batch of sequences lies in a tensor: padded with time or batch first, or packed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,8 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
+State = Tensor | tuple[Tensor, ...]
+Lengths = Tensor | Sequence[int]
 
-class Layout(NamedTuple):
+
+class BatchLayout(NamedTuple):
     steps: int
     batch: int
     batch_first: bool = False
@@ -25,13 +26,13 @@ class Layout(NamedTuple):
         return (self.batch, self.steps) if self.batch_first else (self.steps, self.batch)
 
     def time_first(self, data: Tensor) -> tuple[Tensor, Tensor | None]:
-        """`data`, which lies like the input, as (time, batch, ...), and each sequence's length."""
+        """Return `data`, which lies like the input, as (time, batch, ...), and the lengths."""
         if self.packed is not None:
             return pad_packed_sequence(self.packed._replace(data=data))
         return (data.transpose(0, 1) if self.batch_first else data), self.lengths
 
     def like_input(self, data: Tensor) -> Tensor:
-        """The inverse of `time_first`."""
+        """Undo `time_first`."""
         if self.packed is None:
             return data.transpose(0, 1) if self.batch_first else data
         if self.packed.sorted_indices is not None:
@@ -39,17 +40,17 @@ class Layout(NamedTuple):
         return data[torch.arange(self.batch) < self.packed.batch_sizes[:, None]]
 
 
-def describe(
-    input: Tensor | PackedSequence, lengths: Tensor | Sequence[int] | None, batch_first: bool
-) -> tuple[Tensor, Layout]:
-    """The tensor that holds a batched input's features, and its layout."""
+def layout_of(
+    input: Tensor | PackedSequence, lengths: Lengths | None, batch_first: bool
+) -> tuple[Tensor, BatchLayout]:
+    """Check a batched input, and return the tensor that holds its features and its layout."""
     if isinstance(input, PackedSequence):
         if lengths is not None:
             raise ValueError("A PackedSequence carries its own lengths: leave `lengths` out.")
         if input.data.dim() != 2:
             raise RuntimeError(f"Packed data must be (tokens, features), got {input.data.shape}.")
         sizes = input.batch_sizes
-        return input.data, Layout(len(sizes), int(sizes[0]), packed=input)
+        return input.data, BatchLayout(len(sizes), int(sizes[0]), packed=input)
     if input.dim() != 3:
         raise ValueError(f"The input must have 2 or 3 dimensions, got shape {tuple(input.shape)}.")
     steps, batch, _ = input.shape
@@ -64,7 +65,11 @@ def describe(
                 f"`lengths` must be {batch} whole numbers, one for each sequence, got "
                 f"{lengths.dtype} of shape {tuple(lengths.shape)}. Is batch_first right?"
             )
-    return input, Layout(steps, batch, batch_first, lengths)
+    return input, BatchLayout(steps, batch, batch_first, lengths)
+
+
+def features(input: Tensor | PackedSequence) -> Tensor:
+    return input.data if isinstance(input, PackedSequence) else input
 
 
 def check_lengths(lengths: Sequence[int], steps: int) -> None:
@@ -75,19 +80,19 @@ def check_lengths(lengths: Sequence[int], steps: int) -> None:
         )
 
 
-class Call(NamedTuple):
-    """What an executor is given to run one layer, in one or both directions."""
+class LayerCall(NamedTuple):
+    """What a back end is given to run one layer, in one or both directions."""
 
     x: Tensor  # lies as `layout` says
-    layout: Layout
+    layout: BatchLayout
     directions: int
     parameters: Sequence[Tensor]  # the forward direction's, then the reverse one's
     states: Sequence[Tensor | None]  # (directions, batch, width) or None; a dropout mask comes last
     reset: Tensor | None  # (directions, ...) where ... lies like x, with a width of 1
-    watch: tuple[str, ...]
+    outputs: tuple[str, ...]  # the names of the cell's values to return
 
     @property
-    def ways(self) -> list[Sequence[Tensor]]:
+    def by_direction(self) -> list[Sequence[Tensor]]:
         """The parameters of each direction."""
         count = len(self.parameters) // self.directions
         return [self.parameters[i * count : (i + 1) * count] for i in range(self.directions)]
@@ -98,5 +103,5 @@ class Call(NamedTuple):
         )
 
 
-Result = tuple[Sequence[Tensor], Sequence[Tensor]]
-"""The watched values, which lie like x with the directions side by side, and the final states."""
+LayerResult = tuple[Sequence[Tensor], Sequence[Tensor]]
+"""The outputs, which lie like x with the directions side by side, and the final states."""

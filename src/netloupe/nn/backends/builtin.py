@@ -1,84 +1,109 @@
-"""Cells that torch has an operator for: cuDNN's on a GPU, and oneDNN's in bfloat16."""
-
-from __future__ import annotations
+"""Runs the cells that torch has a layer for with that layer: cuDNN on CUDA, oneDNN on the CPU."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from netloupe.nn import cells
-from netloupe.nn.graph.definition import Cell
-from netloupe.nn.sequences import Call, Result
-from netloupe.nn.wiring import Wiring
+from netloupe.nn.gate_order import GATE_ORDERS, stack_gates
+from netloupe.nn.parameters import ParamLayout
+from netloupe.nn.sequences import LayerCall, LayerResult, check_lengths, features, layout_of
+from netloupe.nn.stack import CallArguments, Stack, Unrolled, run_layers
 
-Gates = Sequence[tuple[str, str]]
-"""In an operator's order, the linears that hold each gate's weights on x and on h."""
-
-OPERATORS: dict[Cell, tuple[Any, Gates]] = {
-    cells.elman: (torch.rnn_tanh, [("h", "h")]),
-    cells.lstm: (torch.lstm, [(gate, gate) for gate in "ifgo"]),
-    cells.gru: (torch.gru, [("r", "r"), ("z", "z"), ("nx", "nh")]),
-}
+TORCH_LAYERS = {cells.elman: nn.RNN, cells.lstm: nn.LSTM, cells.gru: nn.GRU}
 
 
-def stacked(
-    wiring: Wiring, parameters: Sequence[Tensor], gates: Gates, negated: str = ""
-) -> list[Tensor]:
-    """One direction's matrices for x and for h, and then their biases, with the gates in turn."""
-    linears = {value.name: value for value in wiring.cell.graph if value.op == "linear"}
-    parts: list[list[Tensor]] = [[], [], [], []]
-    for names in gates:
-        for side, name in enumerate(names):
-            value = linears[name]
-            position = [arg.op != "input" for arg in value.args].index(bool(side))
-            matrix, bias = (
-                wiring.matrix(parameters, value, position),
-                wiring.vector(parameters, value),
-            )
-            if side and name == names[0]:  # one linear holds both, and has one bias
-                bias = torch.zeros_like(bias)
-            parts[side].append(-matrix if name == negated else matrix)
-            parts[2 + side].append(-bias if name == negated else bias)
-    return list(map(torch.cat, parts))
-
-
-def suits(wiring: Wiring, call: Call) -> bool:
-    """Those operators know nothing of resets, dropout masks or gates."""
-    is_plain = call.reset is None and len(call.states) == len(wiring.cell.states)
-    return wiring.cell in OPERATORS and is_plain and call.watch == ("h",) and call.x.numel() > 0
-
-
-def run_native(wiring: Wiring, call: Call, dtype: torch.dtype) -> Result:
-    """It computes in `dtype`, and answers in the type of the parameters."""
-    (operator, gates), ways = OPERATORS[wiring.cell], call.directions
-    weights = [tensor.to(dtype) for own in call.ways for tensor in stacked(wiring, own, gates)]
-    x, lengths = call.layout.time_first(call.x.to(dtype))
-    zeros = x.new_zeros(ways, x.shape[1], wiring.state_widths["h"])
-    states = [zeros if state is None else state.to(dtype).contiguous() for state in call.states]
-
-    def run(*inputs: Tensor, states: list[Tensor], **more: bool) -> Any:
-        # The weights are copied for each call anyway, which is all that cuDNN's warning is about.
-        with torch.autocast(x.device.type, enabled=False), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "RNN module weights")
-            return operator(
-                *inputs, states if len(states) > 1 else states[0], weights, has_biases=True,
-                num_layers=1, dropout=0.0, train=call.needs_gradients(), bidirectional=ways == 2,
-                **more,
-            )  # fmt: skip
-
+def suits_base(stack: Stack, arguments: CallArguments) -> bool:
+    """Return whether this is a call of a drop-in layer that torch's base class can do."""
+    input, _, lengths, reset = arguments
+    if not stack.torch_forward or stack.with_gates or stack.recurrent_dropout or reset is not None:
+        return False
     if lengths is None:
-        output, *last = run(x, states=states, batch_first=False)
-    else:  # an empty sequence cannot be packed, so it gets a step that is then undone
-        real = (lengths > 0).to(x.device)[:, None]
-        packed = pack_padded_sequence(x.where(real, 0), lengths.cpu().clamp(min=1), False, False)
-        in_order = [state[:, packed.sorted_indices] for state in states]
-        data, *last = run(packed.data, packed.batch_sizes, states=in_order)
-        output = pad_packed_sequence(packed._replace(data=data), total_length=len(x))[0] * real
-        pairs = zip(last, states, strict=True)
-        last = [new[:, packed.unsorted_indices].where(real, old) for new, old in pairs]
-    own = call.parameters[0].dtype
-    return [call.layout.like_input(output).to(own)], [state.to(own) for state in last]
+        return True
+    # Torch takes lengths only by packing, which needs their values, and none of them zero.
+    is_padded = isinstance(input, Tensor) and input.dim() == 3
+    return is_padded and not torch.compiler.is_compiling() and bool(torch.as_tensor(lengths).all())
+
+
+def run_base(stack: Stack, arguments: CallArguments) -> Unrolled:
+    """Run all the layers of a drop-in module with the `forward` of torch's class."""
+    return Unrolled(*_call(_untraced(stack.torch_forward), arguments, stack.batch_first), {})
+
+
+def suits(stack: Stack, arguments: CallArguments) -> bool:
+    """Return whether torch has a layer for the cell, and the call needs nothing that it lacks."""
+    is_plain = arguments.reset is None and not stack.recurrent_dropout and stack.outputs == ("h",)
+    return (
+        stack.layouts[0].cell in TORCH_LAYERS and is_plain and features(arguments.input).numel() > 0
+    )
+
+
+def run(stack: Stack, arguments: CallArguments, dtype: torch.dtype | None = None) -> Unrolled:
+    """Run each layer as torch's, computing in `dtype`, and answer in the parameters' type."""
+    return run_layers(_untraced(partial(_run_layer, dtype=dtype)), stack, arguments)
+
+
+run_in_bfloat16 = partial(run, dtype=torch.bfloat16)
+
+
+def _run_layer(params: ParamLayout, call: LayerCall, dtype: torch.dtype | None) -> LayerResult:
+    stored_dtype = call.parameters[0].dtype
+    x, lengths = call.layout.time_first(call.x.to(dtype or stored_dtype))
+    zeros = x.new_zeros(call.directions, x.shape[1], params.state_widths["h"])
+    states = [zeros if state is None else state.to(x.dtype).contiguous() for state in call.states]
+    if lengths is not None:  # an empty sequence cannot be packed, so it gets a step that is undone
+        check_lengths(lengths.tolist(), len(x))
+        has_steps = (lengths > 0).to(x.device)[:, None]
+        x, lengths = x.where(has_steps, 0), lengths.clamp(min=1)
+    arguments = CallArguments(x, states[0] if len(states) == 1 else tuple(states), lengths)
+    # The weights are copied for each call anyway, which is all that cuDNN's warning is about.
+    with torch.autocast(x.device.type, enabled=False), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "RNN module weights")
+        output, state = _call(_torch_layer(params, call, x.dtype).forward, arguments, False)
+    last = [state] if isinstance(state, Tensor) else state
+    if lengths is not None:
+        output = output * has_steps
+        last = [new.where(has_steps, old) for new, old in zip(last, states, strict=True)]
+    return [call.layout.like_input(output).to(stored_dtype)], [
+        state.to(stored_dtype) for state in last
+    ]
+
+
+def _torch_layer(params: ParamLayout, call: LayerCall, dtype: torch.dtype) -> nn.Module:
+    """Return a layer of torch's that computes with this call's weights."""
+    template = _template(params, call.directions)
+    order = GATE_ORDERS[type(template).__name__]["torch"]
+    weights = [w.to(dtype) for one in call.by_direction for w in stack_gates(params, one, order)]
+    layer: nn.Module = object.__new__(type(template))
+    vars(layer).update(vars(template), _flat_weights=weights, training=call.needs_gradients())
+    return layer
+
+
+@cache
+def _template(params: ParamLayout, directions: int) -> nn.Module:
+    sizes = params.widths.of("input"), params.widths.of("hidden")
+    return TORCH_LAYERS[params.cell](*sizes, bidirectional=directions == 2, device="meta")
+
+
+def _call(
+    forward: Callable[..., Any], arguments: CallArguments, batch_first: bool
+) -> tuple[Any, Any]:
+    """Call the `forward` of one of torch's layers, packing the input if it has lengths."""
+    if arguments.lengths is None:
+        return forward(arguments.input, arguments.state)  # type: ignore[no-any-return]
+    x, layout = layout_of(arguments.input, arguments.lengths, batch_first)
+    lengths = torch.as_tensor(arguments.lengths).cpu()
+    check_lengths(lengths.tolist(), layout.steps)
+    output, state = forward(pack_padded_sequence(x, lengths, batch_first, False), arguments.state)
+    return pad_packed_sequence(output, batch_first, total_length=layout.steps)[0], state
+
+
+def _untraced(function: Any) -> Any:
+    """Keep a function out of `torch.compile`'s graph, as it does with torch's own layers."""
+    is_compiling = torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+    return torch.compiler.disable(function) if is_compiling else function

@@ -1,9 +1,4 @@
-"""Turns a cell into a fused CPU kernel. docs/compiler.md follows a cell through the stages.
+"""Compiles a cell's graph into a program for one step. docs/compiler.md describes the stages.
 
-calculus.py   the graph in a few primitives, and its derivative
-plan.py       where each value is kept, and which matrix products a step needs
-schedule.py   the order of a step's loops and products
-kernel.py     what each thread does, in LLVM IR, with job.py for the loops over time
-launch.py     checks and memory
-executor.py   autograd, with custom_op.py for torch.compile
+Nothing here knows the processor. A package for each target, such as `cpu`, generates the code.
 """

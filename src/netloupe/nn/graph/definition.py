@@ -67,7 +67,7 @@ class Cell:
         return "".join(f"<div><math>{line}</math></div>" for line in lines)
 
     def to_tree(self) -> dict[str, Any]:
-        """The equations as plain data: a list of operations that refer to earlier ones by index."""
+        """Return the equations as plain data. Operations refer to earlier ones by index."""
         index = {value: i for i, value in enumerate(self.graph)}
         return {
             "name": self.name,
@@ -82,7 +82,7 @@ class Cell:
 
     @staticmethod
     def from_tree(tree: Any) -> Cell:
-        """The cell that `to_tree` described. Everything is checked, and nothing is executed."""
+        """Return the cell that `to_tree` described. All is checked, and nothing is executed."""
         try:
             states = dict(tree["states"])
             graph: list[Value] = []
@@ -108,11 +108,10 @@ class Cell:
             is_memory = value.op == "state" and value.name != MASK
             return apply("if_at_most", reset, 0, value, 0) if is_memory else value
 
-        values = rewrite(self.values, rule)
-        return replace(self, values=values)
+        return replace(self, values=rewrite(self.values, rule))
 
     def with_dropout(self) -> Cell:
-        """This cell with a last state, which never changes: a mask on what the first state feeds.
+        """Return this cell with one more state, which never changes: a dropout mask on the first.
 
         The mask applies where that state enters a `linear`, alone or after elementwise work, and
         not where it is carried on, so a GRU's memory is never zeroed.

@@ -1,7 +1,5 @@
 """A cell's equations as the parts of a textbook's diagram. The page places and wires them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from functools import cache
 from typing import NamedTuple
@@ -15,7 +13,7 @@ _RANGES = {
 }
 
 
-class Part(NamedTuple):
+class DiagramPart(NamedTuple):
     """A "layer" is a learned map with its activation, and an "operation" is elementwise."""
 
     kind: str  # or "input", "state" or "constant"
@@ -29,7 +27,7 @@ class Part(NamedTuple):
 
 
 def range_of(value: Value) -> str:
-    """ "gate" for a value from 0 to 1, "unit" for one from -1 to 1, and otherwise "open"."""
+    """Return "gate" for a value from 0 to 1, "unit" for one from -1 to 1, or else "open"."""
     if _is_complement(value) and range_of(value.args[1]) == "gate":
         return "gate"
     return _RANGES.get(value.op, "open")
@@ -39,15 +37,15 @@ def _is_complement(value: Value) -> bool:
     return value.op == "sub" and value.args[0].op == "constant" and value.args[0].number == 1
 
 
-def circuit(cell: Cell) -> list[Part]:
-    """Each part comes after its inputs, in the order in which they are drawn from the left."""
+def circuit(cell: Cell) -> list[DiagramPart]:
+    """Return the diagram's parts as they are drawn from the left, each after its inputs."""
     uses = Counter(arg for value in cell.graph for arg in value.args)
     names = {value: name for name, value in reversed(cell.values.items()) if value.args}
     carried = {v: state for state in cell.states for v in _carriers(cell, state)}
-    parts: list[Part] = []
+    parts: list[DiagramPart] = []
 
     def affine(value: Value, inner: bool = True) -> tuple[list[Value], list[Value]] | None:
-        """The inputs and peepholes of a learned map, unless something else looks inside it."""
+        """Return the inputs and peepholes of a learned map, unless its inner sum is used too."""
         if inner and (uses[value] > 1 or value in names):
             return None
         if value.op == "linear":
@@ -59,41 +57,39 @@ def circuit(cell: Cell) -> list[Part]:
         return None
 
     @cache
-    def place(value: Value) -> int:
+    def add_part(value: Value) -> int:
         kind, operation, inputs, peepholes = "operation", value.op, list(value.args), list[Value]()
         name = names.get(value, value.name if value.op != "linear" else "")
         if not value.args:
             kind = value.op if value.op in ("input", "state") else "constant"
             name = name or f"{value.number:g}"
-        elif found := affine(value, inner=False):
-            kind, operation, (inputs, peepholes) = "layer", "linear", found
-        elif len(inputs) == 1 and (found := affine(inputs[0])):
-            kind, (inputs, peepholes) = "layer", found
+        elif operands := affine(value, inner=False):
+            kind, operation, (inputs, peepholes) = "layer", "linear", operands
+        elif len(inputs) == 1 and (operands := affine(inputs[0])):
+            kind, (inputs, peepholes) = "layer", operands
         elif _is_complement(value):
             operation, inputs = "complement", inputs[1:]
-        wires = [place(v) for v in inputs], [place(v) for v in peepholes]
-        parts.append(
-            Part(kind, operation, name, *wires, carried.get(value), range_of(value), value)
-        )
+        wires = [add_part(v) for v in inputs], [add_part(v) for v in peepholes]
+        state = carried.get(value)
+        parts.append(DiagramPart(kind, operation, name, *wires, state, range_of(value), value))
         return len(parts) - 1
 
-    def is_recalled(value: Value) -> bool:
-        return value.op == "state" or (value.op == "linear" and all(map(is_recalled, value.args)))
+    def is_from_state(value: Value) -> bool:
+        return value.op == "state" or (value.op == "linear" and all(map(is_from_state, value.args)))
 
     # A product like a GRU's reset goes at the left, where the old state enters.
     for value in (v for v in cell.graph if v.op == "mul" and v not in carried):
-        if any(map(is_recalled, value.args)) and all(arg.op != "weight" for arg in value.args):
-            place(max(value.args, key=is_recalled))
-            place(value)
-    for name in sorted(
-        cell.values, key=lambda n: (n not in carried.values(), n not in cell.states)
-    ):
-        place(cell.values[name])
+        if any(map(is_from_state, value.args)) and all(arg.op != "weight" for arg in value.args):
+            add_part(max(value.args, key=is_from_state))
+            add_part(value)
+    order = sorted(cell.values, key=lambda n: (n not in carried.values(), n not in cell.states))
+    for name in order:
+        add_part(cell.values[name])
     return parts
 
 
 def _carriers(cell: Cell, state: str) -> list[Value]:
-    """A chain of elementwise operations from the old state to the new one, if there is one."""
+    """Return a chain of elementwise operations from the old state to the new one, if any."""
 
     @cache
     def chain(value: Value) -> list[Value]:
@@ -108,7 +104,7 @@ def _carriers(cell: Cell, state: str) -> list[Value]:
 
 
 def keeping_gates(cell: Cell) -> dict[Value, bool]:
-    """The gates that multiply a carried state, and whether each keeps it when near 1."""
+    """Return the gates that multiply a carried state, and whether each keeps it when near 1."""
     gates = {}
     for value in (v for state in cell.states for v in _carriers(cell, state) if v.op == "mul"):
         for factor in (arg for arg in value.args if range_of(arg) == "gate"):
@@ -117,6 +113,6 @@ def keeping_gates(cell: Cell) -> dict[Value, bool]:
 
 
 def update_near_one(cell: Cell) -> str | None:
-    """Whether an `update` gate near 1 "keeps" the old state or "replaces" it."""
+    """Return whether an `update` gate near 1 "keeps" the old state or "replaces" it."""
     gates, update = keeping_gates(cell), cell.values.get("update")
     return None if update not in gates else "keeps" if gates[update] else "replaces"

@@ -10,17 +10,18 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import torch
 from torch.nn import functional
 
 from netloupe.errors import UserError
 
+T = TypeVar("T")
 Size = int | str
 """A width: a number, or a name such as "hidden" that the layer gives a number to."""
 
-OPERATIONS: dict[str, tuple[int, Callable[..., Any]]] = {
+OPERATIONS: dict[str, tuple[int, Callable[..., torch.Tensor]]] = {
     "add": (2, torch.add),
     "sub": (2, torch.sub),
     "mul": (2, torch.mul),
@@ -55,7 +56,7 @@ class CellError(UserError):
 
 
 def calling_line() -> str:
-    """The file and line of the nearest caller outside this module and torch."""
+    """Return the file and line of the nearest caller outside this module and torch."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith((__name__, "torch")):
         frame = frame.f_back
@@ -64,6 +65,10 @@ def calling_line() -> str:
 
 def _refuse(problem: str) -> NoReturn:
     raise CellError(f"{calling_line()}: {problem}")
+
+
+def _operator(op: str, reflected: bool = False) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: apply(op, other, self) if reflected else apply(op, self, other)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,29 +83,10 @@ class Value:
     bias: bool = False
     line: str = field(default_factory=calling_line)
 
-    def __add__(self, other: Operand) -> Value:
-        return apply("add", self, other)
-
-    def __radd__(self, other: Operand) -> Value:
-        return apply("add", other, self)
-
-    def __sub__(self, other: Operand) -> Value:
-        return apply("sub", self, other)
-
-    def __rsub__(self, other: Operand) -> Value:
-        return apply("sub", other, self)
-
-    def __mul__(self, other: Operand) -> Value:
-        return apply("mul", self, other)
-
-    def __rmul__(self, other: Operand) -> Value:
-        return apply("mul", other, self)
-
-    def __truediv__(self, other: Operand) -> Value:
-        return apply("div", self, other)
-
-    def __rtruediv__(self, other: Operand) -> Value:
-        return apply("div", other, self)
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
 
     def __neg__(self) -> Value:
         return apply("neg", self)
@@ -214,7 +200,7 @@ sqrt = _activation("sqrt")
 
 
 def ordered(roots: Iterable[Value]) -> list[Value]:
-    """Every value that the roots are computed from, each after its operands."""
+    """Return every value that the roots are computed from, each after its operands."""
     seen: dict[Value, None] = {}
 
     def visit(value: Value) -> None:
@@ -229,9 +215,25 @@ def ordered(roots: Iterable[Value]) -> list[Value]:
 
 
 def rewrite(roots: Mapping[str, Value], rule: Callable[[Value], Value]) -> dict[str, Value]:
-    """The same graph with `rule` applied to each value, after its operands."""
+    """Return the same graph with `rule` applied to each value, after its operands."""
     new: dict[Value, Value] = {}
     for value in ordered(roots.values()):
         args = tuple(new[arg] for arg in value.args)
         new[value] = rule(replace(value, args=args) if args else value)
     return {name: new[value] for name, value in roots.items()}
+
+
+def evaluate(
+    graph: Iterable[Value],
+    leaves: Mapping[Value, T],
+    states: Mapping[str, T],
+    compute: Callable[[Value, list[T]], T],
+) -> dict[Value, T]:
+    """Interpret one step. `compute(value, operands)` gives each value that has operands."""
+    known = dict(leaves)
+    for value in graph:
+        if value.op == "state":
+            known[value] = states[value.name]
+        elif value.args:
+            known[value] = compute(value, [known[arg] for arg in value.args])
+    return known

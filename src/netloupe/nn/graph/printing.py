@@ -1,16 +1,11 @@
 """A cell's equations as people write them: in plain text, and in MathML for pages and notebooks."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from html import escape
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
-from netloupe.nn.graph.equations import Value
-
-if TYPE_CHECKING:
-    from netloupe.nn.graph.definition import Cell
+from netloupe.nn.graph.equations import Size, Value, ordered
 
 _SUM, _PRODUCT, _ATOM = 1, 2, 3  # how tightly an expression binds
 _INFIX = {
@@ -44,23 +39,48 @@ MATHML = Style(
 )
 
 
-def equations(cell: Cell, style: Style = TEXT) -> dict[str, str]:
-    """One equation for each named value, in the order of computation. A prime marks a new state."""
-    uses = Counter(arg for value in cell.graph for arg in value.args)
+class HasEquations(Protocol):
+    """What is printed of a `Cell`."""
+
+    @property
+    def states(self) -> Mapping[str, Size]: ...
+    @property
+    def values(self) -> Mapping[str, Value]: ...
+
+
+def equations(cell: HasEquations, style: Style = TEXT) -> dict[str, str]:
+    """Return an equation for each named value, in the order of computation."""
+    graph = ordered(cell.values.values())
+    uses = Counter(arg for value in graph for arg in value.args)
     names = {value: name for name, value in cell.values.items() if value.args}
-    shared = [v for v in cell.graph if v.args and uses[v] > 1 and v not in names]
+    shared = [v for v in graph if v.args and uses[v] > 1 and v not in names]
     names |= {value: f"t{i}" for i, value in enumerate(shared, start=1)}
+    printer = Printer({value: primed(cell, name) for value, name in names.items()}, style)
+    lines = {names[value]: printer.expression(value)[0] for value in graph if value in names}
+    lines |= {name: printer.operand(v) for name, v in cell.values.items() if name not in lines}
+    return {n: style.name(primed(cell, n)) + style.sign("=") + text for n, text in lines.items()}
 
-    def symbol(name: str) -> str:
-        return style.name(name + _PRIME * (name in cell.states))
 
-    def operand(value: Value, tightness: int = 0) -> str:
-        if value in names:
-            return symbol(names[value])
-        text, binds = expression(value)
-        return style.bracket("(", text, ")") if binds < tightness else text
+def primed(cell: HasEquations, name: str) -> str:
+    """Mark the name of a state's new value with a prime."""
+    return name + _PRIME if name in cell.states else name
 
-    def expression(value: Value) -> tuple[str, int]:
+
+class Printer(NamedTuple):
+    """Writes values as formulas. An operand that is in `names` is written as its name."""
+
+    names: dict[Value, str]
+    style: Style = TEXT
+
+    def operand(self, value: Value, tightness: int = 0) -> str:
+        if value in self.names:
+            return self.style.name(self.names[value])
+        text, binds = self.expression(value)
+        return self.style.bracket("(", text, ")") if binds < tightness else text
+
+    def expression(self, value: Value) -> tuple[str, int]:
+        """Return the formula that computes a value, and how tightly it binds."""
+        style, operand = self.style, self.operand
         if value.op == "constant":
             return style.number(f"{value.number:g}"), _ATOM
         if not value.args:
@@ -79,7 +99,3 @@ def equations(cell: Cell, style: Style = TEXT) -> dict[str, str]:
         product = style.indexed("W", value.name) + style.bracket("[", inside, "]")
         bias = style.sign("+") + style.indexed("b", value.name)
         return (product + bias, _SUM) if value.bias else (product, _ATOM)
-
-    lines = {names[value]: expression(value)[0] for value in cell.graph if value in names}
-    lines |= {name: operand(value) for name, value in cell.values.items() if name not in lines}
-    return {name: symbol(name) + style.sign("=") + text for name, text in lines.items()}

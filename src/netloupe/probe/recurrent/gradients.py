@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable
-from itertools import count
 from typing import Any
 
 import torch
@@ -13,10 +11,10 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from netloupe.errors import UserError
 from netloupe.nn import Recurrent
-from netloupe.nn.backends.eager import run_loop
+from netloupe.nn.backends import eager
 from netloupe.nn.replica import RECURRENT, recurrent_matrices, replica
 from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
-from netloupe.probe.tracing.replay import arguments, as_returned
+from netloupe.probe.tracing.replay import as_returned, bind_arguments
 from netloupe.probe.tracing.running import (
     as_inputs,
     no_layer,
@@ -66,28 +64,23 @@ def through_time(
         raise UserError(f"This layer has {steps} steps and {width} outputs.")
     if not 0 <= (index or 0) < found.layer.passes:
         raise UserError(f"There is no pass {index}. There are {found.layer.passes}, from 0.")
-    states: dict[int, list[dict[str, Tensor]]] = defaultdict(list)  # by pass, in the order of time
-    stepwise = _altered(found.layer, gain)
+    passes: list[list[dict[str, Tensor]]] = [[] for _ in range(found.layer.passes)]  # then by step
+    stack = _altered(found.layer, gain).as_stack()
 
     def swap(name: str, module: nn.Module, args: Any, kwargs: Any, real: Any) -> Any:
         if name not in found.calls:
             return None
-        depths = count()
-
-        def execute(wiring: Any, call: Any) -> Any:
-            first = next(depths) * call.directions
-            return run_loop(wiring, call, lambda way, values: states[first + way].extend(values))
-
-        stepwise.executor = execute
-        given = tree_map_only(Tensor, _precise, arguments(module, args, kwargs))
+        arguments = tree_map_only(Tensor, _precise, bind_arguments(module, args, kwargs))
+        histories = iter(passes)  # the loop reports the passes in their order
         with torch.enable_grad():  # the model may keep a frozen layer under no_grad
-            result = as_returned(module, given.through(stepwise))
+            unrolled = eager.run(stack, arguments, lambda values: next(histories).extend(values))
+            result = as_returned(module, unrolled)
             return _placed_like(real, result)
 
     with untouched(model, gradients=True):
         with watching(model, swap):
             result = run(model, own_copy(as_inputs(x)))
-        passes = [states[number][:steps] for number in range(len(states))]
+        passes = [history[:steps] for history in passes]
         if output is None:
             last = passes[-found.layer.directions :] if index is None else [passes[index]]
             own = torch.cat([one[step][cell.output][found.row] for one in last])

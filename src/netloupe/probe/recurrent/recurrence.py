@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from netloupe.nn import Recurrent
-from netloupe.nn.backends.eager import Step
+from netloupe.nn.backends.eager import step_function
 from netloupe.nn.graph.equations import Value
-from netloupe.nn.sequences import describe
+from netloupe.nn.stack import checked_call
 from netloupe.probe.tracing.trace import ModuleTrace
 
 MOST_STREAMS = 8  # sequences that may take turns through one module
@@ -50,11 +50,11 @@ class Recurrence:
                 ]
             is_reset = self.resets[before] & (before > steps) if is_backward else self.resets[steps]
             states[name] = old.masked_fill(is_reset[:, None].to(old.device), 0)
+        params, weights = self.layer.wired(index)
         with torch.no_grad():
-            step = Step(*self.layer.wired(index), x[None].to(old), None)
-            known = step.evaluate(0, states)
-        # Equal cells share one wiring, whose values may be another copy's.
-        twins = zip(cell.graph, step.cell.graph, strict=True)
+            known = step_function(params, weights, x[None].to(old))(0, states)
+        # Equal cells share one layout, whose values may be another copy's.
+        twins = zip(cell.graph, params.cell.graph, strict=True)
         return {value: known[twin].expand(len(steps), -1) for value, twin in twins}
 
 
@@ -96,24 +96,20 @@ def _continued(chains: list[list[Recurrence]], link: Recurrence) -> int | None:
 
 def _of_call(name: str, call: ModuleTrace, row: int) -> Recurrence:
     assert call.replay is not None
-    layer, (input, state, lengths, reset), deviation = call.replay
-    is_unbatched = isinstance(input, Tensor) and input.dim() == 2
-    if is_unbatched:
-        input = input.unsqueeze(0 if layer.batch_first else 1)
-    x, layout = describe(input, lengths, layer.batch_first)
+    layer, arguments, deviation = call.replay
+    x, layout, _, _, initial, resets, _ = checked_call(layer.as_stack(), arguments)
     by_time, lengths = layout.time_first(x)
     steps = len(by_time) if lengths is None else int(lengths[row])
     gates = {gate: values[:, row, :steps] for gate, values in call.gates.items()}
-    if state is None:
-        given = [gates[s].new_zeros(gates[s].shape[::2]) for s in layer.cell.states]
-    else:
-        states = [state] if isinstance(state, Tensor) else state
-        given = [part if is_unbatched else part[:, row] for part in states]
-    resets = torch.zeros(steps, dtype=torch.bool)
-    if reset is not None:
-        resets = layout.time_first(reset.reshape(x.shape[:-1]))[0][:steps, row].bool().cpu()
+    states = [
+        gates[name].new_zeros(gates[name].shape[::2]) if state is None else state[:, row]
+        for name, state in zip(layer.cell.states, initial, strict=True)
+    ]
+    is_reset = torch.zeros(steps, dtype=torch.bool)
+    if resets is not None:
+        is_reset = layout.time_first(resets[0])[0][:steps, row, 0].bool().cpu()
     inputs = by_time[:steps, row]
-    return Recurrence(layer, (name,), inputs, gates, {0: given}, resets, deviation, row)
+    return Recurrence(layer, (name,), inputs, gates, {0: states}, is_reset, deviation, row)
 
 
 def _joined(chain: list[Recurrence]) -> Recurrence:

@@ -38,13 +38,13 @@ class Copier:
 
     def _copy(self, tensor: Tensor) -> Tensor:
         plain = tensor.is_cpu and tensor.is_floating_point() and tensor.layout is torch.strided
-        memory = self.lend(tensor.nbytes) if plain and not tensor.is_nested else None
+        memory = self.allocate(tensor.nbytes) if plain and not tensor.is_nested else None
         if memory is None:
             return tensor.detach().clone()
         strides = torch.empty_like(tensor, device="meta").stride()
         return memory.view(tensor.dtype).as_strided(tensor.shape, strides).copy_(tensor.detach())
 
-    def lend(self, size: int) -> Tensor | None:
+    def allocate(self, size: int) -> Tensor | None:
         """So many bytes, unless they are too few to matter or too many for a block."""
         if not SMALL <= size <= BLOCK:
             return None

@@ -13,38 +13,27 @@ from netloupe.errors import log
 from netloupe.nn import Recurrent
 from netloupe.nn.drop_in import DropIn
 from netloupe.nn.replica import RECURRENT, replica
-from netloupe.nn.stack import Unrolled
+from netloupe.nn.sequences import features
+from netloupe.nn.stack import CallArguments, Unrolled
 from netloupe.probe.tracing.running import own_copy
 
 TOLERANCE, LOOSE_TOLERANCE = 1e-3, 5e-2  # of the largest output: in full and in reduced precision
 _PLAIN_FORWARDS = {DropIn.forward, *(kind.forward for kind in RECURRENT)}
 
 
-class Given(NamedTuple):
-    """A call's arguments, as `Recurrent.unroll` takes them."""
-
-    input: Any
-    state: Any = None
-    lengths: Any = None
-    reset: Tensor | None = None
-
-    def through(self, layer: Recurrent) -> Unrolled:
-        return layer.unroll(self.input, self.state, self.lengths, reset=self.reset)
-
-
 class Replay(NamedTuple):
     layer: Recurrent  # with the module's weights
-    given: Given
+    arguments: CallArguments
     deviation: float  # the most by which the replay's output differs from the module's
 
 
-def arguments(module: nn.Module, args: Any, kwargs: Any) -> Given:
-    """A `Cell` form's input and state get an axis, for the one step and the one layer."""
-    given = Given(*args, **{"state" if key == "hx" else key: v for key, v in kwargs.items()})
+def bind_arguments(module: nn.Module, args: Any, kwargs: Any) -> CallArguments:
+    """Return a call's arguments. A `Cell` form's get an axis, for the one step and layer."""
+    arguments = CallArguments.of(*args, **kwargs)
     if not isinstance(module, nn.RNNCellBase):
-        return given
-    states = tuple(state[None] for state in tree_leaves(given.state) if state is not None)
-    return Given(given.input[None], states or None)
+        return arguments
+    states = tuple(state[None] for state in tree_leaves(arguments.state) if state is not None)
+    return CallArguments(features(arguments.input)[None], states or None)
 
 
 def as_returned(module: nn.Module, unrolled: Unrolled) -> Any:
@@ -63,8 +52,8 @@ def replay(
     is_plain = forward in _PLAIN_FORWARDS
     layer, title = replica(module), repr(name) if name else "the model"
     try:
-        given = arguments(module, args, kwargs)
-        unrolled = given.through(layer)
+        arguments = bind_arguments(module, args, kwargs)
+        unrolled = layer.unroll(*arguments)
         replayed = as_returned(module, unrolled)
     except (TypeError, ValueError, RuntimeError, AttributeError):
         if is_plain:
@@ -84,7 +73,7 @@ def replay(
             f"The replay of {title} differs from its output by {deviation:.2g}, as rounding errors "
             "grow along this sequence. Its later gates are those of the replay."
         )
-    return unrolled.gates, Replay(layer, own_copy(given), deviation)
+    return unrolled.gates, Replay(layer, own_copy(arguments), deviation)
 
 
 def _compare(ours: Any, theirs: Any) -> tuple[float, bool]:

@@ -8,8 +8,8 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from netloupe.nn.compiler.memory import lent_by
 from netloupe.nn.graph.diagram import update_near_one
+from netloupe.nn.memory import allocating_from
 from netloupe.nn.replica import RECURRENT
 from netloupe.probe.tracing.copies import Copier
 from netloupe.probe.tracing.replay import Replay, replay
@@ -44,7 +44,7 @@ def trace(model: nn.Module, *inputs: Any, **keywords: Any) -> dict[str, ModuleTr
     def record(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         inner: tuple[Any, ...] = ()
         if isinstance(module, RECURRENT):
-            with lent_by(copy.lend):
+            with allocating_from(copy.allocate):
                 inner = replay(name, module, args, kwargs, output)
         kept = copy(output) if isinstance(output, Tensor) else tree_map_only(Tensor, copy, output)
         seen[name] = ModuleTrace(module, kept, *inner)

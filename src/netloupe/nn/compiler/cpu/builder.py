@@ -7,25 +7,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, get_type_hints
 
 from llvmlite import ir
+
+from netloupe.nn.compiler.cpu.machine import Machine
 
 INT, INT32, BIT = ir.IntType(64), ir.IntType(32), ir.IntType(1)
 FLOAT, POINTER, VOID = ir.FloatType(), ir.PointerType(), ir.VoidType()
 
 
-class Typed:
+class IrValue:
     """A value in the generated code."""
 
     def __init__(self, f: Function, value: ir.Value) -> None:
         self.f, self.value = f, value
 
     def wrap(self, other: Any) -> ir.Value:
-        return other.value if isinstance(other, Typed) else ir.Constant(self.value.type, other)
+        return other.value if isinstance(other, IrValue) else ir.Constant(self.value.type, other)
 
-    def choose(self, condition: ir.Value, instead: Self | float) -> Self:
-        """`instead` where the condition holds, and this elsewhere."""
+    def replace_if(self, condition: ir.Value, instead: Self | float) -> Self:
+        """Return `instead` where the condition holds, and this elsewhere."""
         return type(self)(self.f, self.f.builder.select(condition, self.wrap(instead), self.value))
 
 
@@ -37,15 +39,15 @@ def _operator(name: str, swap: bool = False, **options: Any) -> Callable[[T, Any
     return operator
 
 
-def _comparison(name: str, relation: str) -> Callable[[Typed, Any], ir.Value]:
+def _comparison(name: str, relation: str) -> Callable[[IrValue, Any], ir.Value]:
     return lambda self, other: getattr(self.f.builder, name)(relation, self.value, self.wrap(other))
 
 
-T = TypeVar("T", bound=Typed)
+T = TypeVar("T", bound=IrValue)
 Case = TypeVar("Case")
 
 
-class Int(Typed):
+class Int(IrValue):
     __add__ = __radd__ = _operator("add")
     __mul__ = __rmul__ = _operator("mul")
     __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
@@ -54,16 +56,16 @@ class Int(Typed):
     __lshift__, __rshift__ = _operator("shl"), _operator("ashr")
     __lt__, __le__ = _comparison("icmp_signed", "<"), _comparison("icmp_signed", "<=")
     __gt__, __ge__ = _comparison("icmp_signed", ">"), _comparison("icmp_signed", ">=")
-    equals, differs = _comparison("icmp_signed", "=="), _comparison("icmp_signed", "!=")
+    equals, not_equal = _comparison("icmp_signed", "=="), _comparison("icmp_signed", "!=")
 
     def at_most(self, limit: Int | int) -> Int:
-        return self.choose(self > limit, limit)
+        return self.replace_if(self > limit, limit)
 
-    def pointer(self) -> Pointer:
-        return Pointer(self.f, self.f.builder.inttoptr(self.value, POINTER))
+    def address(self) -> Address:
+        return Address(self.f, self.f.builder.inttoptr(self.value, POINTER))
 
 
-class Vector(Typed):
+class Vector(IrValue):
     """A register of floats. Products and sums may fuse; nothing else is reordered."""
 
     __add__ = __radd__ = _operator("fadd", flags=["contract"])
@@ -95,31 +97,27 @@ Count = Int | int | None
 """How many lanes of a vector are wanted. None is all; the others are never touched in memory."""
 
 
-class Pointer(Typed):
+class Address(IrValue):
     """An address. Arithmetic on it counts floats."""
 
-    def _element(self, index: Int | int, kind: ir.Type) -> ir.Value:
-        return self.f.builder.gep(self.value, [self.f.int(index).value], source_etype=kind)
+    def _element(self, index: Int | int, type_: ir.Type) -> ir.Value:
+        return self.f.builder.gep(self.value, [self.f.int(index).value], source_etype=type_)
 
-    def __add__(self, floats: Int | int) -> Pointer:
-        return Pointer(self.f, self._element(floats, FLOAT))
+    def __add__(self, floats: Int | int) -> Address:
+        return Address(self.f, self._element(floats, FLOAT))
 
     def __getitem__(self, index: Int | int) -> Int:
-        """Reads the memory as 64-bit integers."""
+        """Read the memory as 64-bit integers."""
         return Int(self.f, self.f.builder.load(self._element(index, INT), typ=INT))
 
     def __setitem__(self, index: Int | int, value: Int) -> None:
         self.f.builder.store(value.value, self._element(index, INT))
 
-    def exists(self) -> ir.Value:
+    def is_not_null(self) -> ir.Value:
         return self.f.builder.icmp_unsigned("!=", self.value, ir.Constant(POINTER, None))
 
     def broadcast(self) -> Vector:
-        f = self.f
-        first = f.builder.insert_element(
-            ir.Constant(f.vector, None), f.builder.load(self.value, typ=FLOAT), INT32(0)
-        )
-        return Vector(f, first).shuffle(Vector(f, first), [0] * f.lanes)
+        return self.f.splat(self.f.builder.load(self.value, typ=FLOAT))
 
     def load(self, count: Count = None) -> Vector:
         f = self.f
@@ -156,25 +154,16 @@ class Variable(Generic[T]):
 
 
 class Function:
-    """A function being written. `signature` has a letter for each argument: i or p (pointer)."""
+    """An LLVM function that is being written. It returns nothing."""
 
-    def __init__(self, module: ir.Module, name: str, signature: str, lanes: int) -> None:
-        self.module, self.lanes, self.vector = module, lanes, ir.VectorType(FLOAT, lanes)
-        kinds = [POINTER if letter == "p" else INT for letter in signature]
-        self.function = ir.Function(module, ir.FunctionType(VOID, kinds), name)
+    def __init__(self, module: ir.Module, name: str, types: list[ir.Type], machine: Machine):
+        self.module, self.machine, self.lanes = module, machine, machine.lanes
+        self.vector = ir.VectorType(FLOAT, machine.lanes)
+        self.function = ir.Function(module, ir.FunctionType(VOID, types), name)
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         body = self.function.append_basic_block()
         self.builder.branch(body)
         self.builder.position_at_end(body)
-        self.arguments: list[Any] = [
-            (Pointer if arg.type == POINTER else Int)(self, arg) for arg in self.function.args
-        ]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.builder.ret_void()
 
     def int(self, value: Int | int) -> Int:
         return value if isinstance(value, Int) else Int(self, INT(value))
@@ -183,40 +172,38 @@ class Function:
         return Vector(self, ir.Constant(self.vector, float(value)))
 
     def first_lanes(self, count: Any) -> ir.Value:
-        """A mask that is true in the first `count` lanes."""
+        """Return a mask that is true in the first `count` lanes."""
         if not isinstance(count, Int):
-            return ir.Constant(
-                ir.VectorType(BIT, self.lanes), [i < count for i in range(self.lanes)]
-            )
-        limit = Vector(
-            self,
-            self.builder.insert_element(
-                ir.Constant(self.vector, None), self.builder.sitofp(count.value, FLOAT), INT32(0)
-            ),
-        )
+            flags = [lane < count for lane in range(self.lanes)]
+            return ir.Constant(ir.VectorType(BIT, self.lanes), flags)
         indices = Vector(self, ir.Constant(self.vector, [float(i) for i in range(self.lanes)]))
-        return indices < limit.shuffle(limit, [0] * self.lanes)
+        return indices < self.splat(self.builder.sitofp(count.value, FLOAT))
+
+    def splat(self, scalar: ir.Value) -> Vector:
+        """Return a vector with one float in every lane."""
+        first = self.builder.insert_element(ir.Constant(self.vector, None), scalar, INT32(0))
+        return Vector(self, first).shuffle(Vector(self, first), [0] * self.lanes)
 
     def intrinsic(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        type_ = ir.FunctionType(result, [argument.type for argument in arguments])
         name = f"llvm.{name}"
-        declared = self.module.globals.get(name) or ir.Function(self.module, kind, name)
+        declared = self.module.globals.get(name) or ir.Function(self.module, type_, name)
         return self.builder.call(declared, arguments)
 
     def call(self, callee: Any, *arguments: Any, result: ir.Type = VOID) -> ir.Value:
         """Call a `Function` of the same module, or the function at an address."""
-        values = [a.value if isinstance(a, Typed) else INT(a) for a in arguments]
+        values = [a.value if isinstance(a, IrValue) else INT(a) for a in arguments]
         if isinstance(callee, Function):
             return self.builder.call(callee.function, values)
-        kind = ir.FunctionType(result, [value.type for value in values])
-        address = self.builder.inttoptr(self.int(callee).value, ir.PointerType(kind))
+        type_ = ir.FunctionType(result, [value.type for value in values])
+        address = self.builder.inttoptr(self.int(callee).value, ir.PointerType(type_))
         return self.builder.call(address, values)
 
-    def when(self, condition: ir.Value) -> AbstractContextManager[object]:
+    def if_(self, condition: ir.Value) -> AbstractContextManager[object]:
         return self.builder.if_then(condition)  # type: ignore[no-any-return]
 
     def switch(self, key: Int, cases: Mapping[Any, Case]) -> Iterator[Case]:
-        """Each case in turn. What is emitted for it runs when `key` equals its key."""
+        """Yield each case in turn. What is emitted for it runs when `key` equals its key."""
         after = self.function.append_basic_block()
         switch = self.builder.switch(key.value, after)
         for number, case in cases.items():
@@ -226,8 +213,8 @@ class Function:
             self.builder.branch(after)
         self.builder.position_at_end(after)
 
-    def repeat(self, condition: Callable[[], ir.Value]) -> Iterator[None]:
-        """A while loop."""
+    def while_(self, condition: Callable[[], ir.Value]) -> Iterator[None]:
+        """Emit a while loop."""
         test, body, after = (self.function.append_basic_block() for _ in range(3))
         self.builder.branch(test)
         self.builder.position_at_end(test)
@@ -239,26 +226,66 @@ class Function:
 
     def range(self, start: Any, stop: Any, step: Any = 1) -> Iterator[Int]:
         counter = Variable(self.int(start))
-        for _ in self.repeat(lambda: counter.get() < stop):
+        for _ in self.while_(lambda: counter.get() < stop):
             index = counter.get()
             yield index
             counter.set(index + step)
 
-    def across(self, width: Any) -> Iterator[tuple[Int, Count]]:
-        """Each vector of a row `width` floats wide: its column, and its count of lanes."""
+    def vectors(self, width: Any) -> Iterator[tuple[Int, Count]]:
+        """Yield the column and the count of lanes of each vector in a row of `width` floats."""
         rest = width % self.lanes
         whole = width - rest
         if isinstance(width, Int) or whole:
             for column in self.range(0, whole, self.lanes):
                 yield column, None
         if isinstance(rest, Int):
-            with self.when(rest > 0):
+            with self.if_(rest > 0):
                 yield whole, rest
         elif rest:
             yield self.int(whole), rest
 
-    def copy(self, target: Pointer, source: Pointer | None, width: Any) -> None:
+    def copy(self, target: Address, source: Address | None, width: Any) -> None:
         """Copy a row, or fill it with zeros."""
-        for column, count in self.across(width):
+        for column, count in self.vectors(width):
             vector = self.constant(0) if source is None else (source + column).load(count)
             (target + column).store(vector, count)
+
+
+def define(
+    module: ir.Module, machine: Machine, body: Callable[..., None], name: str = ""
+) -> Function:
+    """Write `body(f, **arguments)` as an LLVM function with the same arguments.
+
+    An argument is annotated as `Int`, `Address`, or a named tuple of those.
+    """
+    types = [POINTER if leaf is Address else INT for leaf in _leaf_types(body)]
+    f = Function(module, name or body.__name__, types, machine)
+    values = ((Address if arg.type == POINTER else Int)(f, arg) for arg in f.function.args)
+
+    def take(type_: Any) -> Any:
+        return type_(*(next(values) for _ in type_._fields)) if _is_tuple(type_) else next(values)
+
+    body(f, **{key: take(type_) for key, type_ in _signature(body).items()})
+    f.builder.ret_void()
+    return f
+
+
+def by_position(body: Callable[..., None], **arguments: Any) -> list[Any]:
+    """Return the arguments of a call to a function that `define` wrote, flat and in its order."""
+    signature = _signature(body)
+    assert arguments.keys() == signature.keys(), f"{body.__name__} takes {list(signature)}"
+    values = [(arguments[name], _is_tuple(type_)) for name, type_ in signature.items()]
+    return [leaf for value, is_tuple in values for leaf in (value if is_tuple else [value])]
+
+
+def _signature(body: Any) -> dict[str, Any]:
+    return {name: t for name, t in get_type_hints(body).items() if name not in ("f", "return")}
+
+
+def _leaf_types(body: Any) -> Iterator[Any]:
+    for type_ in _signature(body).values():
+        yield from _leaf_types(type_) if _is_tuple(type_) else [type_]
+
+
+def _is_tuple(type_: Any) -> bool:
+    return hasattr(type_, "_fields")

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from netloupe.nn.graph.definition import Cell
 from netloupe.nn.graph.equations import CellError, Size, Value
-from netloupe.nn.sequences import Call
+from netloupe.nn.sequences import LayerCall
 
-Sizes = tuple[tuple[str, int], ...]
 REDUCTIONS = ("sum", "peak")  # the compiler's own; their `size` is the width that they run over
 
 
@@ -25,7 +24,7 @@ class Widths(dict[Value, int]):
         self.sizes = sizes
 
     def of(self, size: Size) -> int:
-        """A name that the layer was not given stands for the hidden width."""
+        """Return the number for a size. A name that has none stands for the hidden width."""
         return size if isinstance(size, int) else self.sizes.get(size, self.sizes["hidden"])
 
     def __missing__(self, value: Value) -> int:
@@ -43,7 +42,7 @@ class Widths(dict[Value, int]):
         return self.setdefault(value, max(widths, default=1))
 
 
-class Piece(NamedTuple):
+class ParamOffset(NamedTuple):
     """Where a block of weights begins: which parameter, and the row and column in it."""
 
     parameter: int
@@ -52,17 +51,16 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Wiring:
-    """One direction of one layer. Executors take its parameters in the order of `shapes`."""
+class ParamLayout:
+    """One direction of one layer. Back ends take its parameters in the order of `shapes`."""
 
     cell: Cell
     widths: Widths
     shapes: dict[str, tuple[int, ...]]
-    matrices: dict[tuple[str, int], Piece]  # by a linear's name and the position of its input
-    vectors: dict[str, tuple[Piece, ...]]  # a bias or weight is the sum of its pieces
+    matrices: dict[tuple[str, int], ParamOffset]  # by a linear's name and the position of its input
+    vectors: dict[str, tuple[ParamOffset, ...]]  # a bias or weight is the sum of its parts
 
     def __post_init__(self) -> None:
-        BY_KEY[self.key] = self
         for value in self.cell.graph:
             self.widths[value]
         for name, width in self.state_widths.items():
@@ -72,29 +70,35 @@ class Wiring:
                     f"{value.line}: the state {name!r} has width {width}, but its new value has "
                     f"width {self.widths[value]}. Give the state a width with @cell(sizes=...)."
                 )
+        LAYOUTS_BY_KEY.setdefault(self.key, self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.cell, self.widths.sizes, self.shapes, self.matrices, self.vectors)
 
     @cached_property
     def key(self) -> str:
-        """The same in every process, as torch.compile caches on disk by it."""
+        """A hash that is the same in every process, as torch.compile caches on disk by it."""
         parts = self.cell.to_tree(), self.widths.sizes, self.shapes, self.matrices, self.vectors
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
     def matrix(self, parameters: Sequence[Tensor], linear: Value, position: int) -> Tensor:
-        """A linear's weights on one of its inputs."""
+        """Return a view of a linear's weights on one of its inputs."""
         parameter, row, column = self.matrices[linear.name, position]
         rows, columns = self.widths[linear], self.widths[linear.args[position]]
         return parameters[parameter][row : row + rows, column : column + columns]
 
     def vector(self, parameters: Sequence[Tensor], value: Value) -> Tensor:
-        """A weight, or a linear's bias."""
-        width, pieces = self.widths[value], self.vectors.get(value.name, ())
-        parts = (parameters[piece.parameter][piece.row : piece.row + width] for piece in pieces)
+        """Return a weight vector, or a linear's bias."""
+        width, offsets = self.widths[value], self.vectors.get(value.name, ())
+        parts = (
+            parameters[offset.parameter][offset.row : offset.row + width] for offset in offsets
+        )
         return sum(parts, parameters[0].new_zeros(width))
 
-    def for_call(self, call: Call) -> Wiring:
-        """The variant that takes the call's dropout mask and reset, if it has them."""
-        wiring = self.with_dropout if len(call.states) > len(self.cell.states) else self
-        return wiring if call.reset is None else wiring.with_reset
+    def for_call(self, call: LayerCall) -> ParamLayout:
+        """Return the variant that takes the call's dropout mask and reset, if it has them."""
+        params = self.with_dropout if len(call.states) > len(self.cell.states) else self
+        return params if call.reset is None else params.with_reset
 
     @cached_property
     def state_widths(self) -> dict[str, int]:
@@ -105,33 +109,37 @@ class Wiring:
         return {name: self.widths[value] for name, value in self.cell.values.items()}
 
     @cached_property
-    def with_reset(self) -> Wiring:
-        return Wiring(self.cell.with_reset, self.widths, self.shapes, self.matrices, self.vectors)
+    def with_reset(self) -> ParamLayout:
+        return replace(self, cell=self.cell.with_reset)
 
     @cached_property
-    def with_dropout(self) -> Wiring:
-        cell = self.cell.with_dropout()
-        return Wiring(cell, self.widths, self.shapes, self.matrices, self.vectors)
+    def with_dropout(self) -> ParamLayout:
+        return replace(self, cell=self.cell.with_dropout())
 
 
-BY_KEY: dict[str, Wiring] = {}
+LAYOUTS_BY_KEY: dict[str, ParamLayout] = {}
+
+
+def _restore(cell: Cell, sizes: Mapping[str, int], *places: Any) -> ParamLayout:
+    """Return the layout that is already in use, so that a copied layer shares its kernels."""
+    return LAYOUTS_BY_KEY[ParamLayout(cell, Widths(sizes), *places).key]
 
 
 @cache
-def wire(cell: Cell, sizes: Sizes) -> Wiring:
+def lay_out_parameters(cell: Cell, sizes: tuple[tuple[str, int], ...]) -> ParamLayout:
     """Store each `linear` as `weight_NAME` and `bias_NAME`, and each `weight` as `weight_NAME`."""
     widths = Widths(dict(sizes))
     shapes: dict[str, tuple[int, ...]] = {}
-    matrices: dict[tuple[str, int], Piece] = {}
-    vectors: dict[str, tuple[Piece, ...]] = {}
+    matrices: dict[tuple[str, int], ParamOffset] = {}
+    vectors: dict[str, tuple[ParamOffset, ...]] = {}
     for value in cell.graph:
         if value.op == "linear":
             column = 0
             for position, arg in enumerate(value.args):
-                matrices[value.name, position] = Piece(len(shapes), 0, column)
+                matrices[value.name, position] = ParamOffset(len(shapes), 0, column)
                 column += widths[arg]
             shapes[f"weight_{value.name}"] = (widths[value], column)
         if value.bias or value.op == "weight":
-            vectors[value.name] = (Piece(len(shapes)),)
+            vectors[value.name] = (ParamOffset(len(shapes)),)
             shapes[f"{'bias' if value.bias else 'weight'}_{value.name}"] = (widths[value],)
-    return Wiring(cell, widths, shapes, matrices, vectors)
+    return ParamLayout(cell, widths, shapes, matrices, vectors)

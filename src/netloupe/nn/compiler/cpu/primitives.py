@@ -7,13 +7,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from netloupe.nn.compiler.code import Vector
+from netloupe.nn.compiler.cpu.builder import Vector
 
 _HALF_LN2 = math.log(2) / 2
 _LN2_HIGH = 355 / 512  # few enough bits that n * _LN2_HIGH is exact
-_ROUNDER = (
-    1.5 * 2**23 + 127
-)  # adding it leaves the nearest integer, plus float32's bias, in the low bits
+# Adding this leaves the nearest integer, plus float32's bias, in the low bits.
+_ROUNDER = 1.5 * 2**23 + 127
 
 
 def _fit(function: Callable[[float], float], degree: int, low: float, high: float) -> list[float]:
@@ -35,13 +34,13 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
 
 
 def _clamp(x: Vector, low: float, high: float) -> Vector:
-    """The comparisons are ordered, so NaN survives."""
-    x = x.choose(x < low, low)
-    return x.choose(x > high, high)
+    """Clamp with ordered comparisons, so that NaN survives."""
+    x = x.replace_if(x < low, low)
+    return x.replace_if(x > high, high)
 
 
 def _split_exp(x: Vector) -> tuple[Vector, Vector]:
-    """2^n and e^r - 1, where x = n ln 2 + r and x lies between -87 and 88."""
+    """Return 2^n and e^r - 1, where x = n ln 2 + r and x lies between -87 and 88."""
     rounded = x * (1 / math.log(2)) + _ROUNDER
     n = rounded - _ROUNDER
     r = x - n * _LN2_HIGH - n * (math.log(2) - _LN2_HIGH)
@@ -49,10 +48,10 @@ def _split_exp(x: Vector) -> tuple[Vector, Vector]:
 
 
 def exp(x: Vector) -> Vector:
-    shift = x.f.constant(0).choose(x > 0, 1)  # 2^128 has no float32, though e^88.7 has one
+    shift = x.f.constant(0).replace_if(x > 0, 1)  # 2^128 has no float32, though e^88.7 has one
     scale, rest = _split_exp(_clamp(x, -87, 89) - shift)
     result = (scale * rest + scale) * (shift * (math.e - 1) + 1)
-    return result.choose(x < -87, 0)
+    return result.replace_if(x < -87, 0)
 
 
 def sigmoid(x: Vector) -> Vector:
@@ -72,14 +71,14 @@ def log(x: Vector) -> Vector:
     s = (mantissa - 1) / (mantissa + 1)
     n = Vector(x.f, x.f.builder.sitofp(exponent.value, x.f.vector))
     result = n * math.log(2) + s * _polynomial(s * s, [2 / k for k in (1, 3, 5, 7, 9)])
-    edge = x.f.constant(math.nan).choose(x >= 0, -math.inf).choose(x > 0, result)
-    return edge.choose(x >= math.inf, math.inf)
+    edge = x.f.constant(math.nan).replace_if(x >= 0, -math.inf).replace_if(x > 0, result)
+    return edge.replace_if(x >= math.inf, math.inf)
 
 
 def normal_cdf(x: Vector) -> Vector:
     z = x.call(f"fabs.v{x.f.lanes}f32") * math.sqrt(0.5)
     tail = exp(-(z * z)) * _polynomial(1 / (1 + z * 0.5), _TAIL)
-    return tail.choose(x > 0, 1 - tail)
+    return tail.replace_if(x > 0, 1 - tail)
 
 
 PRIMITIVES: dict[str, Callable[..., Vector]] = {
@@ -94,11 +93,11 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "sigmoid": sigmoid,
     "tanh": tanh,
     "normal_cdf": normal_cdf,
-    "if_at_most": lambda a, b, then, otherwise: otherwise.choose(a <= b, then),
+    "if_at_most": lambda a, b, then, otherwise: otherwise.replace_if(a <= b, then),
 }
 
 REDUCERS: dict[str, tuple[float, Callable[[Vector, Vector], Vector]]] = {
     "sum": (0.0, operator.add),
-    "peak": (-math.inf, lambda a, b: a.choose(b > a, b)),
+    "peak": (-math.inf, lambda a, b: a.replace_if(b > a, b)),
 }
 """Each reduction's neutral element, and how it combines two vectors."""

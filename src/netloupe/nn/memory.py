@@ -1,4 +1,4 @@
-"""Memory for kernels to write into."""
+"""Memory for the layers' results and scratch. benchmarks/memory.py measures each part's gain."""
 
 import ctypes
 import math
@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+FLOAT_BYTES = 4
 HUGE_PAGE = 2 * 2**20
 MOST_KEPT = 128 * 2**20  # bytes
 _local = threading.local()
@@ -18,14 +19,14 @@ _ADVICE = getattr(mmap, "MADV_HUGEPAGE", None)  # Linux alone has it
 
 
 def empty(*shape: int) -> Tensor:
-    """Float32 on the CPU, whatever torch's defaults are.
+    """Allocate float32 on the CPU, whatever torch's defaults are.
 
     A large block comes fresh from the system on every call, and faulting it in by small pages
     can take longer than the kernel does, so it asks for huge ones.
     """
-    size = 4 * math.prod(shape)
-    if (lender := getattr(_local, "lender", None)) and (lent := lender(size)) is not None:
-        return lent.view(torch.float32).view(shape)  # type: ignore[no-any-return]
+    size = FLOAT_BYTES * math.prod(shape)
+    if (arena := getattr(_local, "arena", None)) and (memory := arena(size)) is not None:
+        return memory.view(torch.float32).view(shape)  # type: ignore[no-any-return]
     tensor = _FLOAT.new_empty(shape)
     if size >= 2 * HUGE_PAGE and _ADVICE is not None:
         skipped = -tensor.data_ptr() % HUGE_PAGE
@@ -35,23 +36,23 @@ def empty(*shape: int) -> Tensor:
 
 
 @contextmanager
-def lent_by(lender: Callable[[int], Tensor | None] | None) -> Iterator[None]:
-    """Within this block, `empty` first asks the lender for its bytes."""
-    before, _local.lender = getattr(_local, "lender", None), lender
+def allocating_from(arena: Callable[[int], Tensor | None] | None) -> Iterator[None]:
+    """Within this block, layers first ask `arena(size)` for the bytes of their results."""
+    before, _local.arena = getattr(_local, "arena", None), arena
     try:
         yield
     finally:
-        _local.lender = before
+        _local.arena = before
 
 
 def scratch(floats: int) -> Tensor:
-    """Memory for one launch. A calling thread keeps its block, to save faulting in another."""
+    """Return memory for one launch. A calling thread keeps it, to save faulting in more."""
     kept: Tensor | None = getattr(_local, "scratch", None)
     if kept is not None and floats <= kept.numel():
         return kept
     _local.scratch = kept = None
-    with lent_by(None):
+    with allocating_from(None):
         block = empty(floats)
-    if 4 * floats <= MOST_KEPT:
+    if FLOAT_BYTES * floats <= MOST_KEPT:
         _local.scratch = block
     return block

@@ -1,7 +1,5 @@
 """The processor that code is generated for, and the way from LLVM IR to code that runs on it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 

@@ -6,8 +6,6 @@ so it is set only while Dynamo takes in one of ours. Should a later torch take m
 the graph breaks at the layer, which then runs outside it with the same result.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from functools import cache, partial, wraps

@@ -1,6 +1,6 @@
 """Measurements of any PyTorch model: a model and an input in, arrays out.
 
-Each function runs the model in evaluation mode and leaves it as it was found.
+Each function runs the model in evaluation mode and leaves it as it was.
 """
 
 from netloupe.probe.convolutional.arithmetic import arithmetic

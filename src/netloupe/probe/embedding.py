@@ -1,6 +1,4 @@
-"""What a layer makes of many examples: as vectors, as points in a plane, and as one score."""
-
-from __future__ import annotations
+"""A layer's embeddings of many examples, their projection onto a plane, and their separation."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -11,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netloupe.probe.tracing.graph import model_graph
-from netloupe.probe.tracing.running import no_layer, own_copy, run, untouched, watching
+from netloupe.probe.tracing.running import no_layer, run_hooked, untouched
 
 NEIGHBOURS = 5
 
@@ -19,7 +17,7 @@ NEIGHBOURS = 5
 def embeddings(
     model: nn.Module, batches: Iterable[Tensor], layers: Sequence[str]
 ) -> dict[str, Tensor]:
-    """(examples, channels) for each layer. Feature maps are averaged over their positions."""
+    """Return (examples, channels) for each layer. Feature maps are averaged over positions."""
     rest = iter(batches)
     first = next(rest)
     known = model_graph(model, first[:1]).layers
@@ -35,13 +33,12 @@ def embeddings(
 
     with untouched(model):
         for batch in chain([first], rest):
-            with watching(model, record):
-                run(model, [own_copy(batch)])
+            run_hooked(model, [batch], record)
     return {name: torch.cat(parts) for name, parts in rows.items()}
 
 
 def project(vectors: Tensor, like: Tensor | None = None) -> Tensor:
-    """(examples, 2): the first two principal components, scaled to a mean square radius of one.
+    """Return the first two principal components, scaled to a mean square radius of one.
 
     Given the same examples' points in another projection, it is turned or mirrored to lie as near
     them as it can (Procrustes), so that what moves between the two is a real change.
@@ -58,7 +55,7 @@ def project(vectors: Tensor, like: Tensor | None = None) -> Tensor:
 
 
 def separation(vectors: Tensor, labels: Tensor) -> float:
-    """The share of examples whose five nearest others, by cosine, vote for their own label.
+    """Return the fraction of examples whose five nearest others by cosine vote for their label.
 
     It uses every dimension, and not only the two that are drawn.
     """

@@ -1,7 +1,5 @@
 """Why a classifier chose a class: where it looked, and the way from its features to the softmax."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,10 +9,10 @@ from torch import Tensor, nn
 from netloupe.errors import UserError
 from netloupe.probe.fields.field import find_maps
 from netloupe.probe.tracing.graph import Layer
-from netloupe.probe.tracing.running import first_tensor, own_copy, run, untouched, watching
+from netloupe.probe.tracing.running import first_tensor, hooked, own_copy, run, untouched
 
-Reader = Callable[[Any, int], Tensor | None]
-"""From a model's output for a batch of some size to its (batch, classes) scores, if it has any."""
+ScoreReader = Callable[[Any, int], Tensor | None]
+"""Takes a model's output and the batch size, and returns (batch, classes) scores if it has any."""
 
 _KEEPING_THE_CLASSES = tuple(
     f"{name}Backward"
@@ -23,7 +21,7 @@ _KEEPING_THE_CLASSES = tuple(
 
 
 def as_rows(output: Any, batch: int) -> Tensor | None:
-    """The output as (batch, width), if it is one vector for each item. It may be squeezed."""
+    """Return the output as (batch, width), if it is a vector for each example, squeezed or not."""
     rows = first_tensor(output)
     if rows is not None and rows.dim() < 2 and (batch == 1 or rows.shape == (batch,)):
         return rows.reshape(batch, -1)
@@ -32,7 +30,7 @@ def as_rows(output: Any, batch: int) -> Tensor | None:
 
 
 def class_scores(output: Any, batch: int) -> Tensor | None:
-    """The scores before the softmax. Rows that are already probabilities give their logarithms."""
+    """Return the logits. Rows that are already probabilities give their logarithms."""
     rows = as_rows(output, batch)
     if rows is None or rows.shape[1] < 2 or not rows.is_floating_point():
         return None
@@ -43,7 +41,7 @@ def class_scores(output: Any, batch: int) -> Tensor | None:
 
 
 def binary_scores(output: Any, batch: int, squashed: bool) -> Tensor | None:
-    """A single logit, or if `squashed` its sigmoid, as the scores of "no" and "yes"."""
+    """Turn a single logit, or if `squashed` its sigmoid, into the scores of "no" and "yes"."""
     rows = as_rows(output, batch)
     if rows is None or rows.shape[1] != 1:
         return None
@@ -51,7 +49,7 @@ def binary_scores(output: Any, batch: int, squashed: bool) -> Tensor | None:
     return torch.cat([-logits, logits], 1) / 2
 
 
-def classify(model: nn.Module, x: Tensor, read: Reader) -> Tensor:
+def classify(model: nn.Module, x: Tensor, read: ScoreReader) -> Tensor:
     scores = read(run(model, [own_copy(x)]), len(x))
     if scores is None:
         raise UserError("This needs a classifier: a model whose output is (batch, classes).")
@@ -63,25 +61,25 @@ def grad_cam(
     x: Tensor,
     layers: Sequence[str | Layer],
     target: int | None = None,
-    read: Reader = class_scores,
+    read: ScoreReader = class_scores,
 ) -> dict[str, Tensor]:
-    """For each layer, a map of the evidence for a class in the batch's first item.
+    """Return each layer's map of the evidence for a class, in the batch's first example.
 
     Each channel is weighted by the mean gradient of the class's score, and what is positive of
     their sum is kept (Selvaraju et al., 2017). The class is the predicted one unless given. Its
     score is the logit, even where the model ends in a softmax.
     """
-    found = [find_maps(model, x, layer) if isinstance(layer, str) else layer for layer in layers]
-    wanted, kept = {layer.name: layer for layer in found}, {}
+    resolved = [find_maps(model, x, layer) if isinstance(layer, str) else layer for layer in layers]
+    wanted, kept = {layer.name: layer for layer in resolved}, {}
 
-    def tap(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> Any:
+    def keep(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> Any:
         if name not in wanted or not isinstance(output, Tensor):
             return None
         kept[name] = output if output.requires_grad else output.detach().requires_grad_()
         return kept[name].clone()  # which a ReLU may then overwrite
 
     with untouched(model, gradients=True):
-        with watching(model, tap):
+        with hooked(model, keep):
             scores = classify(model, x[:1], read)[0]
         target = range(len(scores))[int(scores.argmax()) if target is None else target]
         score = scores[target]
@@ -91,8 +89,8 @@ def grad_cam(
         gradients = torch.autograd.grad(score, list(kept.values()), materialize_grads=True)
     cams = {}
     for (name, output), gradient in zip(kept.items(), gradients, strict=True):
-        maps, slopes = (wanted[name].pick(t.detach())[0].float() for t in (output, gradient))
-        cams[name] = torch.tensordot(slopes.flatten(1).mean(1), maps, 1).relu().cpu()
+        maps, grads = (wanted[name].pick(t.detach())[0].float() for t in (output, gradient))
+        cams[name] = torch.tensordot(grads.flatten(1).mean(1), maps, 1).relu().cpu()
     return cams
 
 
@@ -122,11 +120,11 @@ class Evidence(NamedTuple):
 
 
 def evidence(
-    model: nn.Module, x: Tensor, target: int, read: Reader = class_scores
+    model: nn.Module, x: Tensor, target: int, read: ScoreReader = class_scores
 ) -> Evidence | None:
-    """What the last dense layer reads, and how it weighs that for a class.
+    """Return the last dense layer's input, and its weights for a class.
 
-    None if the scores, or the probabilities, do not come straight from such a layer.
+    Return None if the scores, or the probabilities, do not come straight from such a layer.
     """
     calls = []
 
@@ -134,12 +132,11 @@ def evidence(
         if isinstance(module, nn.Linear) and output.dim() == 2 and args:
             calls.append((name, module, args[0][0].clone(), output[0].clone()))
 
-    with untouched(model), watching(model, record):
-        shares = classify(model, x[:1], read)[0].softmax(0)
+    with untouched(model), hooked(model, record):
+        probs = classify(model, x[:1], read)[0].softmax(0)
         for name, dense, features, scores in reversed(calls):
-            if scores.shape == shares.shape and scores.float().softmax(0).allclose(
-                shares, 1e-3, 1e-6
-            ):
+            its_probs = scores.float().softmax(0)
+            if scores.shape == probs.shape and its_probs.allclose(probs, 1e-3, 1e-6):
                 bias = 0.0 if dense.bias is None else float(dense.bias[target])
                 return Evidence(name, features.cpu(), dense.weight[target].detach().cpu(), bias)
     return None

@@ -1,7 +1,5 @@
 """A convolution's learned filters, and the places in some data that excite each the most."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
-from netloupe.probe.tracing.running import own_copy, run, untouched, watching
+from netloupe.probe.tracing.running import run_hooked, untouched
 
 
 class Filters(NamedTuple):
@@ -31,7 +29,7 @@ def kernels_of(layer: nn.Module) -> Tensor:
 
 
 def filters(layer: nn.Module) -> Filters:
-    """Of a convolution of any number of dimensions."""
+    """Return a convolution's kernels, norms and likeness, in any number of dimensions."""
     kernels = kernels_of(layer)
     flat = kernels.flatten(1)
     norms, units = flat.norm(dim=1), functional.normalize(flat.nan_to_num(0, 0, 0))
@@ -45,7 +43,7 @@ def filters(layer: nn.Module) -> Filters:
 
 
 class Patches(NamedTuple):
-    """Each is (filters, count, ...), strongest first, with at most one patch from an example."""
+    """Each field is (filters, count, ...), strongest first, with one patch at most per example."""
 
     values: Tensor
     examples: Tensor  # counted through all the batches
@@ -53,29 +51,29 @@ class Patches(NamedTuple):
 
 
 def top_patches(model: nn.Module, batches: Iterable[Tensor], count: int = 9) -> dict[str, Patches]:
-    """For every convolution in the model, from one pass over the batches."""
+    """Return where each filter of each convolution responds most, from one pass over the data."""
     best: dict[str, Patches] = {}
-    seen = 0
+    offset = 0
 
     def record(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         if not isinstance(module, CONVOLUTIONS):
             return
         pool = getattr(functional, f"max_pool{output.dim() - 2}d")  # faster than `max` with indices
-        values, places = (
-            t.flatten(1).T.cpu() for t in pool(output, output.shape[2:], return_indices=True)
-        )
-        examples = torch.arange(seen, seen + len(output)).expand(values.shape)
+        pooled = pool(output, output.shape[2:], return_indices=True)
+        values, places = (tensor.flatten(1).T.cpu() for tensor in pooled)
+        examples = torch.arange(offset, offset + len(output)).expand(values.shape)
         strides = torch.empty(output.shape[2:], device="meta").stride()
         positions = places[..., None] // torch.tensor(strides) % torch.tensor(output.shape[2:])
-        found = Patches(values.float(), examples, positions)
+        patches = Patches(values.float(), examples, positions)
         if name in best:
-            found = Patches(*(torch.cat(both, 1) for both in zip(best[name], found, strict=True)))
-        order = found.values.argsort(dim=1, descending=True, stable=True)[:, :count]
-        best[name] = Patches(*(part[torch.arange(len(order))[:, None], order] for part in found))
+            patches = Patches(
+                *(torch.cat(both, 1) for both in zip(best[name], patches, strict=True))
+            )
+        order = patches.values.argsort(dim=1, descending=True, stable=True)[:, :count]
+        best[name] = Patches(*(part[torch.arange(len(order))[:, None], order] for part in patches))
 
     with untouched(model):
         for batch in batches:
-            with watching(model, record):
-                run(model, [own_copy(batch)])
-            seen += len(batch)
+            run_hooked(model, [batch], record)
+            offset += len(batch)
     return best

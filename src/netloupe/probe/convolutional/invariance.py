@@ -1,7 +1,5 @@
 """How a classifier's answer changes as a picture is shifted, scaled or rotated."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
@@ -10,15 +8,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netloupe.errors import UserError
-from netloupe.probe.convolutional.attribution import Reader, class_scores, classify
+from netloupe.probe.convolutional.attribution import ScoreReader, class_scores, classify
 from netloupe.probe.tracing.running import untouched
 
 CHANGES = ("shift", "scale", "rotate")
 
 
 def transform(pictures: Tensor, change: str, amount: float) -> Tensor:
-    """(batch, channels, height, width) moved right by pixels, zoomed by a factor, or turned
-    clockwise by degrees. The edge is repeated into what comes into view."""
+    """Move (batch, channels, height, width) images right, zoom them, or turn them clockwise.
+
+    `amount` is in pixels, a factor, or degrees. The edge is repeated into what comes into view.
+    """
     if change not in CHANGES:
         raise UserError(f"The change must be one of {', '.join(CHANGES)}, not {change!r}.")
     height, width = pictures.shape[-2:]
@@ -34,13 +34,17 @@ def transform(pictures: Tensor, change: str, amount: float) -> Tensor:
 
 
 def invariance(
-    model: nn.Module, x: Tensor, change: str, amounts: Sequence[float], read: Reader = class_scores
+    model: nn.Module,
+    x: Tensor,
+    change: str,
+    amounts: Sequence[float],
+    read: ScoreReader = class_scores,
 ) -> Tensor:
-    """(amounts, batch, classes) probabilities, for the batch `x` changed by each amount."""
-    together = max(1, 2**19 // x.numel())  # small pictures share a pass
+    """Return (amounts, batch, classes) probabilities, for `x` changed by each amount."""
+    per_pass = max(1, 2**19 // x.numel())  # small pictures share a pass
     rows = []
     with untouched(model):
-        for start in range(0, len(amounts), together):
-            batch = torch.cat([transform(x, change, a) for a in amounts[start : start + together]])
+        for start in range(0, len(amounts), per_pass):
+            batch = torch.cat([transform(x, change, a) for a in amounts[start : start + per_pass]])
             rows.append(classify(model, batch, read).softmax(1).cpu())
     return torch.cat(rows).view(len(amounts), len(x), -1)

@@ -1,7 +1,5 @@
 """Where each axis of the input lies in a later tensor, and what is known of its reach."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -10,7 +8,10 @@ from netloupe.probe.fields.reach import Reach, Window
 
 
 class Axis(NamedTuple):
-    """Its position is (index // inner) % length along `dim`, which a reshape may have merged."""
+    """One axis of the input, within a later tensor.
+
+    Its position is (index // inner) % length along `dim`, which a reshape may have merged.
+    """
 
     reach: Reach
     length: int
@@ -29,7 +30,7 @@ def of_input(shape: Sequence[int]) -> Axes:
 
 
 def on(axes: Axes, dims: Collection[int], change: Callable[[Axis], Axis]) -> Axes:
-    """Changes the axes that lie on some dimensions."""
+    """Apply `change` to the axes that lie on `dims`."""
     return {key: change(axis) if axis.dim in dims else axis for key, axis in axes.items()}
 
 
@@ -41,22 +42,26 @@ def lost(axis: Axis, operation: str) -> Axis:
     return axis._replace(dim=None, unknown=axis.unknown or operation)
 
 
+def mixed(axis: Axis, operation: str) -> Axis:
+    return axis._replace(global_through=axis.global_through or operation)
+
+
 def summed(axis: Axis) -> Axis:
-    """All its positions become one. It keeps its dimension, which then has a size of one."""
+    """Reduce all its positions to one. It keeps its dimension, which then has a size of one."""
     if axis.length == 1:
         return axis
     return axis._replace(reach=axis.reach.adapt(axis.length, 1), length=1, inner=1)
 
 
 def contracted(axis: Axis) -> Axis:
-    """Summed, into a dimension that now counts something else."""
+    """Sum it away, into a dimension that now counts something else, as a product does."""
     return summed(axis)._replace(dim=None)
 
 
 def along(
     axes: Axes, dim: int, size: int, length: int, change: Callable[[Reach], Reach], operation: str
 ) -> Axes:
-    """An operation that takes `dim` from `size` positions to `length`."""
+    """Follow an operation that takes `dim` from `size` positions to `length`."""
 
     def follow(axis: Axis) -> Axis:
         if axis.length == size:
@@ -67,12 +72,12 @@ def along(
 
 
 def offset(start: int, step: int = 1) -> Callable[[Reach], Reach]:
-    """A slice from `start`, or padding if that is negative."""
+    """Return the effect of a slice from `start`, or of padding if that is negative."""
     return lambda reach: reach.slide(Window("pooling", 1, step, -start))
 
 
 def reshaped(axes: Axes, old: Sequence[int], new: Sequence[int], operation: str) -> Axes:
-    """A reshape keeps the number of elements between neighbours along an axis."""
+    """Follow a reshape, which keeps the number of elements between neighbours along an axis."""
 
     def follow(axis: Axis) -> Axis:
         assert axis.dim is not None
@@ -99,7 +104,7 @@ def _place_of_single(axis: Axis, old: Sequence[int], new: Sequence[int]) -> int 
 
 
 def joined(branches: Iterable[Axes], operation: str) -> Axes:
-    """Tensors that are combined element by element, with their dimensions already lined up."""
+    """Merge the axes of tensors that are combined elementwise, and are already lined up."""
     result: Axes = {}
     for axes in branches:
         for key, axis in axes.items():
@@ -111,10 +116,9 @@ def _join(a: Axis, b: Axis, operation: str) -> Axis:
     if a.unknown or b.unknown:
         return a if a.unknown else b
     a, b = (a, b) if (a.length, a.dim is not None) >= (b.length, b.dim is not None) else (b, a)
-    mixed = a.global_through or b.global_through
     if a.length > b.length == 1:  # as in squeeze-and-excitation: one value for all positions
-        return a._replace(global_through=a.global_through or operation)
+        return mixed(a, operation)
     if a.length > 1 and (a.length, a.dim, a.inner) != (b.length, b.dim, b.inner):
         return lost(a, operation)
     reach = a.reach.union(b.reach, a.length)
-    return a._replace(reach=reach, slid=a.slid or b.slid, global_through=mixed)
+    return mixed(a._replace(reach=reach, slid=a.slid or b.slid), b.global_through)

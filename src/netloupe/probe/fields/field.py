@@ -1,7 +1,5 @@
 """Receptive fields: the part of the input that a unit can see, and the part that it does."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +13,7 @@ from netloupe.errors import UserError
 from netloupe.probe.fields.axes import Axis
 from netloupe.probe.fields.reach import Window
 from netloupe.probe.tracing.graph import Layer, model_graph
-from netloupe.probe.tracing.running import Finished, no_layer, run, untouched, watching
+from netloupe.probe.tracing.running import StopForward, hooked, no_layer, run, untouched
 
 
 @dataclass(frozen=True)
@@ -35,12 +33,12 @@ class Field:
     spans: tuple[list[tuple[int, int]], ...] = field(repr=False)
 
     def window(self, *position: int) -> tuple[slice, ...]:
-        """The part of the input under one unit, without padding."""
+        """Return the slices of the input under one unit, without padding."""
         return tuple(slice(*spans[i]) for spans, i in zip(self.spans, position, strict=True))
 
 
 class Fields(dict[str, Field]):
-    """By layer. One behind an operation that cannot be followed is in `unknown` instead."""
+    """Each layer's field. A layer behind an operation that cannot be followed is in `unknown`."""
 
     def __init__(self) -> None:
         self.unknown: dict[str, str] = {}
@@ -55,13 +53,13 @@ class Fields(dict[str, Field]):
 
 
 def receptive_field(model: nn.Module, *inputs: Any, **keywords: Any) -> Fields:
-    """The field of each module's output in the first input, by the names that `trace` uses."""
-    found, fields = model_graph(model, *inputs, **keywords), Fields()
-    for name, layer in found.layers.items():
+    """Return the field of each module's output in the first input, named as in `trace`."""
+    graph, fields = model_graph(model, *inputs, **keywords), Fields()
+    for name, layer in graph.layers.items():
         if reason := unknown_operation(layer):
             fields.unknown[name] = reason
         else:
-            fields[name] = field_of(layer, found.input_shape)
+            fields[name] = field_of(layer, graph.input_shape)
     return fields
 
 
@@ -90,7 +88,7 @@ def _spans(axis: Axis, limit: int) -> list[tuple[int, int]]:
 def effective_field(
     model: nn.Module, x: Tensor, layer: str | Layer, position: Sequence[int] | None = None
 ) -> Tensor:
-    """How much each position of the input moves the units at one place, by default the middle.
+    """Return how much each input position moves the units at one place, by default the middle.
 
     It is the size of the gradient of their sum (Luo et al., 2016), averaged over the batch and the
     input's channels, and scaled to a peak of one.
@@ -106,10 +104,10 @@ def effective_field(
             maps = layer.pick(output)
             place = position or [length // 2 for length in maps.shape[2:]]
             totals.append(maps.sum((0, 1))[tuple(place)])
-            raise Finished
+            raise StopForward
 
     with untouched(model, gradients=True):
-        with watching(model, reached):
+        with hooked(model, reached):
             run(model, [x.requires_grad_().clone()])
         if not totals[0].requires_grad:
             raise UserError(f"The model passes no gradient from {layer.name!r} to its input.")
@@ -119,12 +117,12 @@ def effective_field(
 
 
 def has_gradient(x: Tensor) -> bool:
-    """Bytes are pixels, but other whole numbers name things."""
+    """Return whether the input can have a gradient. Bytes are pixels; other integers are ids."""
     return x.is_floating_point() or x.dtype == torch.uint8
 
 
 def find_maps(model: nn.Module, x: Tensor, name: str) -> Layer:
-    """The layer of that name, which must give feature maps."""
+    """Return the layer of that name, which must give feature maps."""
     layers = {key: layer for key, layer in model_graph(model, x).layers.items() if layer.map_dims}
     if name not in layers:
         raise no_layer(name, list(layers))
@@ -132,10 +130,10 @@ def find_maps(model: nn.Module, x: Tensor, name: str) -> Layer:
 
 
 def stack(windows: Sequence[Sequence[Any]]) -> nn.Sequential:
-    """A one-channel network of (kind, kernel, stride, padding, dilation) layers, named from "1".
+    """Build a one-channel network of (kind, kernel, stride, padding, dilation) layers.
 
-    Every weight is equal, and pooling averages, so its effective field counts the paths from each
-    pixel to a unit.
+    They are named from "1". Every weight is equal, and pooling averages, so the effective field
+    counts the paths from each pixel to a unit.
     """
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     for number, (_, kernel, *geometry) in enumerate((Window(*w) for w in windows), start=1):

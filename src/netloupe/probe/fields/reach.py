@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 Positions = NDArray[np.float64]  # whole numbers, or infinite where a position depends on nothing
 Taps = Callable[[Positions], Positions]
-"""From a column of output positions to a row of input positions for each, NaN for none."""
+"""Takes a column of output positions, and returns a row of input positions (or NaN) for each."""
 
 
 class Window(NamedTuple):
@@ -53,7 +53,7 @@ class Reach:
         return self.low[within] + periods * self.shift, self.high[within] + periods * self.shift
 
     def through(self, step: Fraction, taps: Taps) -> Reach:
-        """After an operation whose outputs lie `step` of its inputs apart."""
+        """Return the reach after an operation whose outputs lie `step` of its inputs apart."""
         common = math.gcd(len(self.low), step.numerator)
         period = step.denominator * len(self.low) // common
         read = taps(np.arange(period, dtype=np.float64)[:, None])
@@ -68,7 +68,7 @@ class Reach:
         return replace(moved, path=None if self.path is None else (*self.path, window))
 
     def spread(self, window: Window) -> Reach:
-        """A transposed convolution: input i writes to i * stride - padding + k * dilation."""
+        """Follow a transposed convolution: input i writes to i * stride - padding + k * dilation."""
         _, kernel, stride, padding, dilation = window
 
         def taps(out: Positions) -> Positions:
@@ -78,7 +78,7 @@ class Reach:
         return self.through(Fraction(1, stride), taps)
 
     def adapt(self, inputs: int, outputs: int) -> Reach:
-        """Adaptive pooling: output o takes from floor(o * n / m) up to ceil((o + 1) * n / m)."""
+        """Follow adaptive pooling: output o reads floor(o * n / m) up to ceil((o + 1) * n / m)."""
         if inputs % outputs == 0:
             return self.slide(Window("pooling", inputs // outputs, inputs // outputs))
 
@@ -89,7 +89,7 @@ class Reach:
         return self.through(Fraction(inputs, outputs), taps)
 
     def resize(self, step: Fraction, mode: str, align_corners: bool = False) -> Reach:
-        """Interpolation. `mode` is "nearest", "exact" (nearest-exact), "linear" or "cubic"."""
+        """Follow interpolation: "nearest", "exact" (nearest-exact), "linear" or "cubic"."""
         above, below = step.numerator, step.denominator
 
         def taps(out: Positions) -> Positions:
@@ -102,7 +102,7 @@ class Reach:
         return self.through(step, taps)
 
     def union(self, other: Reach, length: int) -> Reach:
-        """Of two branches that meet in a tensor of `length` positions."""
+        """Return the reach of two branches that meet in a tensor of `length` positions."""
         if other is self:
             return self
         alike = self.stride == other.stride

@@ -4,8 +4,6 @@ Modules and functions all come down to these, so a model needs no special form. 
 has no rule here makes every later field unknown, under its name.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -26,7 +24,7 @@ class Operation:
 
     name: str  # such as "add", whether in place or not
     where: str  # the name, and the module that it ran in
-    given: dict[str, Any]  # arguments by their names in the schema, with the defaults
+    arguments: dict[str, Any]  # arguments by their names in the schema, with the defaults
     operands: list[tuple[Tensor, Axes]]  # those that depend on the input
     results: list[Tensor]
     index: int
@@ -44,16 +42,20 @@ class Operation:
         return self.results[self.index]
 
     def dims(self, name: str = "dim") -> list[int]:
-        """An argument as dimensions of `x`. None, or an empty list, means all."""
-        dims = self.given.get(name)
+        """Return an argument as dimensions of `x`. None, or an empty list, means all."""
+        dims = self.arguments.get(name)
         listed = [dims] if isinstance(dims, int) else dims or range(self.x.dim())
         return [dim % max(1, self.x.dim()) for dim in listed]
+
+    def broadcast(self, x: Tensor, axes: Axes) -> Axes:
+        """Line an operand's axes up with the last dimensions of the result."""
+        return ax.moved(axes, lambda dim: dim + self.result.dim() - x.dim())
 
     def along(self, axes: Axes, dim: int, change: Callable[[Reach], Reach]) -> Axes:
         return ax.along(axes, dim, self.x.shape[dim], self.result.shape[dim], change, self.where)
 
     def windows(self, count: int, change: Callable[[int, Reach], Reach]) -> Axes:
-        """Changes the reach along each of the last `count` dimensions."""
+        """Change the reach along each of the last `count` dimensions."""
         axes, dims = self.axes, range(self.x.dim() - count, self.x.dim())
         for key, axis in axes.items():  # a reshape of a single position forgets where it lies
             if axis.dim is None and axis.slid and key in dims and self.x.shape[key] == 1:
@@ -63,9 +65,14 @@ class Operation:
         return ax.on(axes, dims, lambda axis: axis._replace(slid=True))
 
 
-def window_of(given: dict[str, Any], kind: str, kernel: Sequence[int], i: int) -> Window:
-    """A convolution's or pooling's arguments, along its `i`th axis."""
-    lists = kernel, given["stride"] or kernel, given["padding"], given.get("dilation", [1])
+def window_of(arguments: dict[str, Any], kind: str, kernel: Sequence[int], i: int) -> Window:
+    """Return a convolution's or pooling's arguments along its `i`th axis."""
+    lists = (
+        kernel,
+        arguments["stride"] or kernel,
+        arguments["padding"],
+        arguments.get("dilation", [1]),
+    )
     return Window(kind, *(values[i % len(values)] for values in lists))
 
 
@@ -77,33 +84,27 @@ def unknown(op: Operation) -> Axes:
 
 
 def elementwise(op: Operation) -> Axes:
-    def lined_up(x: Tensor, axes: Axes) -> Axes:
-        return ax.moved(axes, lambda dim: dim + op.result.dim() - x.dim())
-
-    return ax.joined((lined_up(*operand) for operand in op.operands), op.where)
+    return ax.joined((op.broadcast(*operand) for operand in op.operands), op.where)
 
 
 def convolution(op: Operation) -> Axes:
-    if len(op.operands) > 1 or op.x is not op.given["input"]:  # its kernel depends on the input
+    if len(op.operands) > 1 or op.x is not op.arguments["input"]:  # its kernel depends on the input
         return unknown(op)
-    kernel = op.given["weight"].shape[2:]
-    move = Reach.spread if op.given["transposed"] else Reach.slide
-    axes = op.windows(
-        len(kernel), lambda i, r: move(r, window_of(op.given, "convolution", kernel, i))
-    )
+    kernel = op.arguments["weight"].shape[2:]
+    move = Reach.spread if op.arguments["transposed"] else Reach.slide
+    window = partial(window_of, op.arguments, "convolution", kernel)
+    axes = op.windows(len(kernel), lambda i, reach: move(reach, window(i)))
     return ax.on(axes, [1], ax.contracted)
 
 
 def _rank(op: Operation) -> int:
-    """Of an operation named like max_pool2d."""
+    """Return the number of spatial dimensions of an operation named like max_pool2d."""
     return int(next(letter for letter in op.name if letter.isdigit()))
 
 
 def pooling(op: Operation) -> Axes:
-    kernel = op.given["kernel_size"]
-    return op.windows(
-        _rank(op), lambda i, reach: reach.slide(window_of(op.given, "pooling", kernel, i))
-    )
+    window = partial(window_of, op.arguments, "pooling", op.arguments["kernel_size"])
+    return op.windows(_rank(op), lambda i, reach: reach.slide(window(i)))
 
 
 def adaptive(op: Operation) -> Axes:
@@ -113,8 +114,8 @@ def adaptive(op: Operation) -> Axes:
 
 def interpolation(op: Operation) -> Axes:
     mode = next(mode for mode in ("exact", "nearest", "linear", "cubic") if mode in op.name)
-    scales = [value for name, value in op.given.items() if name.startswith("scales")]
-    corners = op.given.get("align_corners", False)
+    scales = [value for name, value in op.arguments.items() if name.startswith("scales")]
+    corners = op.arguments.get("align_corners", False)
 
     def resize(i: int, reach: Reach) -> Reach:
         before, after = op.x.shape[2 + i], op.result.shape[2 + i]
@@ -138,25 +139,25 @@ def pixel_shuffle(op: Operation) -> Axes:
 
 
 def padding(op: Operation) -> Axes:
-    axes, amounts = op.axes, op.given.get("pad") or op.given["padding"]
+    axes, amounts = op.axes, op.arguments.get("pad") or op.arguments["padding"]
     for i, before in enumerate(amounts[::2]):
         axes = op.along(axes, op.x.dim() - 1 - i, ax.offset(-before))
     return axes
 
 
-def _start(index: int | None, size: int) -> int:
-    return min(size, max(0, (index or 0) + size * ((index or 0) < 0)))
+def _start(index: int, size: int) -> int:
+    return min(size, max(0, index + size if index < 0 else index))
 
 
 def slicing(op: Operation) -> Axes:
     (dim,) = op.dims()
     if op.name == "slice":
-        start = _start(op.given["start"], op.x.shape[dim])
+        start = _start(op.arguments["start"] or 0, op.x.shape[dim])
     else:
         start = sum(piece.shape[dim] for piece in op.results[: op.index])
     if op.result.shape == op.x.shape:
         return op.axes
-    return op.along(op.axes, dim, ax.offset(start, op.given.get("step", 1)))
+    return op.along(op.axes, dim, ax.offset(start, op.arguments.get("step", 1)))
 
 
 def _without(axes: Axes, dims: Sequence[int]) -> Axes:
@@ -167,12 +168,12 @@ def _without(axes: Axes, dims: Sequence[int]) -> Axes:
 def selection(op: Operation) -> Axes:
     (dim,) = op.dims()
     size = op.x.shape[dim]
-    pick = ax.offset(_start(op.given.get("index", op.index), size))
+    pick = ax.offset(_start(op.arguments.get("index", op.index), size))
     return _without(ax.along(op.axes, dim, size, 1, pick, op.where), [dim])
 
 
 def reduction(op: Operation) -> Axes:
-    if "other" in op.given:  # max(a, b)
+    if "other" in op.arguments:  # max(a, b)
         return elementwise(op)
     if op.result.dim() == op.x.dim():
         return ax.on(op.axes, op.dims(), ax.summed)
@@ -183,27 +184,22 @@ def normalisation(op: Operation) -> Axes:
     """Statistics over an axis bring all of it into each position."""
     dims: Sequence[int]
     if "batch_norm" in op.name:
-        dims = [0, *range(2, op.x.dim())] if op.given.get("training") else []
-    elif "normalized_shape" in op.given:
-        dims = range(op.x.dim() - len(op.given["normalized_shape"]), op.x.dim())
+        dims = [0, *range(2, op.x.dim())] if op.arguments.get("training") else []
+    elif "normalized_shape" in op.arguments:
+        dims = range(op.x.dim() - len(op.arguments["normalized_shape"]), op.x.dim())
     else:
-        dims = op.dims() if "dim" in op.given else range(1, op.x.dim())
+        dims = op.dims() if "dim" in op.arguments else range(1, op.x.dim())
     if len(op.operands) > 1:
         return unknown(op)
-    return ax.on(
-        op.axes,
-        dims,
-        lambda a: a._replace(global_through=a.global_through or op.where) if a.length > 1 else a,
-    )
+    return ax.on(op.axes, dims, lambda axis: ax.mixed(axis, op.where) if axis.length > 1 else axis)
 
 
 def product(op: Operation) -> Axes:
-    left, right = [value for value in op.given.values() if isinstance(value, Tensor)][-2:]
+    left, right = [value for value in op.arguments.values() if isinstance(value, Tensor)][-2:]
 
     def follow(x: Tensor, axes: Axes) -> Axes:
         inner = [x.dim() - 1] if x is left else [x.dim() - 2] if x is right else []
-        axes = ax.on(axes, inner, ax.contracted)
-        return ax.moved(axes, lambda dim: dim + op.result.dim() - x.dim())
+        return op.broadcast(x, ax.on(axes, inner, ax.contracted))
 
     if left is right:
         return unknown(op)
@@ -212,7 +208,7 @@ def product(op: Operation) -> Axes:
 
 def reshape(op: Operation) -> Axes:
     if op.name == "unsqueeze":
-        return ax.moved(op.axes, lambda d: d + (d >= op.given["dim"] % op.result.dim()))
+        return ax.moved(op.axes, lambda d: d + (d >= op.arguments["dim"] % op.result.dim()))
     if op.name == "squeeze":
         return _without(op.axes, [d for d in op.dims() if op.x.dim() and op.x.shape[d] == 1])
     if op.result.numel() != op.x.numel():
@@ -225,7 +221,7 @@ def permutation(op: Operation) -> Axes:
     if op.name == "permute":
         order = op.dims("dims")
     elif op.x.dim() > 1:
-        a, b = op.given.get("dim0", 0), op.given.get("dim1", 1)
+        a, b = op.arguments.get("dim0", 0), op.arguments.get("dim1", 1)
         order[a], order[b] = order[b], order[a]
     return ax.moved(op.axes, order.index)
 
@@ -234,22 +230,20 @@ def rearrangement(op: Operation) -> Axes:
     """Only the axes whose positions are moved about cannot be followed."""
     dims: Sequence[int]
     if op.name == "index":
-        dims = [dim for dim, index in enumerate(op.given["indices"]) if index is not None]
+        dims = [dim for dim, index in enumerate(op.arguments["indices"]) if index is not None]
     elif op.name == "as_strided":
         dims = range(op.x.dim())
+    elif op.name == "channel_shuffle":
+        dims = [1]
     else:
-        dims = (
-            [1]
-            if op.name == "channel_shuffle"
-            else op.dims("dims" if "dims" in op.given else "dim")
-        )
+        dims = op.dims("dims" if "dims" in op.arguments else "dim")
     if len(op.operands) > 1 or op.result.dim() != op.x.dim():
         return unknown(op)
     return ax.on(op.axes, dims, lambda a: ax.lost(a, op.where) if a.length > 1 else a)
 
 
 def concatenation(op: Operation) -> Axes:
-    dim, parts = op.given["dim"] % op.result.dim(), op.given["tensors"]
+    dim, parts = op.arguments["dim"] % op.result.dim(), op.arguments["tensors"]
     if op.name == "stack":
         branches = (ax.moved(axes, lambda d: d + (d >= dim)) for _, axes in op.operands)
         return ax.joined(branches, op.where)
@@ -264,7 +258,7 @@ def concatenation(op: Operation) -> Axes:
 
 
 def embedding(op: Operation) -> Axes:
-    return op.axes if op.x is op.given["indices"] else unknown(op)
+    return op.axes if op.x is op.arguments["indices"] else unknown(op)
 
 
 def constant(op: Operation) -> Axes:

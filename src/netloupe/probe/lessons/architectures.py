@@ -1,7 +1,5 @@
 """The size and reach of whole networks, measured on their real modules."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -34,33 +32,33 @@ class Published(NamedTuple):
 
 
 def architecture(model: nn.Module, x: Any) -> Architecture:
-    """`x` is a batch of one, or a tuple of the model's arguments."""
+    """Measure a model. `x` is a batch of one, or a tuple of the model's arguments."""
     return summarise(model_graph(model, *as_inputs(x)))
 
 
-def summarise(found: ModelGraph) -> Architecture:
-    maps = [layer for layer in found.steps if layer.map_dims and not _is_summary(layer)]
+def summarise(graph: ModelGraph) -> Architecture:
+    maps = [layer for layer in graph.steps if layer.map_dims and not _is_summary(layer)]
     last = maps[-1] if maps and maps[-1].axes and not unknown_operation(maps[-1]) else None
     stages = {layer.map_shape[1:]: layer.map_shape for layer in maps}
     return Architecture(
-        max((layer.depth for layer in found.layers.values()), default=0),
-        found.parameters,
-        found.multiply_adds,
-        found.input_shape,
-        field_of(last, found.input_shape) if last else None,
+        max((layer.depth for layer in graph.layers.values()), default=0),
+        graph.parameters,
+        graph.multiply_adds,
+        graph.input_shape,
+        field_of(last, graph.input_shape) if last else None,
         last.axes[0].reach.path if last else None,
         list(stages.values()),
     )
 
 
 def _is_summary(layer: Layer) -> bool:
-    """Maps of a single position, as after global pooling."""
+    """Return whether its maps have a single position, as after global pooling."""
     return max(layer.map_shape[1:]) == 1
 
 
 @cache
 def classics() -> dict[str, Published]:
-    """Each is built without storage for its weights, and nothing is downloaded."""
+    """Measure the classic networks. They are built without weights, and nothing is downloaded."""
     from torchvision.models import get_model_weights
 
     table = {}

@@ -1,7 +1,5 @@
 """The numbers of the lessons that need no model: convolution, pooling and parameter sharing."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from torch import Tensor
@@ -11,13 +9,13 @@ from torch.nn import functional
 def convolve(
     x: Tensor, kernel: Tensor, stride: int = 1, padding: int = 0, dilation: int = 1
 ) -> Tensor:
-    """One filter over one input. Both are (channels, length) or (channels, height, width)."""
+    """Apply one filter to one input. Both are (channels, length) or (channels, height, width)."""
     convolution = functional.conv1d if x.dim() == 2 else functional.conv2d
     return convolution(x, kernel[None], None, stride, padding, dilation)[0]
 
 
 def pool(map: Tensor, window: int, stride: int, size: int) -> dict[str, Tensor]:
-    """Four ways to shrink a (height, width) map. `size` is the side of the adaptive result."""
+    """Shrink a (height, width) map in four ways. `size` is the side of the adaptive result."""
     maximum = functional.max_pool2d(map[None], window, stride)[0]
     return {
         "max": maximum,
@@ -33,7 +31,7 @@ class Counts(NamedTuple):
 
 
 def sharing(side: int, kernel: int, channels: int = 1, filters: int = 1) -> dict[str, Counts]:
-    """Three layers from the same square input to the same output, without padding."""
+    """Count the connections of three kinds of layer between the same input and output."""
     outputs, patch = filters * (side - kernel + 1) ** 2, channels * kernel**2
     dense = outputs * channels * side**2
     return {

@@ -1,13 +1,11 @@
 """How much each step's state moves an output, and the matrices that make that vanish or explode."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from netloupe.errors import UserError
 from netloupe.nn import Recurrent
@@ -15,27 +13,20 @@ from netloupe.nn.backends import eager
 from netloupe.nn.replica import RECURRENT, recurrent_matrices, replica
 from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
 from netloupe.probe.tracing.replay import as_returned, bind_arguments
-from netloupe.probe.tracing.running import (
-    as_inputs,
-    no_layer,
-    own_copy,
-    run,
-    untouched,
-    watching,
-)
+from netloupe.probe.tracing.running import as_inputs, no_layer, run_hooked, tensors_in, untouched
 from netloupe.probe.tracing.trace import trace
 
 NO_GRADIENT = "The model passes no gradient from that output to this layer."
 
 
 def find_recurrence(model: nn.Module, x: Any, name: str | None) -> Recurrence:
-    """The one of that name, or else the first."""
-    found = recurrences(trace(model, *as_inputs(x)))
-    if not found:
+    """Return the recurrence of that name, or the first if the name is None."""
+    by_name = recurrences(trace(model, *as_inputs(x)))
+    if not by_name:
         raise UserError("This model has no recurrent layer.")
-    if name is not None and name not in found:
-        raise no_layer(name, list(found))
-    return found[next(iter(found)) if name is None else name]
+    if name is not None and name not in by_name:
+        raise no_layer(name, list(by_name))
+    return by_name[next(iter(by_name)) if name is None else name]
 
 
 def through_time(
@@ -49,7 +40,7 @@ def through_time(
     index: int | None = None,
     gain: float = 1.0,
 ) -> dict[str, Tensor]:
-    """For each state, the (passes, time) norms of one number's gradient, along one sequence.
+    """Return the (passes, time) norms of one number's gradient for each state of a sequence.
 
     `output` picks that number from the model's output. Without it, it is the layer's own output
     at `step`, or that of its pass `index`: one `unit`, or the sum of all. `gain` multiplies the
@@ -57,64 +48,60 @@ def through_time(
     `Recurrence`. The layer runs on the CPU in float64, so that a vanishing gradient is not rounded
     to zero.
     """
-    found = layer if isinstance(layer, Recurrence) else find_recurrence(model, x, layer)
-    steps, cell = len(found.inputs), found.layer.cell
-    width = found.layer.output_size if index is None else found.gates[cell.output].shape[2]
+    recurrence = layer if isinstance(layer, Recurrence) else find_recurrence(model, x, layer)
+    rnn, steps, cell = recurrence.layer, len(recurrence.inputs), recurrence.layer.cell
+    width = rnn.output_size if index is None else recurrence.gates[cell.output].shape[2]
     if not -steps <= step < steps or not 0 <= (unit or 0) < width:
         raise UserError(f"This layer has {steps} steps and {width} outputs.")
-    if not 0 <= (index or 0) < found.layer.passes:
-        raise UserError(f"There is no pass {index}. There are {found.layer.passes}, from 0.")
-    passes: list[list[dict[str, Tensor]]] = [[] for _ in range(found.layer.passes)]  # then by step
-    stack = _altered(found.layer, gain).as_stack()
+    if not 0 <= (index or 0) < rnn.passes:
+        raise UserError(f"There is no pass {index}. There are {rnn.passes}, from 0.")
+    passes: list[list[dict[str, Tensor]]] = [[] for _ in range(rnn.passes)]  # then by step
+    stack = _scaled_copy(rnn, gain).as_stack()
 
-    def swap(name: str, module: nn.Module, args: Any, kwargs: Any, real: Any) -> Any:
-        if name not in found.calls:
+    def replace_call(name: str, module: nn.Module, args: Any, kwargs: Any, original: Any) -> Any:
+        if name not in recurrence.calls:
             return None
-        arguments = tree_map_only(Tensor, _precise, bind_arguments(module, args, kwargs))
+        arguments = tree_map_only(Tensor, _to_float64, bind_arguments(module, args, kwargs))
         histories = iter(passes)  # the loop reports the passes in their order
         with torch.enable_grad():  # the model may keep a frozen layer under no_grad
             unrolled = eager.run(stack, arguments, lambda values: next(histories).extend(values))
-            result = as_returned(module, unrolled)
-            return _placed_like(real, result)
+            return _placed_like(original, as_returned(module, unrolled))
 
     with untouched(model, gradients=True):
-        with watching(model, swap):
-            result = run(model, own_copy(as_inputs(x)))
+        result = run_hooked(model, as_inputs(x), replace_call)
         passes = [history[:steps] for history in passes]
         if output is None:
-            last = passes[-found.layer.directions :] if index is None else [passes[index]]
-            own = torch.cat([one[step][cell.output][found.row] for one in last])
-            chosen = own.sum() if unit is None else own[unit]
+            last = passes[-rnn.directions :] if index is None else [passes[index]]
+            outputs = torch.cat([one[step][cell.output][recurrence.row] for one in last])
+            chosen = outputs.sum() if unit is None else outputs[unit]
         else:
             chosen = output(result)
         if not chosen.requires_grad:
             raise UserError(NO_GRADIENT)
-        wanted = [values[name] for name in cell.states for one in passes for values in one]
-        found_any = torch.autograd.grad(chosen, wanted, allow_unused=True)
-        if all(gradient is None for gradient in found_any):
+        states = [values[name] for name in cell.states for one in passes for values in one]
+        gradients = torch.autograd.grad(chosen, states, allow_unused=True)
+        if all(gradient is None for gradient in gradients):
             raise UserError(NO_GRADIENT)
-        gradients = [
-            torch.zeros_like(w) if g is None else g for g, w in zip(found_any, wanted, strict=True)
-        ]
-    norms = torch.stack([_norm(gradient[found.row]) for gradient in gradients])
+    zero = torch.zeros((), dtype=torch.float64)
+    norms = torch.stack([zero if g is None else _norm(g[recurrence.row]) for g in gradients])
     return dict(zip(cell.states, norms.view(len(cell.states), len(passes), steps), strict=True))
 
 
 def _norm(vector: Tensor) -> Tensor:
-    """Without squaring what is already near the end of float64's range."""
+    """Return a vector's norm without squaring values near the end of float64's range."""
     peak = vector.abs().max().clamp(min=1e-300)
     norm: Tensor = peak * (vector / peak).norm()
     return norm
 
 
-def _precise(tensor: Tensor) -> Tensor:
-    """Some devices have no float64."""
+def _to_float64(tensor: Tensor) -> Tensor:
+    """Move a tensor to the CPU, as some devices have no float64, and convert its floats."""
     return tensor.cpu().double() if tensor.is_floating_point() else tensor.cpu()
 
 
-def _placed_like(real: Any, replayed: Any) -> Any:
+def _placed_like(output: Any, replayed: Any) -> Any:
     """Give each tensor the type and then the device of the one that it stands in for."""
-    originals = (leaf for leaf in tree_leaves(real) if isinstance(leaf, Tensor))
+    originals = iter(tensors_in(output))
 
     def place(tensor: Tensor) -> Tensor:
         original = next(originals)
@@ -123,8 +110,8 @@ def _placed_like(real: Any, replayed: Any) -> Any:
     return tree_map_only(Tensor, place, replayed)
 
 
-def _altered(layer: Recurrent, gain: float) -> Recurrent:
-    """A float64 copy whose every value has a gradient, even if the layer is frozen."""
+def _scaled_copy(layer: Recurrent, gain: float) -> Recurrent:
+    """Return a trainable float64 copy, with its recurrent matrices multiplied by `gain`."""
     copy = replica(layer, lambda weight: weight.detach().cpu().to(torch.float64, copy=True))
     for index in range(copy.passes):
         for matrix in recurrent_matrices(copy, index).values():
@@ -133,7 +120,7 @@ def _altered(layer: Recurrent, gain: float) -> Recurrent:
 
 
 def spectrum(module: nn.Module, index: int = 0) -> dict[str, Tensor]:
-    """The eigenvalues of each matrix that multiplies an old state, in one pass of a module.
+    """Return the eigenvalues of each matrix that multiplies an old state, in one pass.
 
     One that is not square has none, and gives its singular values, as real numbers.
     """

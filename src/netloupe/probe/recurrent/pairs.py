@@ -1,6 +1,4 @@
-"""Two sequences through one model: where their states part."""
-
-from __future__ import annotations
+"""Compares the hidden states of two sequences in one model."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from difflib import SequenceMatcher
@@ -17,7 +15,7 @@ Column = tuple[int | None, int | None]  # a step of each sequence, or None in a 
 
 
 def align(first: Sequence[Hashable], second: Sequence[Hashable]) -> list[Column]:
-    """Equal tokens share a column, and so, from their ends, do the tokens between those."""
+    """Align two sequences. Equal tokens share a column, and the rest pair up from their ends."""
     columns: list[Column] = []
     for _, *ends in SequenceMatcher(None, first, second).get_opcodes():
         backward = zip_longest(range(ends[0], ends[1])[::-1], range(ends[2], ends[3])[::-1])
@@ -35,14 +33,14 @@ class HiddenState(NamedTuple):
 
 
 def hidden_states(
-    seen: Mapping[str, ModuleTrace], found: Mapping[str, Recurrence]
+    traces: Mapping[str, ModuleTrace], by_name: Mapping[str, Recurrence]
 ) -> dict[str, HiddenState]:
     """Return each pass of the recurrences that were found in a trace, under a name for people.
 
     A model without any gives the last hidden layer that has the shape (batch, time, width).
     """
     states = {}
-    for name, recurrence in found.items():
+    for name, recurrence in by_name.items():
         layer = recurrence.layer
         state = next(iter(layer.cell.states))
         for number, values in enumerate(recurrence.gates[state]):
@@ -56,7 +54,7 @@ def hidden_states(
             states[title] = HiddenState(values.cpu(), name, number, state)
     if states:
         return states
-    outputs = [(n, c.output) for n, c in seen.items() if getattr(c.output, "ndim", 0) == 3]
+    outputs = [(n, c.output) for n, c in traces.items() if getattr(c.output, "ndim", 0) == 3]
     return {name: HiddenState(output[0].cpu()) for name, output in outputs[-2:-1]}
 
 
@@ -73,7 +71,7 @@ def differences(
     first: Mapping[str, ModuleTrace], second: Mapping[str, ModuleTrace], columns: Sequence[Column]
 ) -> dict[str, Tensor]:
     """Return the `difference` between two traces' hidden states, in each batch's first row."""
-    ours, theirs = (hidden_states(seen, recurrences(seen)) for seen in (first, second))
+    ours, theirs = (hidden_states(traces, recurrences(traces)) for traces in (first, second))
     return {
         name: difference(state.values, theirs[name].values, columns)
         for name, state in ours.items()

@@ -1,7 +1,5 @@
 """One recurrent module's work on one sequence, on one time axis."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +20,10 @@ MOST_STREAMS = 8  # sequences that may take turns through one module
 
 @dataclass(frozen=True)
 class Recurrence:
-    """A pass is one direction of one layer. They are counted as a state's first axis is."""
+    """A recurrent module's inputs, gates and states along one sequence.
+
+    A pass is one direction of one layer. Passes are counted as a state's first axis is.
+    """
 
     layer: Recurrent
     calls: tuple[str, ...]  # as `trace` names them
@@ -34,20 +35,19 @@ class Recurrence:
     row: int = 0  # of the module's batch
 
     def inside(self, index: int, start: int = 0, stop: int | None = None) -> dict[Value, Tensor]:
-        """Every value in the cell's graph, named or not, as (steps, width) for one pass."""
-        ways, cell = self.layer.directions, self.layer.cell
-        depth, is_backward = divmod(index, ways)
+        """Return every value in the cell's graph, named or not, as (steps, width) for one pass."""
+        directions, cell = self.layer.directions, self.layer.cell
+        depth, is_backward = divmod(index, directions)
         steps = torch.arange(len(self.inputs))[start:stop]
-        below = self.gates[cell.output][(depth - 1) * ways : depth * ways, steps]
+        below = self.gates[cell.output][(depth - 1) * directions : depth * directions, steps]
         x = torch.cat(list(below), 1) if depth else self.inputs[steps]
         before = (steps + (1 if is_backward else -1)).clamp(0, len(self.inputs) - 1)
         states = {}
         for number, name in enumerate(cell.states):
             old = self.gates[name][index, before]
-            for first, given in self.starts.items():
-                old[steps == (len(self.inputs) - 1 if is_backward else first)] = given[number][
-                    index
-                ]
+            for first, initial in self.starts.items():
+                entry = len(self.inputs) - 1 if is_backward else first
+                old[steps == entry] = initial[number][index]
             is_reset = self.resets[before] & (before > steps) if is_backward else self.resets[steps]
             states[name] = old.masked_fill(is_reset[:, None].to(old.device), 0)
         params, weights = self.layer.wired(index)
@@ -59,7 +59,7 @@ class Recurrence:
 
 
 def recurrences(seen: Mapping[str, ModuleTrace], row: int = 0) -> dict[str, Recurrence]:
-    """From a trace, those of one row of the batch, without padding.
+    """Return each recurrent module's work on one row of a trace's batch, without padding.
 
     A module that is called a step at a time, as a `Cell` form is, gives one recurrence under the
     name of its first call. A call from zeros, or from the first one's state, begins another.
@@ -69,23 +69,23 @@ def recurrences(seen: Mapping[str, ModuleTrace], row: int = 0) -> dict[str, Recu
     for name, call in seen.items():
         if call.replay is None or row >= next(iter(call.gates.values())).shape[1]:
             continue
-        link, own = _of_call(name, call, row), chains[id(call.module)]
-        if (place := _continued(own, link)) is None:
-            begun.append(chain := [link])
+        piece, open_chains = _of_call(name, call, row), chains[id(call.module)]
+        if (place := _continued(open_chains, piece)) is None:
+            begun.append(chain := [piece])
         else:
-            (chain := own.pop(place)).append(link)
-        own.append(chain)
+            (chain := open_chains.pop(place)).append(piece)
+        open_chains.append(chain)
     return {chain[0].calls[0]: _joined(chain) for chain in begun}
 
 
-def _continued(chains: list[list[Recurrence]], link: Recurrence) -> int | None:
-    """The chain that ended in the link's first state; else the latest, which the model changed."""
-    start = link.starts[0]
+def _continued(chains: list[list[Recurrence]], piece: Recurrence) -> int | None:
+    """Find the chain that ended in this call's first state, or else assume the latest one."""
+    start = piece.starts[0]
 
     def matches(states: Iterable[Tensor]) -> bool:
         return all(a.allclose(b, 1e-4, 1e-6) for a, b in zip(start, states, strict=True))
 
-    if link.layer.bidirectional or not chains or not any(state.any() for state in start):
+    if piece.layer.bidirectional or not chains or not any(state.any() for state in start):
         return None
     for place in range(len(chains))[: -MOST_STREAMS - 1 : -1]:
         last = chains[place][-1]
@@ -116,29 +116,31 @@ def _joined(chain: list[Recurrence]) -> Recurrence:
     if len(chain) == 1:
         return chain[0]
     starts, step = {}, 0
-    for link in chain:
-        starts[step], step = link.starts[0], step + len(link.inputs)
+    for piece in chain:
+        starts[step], step = piece.starts[0], step + len(piece.inputs)
     return replace(
         chain[0],
-        calls=tuple(link.calls[0] for link in chain),
-        inputs=torch.cat([link.inputs for link in chain]),
-        gates={gate: torch.cat([link.gates[gate] for link in chain], 1) for gate in chain[0].gates},
+        calls=tuple(piece.calls[0] for piece in chain),
+        inputs=torch.cat([piece.inputs for piece in chain]),
+        gates={
+            gate: torch.cat([piece.gates[gate] for piece in chain], 1) for gate in chain[0].gates
+        },
         starts=starts,
-        resets=torch.cat([link.resets for link in chain]),
-        deviation=max(link.deviation for link in chain),
+        resets=torch.cat([piece.resets for piece in chain]),
+        deviation=max(piece.deviation for piece in chain),
     )
 
 
-class Firings(NamedTuple):
-    """Each is (units, count, ...), strongest first, with at most one place in a sequence."""
+class TopSteps(NamedTuple):
+    """Each field is (units, count, ...), strongest first, with one step at most per sequence."""
 
     sequences: Tensor
     steps: Tensor
     values: Tensor  # at that step and `around` on each side, with NaN past the ends
 
 
-def top_steps(sequences: Sequence[Tensor], count: int = 5, around: int = 6) -> Firings:
-    """Where each unit is highest, in sequences of (time, units) values such as one gate's."""
+def top_steps(sequences: Sequence[Tensor], count: int = 5, around: int = 6) -> TopSteps:
+    """Find where each unit is highest, in sequences of (time, units) values such as a gate's."""
     sequences = [values.cpu() for values in sequences]
     peaks = [values.nan_to_num(-torch.inf).max(0) for values in sequences]
     best = torch.stack([peak.values for peak in peaks], 1).topk(min(count, len(peaks))).indices
@@ -146,4 +148,4 @@ def top_steps(sequences: Sequence[Tensor], count: int = 5, around: int = 6) -> F
     padded = [functional.pad(v, (0, 0, around, around), value=torch.nan) for v in sequences]
     starts = torch.tensor([0, *map(len, padded)]).cumsum(0)
     places = (starts[best] + steps)[..., None] + torch.arange(2 * around + 1)
-    return Firings(best, steps, torch.cat(padded)[places, torch.arange(len(best))[:, None, None]])
+    return TopSteps(best, steps, torch.cat(padded)[places, torch.arange(len(best))[:, None, None]])

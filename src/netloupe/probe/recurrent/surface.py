@@ -1,7 +1,5 @@
 """A slice of a recurrent model's loss, and gradient descent across it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,11 +12,11 @@ from netloupe.nn.replica import RECURRENT, biases, recurrent_matrices, replica, 
 from netloupe.probe.tracing.running import as_inputs, untouched
 
 Slice = Callable[[Tensor], Tensor]
-"""From (..., 2) points of a plane to the (...) losses there, with gradients."""
+"""Takes (..., 2) points of a plane, and returns the (...) losses there, with gradients."""
 
 
 def loss_slice(model: nn.Module, x: Any, loss: Callable[[Any], Tensor]) -> Slice:
-    """`loss` of the model's output, as its recurrent layers change in two ways.
+    """Return `loss` of the model's output as a function of two changes to its recurrent layers.
 
     At (a, b), each matrix that multiplies an old state is `a` times as large, and `b` is added to
     each bias. The model as it is lies at (1, 0).
@@ -29,10 +27,8 @@ def loss_slice(model: nn.Module, x: Any, loss: Callable[[Any], Tensor]) -> Slice
             continue
         scaled, shifted = replica(module, torch.zeros_like), replica(module, torch.zeros_like)
         for index in range(scaled.passes):
-            for part in (
-                *recurrent_matrices(scaled, index).values(),
-                *biases(shifted, index).values(),
-            ):
+            matrices, vectors = recurrent_matrices(scaled, index), biases(shifted, index)
+            for part in [*matrices.values(), *vectors.values()]:
                 part.fill_(1)
         for name in scaled.weight_names:
             key = f"{prefix}.{stored_name(module, name)}".lstrip(".")
@@ -64,7 +60,7 @@ class Descent(NamedTuple):
 def descend(
     surface: Slice, start: tuple[float, float], rate: float, clip: float = 0, steps: int = 60
 ) -> Descent:
-    """Plain gradient descent, which ends early where the gradient is not finite."""
+    """Run plain gradient descent, which ends early where the gradient is not finite."""
     point = torch.tensor(start, dtype=torch.float64)
     rows: list[tuple[Tensor, ...]] = []
     for _ in range(steps):

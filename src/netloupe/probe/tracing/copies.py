@@ -1,9 +1,7 @@
 """Copies of a pass's outputs, in large blocks of memory that later passes use again.
 
-Fresh memory costs a page fault every 4 KB, which for a ResNet takes longer than the pass itself.
+Fresh memory costs a page fault every 4 KB, which for a ResNet slows a trace by a quarter.
 """
-
-from __future__ import annotations
 
 import weakref
 from collections import deque
@@ -18,22 +16,19 @@ _spare: deque[NDArray[np.uint8]] = deque(maxlen=12)
 
 
 class Copier:
-    """A tensor that has not changed since it was last copied gets the same copy."""
+    """Copies tensors. One that has not changed since it was last copied gets the same copy."""
 
     def __init__(self) -> None:
-        self._room: NDArray[np.uint8] = np.empty(0, np.uint8)
-        self._made: dict[int, tuple[weakref.ref[Tensor], int, Tensor]] = {}
+        self._free: NDArray[np.uint8] = np.empty(0, np.uint8)
+        self._copies: dict[int, tuple[weakref.ref[Tensor], int, Tensor]] = {}
 
     def __call__(self, tensor: Tensor) -> Tensor:
         if tensor.is_inference():  # it has no version to compare
             return tensor.clone()
-        known = self._made.get(id(tensor))
+        known = self._copies.get(id(tensor))
         if known is None or known[0]() is not tensor or known[1] != tensor._version:
-            known = self._made[id(tensor)] = (
-                weakref.ref(tensor),
-                tensor._version,
-                self._copy(tensor),
-            )
+            known = weakref.ref(tensor), tensor._version, self._copy(tensor)
+            self._copies[id(tensor)] = known
         return known[2]
 
     def _copy(self, tensor: Tensor) -> Tensor:
@@ -45,21 +40,21 @@ class Copier:
         return memory.view(tensor.dtype).as_strided(tensor.shape, strides).copy_(tensor.detach())
 
     def allocate(self, size: int) -> Tensor | None:
-        """So many bytes, unless they are too few to matter or too many for a block."""
+        """Return `size` bytes, or None if they are too few to matter or too many for a block."""
         if not SMALL <= size <= BLOCK:
             return None
-        if len(self._room) < size:
-            self._room = _lease()
-        memory, self._room = self._room[:size], self._room[size + -size % 64 :]
+        if len(self._free) < size:
+            self._free = _take_block()
+        memory, self._free = self._free[:size], self._free[size + -size % 64 :]
         return torch.from_numpy(memory)
 
 
-def _lease() -> NDArray[np.uint8]:
-    """A block that becomes spare when the last tensor in it is freed."""
+def _take_block() -> NDArray[np.uint8]:
+    """Return a block of memory, which becomes spare when the last tensor in it is freed."""
     try:
         block = _spare.pop()
     except IndexError:
         block = np.empty(BLOCK + 64, np.uint8)  # NumPy asks Linux for huge pages
-    lease = np.frombuffer(block.data, np.uint8, BLOCK, -block.ctypes.data % 64)
-    weakref.finalize(lease, _spare.append, block)
-    return lease
+    aligned = np.frombuffer(block.data, np.uint8, BLOCK, -block.ctypes.data % 64)
+    weakref.finalize(aligned, _spare.append, block)
+    return aligned

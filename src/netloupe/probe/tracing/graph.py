@@ -8,22 +8,15 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from torch import Tensor, UntypedStorage, nn
-from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from netloupe.errors import UserError
 from netloupe.probe.fields import axes as ax
 from netloupe.probe.fields import rules
 from netloupe.probe.fields.axes import Axes, Axis
-from netloupe.probe.tracing.operations import Observer
-from netloupe.probe.tracing.running import (
-    count_parameters,
-    first_tensor,
-    own_copy,
-    run,
-    untouched,
-    watching,
-)
+from netloupe.probe.tracing import running
+from netloupe.probe.tracing.operations import OperationObserver
+from netloupe.probe.tracing.running import hooked, own_copy, run, tensors_in, untouched
 
 
 class Grid(NamedTuple):
@@ -69,13 +62,13 @@ class Layer:
 
     @property
     def map_shape(self) -> tuple[int, ...]:
-        """(channels, *positions) of feature maps."""
+        """The (channels, *positions) of its feature maps."""
         rest = [size for dim, size in enumerate(self.shape) if dim and dim not in self.map_dims]
         return (*rest, *(self.shape[dim] for dim in self.map_dims))
 
     def pick(self, output: Any) -> Tensor:
-        """Its tensor in the module's output, with maps as (batch, channels, ...)."""
-        tensor: Tensor = _tensors(output)[self.leaf]
+        """Return its tensor in the module's output, with maps as (batch, channels, ...)."""
+        tensor: Tensor = tensors_in(output)[self.leaf]
         return tensor.movedim(self.map_dims, tuple(range(2, 2 + len(self.map_dims))))
 
 
@@ -87,7 +80,7 @@ class ModelGraph(NamedTuple):
 
     @property
     def steps(self) -> list[Layer]:
-        """Without the containers and identities, which repeat another layer's output."""
+        """The layers without containers and identities, which repeat another layer's output."""
         return [layer for layer in self.layers.values() if layer.operations]
 
 
@@ -103,16 +96,12 @@ class _Flow:
     grid: Grid = field(default_factory=Grid)
 
 
-def _tensors(value: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
-
-
-def _multiply_adds(name: str, given: dict[str, Any], result: Tensor) -> int:
+def _multiply_adds(name: str, arguments: dict[str, Any], result: Tensor) -> int:
     if rules.rule_for(name) is rules.convolution:
-        positions = given["input"] if given["transposed"] else result
-        return int(positions.numel() * math.prod(given["weight"].shape[1:]))
+        positions = arguments["input"] if arguments["transposed"] else result
+        return int(positions.numel() * math.prod(arguments["weight"].shape[1:]))
     if rules.rule_for(name) is rules.product:
-        return result.numel() * _tensors(given)[-1].shape[-2]
+        return result.numel() * tensors_in(arguments)[-1].shape[-2]
     return 0
 
 
@@ -128,7 +117,7 @@ def _grid_after(rule: rules.Rule, operands: list[_Flow], result: Tensor) -> Grid
     return grid._replace(is_attention=not any(flow.grid.is_attention for flow in operands))
 
 
-class _Walk(Observer):
+class _FlowTracker(OperationObserver):
     def __init__(self) -> None:
         super().__init__()
         self.flows = WeakTensorKeyDictionary()
@@ -143,43 +132,40 @@ class _Walk(Observer):
         write = None if tensor.is_sparse else self.overwritten.get(tensor.untyped_storage())
         return write if write and (flow is None or flow.time < write.time) else flow
 
-    def perform(self, name: str, given: dict[str, Any], written: list[Any], call: Any) -> Any:
-        read = _tensors(given["src"] if name == "copy" else given)
+    def on_operation(
+        self, name: str, arguments: dict[str, Any], written: list[Any], call: Any
+    ) -> Any:
+        read = tensors_in(arguments["src"] if name == "copy" else arguments)
         flows = [(tensor, flow) for tensor in read if (flow := self.flow(tensor))]
         output = call()
         if not flows:
             return output
         self.time += 1
-        results, rule = _tensors(output), rules.rule_for(name)
+        results, rule = tensors_in(output), rules.rule_for(name)
         where = f"{name} in {self.inside[-1]!r}" if any(self.inside) else name
-        cost = _multiply_adds(name, given, results[0]) if results else 0
+        cost = _multiply_adds(name, arguments, results[0]) if results else 0
         self.multiply_adds += cost
         depth = max(flow.depth for _, flow in flows) + bool(cost)
         sources = {source: None for _, flow in flows for source in flow.sources}
         operations = {done: None for _, flow in flows for done in flow.operations} | {name: None}
         operands = [(tensor, flow.axes) for tensor, flow in flows]
         for index, result in enumerate(results if rule is not rules.constant else ()):
-            operation = rules.Operation(name, where, given, operands, results, index)
+            operation = rules.Operation(name, where, arguments, operands, results, index)
             is_statistic = rule is rules.normalisation and index
             axes = (rules.unknown if is_statistic else rule)(operation)
             self.slid.update(key for key, axis in axes.items() if axis.slid)
             grid = _grid_after(rule, [flow for _, flow in flows], result)
             self.flows[result] = flow = _Flow(axes, depth, sources, operations, self.time, grid)
-            if any(result is tensor for tensor in written) and self._mixes(name, operands):
+            mixes = len(operands) > 1 or name in ("copy", "index_put", "index_add", "scatter")
+            if mixes and any(result is tensor for tensor in written):
                 # Other views of this memory have changed too, in a way that is not followed.
                 write = replace(flow, axes=rules.unknown(operation))
                 self.overwritten[result.untyped_storage()] = write
         return output
 
-    @staticmethod
-    def _mixes(name: str, operands: list[tuple[Tensor, Axes]]) -> bool:
-        """Whether a write in place brings in anything but the element that it replaces."""
-        alone = len(operands) == 1 and name not in ("copy", "index_put", "index_add", "scatter")
-        return not alone
-
     def leave(self, name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         self.inside.pop()
-        for leaf, tensor in enumerate(_tensors(output)):
+        for leaf, tensor in enumerate(tensors_in(output)):
             if flow := self.flow(tensor):
                 self.calls.append((name, module, leaf, tuple(tensor.shape), flow))
                 if flow.operations:
@@ -190,30 +176,20 @@ class _Walk(Observer):
 def model_graph(model: nn.Module, *inputs: Any, **keywords: Any) -> ModelGraph:
     """Follow the first tensor among the inputs through one pass of the model."""
     inputs, keywords = own_copy((inputs, keywords))
-    first, walk = first_tensor((inputs, keywords)), _Walk()
-    if first is None:
+    if not (tensors := tensors_in((inputs, keywords))):
         raise UserError("The model's input holds no tensor to follow.")
-    for tensor in _tensors((inputs, keywords)):
-        walk.flows[tensor] = _Flow(
-            ax.of_input(tensor.shape) if tensor is first else {}, grid=Grid(tuple(tensor.shape[2:]))
-        )
-    with untouched(model), watching(model, walk.leave, walk.inside.append), walk:
+    first, tracker = tensors[0], _FlowTracker()
+    for tensor in tensors:
+        axes = ax.of_input(tensor.shape) if tensor is first else {}
+        tracker.flows[tensor] = _Flow(axes, grid=Grid(tuple(tensor.shape[2:])))
+    with untouched(model), hooked(model, tracker.leave, tracker.inside.append), tracker:
         run(model, inputs, keywords)
-    spatial = sorted(walk.slid) or list(range(2, first.dim()))
-    layers = {
-        name: Layer(
-            name,
-            module,
-            shape,
-            tuple(flow.axes[key] for key in spatial),
-            flow.depth,
-            tuple(flow.sources),
-            tuple(flow.operations),
-            leaf,
-            flow.grid,
-        )
-        for name, module, leaf, shape, flow in walk.calls
-        if flow.axes
-    }
+    spatial = sorted(tracker.slid) or list(range(2, first.dim()))
+    layers = {}
+    for name, module, leaf, shape, flow in tracker.calls:
+        if flow.axes:
+            history = flow.depth, tuple(flow.sources), tuple(flow.operations)
+            followed = tuple(flow.axes[key] for key in spatial)
+            layers[name] = Layer(name, module, shape, followed, *history, leaf, flow.grid)
     shape = tuple(first.shape[key] for key in spatial)
-    return ModelGraph(layers, shape, walk.multiply_adds, count_parameters(model))
+    return ModelGraph(layers, shape, tracker.multiply_adds, running.count_parameters(model))

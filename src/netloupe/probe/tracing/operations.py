@@ -1,14 +1,12 @@
-"""Seeing each basic operation that a model performs."""
-
-from __future__ import annotations
+"""Intercepts each basic (ATen) operation that a model performs."""
 
 from typing import Any
 
 from torch.utils._python_dispatch import TorchDispatchMode
 
 
-class Observer(TorchDispatchMode):
-    """While it is entered, `perform` gets every ATen operation with its arguments by name."""
+class OperationObserver(TorchDispatchMode):
+    """While it is entered, `on_operation` gets every ATen operation, with arguments by name."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -16,12 +14,14 @@ class Observer(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         parameters = func._schema.arguments
-        given = {p.name: p.default_value for p in parameters}
-        given |= dict(zip(given, args, strict=False)) | (kwargs or {})
-        written = [given[p.name] for p in parameters if p.alias_info and p.alias_info.is_write]
+        arguments = {p.name: p.default_value for p in parameters}
+        arguments |= dict(zip(arguments, args, strict=False)) | (kwargs or {})
+        written = [arguments[p.name] for p in parameters if p.alias_info and p.alias_info.is_write]
         name = func._schema.name.removeprefix("aten::").removesuffix("_")
-        return self.perform(name, given, written, lambda: func(*args, **kwargs or {}))
+        return self.on_operation(name, arguments, written, lambda: func(*args, **kwargs or {}))
 
-    def perform(self, name: str, given: dict[str, Any], written: list[Any], call: Any) -> Any:
-        """`written` lists the arguments that `call()` changes in place."""
+    def on_operation(
+        self, name: str, arguments: dict[str, Any], written: list[Any], call: Any
+    ) -> Any:
+        """Return `call()`, which changes the arguments listed in `written` in place."""
         raise NotImplementedError

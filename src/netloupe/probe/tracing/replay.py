@@ -1,7 +1,5 @@
 """A recurrent module's call, run again by netloupe's cells to get the gates that it hides."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
@@ -15,7 +13,7 @@ from netloupe.nn.drop_in import DropIn
 from netloupe.nn.replica import RECURRENT, replica
 from netloupe.nn.sequences import features
 from netloupe.nn.stack import CallArguments, Unrolled
-from netloupe.probe.tracing.running import own_copy
+from netloupe.probe.tracing.running import own_copy, tensors_in
 
 TOLERANCE, LOOSE_TOLERANCE = 1e-3, 5e-2  # of the largest output: in full and in reduced precision
 _PLAIN_FORWARDS = {DropIn.forward, *(kind.forward for kind in RECURRENT)}
@@ -37,7 +35,7 @@ def bind_arguments(module: nn.Module, args: Any, kwargs: Any) -> CallArguments:
 
 
 def as_returned(module: nn.Module, unrolled: Unrolled) -> Any:
-    """In the form of the module's own output."""
+    """Return a layer's results in the form of the module's own output."""
     if not isinstance(module, nn.RNNCellBase):
         return unrolled.output, unrolled.state
     state = unrolled.state
@@ -64,9 +62,8 @@ def replay(
     if is_plain and not agrees:  # a hook may have replaced the output, which leaves the gates true
         deviation, agrees = _compare(replayed, module.forward(*args, **kwargs))
     if not agrees and not is_plain:
-        log.warning(
-            f"No gates for {title}: {type(module).__name__} changes what its base computes."
-        )
+        kind = type(module).__name__
+        log.warning(f"No gates for {title}: {kind} changes what its base computes.")
         return {}, None
     if not agrees:  # a chaotic layer has no single true course, and its gradients still matter
         log.warning(
@@ -79,10 +76,7 @@ def replay(
 def _compare(ours: Any, theirs: Any) -> tuple[float, bool]:
     """Return the largest difference between two results, and whether rounding explains it."""
     deviation, agrees = 0.0, True
-    replays, reals = (
-        [x for x in tree_leaves(result) if isinstance(x, Tensor) and x.is_floating_point()]
-        for result in (ours, theirs)
-    )
+    replays, reals = ([x for x in tensors_in(r) if x.is_floating_point()] for r in (ours, theirs))
     if [x.shape for x in replays] != [x.shape for x in reals]:
         return math.inf, False
     for replayed, real in zip(replays, reals, strict=True):

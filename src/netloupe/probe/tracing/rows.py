@@ -1,6 +1,4 @@
-"""Where the first sequence of a batch goes in a model, which may sort or reverse its batch."""
-
-from __future__ import annotations
+"""Finds where the first sequence of a batch goes in a model that may reorder its batch."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -26,14 +24,14 @@ def differing_rows(first: Tensor, second: Tensor, dim: int = 0) -> list[int]:
 
 
 def follow_first_row(
-    model: nn.Module, inputs: Sequence[Any], seen: Mapping[str, ModuleTrace]
+    model: nn.Module, inputs: Sequence[Any], traces: Mapping[str, ModuleTrace]
 ) -> tuple[dict[str, int], Any] | None:
     """Change the input's first sequence, and see which row of each recurrent call changes.
 
     Return those rows by the calls' names, and the model's output for the changed input. Return
     None if the rows cannot be told apart. The batch may lie on the input's first or second axis.
     """
-    calls = {name: call for name, call in seen.items() if call.gates}
+    calls = {name: call for name, call in traces.items() if call.gates}
     x = first_tensor(inputs)
     if x is None:
         return None
@@ -43,8 +41,8 @@ def follow_first_row(
         if not calls.keys() <= other.keys():
             continue
         rows = {name: _changed_rows(call, other[name]) for name, call in calls.items()}
-        if any(0 < len(own) < batch_size(calls[name]) for name, own in rows.items()):
-            return {name: own[0] for name, own in rows.items() if own}, other[""].output
+        if any(0 < len(moved) < batch_size(calls[name]) for name, moved in rows.items()):
+            return {name: moved[0] for name, moved in rows.items() if moved}, other[""].output
     return None
 
 
@@ -54,7 +52,7 @@ def _changed_rows(call: ModuleTrace, other: ModuleTrace) -> list[int]:
 
 
 def _with_first_changed(x: Tensor, axis: int) -> Tensor:
-    """Zeros stay, as does the commonest token, since a model may measure lengths by its padding."""
+    """Change the first sequence, but not zeros or the commonest token, which may be padding."""
     changed = x.detach().cpu().clone()
     row = changed.select(axis, 0)
     if x.is_floating_point():

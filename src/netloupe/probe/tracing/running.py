@@ -1,6 +1,4 @@
-"""Running someone else's model: watching its modules, and leaving it as it was found."""
-
-from __future__ import annotations
+"""Runs someone else's model with hooks on its modules, and leaves it as it was."""
 
 import copy
 import random
@@ -19,19 +17,19 @@ from torch.utils._pytree import register_pytree_node, tree_leaves, tree_map_only
 from netloupe.errors import UserError, listing
 from netloupe.nn.replica import RECURRENT
 
-Watcher = Callable[[str, nn.Module, tuple[Any, ...], dict[str, Any], Any], Any]
-"""Takes a call's name, module, arguments, keywords and output. It may return another output."""
+Hook = Callable[[str, nn.Module, tuple[Any, ...], dict[str, Any], Any], Any]
+"""A hook takes a call's name, module, arguments, keywords and output. It may return another output."""
 
 rewinds_randomness = ContextVar("rewinds_randomness", default=True)
 """A thread beside the user's program turns this off, or that program would repeat its draws."""
 
 
-class Finished(Exception):
-    """Raised by a watcher that has what it came for. The rest of the pass is skipped."""
+class StopForward(Exception):
+    """A hook raises this when it has what it needs. The rest of the pass is skipped."""
 
 
 class Keywords(dict[str, Any]):
-    """As the last of a model's inputs, this holds those that are given by name."""
+    """As the last of a model's inputs, this holds the keyword arguments."""
 
 
 register_pytree_node(
@@ -43,7 +41,7 @@ register_pytree_node(
 
 @contextmanager
 def untouched(model: nn.Module, gradients: bool = False) -> Iterator[None]:
-    """Evaluation mode, after which the modes, buffers and random states are put back.
+    """Use evaluation mode, and afterwards restore the modes, buffers and random states.
 
     The flags are set directly, since a model may override `train` to do more.
     """
@@ -82,16 +80,16 @@ def untouched(model: nn.Module, gradients: bool = False) -> Iterator[None]:
 
 
 def module_names(model: nn.Module) -> dict[nn.Module, str]:
-    """The modules that can be watched. TorchScript takes no hooks."""
+    """Return the name of each module that takes hooks, which TorchScript modules do not."""
     named = model.named_modules()
     return {m: name for name, m in named if not isinstance(m, torch.jit.ScriptModule)}
 
 
 @contextmanager
-def watching(
-    model: nn.Module, after: Watcher, before: Callable[[str], None] | None = None
+def hooked(
+    model: nn.Module, after: Hook, before: Callable[[str], None] | None = None
 ) -> Iterator[None]:
-    """Tells `after` of each module's call in one pass. A second call is named "name:2"."""
+    """Call `after` when each module's call ends. A module's second call is named "name:2"."""
     names = module_names(model)
     calls: Counter[str] = Counter()
 
@@ -106,7 +104,7 @@ def watching(
         hooks += [m.register_forward_pre_hook(lambda m, _: before(names[m])) for m in names]
     try:
         yield
-    except Finished:
+    except StopForward:
         pass
     finally:
         for hook in hooks:
@@ -114,30 +112,35 @@ def watching(
 
 
 def run(model: nn.Module, inputs: Sequence[Any], keywords: dict[str, Any] | None = None) -> Any:
-    """The model's output. A failure is told with the shapes of the inputs."""
+    """Return the model's output. If it fails, the error names the shapes of the inputs."""
     if inputs and isinstance(inputs[-1], Keywords):
         inputs, keywords = inputs[:-1], {**inputs[-1], **(keywords or {})}
     try:
         return model(*inputs, **keywords or {})
-    except (Finished, UserError):
+    except (StopForward, UserError):
         raise
     except Exception as error:  # the user's own code
-        given = tree_leaves([list(inputs), keywords or {}])
-        shapes = [tuple(x.shape) if isinstance(x, Tensor) else type(x).__name__ for x in given]
-        raise UserError(
-            f"The model cannot run on an input of {listing(shapes)}: {error}"
-        ) from error
+        leaves = tree_leaves([list(inputs), keywords or {}])
+        shapes = [tuple(x.shape) if isinstance(x, Tensor) else type(x).__name__ for x in leaves]
+        message = f"The model cannot run on an input of {listing(shapes)}: {error}"
+        raise UserError(message) from error
+
+
+def run_hooked(model: nn.Module, inputs: Sequence[Any], hook: Hook) -> Any:
+    """Run the model once on a copy of the inputs, calling `hook` after each module."""
+    with hooked(model, hook):
+        return run(model, own_copy(inputs))
 
 
 def own_copy(inputs: Any) -> Any:
-    """A model may work in place on what it is given, and the caller's tensors must not change."""
+    """Copy every tensor among the inputs, since a model may change its inputs in place."""
     return tree_map_only(Tensor, lambda tensor: tensor.detach().clone(), inputs)
 
 
 def copy_of(model: nn.Module) -> nn.Module:
-    """A module may keep a result of its last pass, with a graph that `deepcopy` refuses."""
-    kept = tree_leaves([vars(module) for module in model.modules()])
-    memo = {id(t): t.detach().clone() for t in kept if isinstance(t, Tensor) and not t.is_leaf}
+    """Deep-copy a model, even if it keeps a tensor with a graph, which `deepcopy` refuses."""
+    kept = tensors_in([vars(module) for module in model.modules()])
+    memo = {id(tensor): tensor.detach().clone() for tensor in kept if not tensor.is_leaf}
     try:
         return copy.deepcopy(model, memo)
     except Exception as error:  # the user's own classes
@@ -145,16 +148,20 @@ def copy_of(model: nn.Module) -> nn.Module:
 
 
 def as_inputs(x: Any) -> tuple[Any, ...]:
-    """A plain tuple is several arguments. Anything else, a `PackedSequence` included, is one."""
+    """Return `x` as arguments. Only a plain tuple is several; a `PackedSequence` is one."""
     return x if type(x) is tuple else (x,)
 
 
+def tensors_in(value: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
+
+
 def first_tensor(value: Any) -> Tensor | None:
-    return next((leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)), None)
+    return next(iter(tensors_in(value)), None)
 
 
 def count_parameters(model: nn.Module) -> int:
-    """Tied parameters count once, and those of a lazy layer that has never run do not count."""
+    """Count the parameters: tied ones once, and not those of a lazy layer that has never run."""
     return sum(p.numel() for p in model.parameters() if not nn.parameter.is_lazy(p))
 
 

@@ -1,8 +1,7 @@
 """`trace`: what every module of a model produced in one forward pass."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -13,7 +12,7 @@ from netloupe.nn.memory import allocating_from
 from netloupe.nn.replica import RECURRENT
 from netloupe.probe.tracing.copies import Copier
 from netloupe.probe.tracing.replay import Replay, replay
-from netloupe.probe.tracing.running import own_copy, run, untouched, watching
+from netloupe.probe.tracing.running import hooked, own_copy, run, untouched
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class ModuleTrace:
     module: nn.Module
     output: Any  # as the module returned it, copied before any in-place operation could change it
     gates: dict[str, Tensor] = field(default_factory=dict)
-    """Of a recurrent module: each (layers * directions, batch, time, width), zero on padding."""
+    """A recurrent module's gates, each (layers * directions, batch, time, width). Padding is zero."""
     replay: Replay | None = field(default=None, repr=False)  # which gave the gates
 
     @property
@@ -36,19 +35,19 @@ def trace(model: nn.Module, *inputs: Any, **keywords: Any) -> dict[str, ModuleTr
     """Run `model(*inputs, **keywords)` in evaluation mode, and record each module's call.
 
     The result is by module name, in the order in which calls finish. A second call of a module is
-    "name:2", and the model itself is "". The model is left as it was found.
+    "name:2", and the model itself is "". The model is left as it was.
     """
-    seen: dict[str, ModuleTrace] = {}
-    copy = Copier()
+    traces: dict[str, ModuleTrace] = {}
+    copier = Copier()
 
     def record(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
-        inner: tuple[Any, ...] = ()
+        replayed: tuple[Any, ...] = ()
         if isinstance(module, RECURRENT):
-            with allocating_from(copy.allocate):
-                inner = replay(name, module, args, kwargs, output)
-        kept = copy(output) if isinstance(output, Tensor) else tree_map_only(Tensor, copy, output)
-        seen[name] = ModuleTrace(module, kept, *inner)
+            with allocating_from(copier.allocate):
+                replayed = replay(name, module, args, kwargs, output)
+        copy = copier if isinstance(output, Tensor) else partial(tree_map_only, Tensor, copier)
+        traces[name] = ModuleTrace(module, copy(output), *replayed)
 
-    with untouched(model), watching(model, record):
+    with untouched(model), hooked(model, record):
         run(model, *own_copy((inputs, keywords)))
-    return seen
+    return traces

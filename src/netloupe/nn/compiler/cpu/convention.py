@@ -87,6 +87,7 @@ class KernelArguments:
         self.states_in = [start[next(index)].address() for _ in storage.states]
         self.states_out = [start[next(index)].address() for _ in storage.states]
         self._start, self._parameters = start, next(index)
+        self._table = self.header.table.address()
         self._each, self.directions = len(program.params.shapes), directions
 
     def parameter(self, number: int, direction: Int, gradient: bool) -> Address:
@@ -94,7 +95,7 @@ class KernelArguments:
         return self._start[self._parameters + index].address()
 
     def step_offset(self, step: Int) -> Int:
-        return self.header.table.address()[step]
+        return self._table[step]
 
     def sequence(self, index: Int, field: str) -> Int:
         return self._entry(index, SequenceEntry._fields.index(field))
@@ -104,4 +105,4 @@ class KernelArguments:
 
     def _entry(self, row: Int, column: int) -> Int:
         width = len(SequenceEntry._fields)  # which a chunk's entry has too
-        return self.header.table.address()[self.header.steps + width * row + column]
+        return self._table[self.header.steps + width * row + column]

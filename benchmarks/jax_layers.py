@@ -79,13 +79,12 @@ def run(
 
     def forward(p: Tree, x: Any, valid: Any) -> Any:
         def body(old: Any, now: Any) -> Any:
-            projected, real = now
+            projected, mask = now
             new = step(p, projected, *old)
-            if real is None:
+            if mask is None:
                 return new, new[0]
-            return tuple(jnp.where(real, *pair) for pair in zip(new, old, strict=True)), new[
-                0
-            ] * real
+            kept = tuple(jnp.where(mask, *pair) for pair in zip(new, old, strict=True))
+            return kept, new[0] * mask
 
         start = (jnp.zeros((batch, hidden)),) * states
         return jax.lax.scan(body, start, (x @ p["W"] + p["b"], valid))[1]

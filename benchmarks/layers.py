@@ -46,7 +46,7 @@ Runs = dict[str, Callable[[], object]]
 
 
 def best_times(runs: Runs, rounds: int = 2, seconds: float = 0.1) -> dict[str, float]:
-    """In milliseconds. A pause before each lets the last one's threads stop spinning."""
+    """Return each run's best time in milliseconds. A pause lets the last one's threads rest."""
     best = dict.fromkeys(runs, math.inf)
     for _ in range(rounds):
         for name, run in runs.items():
@@ -85,24 +85,24 @@ def torch_run(
 
 
 def contenders(step: Cell, shape: Shape, ragged: bool, mode: str) -> tuple[Runs, float]:
-    """Ours and its peers, and the floating-point operations of the matrix products."""
+    """Return ours and its peers, and the floating-point operations of the matrix products."""
     steps, batch, inputs, hidden = shape
     torch.manual_seed(0)
     x, training = torch.randn(steps, batch, inputs), mode != "inference"
     lengths = torch.randint(max(1, steps // 4), steps + 1, (batch,)) if ragged else None
     layer = Recurrent(step, inputs, hidden)
-    stock = TORCH[step.name](inputs, hidden) if step.name in TORCH else None
-    runs = {"ours": torch_run(convert(stock) if stock else layer, x, lengths, training)}
+    builtin = TORCH[step.name](inputs, hidden) if step.name in TORCH else None
+    runs = {"ours": torch_run(convert(builtin) if builtin else layer, x, lengths, training)}
     if mode == "own":
         runs["loop"] = plain_loop()(runs["ours"])
     else:
         import jax_layers
 
         runs["jax"] = jax_layers.run(layer, x, lengths, training)
-    if stock and lengths is not None and batch == 1:  # one sequence needs no packing
-        runs["torch"] = torch_run(stock, x.detach()[: lengths[0]], None, training)
-    elif stock:
-        runs["torch"] = torch_run(stock, x, lengths, training)
+    if builtin and lengths is not None and batch == 1:  # one sequence needs no packing
+        runs["torch"] = torch_run(builtin, x.detach()[: lengths[0]], None, training)
+    elif builtin:
+        runs["torch"] = torch_run(builtin, x, lengths, training)
     counts = torch.full((batch,), steps) if lengths is None else lengths
     if not training and step.name in onnx_layers.OPERATORS:
         session = onnx_layers.session(layer, torch.get_num_threads())
@@ -172,7 +172,7 @@ print(first, megabytes("VmHWM") - before)
 
 
 def fresh(layer: str, shape: Shape, training: bool = True) -> Iterator[float]:
-    """In a new process: the seconds of a first small call, and the MB that a full one then adds."""
+    """Return the seconds of a new process's first small call, and the MB that a full one adds."""
     examples = str(Path(own_cells.__file__).parent)
     code = _FRESH.format(layer=layer, shape=shape, training=training, examples=examples)
     return map(float, subprocess.check_output([sys.executable, "-c", code]).split())

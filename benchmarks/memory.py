@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
@@ -21,8 +22,7 @@ from torch import nn
 
 import netloupe
 from netloupe.data import mapped
-from netloupe.nn import LSTM
-from netloupe.nn.compiler import memory
+from netloupe.nn import LSTM, memory
 from netloupe.probe.tracing import copies
 from netloupe.training.allocator import keeping_memory
 
@@ -44,14 +44,14 @@ def lstm_step(*shape: int) -> str:
 
 
 def huge_pages(enabled: bool) -> str:
-    """A training step of an LSTM whose saved values take 80 MB."""
+    """A training step of an LSTM of 64 units on 64 sequences of 800 steps."""
     if not enabled:
         memory._ADVICE = None
     return lstm_step(800, 64, 32, 64)
 
 
 def kept_scratch(enabled: bool) -> str:
-    """A training step of a wide LSTM, whose packed weights and their gradients take 40 MB."""
+    """A training step of an LSTM of 1,024 units on 4 sequences of 40 steps."""
     if not enabled:
         memory.MOST_KEPT = 0
     return lstm_step(40, 4, 256, 1024)
@@ -67,17 +67,12 @@ def trace_copies(enabled: bool) -> str:
     return median_time(lambda: netloupe.trace(model, x))
 
 
-def lend(enabled: bool) -> str:
-    """lend"""
+def trace_gates(enabled: bool) -> str:
+    """`trace` of a two-layer bidirectional LSTM, whose gates are written into the same blocks."""
     if not enabled:
-        memory.lent_by = sys.modules["netloupe.probe.tracing.trace"].lent_by = lambda _: (
-            nullcontext()
-        )
-    out = []
-    for t, b, i, h in [(100, 1, 32, 64), (100, 32, 32, 64), (50, 32, 128, 128), (1000, 1, 40, 200)]:
-        model, x = nn.LSTM(i, h, 2, bidirectional=True), torch.randn(t, b, i)
-        out.append(median_time(lambda: netloupe.trace(model, x), 0.5))
-    return " ".join(out)
+        copies.BLOCK = 0
+    model, x = nn.LSTM(128, 128, 2, bidirectional=True), torch.randn(50, 32, 128)
+    return median_time(lambda: netloupe.trace(model, x))
 
 
 def training_allocator(enabled: bool) -> str:
@@ -101,25 +96,21 @@ def mapped_files(enabled: bool) -> str:
         file.flush()
         data, before = mapped.open_map(Path(file.name)), megabytes("VmRSS")
         for start in range(0, len(data), 2**20):
-            torch.frombuffer(
-                bytearray(data[start : start + 2**20]), dtype=torch.uint8
-            ).float().std()
+            zlib.crc32(data[start : start + 2**20])
             if enabled:
                 mapped.release()
         return f"{megabytes('VmHWM') - before} MB"
 
 
-CASES = {
-    case.__name__: case
-    for case in (huge_pages, kept_scratch, trace_copies, lend, training_allocator, mapped_files)
-}
+CASES = huge_pages, kept_scratch, trace_copies, trace_gates, training_allocator, mapped_files
 
 if __name__ == "__main__":
+    cases = {case.__name__: case for case in CASES}
     if sys.argv[-1] in ("with", "without"):
-        print(CASES[sys.argv[1]](sys.argv[2] == "with"), end="")
+        print(cases[sys.argv[1]](sys.argv[2] == "with"), end="")
     else:
-        for name in sys.argv[1:] or CASES:
-            print(f"{name}: {CASES[name].__doc__}")
+        for name in sys.argv[1:] or cases:
+            print(f"{name}: {cases[name].__doc__}")
             for variant in ("with", "without"):
                 result = subprocess.check_output([sys.executable, __file__, name, variant])
                 print(f"  {variant:8}{result.decode()}", flush=True)

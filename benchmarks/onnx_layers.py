@@ -19,7 +19,7 @@ OPERATORS: dict[str, tuple[str, list[str], dict[str, int]]] = {
 
 
 def _direction(layer: Recurrent, suffix: str) -> list[np.ndarray]:
-    """ONNX's W, R, B and P."""
+    """Return ONNX's W, R, B and P."""
     name, hidden = layer.cell.name, layer.hidden_size
 
     def get(parameter: str) -> np.ndarray:
@@ -41,10 +41,10 @@ def _direction(layer: Recurrent, suffix: str) -> list[np.ndarray]:
 
 
 def session(layer: Recurrent, threads: int = 1) -> Any:
+    """Return a session from `x` (time, batch, features) and int32 `lengths` to ONNX's Y and Y_h."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
-    """Takes `x` (time, batch, features) and int32 `lengths`. Gives ONNX's Y and Y_h."""
     operator, _, attributes = OPERATORS[layer.cell.name]
     both = [_direction(layer, suffix) for suffix in ("_l0", "_l0_reverse")[: layer.directions]]
     weights = [

@@ -137,10 +137,10 @@ def test_convert_keeps_parameters_sharing_hooks_and_mode():
     assert calls == [LSTM, nn.LSTM]
 
 
-@pytest.fixture(params=["stock", "own"])
+@pytest.fixture(params=["drop-in", "own"])
 def layer(request):
     torch.manual_seed(0)
-    if request.param == "stock":
+    if request.param == "drop-in":
         return LSTM(5, 19, bidirectional=True)
     return Recurrent(cells.peephole, 5, 19, bidirectional=True)
 

@@ -38,8 +38,8 @@ def test_an_lstm_in_bfloat16_agrees_with_the_kernel(lengths):
 
 def test_the_weights_shown_are_those_that_attention_uses():
     attention, real = Attention(8, 0), torch.arange(4) < torch.tensor([[4], [2]])
-    x, (keys, values) = torch.randn(2, 3, 8), attention.encode(torch.randn(2, 4, 8))
+    x, (keys, values) = torch.randn(2, 3, 8), attention.project(torch.randn(2, 4, 8))
     weights = attention.weights(x, keys, values, real)
-    found = attention.output((weights @ values).transpose(1, 2).flatten(2))
-    torch.testing.assert_close(attention(x, keys, values, real), x + found)
+    attended = attention.output((weights @ values).transpose(1, 2).flatten(2))
+    torch.testing.assert_close(attention(x, keys, values, real), x + attended)
     assert not weights[1, ..., 2:].any()

@@ -144,3 +144,11 @@ def test_the_lessons_gated_network_holds_the_marked_number():
     layer, x = probe.latch(cells.gru_original)
     held = torch.tensor([0] + [0.8] * 5 + [-0.6] * 4 + [0.2] * 4)
     assert (layer(x)[0][:, 0, 0] - held).abs().max() < 0.15
+
+
+def test_no_gradient_crosses_a_reset():
+    layer, x = Recurrent(cells.gru, 3, 8), torch.randn(9, 1, 3)
+    reset = torch.arange(9)[:, None] == 5
+    norms = probe.through_time(layer, (x, None, None, reset))["h"][0]
+    assert not norms[:5].any()
+    torch.testing.assert_close(norms[5:], probe.through_time(layer, x[5:])["h"][0])

@@ -77,9 +77,14 @@ class DropIn(nn.RNNBase):
     ) -> tuple[Any, Any]:
         """Return the output and the last state. `Recurrent.forward` describes the arguments."""
         stack, arguments = _stack(self), CallArguments.of(input, state, lengths, reset, hx)
-        backend, x = dispatch.choose(stack, arguments), features(input)
-        is_torchs_call = lengths is None and reset is None and x.dim() == 3 and x.shape[1] > 1
-        if self.batch_first and is_torchs_call and backend.run is not builtin.run_base:
+        backend = dispatch.choose(stack, arguments)
+        mimics_torch = lengths is None and reset is None and backend.run is not builtin.run_base
+        if (
+            self.batch_first
+            and mimics_torch
+            and (x := features(input)).dim() == 3
+            and x.shape[1] > 1
+        ):
             # Torch's output lies with time first in memory, and callers `view` it accordingly.
             time_first = arguments._replace(input=x.transpose(0, 1))
             output, last, _ = backend.run(stack._replace(batch_first=False), time_first)
@@ -181,5 +186,4 @@ def _stack(layer: DropIn, with_gates: bool = False) -> Stack:
     weights = [flat[start : start + each] for start in range(0, len(flat), each)]
     dropouts = (layer.dropout, _recurrent_dropout(layer)) if layer.training else (0.0, 0.0)
     settings = directions, layer.batch_first, *dropouts, with_gates
-    base_forward = super(DropIn, layer).forward
-    return Stack(layer._netloupe_layouts, weights, *settings, torch_forward=base_forward)
+    return Stack(layer._netloupe_layouts, weights, *settings, (), super(DropIn, layer).forward)

@@ -13,9 +13,16 @@ from torch import Tensor
 FLOAT_BYTES = 4
 HUGE_PAGE = 2 * 2**20
 MOST_KEPT = 128 * 2**20  # bytes
-_local = threading.local()
 _FLOAT = torch.empty(0, dtype=torch.float32, device="cpu")
 _ADVICE = getattr(mmap, "MADV_HUGEPAGE", None)  # Linux alone has it
+
+
+class _PerThread(threading.local):
+    arena: Callable[[int], Tensor | None] | None = None
+    scratch: Tensor | None = None
+
+
+_local = _PerThread()
 
 
 def empty(*shape: int) -> Tensor:
@@ -25,8 +32,8 @@ def empty(*shape: int) -> Tensor:
     can take longer than the kernel does, so it asks for huge ones.
     """
     size = FLOAT_BYTES * math.prod(shape)
-    if (arena := getattr(_local, "arena", None)) and (memory := arena(size)) is not None:
-        return memory.view(torch.float32).view(shape)  # type: ignore[no-any-return]
+    if _local.arena and (memory := _local.arena(size)) is not None:
+        return memory.view(torch.float32).view(shape)
     tensor = _FLOAT.new_empty(shape)
     if size >= 2 * HUGE_PAGE and _ADVICE is not None:
         skipped = -tensor.data_ptr() % HUGE_PAGE
@@ -38,7 +45,7 @@ def empty(*shape: int) -> Tensor:
 @contextmanager
 def allocating_from(arena: Callable[[int], Tensor | None] | None) -> Iterator[None]:
     """Within this block, layers first ask `arena(size)` for the bytes of their results."""
-    before, _local.arena = getattr(_local, "arena", None), arena
+    before, _local.arena = _local.arena, arena
     try:
         yield
     finally:
@@ -47,7 +54,7 @@ def allocating_from(arena: Callable[[int], Tensor | None] | None) -> Iterator[No
 
 def scratch(floats: int) -> Tensor:
     """Return memory for one launch. A calling thread keeps it, to save faulting in more."""
-    kept: Tensor | None = getattr(_local, "scratch", None)
+    kept = _local.scratch
     if kept is not None and floats <= kept.numel():
         return kept
     _local.scratch = kept = None

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from torch import Tensor
 
@@ -73,7 +73,8 @@ class ParamLayout:
         LAYOUTS_BY_KEY.setdefault(self.key, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.cell, self.widths.sizes, self.shapes, self.matrices, self.vectors)
+        places = self.shapes, self.matrices, self.vectors
+        return shared_layout, (self.cell, self.widths.sizes, *places)
 
     @cached_property
     def key(self) -> str:
@@ -90,15 +91,20 @@ class ParamLayout:
     def vector(self, parameters: Sequence[Tensor], value: Value) -> Tensor:
         """Return a weight vector, or a linear's bias."""
         width, offsets = self.widths[value], self.vectors.get(value.name, ())
-        parts = (
-            parameters[offset.parameter][offset.row : offset.row + width] for offset in offsets
-        )
+        parts = (parameters[index][row : row + width] for index, row, _ in offsets)
         return sum(parts, parameters[0].new_zeros(width))
 
     def for_call(self, call: LayerCall) -> ParamLayout:
         """Return the variant that takes the call's dropout mask and reset, if it has them."""
         params = self.with_dropout if len(call.states) > len(self.cell.states) else self
         return params if call.reset is None else params.with_reset
+
+    def initial_states(self, call: LayerCall) -> list[Tensor]:
+        """Return the call's states, with zeros for those that were left out."""
+        shape, states = (call.directions, call.layout.batch), list(call.states)
+        for i, width in enumerate(self.state_widths.values()):
+            states[i] = call.x.new_zeros(*shape, width) if states[i] is None else states[i]
+        return cast(list[Tensor], states)
 
     @cached_property
     def state_widths(self) -> dict[str, int]:
@@ -120,8 +126,8 @@ class ParamLayout:
 LAYOUTS_BY_KEY: dict[str, ParamLayout] = {}
 
 
-def _restore(cell: Cell, sizes: Mapping[str, int], *places: Any) -> ParamLayout:
-    """Return the layout that is already in use, so that a copied layer shares its kernels."""
+def shared_layout(cell: Cell, sizes: Mapping[str, int], *places: Any) -> ParamLayout:
+    """Return the equal layout that is already in use, if any, so that layers share kernels."""
     return LAYOUTS_BY_KEY[ParamLayout(cell, Widths(sizes), *places).key]
 
 
@@ -142,4 +148,4 @@ def lay_out_parameters(cell: Cell, sizes: tuple[tuple[str, int], ...]) -> ParamL
         if value.bias or value.op == "weight":
             vectors[value.name] = (ParamOffset(len(shapes)),)
             shapes[f"{'bias' if value.bias else 'weight'}_{value.name}"] = (widths[value],)
-    return ParamLayout(cell, widths, shapes, matrices, vectors)
+    return shared_layout(cell, widths.sizes, shapes, matrices, vectors)

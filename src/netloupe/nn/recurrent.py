@@ -82,10 +82,9 @@ class Recurrent(nn.Module):
     def wired(self, index: int) -> tuple[ParamLayout, list[Tensor]]:
         """Return one pass's weights, and their layout."""
         depth, direction = divmod(index, self.directions)
-        count = len(self._layouts[depth].shapes)
-        return self._layouts[depth], self._weights(depth)[
-            direction * count : (direction + 1) * count
-        ]
+        params = self._layouts[depth]
+        start = direction * len(params.shapes)
+        return params, self._weights(depth)[start : start + len(params.shapes)]
 
     @property
     def output_size(self) -> int:
@@ -157,9 +156,8 @@ class Recurrent(nn.Module):
 
     def unroll(self, input: Tensor | PackedSequence, *args: Any, **kwargs: Any) -> Unrolled:
         """Run the layer as `forward` does, and also return every named value at every step."""
-        return dispatch.run(
-            self.as_stack(with_gates=True), CallArguments.of(input, *args, **kwargs)
-        )
+        stack = self.as_stack(with_gates=True)
+        return dispatch.run(stack, CallArguments.of(input, *args, **kwargs))
 
     def as_stack(self, with_gates: bool = False) -> Stack:
         """Return the weights and settings as they are now, in the form that back ends take."""

@@ -98,9 +98,8 @@ class LayerCall(NamedTuple):
         return [self.parameters[i * count : (i + 1) * count] for i in range(self.directions)]
 
     def needs_gradients(self) -> bool:
-        return torch.is_grad_enabled() and any(
-            t is not None and t.requires_grad for t in (*self.parameters, self.x, *self.states)
-        )
+        tensors = (*self.parameters, self.x, *self.states)
+        return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
 
 
 LayerResult = tuple[Sequence[Tensor], Sequence[Tensor]]

@@ -29,9 +29,9 @@ class Stack(NamedTuple):
     def outputs(self) -> tuple[str, ...]:
         """The names of the values that each layer returns. The cell's output is the first."""
         cell = self.layouts[0].cell
-        return tuple(
-            dict.fromkeys([cell.output, *cell.values] if self.with_gates else [cell.output])
-        )
+        if not self.with_gates:
+            return (cell.output,)
+        return cell.output, *(name for name in cell.values if name != cell.output)
 
 
 class CallArguments(NamedTuple):
@@ -78,9 +78,8 @@ def run_layers(
     for depth, (params, weights) in enumerate(zip(stack.layouts, stack.weights, strict=True)):
         if depth:
             x = functional.dropout(x, stack.dropout)
-        initial = [
-            s if s is None else s[depth * directions : (depth + 1) * directions] for s in states
-        ]
+        rows = slice(depth * directions, (depth + 1) * directions)
+        initial = [s if s is None or len(stack.layouts) == 1 else s[rows] for s in states]
         if stack.recurrent_dropout:
             width = next(iter(params.state_widths.values()))
             ones = weights[0].new_ones(directions, layout.batch, width)

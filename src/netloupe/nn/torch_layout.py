@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import nn
 
@@ -11,7 +11,7 @@ from netloupe.nn import cells
 from netloupe.nn.gate_order import GATE_ORDERS
 from netloupe.nn.graph.definition import Cell
 from netloupe.nn.graph.equations import relu
-from netloupe.nn.parameters import ParamLayout, ParamOffset, Widths
+from netloupe.nn.parameters import ParamLayout, ParamOffset, shared_layout
 from netloupe.nn.recurrent import Recurrent
 
 _CELLS = {
@@ -21,31 +21,6 @@ _CELLS = {
     "GRU": cells.gru,
 }
 _PROJECTED = cells.lstm_with(projection=True)
-
-
-@cache
-def _lay_out(
-    cell: Cell, mode: str, inputs: int, hidden: int, outputs: int, bias: bool
-) -> ParamLayout:
-    """Give a linear of both x and h a block in each of torch's matrices, and two biases to add."""
-    order = GATE_ORDERS[mode.partition("_")[0]]["torch"]
-    linears = [value for value in cell.graph if value.op == "linear" and value.name[0] in order]
-    rows = hidden * len(order)
-    shapes: dict[str, tuple[int, ...]] = {"weight_ih": (rows, inputs), "weight_hh": (rows, outputs)}
-    if bias:
-        shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
-    matrices: dict[tuple[str, int], ParamOffset] = {}
-    vectors = {}
-    for linear in linears:
-        row = hidden * order.index(linear.name[0])
-        sides = [int(arg.op == "state") for arg in linear.args]
-        matrices |= {(linear.name, i): ParamOffset(side, row) for i, side in enumerate(sides)}
-        vectors[linear.name] = tuple(ParamOffset(2 + side, row) for side in sides if bias)
-    if cell is _PROJECTED:
-        matrices["projection", 0] = ParamOffset(len(shapes))
-        shapes["weight_hr"] = (outputs, hidden)
-    widths = Widths({"input": inputs, "hidden": hidden, "output": outputs})
-    return ParamLayout(cell, widths, shapes, matrices, vectors)
 
 
 class TorchConfig(NamedTuple):
@@ -75,10 +50,29 @@ class TorchConfig(NamedTuple):
     def cell(self) -> Cell:
         return _PROJECTED if self.proj_size else _CELLS[self.mode]
 
+    @cache  # noqa: B019 - layouts live as long as the kernels that are compiled for them
     def lay_out(self, inputs: int) -> ParamLayout:
-        """Return the parameters' layout in a layer that reads so many features."""
-        outputs = self.proj_size or self.hidden_size
-        return _lay_out(self.cell, self.mode, inputs, self.hidden_size, outputs, self.bias)
+        """Return the layout of a layer that reads so many features.
+
+        A linear of both x and h has a block in each of torch's matrices, and two biases to add.
+        """
+        order, hidden = GATE_ORDERS[self.mode.partition("_")[0]]["torch"], self.hidden_size
+        rows, outputs = hidden * len(order), self.proj_size or hidden
+        shapes: dict[str, Any] = {"weight_ih": (rows, inputs), "weight_hh": (rows, outputs)}
+        if self.bias:
+            shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
+        matrices: dict[tuple[str, int], ParamOffset] = {}
+        vectors = {}
+        for linear in (v for v in self.cell.graph if v.op == "linear" and v.name[0] in order):
+            row = hidden * order.index(linear.name[0])
+            sides = [int(arg.op == "state") for arg in linear.args]
+            matrices |= {(linear.name, i): ParamOffset(side, row) for i, side in enumerate(sides)}
+            vectors[linear.name] = tuple(ParamOffset(2 + side, row) for side in sides if self.bias)
+        if self.proj_size:
+            matrices["projection", 0] = ParamOffset(len(shapes))
+            shapes["weight_hr"] = (outputs, hidden)
+        sizes = {"input": inputs, "hidden": hidden, "output": outputs}
+        return shared_layout(self.cell, sizes, shapes, matrices, vectors)
 
     def layouts(self) -> list[ParamLayout]:
         """Return the layout of each layer in the stack."""

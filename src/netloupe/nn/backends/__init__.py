@@ -1,1 +1,1 @@
-"""The ways to run a recurrent layer, and the table that picks one."""
+"""The back ends that run a recurrent layer, and the table that picks one."""

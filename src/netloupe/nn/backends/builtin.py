@@ -1,7 +1,6 @@
 """Runs the cells that torch has a layer for with that layer: cuDNN on CUDA, oneDNN on the CPU."""
 
 import warnings
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -32,15 +31,15 @@ def suits_base(stack: Stack, arguments: CallArguments) -> bool:
 
 def run_base(stack: Stack, arguments: CallArguments) -> Unrolled:
     """Run all the layers of a drop-in module with the `forward` of torch's class."""
-    return Unrolled(*_call(_untraced(stack.torch_forward), arguments, stack.batch_first), {})
+    output, state = _call(_untraced(stack.torch_forward), arguments, stack.batch_first)
+    return Unrolled(output, state, {})
 
 
 def suits(stack: Stack, arguments: CallArguments) -> bool:
     """Return whether torch has a layer for the cell, and the call needs nothing that it lacks."""
     is_plain = arguments.reset is None and not stack.recurrent_dropout and stack.outputs == ("h",)
-    return (
-        stack.layouts[0].cell in TORCH_LAYERS and is_plain and features(arguments.input).numel() > 0
-    )
+    has_tokens = features(arguments.input).numel() > 0
+    return stack.layouts[0].cell in TORCH_LAYERS and is_plain and has_tokens
 
 
 def run(stack: Stack, arguments: CallArguments, dtype: torch.dtype | None = None) -> Unrolled:
@@ -54,8 +53,7 @@ run_in_bfloat16 = partial(run, dtype=torch.bfloat16)
 def _run_layer(params: ParamLayout, call: LayerCall, dtype: torch.dtype | None) -> LayerResult:
     stored_dtype = call.parameters[0].dtype
     x, lengths = call.layout.time_first(call.x.to(dtype or stored_dtype))
-    zeros = x.new_zeros(call.directions, x.shape[1], params.state_widths["h"])
-    states = [zeros if state is None else state.to(x.dtype).contiguous() for state in call.states]
+    states = [state.to(x.dtype).contiguous() for state in params.initial_states(call)]
     if lengths is not None:  # an empty sequence cannot be packed, so it gets a step that is undone
         check_lengths(lengths.tolist(), len(x))
         has_steps = (lengths > 0).to(x.device)[:, None]
@@ -69,33 +67,30 @@ def _run_layer(params: ParamLayout, call: LayerCall, dtype: torch.dtype | None) 
     if lengths is not None:
         output = output * has_steps
         last = [new.where(has_steps, old) for new, old in zip(last, states, strict=True)]
-    return [call.layout.like_input(output).to(stored_dtype)], [
-        state.to(stored_dtype) for state in last
-    ]
+    output, *last = (result.to(stored_dtype) for result in (output, *last))
+    return [call.layout.like_input(output)], last
 
 
-def _torch_layer(params: ParamLayout, call: LayerCall, dtype: torch.dtype) -> nn.Module:
+def _torch_layer(params: ParamLayout, call: LayerCall, dtype: torch.dtype) -> Any:
     """Return a layer of torch's that computes with this call's weights."""
     template = _template(params, call.directions)
     order = GATE_ORDERS[type(template).__name__]["torch"]
     weights = [w.to(dtype) for one in call.by_direction for w in stack_gates(params, one, order)]
-    layer: nn.Module = object.__new__(type(template))
+    layer = object.__new__(type(template))
     vars(layer).update(vars(template), _flat_weights=weights, training=call.needs_gradients())
     return layer
 
 
 @cache
-def _template(params: ParamLayout, directions: int) -> nn.Module:
+def _template(params: ParamLayout, directions: int) -> Any:
     sizes = params.widths.of("input"), params.widths.of("hidden")
     return TORCH_LAYERS[params.cell](*sizes, bidirectional=directions == 2, device="meta")
 
 
-def _call(
-    forward: Callable[..., Any], arguments: CallArguments, batch_first: bool
-) -> tuple[Any, Any]:
+def _call(forward: Any, arguments: CallArguments, batch_first: bool) -> Any:
     """Call the `forward` of one of torch's layers, packing the input if it has lengths."""
     if arguments.lengths is None:
-        return forward(arguments.input, arguments.state)  # type: ignore[no-any-return]
+        return forward(arguments.input, arguments.state)
     x, layout = layout_of(arguments.input, arguments.lengths, batch_first)
     lengths = torch.as_tensor(arguments.lengths).cpu()
     check_lengths(lengths.tolist(), layout.steps)

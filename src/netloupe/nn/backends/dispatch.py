@@ -36,6 +36,9 @@ class Obstacle(NamedTuple):
     reason: str = ""
 
 
+_NO_OBSTACLE, _PLAIN_TYPES = Obstacle("none"), (Tensor, nn.Parameter)
+
+
 def find_obstacle(stack: Stack, arguments: CallArguments) -> Obstacle:
     """Check what the kernel needs. It reads raw memory, so nothing can follow its operations."""
     if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined]
@@ -50,14 +53,14 @@ def find_obstacle(stack: Stack, arguments: CallArguments) -> Obstacle:
         obstacle = obstacle or _unreadable(weights, is_cast=False)
     if reset is not None and type(reset) is not Tensor:
         obstacle = obstacle or _unreadable([reset], is_cast=True)
-    return obstacle or (Obstacle("none") if x.numel() else Obstacle("other", "the batch is empty"))
+    return obstacle or (_NO_OBSTACLE if x.numel() else Obstacle("other", "the batch is empty"))
 
 
 def _unreadable(tensors: Sequence[Tensor], is_cast: bool) -> Obstacle | None:
     for tensor in tensors:
-        if type(tensor) not in (Tensor, nn.Parameter):
+        if type(tensor) not in _PLAIN_TYPES:
             return Obstacle("other", f"the kernel cannot read a {type(tensor).__name__}")
-        if not tensor.is_cpu or (tensor.dtype != torch.float32 and not is_cast):
+        if not tensor.is_cpu or (tensor.dtype is not torch.float32 and not is_cast):
             actual = f"{tensor.dtype} on {tensor.device}"
             return Obstacle("device", f"the kernel is for torch.float32 on the CPU, not {actual}")
     return None
@@ -71,11 +74,10 @@ def _wants_bfloat16(stack: Stack, arguments: CallArguments) -> bool:
     """oneDNN knows nothing of lengths, so calls with those stay with the fused kernel."""
     if "bfloat16" not in stack.optional_backends or stack.directions != 1:
         return False
-    params, is_dense = stack.layouts[0], isinstance(arguments.input, Tensor)
+    params = stack.layouts[0]
+    is_dense = isinstance(arguments.input, Tensor) and arguments.lengths is None
     is_wide_lstm = params.cell == cells.lstm and params.widths.of("hidden") >= NARROWEST_BFLOAT16
-    return (
-        is_wide_lstm and is_dense and arguments.lengths is None and builtin.suits(stack, arguments)
-    )
+    return is_wide_lstm and is_dense and builtin.suits(stack, arguments)
 
 
 def _suits_cudnn(stack: Stack, arguments: CallArguments) -> bool:
@@ -111,11 +113,9 @@ BACKENDS = (
 
 def choose(stack: Stack, arguments: CallArguments) -> Backend:
     kind = find_obstacle(stack, arguments).kind
-    for backend in BACKENDS:
-        if kind in backend.obstacles and (
-            not backend.condition or backend.condition(stack, arguments)
-        ):
-            return backend
+    for row in BACKENDS:
+        if kind in row.obstacles and (row.condition is None or row.condition(stack, arguments)):
+            return row
     raise AssertionError(f"No back end takes the obstacle {kind!r}.")
 
 
@@ -145,7 +145,5 @@ def explain(stack: Stack, arguments: CallArguments) -> str:
     if backend.explain:
         sections |= backend.explain(stack, arguments)
     else:
-        sections["Back end"] += (
-            "\nNo kernel is generated for this call, so it has no further stages."
-        )
+        sections["Back end"] += "\nNo kernel is generated, so there are no further stages."
     return "\n\n".join(f"{title}\n{indent(text, '  ')}" for title, text in sections.items())

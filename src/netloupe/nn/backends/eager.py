@@ -16,17 +16,15 @@ from netloupe.nn.parameters import ParamLayout
 from netloupe.nn.sequences import LayerCall, LayerResult, check_lengths
 from netloupe.nn.stack import CallArguments, Stack, Unrolled, run_layers
 
-StepsCallback = Callable[[list[dict[str, Tensor]]], None]
+OnSteps = Callable[[list[dict[str, Tensor]]], None]
 """Gets each direction of each layer in turn: the very tensors of each step's named values."""
 
 
-def run(stack: Stack, arguments: CallArguments, observe: StepsCallback | None = None) -> Unrolled:
-    return run_layers(partial(run_layer, observe=observe), stack, arguments)
+def run(stack: Stack, arguments: CallArguments, on_steps: OnSteps | None = None) -> Unrolled:
+    return run_layers(partial(run_layer, on_steps=on_steps), stack, arguments)
 
 
-def run_layer(
-    params: ParamLayout, call: LayerCall, observe: StepsCallback | None = None
-) -> LayerResult:
+def run_layer(params: ParamLayout, call: LayerCall, on_steps: OnSteps | None = None) -> LayerResult:
     params, (x, lengths) = params.for_call(call), call.layout.time_first(call.x)
     valid = None
     if lengths is not None:
@@ -34,24 +32,21 @@ def run_layer(
             check_lengths(lengths.tolist(), len(x))
         valid = (torch.arange(len(x), device=x.device)[:, None] < lengths.to(x.device))[..., None]
         x = torch.where(valid, x, 0)  # whatever the padding holds must not reach a gradient
-    outputs, finals, batch = [], [], x.shape[1]
+    outputs, finals, batch, initial = [], [], x.shape[1], params.initial_states(call)
     for direction, parameters in enumerate(call.by_direction):
-        states = {
-            name: x.new_zeros(batch, width) if initial is None else initial[direction]
-            for (name, width), initial in zip(params.state_widths.items(), call.states, strict=True)
-        }
+        states = {n: s[direction] for n, s in zip(params.cell.states, initial, strict=True)}
         reset = None if call.reset is None else call.layout.time_first(call.reset[direction])[0]
         step, history = step_function(params, parameters, x, reset), []
         for t in reversed(range(len(x))) if direction else range(len(x)):
             known = step(t, states)
             values = {name: known[value] for name, value in params.cell.values.items()}
-            history.append(values if observe else {name: values[name] for name in call.outputs})
+            history.append(values if on_steps else {name: values[name] for name in call.outputs})
             for name, old in states.items():
                 new = values[name].expand_as(old)
                 states[name] = new if valid is None else torch.where(valid[t], new, old)
         steps = history[::-1] if direction else history
-        if observe:
-            observe(steps)
+        if on_steps:
+            on_steps(steps)
         outputs.append([torch.stack([v[n].expand(batch, -1) for v in steps]) for n in call.outputs])
         finals.append(list(states.values()))
     joined = [torch.cat(both, dim=-1) for both in zip(*outputs, strict=True)]

@@ -76,19 +76,17 @@ class _Fused(torch.autograd.Function):
         tape, reset, x, *rest = ctx.saved_tensors
         (layout, directions, states, outputs), needed = ctx.call, ctx.needs_input_grad[3:]
         call = LayerCall(x, layout, directions, rest[states:], rest[:states], reset, outputs)
-        if torch.is_grad_enabled() or any(map(_is_transformed, gradients)):
+        if torch.is_grad_enabled() or any(g is not None and _is_batched(g) for g in gradients):
             results = _differentiable_backward(ctx.params, call, gradients, needed)
         else:
             results = ctx.target.backward(ctx.params, call, tape, ctx.work, gradients, needed)
         return None, None, None, *results
 
 
-def _is_transformed(tensor: Tensor | None) -> bool:
+def _is_batched(tensor: Tensor) -> bool:
     """Return whether a tensor stands for a batch of gradients, and so has no memory of its own."""
-    functorch = torch._C._functorch
-    return tensor is not None and (
-        functorch.is_functorch_wrapped_tensor(tensor) or functorch.is_legacy_batchedtensor(tensor)
-    )
+    is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return is_wrapped or torch._C._functorch.is_legacy_batchedtensor(tensor)
 
 
 def _differentiable_backward(

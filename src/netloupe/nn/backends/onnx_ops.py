@@ -35,19 +35,13 @@ def _record_layer(params: ParamLayout, call: LayerCall) -> LayerResult:
     x, lengths = call.layout.time_first(call.x)
     if lengths is None:
         lengths = torch.full(x.shape[1:2], x.shape[0])
-    states = [
-        x.new_zeros(call.directions, x.shape[1], width) if state is None else state
-        for width, state in zip(params.state_widths.values(), call.states, strict=True)
-    ]
     record = _record_operator if params.cell in OPERATORS else _record_scans
-    output, *last = record(params, call._replace(x=x), lengths, states)
+    output, *last = record(params, call, x, lengths)
     return [call.layout.like_input(output)], last
 
 
-def _record_operator(
-    params: ParamLayout, call: LayerCall, lengths: Tensor, states: list[Tensor]
-) -> list[Tensor]:
-    x, cell, operator = call.x, params.cell, OPERATORS[params.cell]
+def _record_operator(params: ParamLayout, call: LayerCall, x: Tensor, lengths: Tensor) -> Any:
+    cell, operator, states = params.cell, OPERATORS[params.cell], params.initial_states(call)
     order, width = GATE_ORDERS[operator]["onnx"], params.widths.of("hidden")
     negated = "z" if cell == cells.gru_original else ""  # ONNX keeps the state where z is 1
     peepholes = [v for gate in order for v in cell.graph if v.name == f"p_{gate}"]
@@ -67,11 +61,9 @@ def _record_operator(
     return [output.transpose(1, 2).flatten(2), *last]
 
 
-def _record_scans(
-    params: ParamLayout, call: LayerCall, lengths: Tensor, states: list[Tensor]
-) -> list[Tensor]:
+def _record_scans(params: ParamLayout, call: LayerCall, x: Tensor, lengths: Tensor) -> Any:
     """Record a stand-in for each direction. It takes the states, a mask, and what is hoisted."""
-    x, results = call.x, []
+    states, results = params.initial_states(call), []
     mask = (torch.arange(x.shape[0])[:, None] < lengths)[..., None]
     shapes = [state.shape[1:] for state in states]
     shapes.append(torch.Size([*x.shape[:2], params.value_widths[params.cell.output]]))
@@ -80,17 +72,13 @@ def _record_scans(
         inputs = [*(s[direction] for s in states), mask, *per_step.values(), *fixed.values()]
         inputs += [matrix.T for of_linear in matrices.values() for matrix in of_linear.values()]
         attributes = {"layout": params.key, "direction": direction}
-        results.append(_node(f"{DOMAIN}::Scan", inputs, attributes, shapes, version=1))
+        results.append(_node(f"{DOMAIN}::Scan", inputs, attributes, shapes))
     *last, outputs = zip(*results, strict=True)
     return [torch.cat(outputs, 2), *map(torch.stack, last)]
 
 
-def _node(
-    operator: str, inputs: list[Tensor], attributes: Any, shapes: list[Any], version: int = OPSET
-) -> Sequence[Tensor]:
-    from torch.onnx.ops import symbolic_multi_out
+def _node(name: str, inputs: list[Tensor], attributes: Any, shapes: list[Any]) -> Sequence[Tensor]:
+    from torch.onnx.ops import symbolic_multi_out as record
 
-    dtypes = [inputs[0].dtype] * len(shapes)
-    return symbolic_multi_out(
-        operator, inputs, attributes, dtypes=dtypes, shapes=shapes, version=version
-    )
+    dtypes, version = [inputs[0].dtype] * len(shapes), 1 if name.startswith(DOMAIN) else OPSET
+    return record(name, inputs, attributes, dtypes=dtypes, shapes=shapes, version=version)

@@ -39,7 +39,7 @@ def schedule(
     `last_stores` wait until the end, so they may overwrite what the step loads. A value that one
     loop computes and a later one needs is spilled to a new slot of the carry buffer.
     """
-    matmuls = [matmul for matmul in matmuls if not matmul.is_hoisted]
+    matmuls = sorted((m for m in matmuls if not m.is_hoisted), key=lambda m: m.result.number)
     feeds: dict[Value, list[Value]] = {}
     for matmul in matmuls:
         for value in matmul.writes:

@@ -78,9 +78,8 @@ def assign_storage(
         widths = [params.widths[linear] for linear in group]
         whole = buffers.allocate("tape", " ".join(v.name for v in group), sum(widths))
         for i, linear in enumerate(group):
-            slots[linear] = replace(
-                whole, label=linear.name, start=sum(widths[:i]), width=widths[i]
-            )
+            start = sum(widths[:i])
+            slots[linear] = replace(whole, label=linear.name, start=start, width=widths[i])
     buffers["vectors"] = [slot.in_buffer("vectors") for slot in buffers["tape"]]  # the biases
     for weight in (value for value in graph if value.op == "weight"):
         slots[weight] = buffers.allocate("vectors", weight.name, params.widths[weight])

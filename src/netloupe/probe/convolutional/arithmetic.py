@@ -79,9 +79,7 @@ class _ElementTracker(OperationObserver):
             raise UserError(f"{layer} has no unit {self.index[1:]}: its output is {shape}.")
         self.arithmetic, self.tensor = _products(arguments, result, self.index), result
 
-    def on_operation(
-        self, name: str, arguments: dict[str, Any], written: list[Any], call: Any
-    ) -> Any:
+    def observe(self, name: str, arguments: dict[str, Any], written: list[Any], call: Any) -> Any:
         tensors = [value for value in arguments.values() if isinstance(value, Tensor)]
         if self.arithmetic is None or not any(tensor is self.tensor for tensor in tensors):
             output = call()
@@ -92,9 +90,8 @@ class _ElementTracker(OperationObserver):
         output = call()
         self.tensor = output[0] if isinstance(output, tuple) else output
         if operation not in ("clone", "detach", "alias", "_to_copy"):
-            self.arithmetic.after.append(
-                AppliedOperation(operation, float(self.tensor[self.index]), terms)
-            )
+            value = float(self.tensor[self.index])
+            self.arithmetic.after.append(AppliedOperation(operation, value, terms))
         if name in _ACTIVATIONS.split():
             raise StopForward
         return output
@@ -104,11 +101,8 @@ class _ElementTracker(OperationObserver):
         assert x is not None
         if "batch_norm" in name and not arguments.get("training"):
             names = {"mean": "running_mean", "variance": "running_var", "shift": "bias"}
-            terms = {
-                "scale": 1.0,
-                "shift": 0.0,
-                "epsilon": arguments.get("eps", arguments.get("epsilon")),
-            }
+            epsilon = arguments.get("eps", arguments.get("epsilon"))
+            terms = {"scale": 1.0, "shift": 0.0, "epsilon": epsilon}
             for term, argument in (names | {"scale": "weight"}).items():
                 if arguments[argument] is not None:
                     terms[term] = float(arguments[argument][self.index[1]])

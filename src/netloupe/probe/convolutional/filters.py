@@ -66,9 +66,7 @@ def top_patches(model: nn.Module, batches: Iterable[Tensor], count: int = 9) -> 
         positions = places[..., None] // torch.tensor(strides) % torch.tensor(output.shape[2:])
         patches = Patches(values.float(), examples, positions)
         if name in best:
-            patches = Patches(
-                *(torch.cat(both, 1) for both in zip(best[name], patches, strict=True))
-            )
+            patches = Patches(*map(torch.hstack, zip(best[name], patches, strict=True)))
         order = patches.values.argsort(dim=1, descending=True, stable=True)[:, :count]
         best[name] = Patches(*(part[torch.arange(len(order))[:, None], order] for part in patches))
 

@@ -68,7 +68,7 @@ class Reach:
         return replace(moved, path=None if self.path is None else (*self.path, window))
 
     def spread(self, window: Window) -> Reach:
-        """Follow a transposed convolution: input i writes to i * stride - padding + k * dilation."""
+        """Follow a transposed convolution. Input i writes i * stride - padding + k * dilation."""
         _, kernel, stride, padding, dilation = window
 
         def taps(out: Positions) -> Positions:

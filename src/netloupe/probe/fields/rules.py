@@ -67,12 +67,8 @@ class Operation:
 
 def window_of(arguments: dict[str, Any], kind: str, kernel: Sequence[int], i: int) -> Window:
     """Return a convolution's or pooling's arguments along its `i`th axis."""
-    lists = (
-        kernel,
-        arguments["stride"] or kernel,
-        arguments["padding"],
-        arguments.get("dilation", [1]),
-    )
+    stride, dilation = arguments["stride"] or kernel, arguments.get("dilation", [1])
+    lists = kernel, stride, arguments["padding"], dilation
     return Window(kind, *(values[i % len(values)] for values in lists))
 
 

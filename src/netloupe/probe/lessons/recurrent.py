@@ -35,19 +35,16 @@ def latch(cell: Cell) -> tuple[Recurrent, Tensor]:
     """Train four units so that the first holds the last marked number. Return an input too."""
     with _seeded():
         layer = Recurrent(cell, 2, 4)
-        momenta = [torch.zeros_like(weight) for weight in layer.parameters()]
+        weights = list(layer.parameters())
+        momenta = [torch.zeros_like(weight) for weight in weights]
         for step in range(LATCH_STEPS):
             values, marks = torch.rand(16, 32) * 1.6 - 0.8, torch.rand(16, 32) < 0.25
             last = (marks * torch.arange(16)[:, None]).cummax(0).values
             target = (values * marks).gather(0, last)
             loss = (layer(torch.stack([values, marks], 2))[0][..., 0] - target).square().mean()
-            gradients = torch.autograd.grad(loss, list(layer.parameters()))
-            for weight, momentum, gradient in zip(
-                layer.parameters(), momenta, gradients, strict=True
-            ):
-                weight.data -= (
-                    0.06 * (1 - step / LATCH_STEPS) * momentum.lerp_(gradient, 0.3).sign()
-                )
+            gradients, rate = torch.autograd.grad(loss, weights), 0.06 * (1 - step / LATCH_STEPS)
+            for weight, momentum, gradient in zip(weights, momenta, gradients, strict=True):
+                weight.data -= rate * momentum.lerp_(gradient, 0.3).sign()
     return layer, torch.tensor([[[x, i in LATCH_MARKS]] for i, x in enumerate(LATCH_NUMBERS)])
 
 

@@ -72,8 +72,5 @@ def differences(
 ) -> dict[str, Tensor]:
     """Return the `difference` between two traces' hidden states, in each batch's first row."""
     ours, theirs = (hidden_states(traces, recurrences(traces)) for traces in (first, second))
-    return {
-        name: difference(state.values, theirs[name].values, columns)
-        for name, state in ours.items()
-        if name in theirs
-    }
+    shared = (name for name in ours if name in theirs)
+    return {name: difference(ours[name].values, theirs[name].values, columns) for name in shared}

@@ -16,9 +16,7 @@ class _Recorder(OperationObserver):
         super().__init__()
         self.operations = WeakTensorKeyDictionary()
 
-    def on_operation(
-        self, name: str, arguments: dict[str, Any], written: list[Any], call: Any
-    ) -> Any:
+    def observe(self, name: str, arguments: dict[str, Any], written: list[Any], call: Any) -> Any:
         done: frozenset[str] = frozenset()
         if rules.rule_for(name) not in (rules.product, rules.convolution):
             earlier = (self.operations.get(t, ()) for t in tensors_in(arguments))

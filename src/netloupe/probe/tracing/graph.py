@@ -132,9 +132,7 @@ class _FlowTracker(OperationObserver):
         write = None if tensor.is_sparse else self.overwritten.get(tensor.untyped_storage())
         return write if write and (flow is None or flow.time < write.time) else flow
 
-    def on_operation(
-        self, name: str, arguments: dict[str, Any], written: list[Any], call: Any
-    ) -> Any:
+    def observe(self, name: str, arguments: dict[str, Any], written: list[Any], call: Any) -> Any:
         read = tensors_in(arguments["src"] if name == "copy" else arguments)
         flows = [(tensor, flow) for tensor in read if (flow := self.flow(tensor))]
         output = call()

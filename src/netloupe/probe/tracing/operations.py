@@ -6,7 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 
 class OperationObserver(TorchDispatchMode):
-    """While it is entered, `on_operation` gets every ATen operation, with arguments by name."""
+    """While it is entered, `observe` gets every ATen operation, with arguments by name."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -18,10 +18,8 @@ class OperationObserver(TorchDispatchMode):
         arguments |= dict(zip(arguments, args, strict=False)) | (kwargs or {})
         written = [arguments[p.name] for p in parameters if p.alias_info and p.alias_info.is_write]
         name = func._schema.name.removeprefix("aten::").removesuffix("_")
-        return self.on_operation(name, arguments, written, lambda: func(*args, **kwargs or {}))
+        return self.observe(name, arguments, written, lambda: func(*args, **kwargs or {}))
 
-    def on_operation(
-        self, name: str, arguments: dict[str, Any], written: list[Any], call: Any
-    ) -> Any:
+    def observe(self, name: str, arguments: dict[str, Any], written: list[Any], call: Any) -> Any:
         """Return `call()`, which changes the arguments listed in `written` in place."""
         raise NotImplementedError

@@ -18,7 +18,7 @@ from netloupe.errors import UserError, listing
 from netloupe.nn.replica import RECURRENT
 
 Hook = Callable[[str, nn.Module, tuple[Any, ...], dict[str, Any], Any], Any]
-"""A hook takes a call's name, module, arguments, keywords and output. It may return another output."""
+"""Takes a call's name, module, arguments, keywords and output. It may return an output."""
 
 rewinds_randomness = ContextVar("rewinds_randomness", default=True)
 """A thread beside the user's program turns this off, or that program would repeat its draws."""

@@ -22,7 +22,7 @@ class ModuleTrace:
     module: nn.Module
     output: Any  # as the module returned it, copied before any in-place operation could change it
     gates: dict[str, Tensor] = field(default_factory=dict)
-    """A recurrent module's gates, each (layers * directions, batch, time, width). Padding is zero."""
+    """A recurrent module's gates: (layers * directions, batch, time, width), zero on padding."""
     replay: Replay | None = field(default=None, repr=False)  # which gave the gates
 
     @property

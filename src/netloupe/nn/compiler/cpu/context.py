@@ -28,7 +28,7 @@ class KernelContext:
 
     def barrier(self) -> None:
         with self.f.if_(self.num_threads > 1):
-            self.f.call(self.arguments.header.barrier)
+            self.f.call(self.arguments.header.GOMP_barrier)
 
     def share(self, total: int, unit: int) -> tuple[Int, Int]:
         """Return where this thread's part of `total` things begins and ends, in whole units."""

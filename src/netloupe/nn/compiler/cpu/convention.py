@@ -20,9 +20,9 @@ Tensors = Sequence[Tensor | None]
 
 
 class Header(NamedTuple, Generic[N]):
-    get_thread_num: N  # the addresses of three OpenMP functions, or zero on a single thread
-    get_num_threads: N
-    barrier: N
+    omp_get_thread_num: N  # the addresses of three OpenMP functions, or zero on a single thread
+    omp_get_num_threads: N
+    GOMP_barrier: N
     split_columns: N  # if 1, all threads work on every item, each on its own columns of a product
     unpacked: N  # if 1, the matrices and their gradients are used where they lie
     chunks: N
@@ -51,25 +51,23 @@ class Operands(NamedTuple):
     parameters: Tensors  # each direction's; going backward, their gradients follow in that order
 
 
-class SequenceEntry(NamedTuple):
-    length: int
-    offset: int  # a token's row of x is its step's offset plus its sequence's
-    state_index: int
+# A token's row of x is its step's offset plus its sequence's. A chunk is a range of the sequences.
+SEQUENCE_FIELDS = ("length", "offset", "state_index")
+CHUNK_FIELDS = ("first", "end", "tape_row")
 
 
-class ChunkEntry(NamedTuple):
-    first: int  # of its sequences in the table
-    end: int
-    tape_row: int
-
-
-def write_table(step_offsets: Iterable[int], chunks: list[list[SequenceEntry]]) -> "array[int]":
-    """Return an offset for each step, then an entry for each sequence, then one for each chunk."""
-    entries, first, tape_row = [], 0, 0
+def write_table(
+    step_offsets: Iterable[int], chunks: list[slice], **sequences: Sequence[int]
+) -> "array[int]":
+    """Return an offset for each step, then each sequence's fields, then each chunk's."""
+    entries = list(zip(*(sequences[field] for field in SEQUENCE_FIELDS), strict=True))
+    table, bounds, first, tape_row = list(step_offsets), [], 0, 0
     for chunk in chunks:
-        entries.append(ChunkEntry(first, first + len(chunk), tape_row))
-        first, tape_row = first + len(chunk), tape_row + sum(entry.length for entry in chunk)
-    return array("q", [*step_offsets, *chain(*chain(*chunks), *entries)])
+        lengths = sequences["length"][chunk]
+        table += chain.from_iterable(entries[chunk])
+        bounds += [first, first + len(lengths), tape_row]
+        first, tape_row = first + len(lengths), tape_row + sum(lengths)
+    return array("q", table + bounds)
 
 
 def write_arguments(header: Header[int], operands: Operands) -> bytes:
@@ -98,11 +96,11 @@ class KernelArguments:
         return self._table[step]
 
     def sequence(self, index: Int, field: str) -> Int:
-        return self._entry(index, SequenceEntry._fields.index(field))
+        return self._entry(index, SEQUENCE_FIELDS.index(field))
 
     def chunk(self, index: Int, field: str) -> Int:
-        return self._entry(self.header.batch + index, ChunkEntry._fields.index(field))
+        return self._entry(self.header.batch + index, CHUNK_FIELDS.index(field))
 
     def _entry(self, row: Int, column: int) -> Int:
-        width = len(SequenceEntry._fields)  # which a chunk's entry has too
+        width = len(SEQUENCE_FIELDS)  # a chunk has as many
         return self._table[self.header.steps + width * row + column]

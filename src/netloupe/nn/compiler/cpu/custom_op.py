@@ -3,7 +3,6 @@
 An operator takes only tensors and plain values, so a `ParamLayout` is passed by its key.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,26 +18,16 @@ from netloupe.nn.sequences import LayerCall, LayerResult, layout_of
 def run_layer(params: ParamLayout, call: LayerCall) -> LayerResult:
     """Run one layer on padded input."""
     layout, count = call.layout, len(call.outputs)
-    states = [  # only a dropout mask comes after the cell's own states, and it is never None
-        call.x.new_zeros(call.directions, layout.batch, width) if state is None else state
-        for state, width in zip(call.states, [*params.state_widths.values(), 0], strict=False)
-    ]
+    states = params.initial_states(call)
     tensors, outputs = [call.x, *states, *call.parameters], "\n".join(call.outputs)
     numbers = [call.directions, len(states), int(layout.batch_first), int(call.needs_gradients())]
     results = _forward(tensors, layout.lengths, call.reset, params.key, outputs, numbers)
     return results[:count], results[count:-1]
 
 
-def _rebuild(
-    tensors: Sequence[Tensor],
-    lengths: Tensor | None,
-    reset: Tensor | None,
-    key: str,
-    outputs: str,
-    numbers: Sequence[int],
-) -> tuple[ParamLayout, LayerCall, Mode]:
+def _rebuild(*arguments: Any) -> tuple[ParamLayout, LayerCall, Mode]:
     """Turn the operator's arguments back into those of `launch.forward`."""
-    (directions, count, batch_first, training), (x, *rest) = numbers, tensors
+    (x, *rest), lengths, reset, key, outputs, (directions, count, batch_first, training) = arguments
     layout, names = layout_of(x, lengths, bool(batch_first))[1], tuple(outputs.split("\n"))
     call = LayerCall(x, layout, directions, rest[count:], rest[:count], reset, names)
     return LAYOUTS_BY_KEY[key], call, "forward" if training else "infer"
@@ -50,9 +39,8 @@ def _tape_size(params: ParamLayout, call: LayerCall, mode: Mode) -> int:
     return launch.kernel_for(params, call, mode).tape_size(tokens) + 1
 
 
-_ARGUMENTS = (
-    "Tensor[] tensors, Tensor? lengths, Tensor? reset, str key, str outputs, SymInt[] numbers"
-)
+_TENSORS = "Tensor[] tensors, Tensor? lengths, Tensor? reset"
+_ARGUMENTS = f"{_TENSORS}, str key, str outputs, SymInt[] numbers"
 _FORWARD = f"({_ARGUMENTS}) -> Tensor[]"
 _BACKWARD = f"(Tensor[] gradients, Tensor tape, {_ARGUMENTS}) -> Tensor[]"
 

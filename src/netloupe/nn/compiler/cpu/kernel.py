@@ -8,16 +8,7 @@ from functools import partial
 from llvmlite import ir
 
 from netloupe.nn.compiler.cpu import matrices
-from netloupe.nn.compiler.cpu.builder import (
-    INT,
-    INT32,
-    VOID,
-    Address,
-    Function,
-    Int,
-    Variable,
-    define,
-)
+from netloupe.nn.compiler.cpu.builder import INT32, VOID, Address, Function, Int, Variable, define
 from netloupe.nn.compiler.cpu.context import KernelContext
 from netloupe.nn.compiler.cpu.convention import KernelArguments
 from netloupe.nn.compiler.cpu.layout import LINE, CpuLayout
@@ -30,10 +21,10 @@ FLUSH_DENORMALS = 0x8040  # x86's two flags. Vanishing gradients would otherwise
 def write_kernel(layout: CpuLayout, directions: int, routines: Callable[[str], int]) -> ir.Module:
     """Return a module with the function "kernel". `routines` finds those of matrices.py."""
 
-    def kernel(f: Function, *, start: Address) -> None:
+    def kernel(f: Function, start: Address) -> None:
         arguments = KernelArguments(start, layout.program, directions)
-        rank = _call_openmp(f, arguments.header.get_thread_num, default=0)
-        num_threads = _call_openmp(f, arguments.header.get_num_threads, default=1)
+        rank = _call_openmp(f, arguments.header.omp_get_thread_num, default=0)
+        num_threads = _call_openmp(f, arguments.header.omp_get_num_threads, default=1)
         with _flushing_denormals(f) if f.machine.is_x86 else nullcontext():
             _write_body(KernelContext(f, layout, arguments, routines, rank, num_threads))
 
@@ -62,7 +53,7 @@ def _write_body(kernel: KernelContext) -> None:
 def _call_openmp(f: Function, function: Int, default: int) -> Int:
     answer = Variable(f.int(default))
     with f.if_(function.not_equal(0)):
-        answer.set(Int(f, f.builder.zext(f.call(function, result=INT32), INT)))
+        answer.set(Int(f, f.builder.zext(f.call(function, result=INT32), function.value.type)))
     return answer.get()
 
 

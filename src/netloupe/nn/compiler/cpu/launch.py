@@ -36,9 +36,7 @@ class Kernel:
         self.output_widths = [slot.width * directions for slot in program.storage.outputs.values()]
         self.state_widths = list(program.params.state_widths.values())
         self._weights = sum(map(math.prod, program.params.shapes.values()))
-        self._has_whole_vectors = all(
-            matmul.source.width % layout.machine.lanes == 0 for matmul in program.matmuls
-        )
+        self._is_aligned = all(m.source.width % layout.machine.lanes == 0 for m in program.matmuls)
 
     @cached_property
     def _launcher(self) -> threads.Launcher:
@@ -56,9 +54,7 @@ class Kernel:
     def is_unpacked(self, work: Partition) -> bool:
         """Return whether the weights are used where they lie."""
         if self.layout.program.backward:  # it writes gradients in place, by whole vectors
-            return (
-                work.unpacked and self._has_whole_vectors and work.chunks == 1 and work.tokens > 0
-            )
+            return work.unpacked and self._is_aligned and work.chunks == 1 and work.tokens > 0
         return work.unpacked
 
     def checked(self, call: LayerCall) -> LayerCall:
@@ -94,8 +90,11 @@ class Kernel:
         sums_at = scratch_at + items * scratch_size
         memory = scratch(sums_at + (items * packed_size if with_sums else 0) + LINE)
         start = memory.data_ptr()
+        get_rank, get_size, barrier = threads.openmp_functions(work.num_threads)
         header = Header(
-            **threads.openmp_functions(work.num_threads),
+            omp_get_thread_num=get_rank,
+            omp_get_num_threads=get_size,
+            GOMP_barrier=barrier,
             split_columns=work.split_columns,
             unpacked=unpacked,
             chunks=work.chunks,

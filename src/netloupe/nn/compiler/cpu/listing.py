@@ -17,10 +17,8 @@ def list_stages(params: ParamLayout, call: LayerCall) -> dict[str, str]:
     modes: list[Mode] = ["forward", "backward"] if call.needs_gradients() else ["infer"]
     kernels = [kernel_for(params, call, mode) for mode in modes]
     forward, last = Listing(kernels[0].layout.program), Listing(kernels[-1].layout.program)
-    work, machine = (
-        kernels[0].partition(call.layout, threads.available()),
-        kernels[0].layout.machine,
-    )
+    work = kernels[0].partition(call.layout, threads.available())
+    machine = kernels[0].layout.machine
     stages = {
         "Lowered primitives": forward.primitives(),
         "Derivative": "This call needs no gradient, so there is no backward kernel.",

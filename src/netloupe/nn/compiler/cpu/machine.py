@@ -35,9 +35,8 @@ class Machine:
     def optimise(self, module: ir.Module) -> tuple[binding.ModuleRef, binding.TargetMachine]:
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
-        target = binding.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, self.features, opt=2, jit=True
-        )
+        architecture = binding.Target.from_triple(self.triple)
+        target = architecture.create_target_machine(self.cpu, self.features, opt=2, jit=True)
         module.triple, module.data_layout = self.triple, str(target.target_data)
         parsed = binding.parse_assembly(str(module))
         parsed.verify()

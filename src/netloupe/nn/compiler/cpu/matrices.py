@@ -13,15 +13,8 @@ from typing import NamedTuple
 
 from llvmlite import binding, ir
 
-from netloupe.nn.compiler.cpu.builder import (
-    Address,
-    Function,
-    Int,
-    Variable,
-    Vector,
-    by_position,
-    define,
-)
+from netloupe.nn.compiler.cpu import builder
+from netloupe.nn.compiler.cpu.builder import Address, Function, Int, Variable, Vector, define
 from netloupe.nn.compiler.cpu.machine import Machine
 
 SUMS_IN_FLIGHT = 8  # two multiply-add units, four cycles each
@@ -92,7 +85,7 @@ def write_library(machine: Machine) -> ir.Module:
 def _tile(rows: int, vectors: int) -> Callable[..., None]:
     """Return the routine that sums `rows` by `vectors` of a product in registers."""
 
-    def tile(f: Function, *, depth: Int, a: Strided, b: Panels, c: Panels, accumulate: Int) -> None:
+    def tile(f: Function, depth: Int, a: Strided, b: Panels, c: Panels, accumulate: Int) -> None:
         columns = [j * f.lanes for j in range(vectors)]
         places = [(i, j) for i in range(rows) for j in columns]
         # Each sum waits for its last addition, so a small tile takes turns among several sets.
@@ -124,7 +117,6 @@ def _tile(rows: int, vectors: int) -> Callable[..., None]:
 
 def multiply(
     f: Function,
-    *,
     rows: Int,
     vectors: Int,
     depth: Int,
@@ -155,17 +147,14 @@ def multiply(
             tile_b = b._replace(start=b.start + panel * b.panel)
             tile_c = c._replace(start=c.start + (panel * c.panel + i * c.row))
             tile_a = a._replace(start=a.start + i * a.row)
-            call = by_position(
-                body, depth=depth, a=tile_a, b=tile_b, c=tile_c, accumulate=accumulate
-            )
+            operands = dict(depth=depth, a=tile_a, b=tile_b, c=tile_c, accumulate=accumulate)
             for tile in f.switch(m * per_panel + n, tiles):
-                f.call(tile, *call)
+                f.call(tile, *builder.by_position(body, **operands))
             row.set(i + m)
 
 
 def multiply_unpacked(
     f: Function,
-    *,
     rows: Int,
     outputs: Int,
     depth: Int,
@@ -208,23 +197,21 @@ def multiply_unpacked(
 def _add_across(vectors: list[Vector]) -> Vector:
     """Return a vector whose lane i is the sum of all lanes of `vectors[i]`."""
     lanes = vectors[0].f.lanes
+    even, odd = range(0, 2 * lanes, 2), range(1, 2 * lanes, 2)
     for _ in range(lanes.bit_length() - 1):
         pairs = zip_longest(vectors[::2], vectors[1::2], fillvalue=vectors[-1])
-        vectors = [
-            a.shuffle(b, range(0, 2 * lanes, 2)) + a.shuffle(b, range(1, 2 * lanes, 2))
-            for a, b in pairs
-        ]
+        vectors = [a.shuffle(b, even) + a.shuffle(b, odd) for a, b in pairs]
     return vectors[0]
 
 
-def add(f: Function, *, target: Address, source: Address, width: Int) -> None:
+def add(f: Function, target: Address, source: Address, width: Int) -> None:
     """target += source, for one row."""
     for column, count in f.vectors(width):
         total = (target + column).load(count) + (source + column).load(count)
         (target + column).store(total, count)
 
 
-def pack(f: Function, *, packed: Packed, source: RowMajor, part: RowRange) -> None:
+def pack(f: Function, packed: Packed, source: RowMajor, part: RowRange) -> None:
     """packed[r, c] = source[r, c]."""
     target = packed.panels()
     for row in f.range(part.first, part.end):
@@ -234,7 +221,7 @@ def pack(f: Function, *, packed: Packed, source: RowMajor, part: RowRange) -> No
 
 
 def unpack(
-    f: Function, *, packed: Packed, target: RowMajor, part: RowRange, copies: Int, apart: Int
+    f: Function, packed: Packed, target: RowMajor, part: RowRange, copies: Int, apart: Int
 ) -> None:
     """target[r, c] = packed[r, c], summed in order over `copies` matrices that lie `apart`."""
     source = packed.panels()
@@ -248,7 +235,7 @@ def unpack(
 
 
 def pack_transposed(
-    f: Function, *, packed: Packed, source: RowMajor, part: RowRange, offset: Int
+    f: Function, packed: Packed, source: RowMajor, part: RowRange, offset: Int
 ) -> None:
     """packed[c, offset + r] = source[r, c]."""
     target, row = packed.panels(), Variable(f.int(part.first))

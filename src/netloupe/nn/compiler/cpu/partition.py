@@ -8,12 +8,12 @@ still running at any step a prefix.
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from netloupe.nn.compiler.cpu.convention import SequenceEntry, write_table
+from netloupe.nn.compiler.cpu.convention import write_table
 from netloupe.nn.compiler.cpu.layout import BLOCK
 from netloupe.nn.sequences import BatchLayout, check_lengths
 
@@ -51,7 +51,8 @@ def _of_padded(
     check_lengths(lengths, steps)
     step, row = (1, steps) if batch_first else (batch, 1)
     order = sorted(range(batch), key=lengths.__getitem__, reverse=True)
-    sequences = [SequenceEntry(lengths[i], i * row, i) for i in order]
+    offsets = [i * row for i in order]
+    sequences = dict(length=[lengths[i] for i in order], offset=offsets, state_index=order)
     return _divide(range(0, steps * step, step), sequences, steps * batch, *rest)
 
 
@@ -66,19 +67,20 @@ def _of_packed(
     lengths: list[int] = []
     for length in range(len(sizes), 0, -1):
         lengths += [length] * (sizes[length - 1] - len(lengths))
-    sequences = list(map(SequenceEntry, lengths, range(sizes[0]), indices))
+    sequences = dict(length=lengths, offset=range(sizes[0]), state_index=indices)
     return _divide([0, *accumulate(sizes[:-1])], sequences, tokens, *rest)
 
 
 def _divide(
     step_offsets: Sequence[int],
-    sequences: list[SequenceEntry],
+    sequences: Mapping[str, Sequence[int]],
     positions: int,
     directions: int,
     weights: int,
     num_threads: int,
 ) -> Partition:
-    batch, tokens = len(sequences), sum(sequence.length for sequence in sequences)
+    lengths = sequences["length"]
+    batch, tokens = len(lengths), sum(lengths)
     # All of torch's threads or one: a team that changes size makes OpenMP restart threads.
     if tokens * directions * weights < 2 * SMALLEST_SHARE:
         num_threads = 1
@@ -89,9 +91,9 @@ def _divide(
     if count * directions == 1 and not split_columns:
         num_threads = 1
     unpacked = len(step_offsets) == 1 or tokens <= (BLOCK if is_large else 4)
-    if sequences[0].length == sequences[-1].length:
-        chunks = [sequences[batch * i // count : batch * (i + 1) // count] for i in range(count)]
+    if lengths[0] == lengths[-1]:
+        chunks = [slice(batch * i // count, batch * (i + 1) // count) for i in range(count)]
     else:  # dealt out like cards, so that each chunk has long and short ones
-        chunks = [sequences[i::count] for i in range(count)]
-    table = write_table(step_offsets, chunks)
+        chunks = [slice(i, None, count) for i in range(count)]
+    table = write_table(step_offsets, chunks, **sequences)
     return Partition(table, tokens, positions, count, num_threads, split_columns, unpacked)

@@ -12,12 +12,8 @@ import torch
 
 _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 _PARALLEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_uint, ctypes.c_uint)
-_SYMBOLS = {
-    "get_thread_num": "omp_get_thread_num",
-    "get_num_threads": "omp_get_num_threads",
-    "barrier": "GOMP_barrier",
-}
-_SERIAL = dict.fromkeys(_SYMBOLS, 0)
+_SYMBOLS = "omp_get_thread_num", "omp_get_num_threads", "GOMP_barrier"
+_SERIAL = [0] * len(_SYMBOLS)
 
 
 def _find(symbol: str) -> int:
@@ -26,7 +22,7 @@ def _find(symbol: str) -> int:
 
 
 try:
-    _functions = {field: _find(symbol) for field, symbol in _SYMBOLS.items()}
+    _functions = [_find(symbol) for symbol in _SYMBOLS]
     _parallel = _PARALLEL(_find("GOMP_parallel"))
 except (AttributeError, OSError):
     _functions = _SERIAL
@@ -46,7 +42,7 @@ def available() -> int:
     return 1 if _functions is _SERIAL else torch.get_num_threads()
 
 
-def openmp_functions(num_threads: int) -> dict[str, int]:
+def openmp_functions(num_threads: int) -> list[int]:
     """Return the addresses of the functions that a kernel calls. On one thread they are zero."""
     return _functions if num_threads > 1 else _SERIAL
 

@@ -34,7 +34,7 @@ def empty(*shape: int) -> Tensor:
     size = FLOAT_BYTES * math.prod(shape)
     if _local.arena and (memory := _local.arena(size)) is not None:
         return memory.view(torch.float32).view(shape)
-    tensor = _FLOAT.new_empty(shape)
+    tensor = _FLOAT.new_empty(*shape)
     if size >= 2 * HUGE_PAGE and _ADVICE is not None:
         skipped = -tensor.data_ptr() % HUGE_PAGE
         start, length = tensor.data_ptr() + skipped, (size - skipped) // HUGE_PAGE * HUGE_PAGE

@@ -22,6 +22,8 @@ class Listing:
         graph = ordered(self.program.values.values())
         used = sorted({value.op for value in graph if value.args} - {"linear"})
         heading = f"The step uses {', '.join(used) or 'no primitive'}. a_NAME is a linear's result."
+        if "if_at_most" in used:
+            heading += "\nif_at_most(a, b, c, d) is c where a <= b, and d elsewhere."
         return "\n".join([heading, *self._definitions(graph)])
 
     def derivative(self) -> str:

@@ -77,14 +77,9 @@ class DropIn(nn.RNNBase):
     ) -> tuple[Any, Any]:
         """Return the output and the last state. `Recurrent.forward` describes the arguments."""
         stack, arguments = _stack(self), CallArguments.of(input, state, lengths, reset, hx)
-        backend = dispatch.choose(stack, arguments)
+        backend, x = dispatch.choose(stack, arguments), features(input)
         mimics_torch = lengths is None and reset is None and backend.run is not builtin.run_base
-        if (
-            self.batch_first
-            and mimics_torch
-            and (x := features(input)).dim() == 3
-            and x.shape[1] > 1
-        ):
+        if self.batch_first and mimics_torch and x.dim() == 3 and x.shape[1] > 1:
             # Torch's output lies with time first in memory, and callers `view` it accordingly.
             time_first = arguments._replace(input=x.transpose(0, 1))
             output, last, _ = backend.run(stack._replace(batch_first=False), time_first)

@@ -1,6 +1,6 @@
 """Copies of a pass's outputs, in large blocks of memory that later passes use again.
 
-Fresh memory costs a page fault every 4 KB, which for a ResNet slows a trace by a quarter.
+Fresh memory costs a page fault every 4 KB. benchmarks/memory.py measures what this saves.
 """
 
 import weakref

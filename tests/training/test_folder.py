@@ -54,7 +54,7 @@ def test_one_changed_byte_of_the_weights_is_noticed(copied):
 
 def test_a_run_opens_though_a_new_checkpoint_removes_its_weights_meanwhile(copied, monkeypatch):
     newer, read = folder.load(copied), folder._read_tensors
-    newer.job.model.dense.bias.data += 1
+    newer.pipeline.model.dense.bias.data += 1
 
     def overtaken(*arguments):
         monkeypatch.setattr(folder, "_read_tensors", read)
@@ -62,7 +62,7 @@ def test_a_run_opens_though_a_new_checkpoint_removes_its_weights_meanwhile(copie
         return read(*arguments)
 
     monkeypatch.setattr(folder, "_read_tensors", overtaken)
-    assert netloupe.load(copied).model.dense.bias.equal(newer.job.model.dense.bias)
+    assert netloupe.load(copied).model.dense.bias.equal(newer.pipeline.model.dense.bias)
 
 
 def test_a_saved_copy_finds_its_data_and_overwrites_nothing(tag_run, tmp_path):

@@ -21,7 +21,7 @@ import torch
 from torch import nn
 
 import netloupe
-from netloupe.data import mapped
+from netloupe.data import memory_map as mapped
 from netloupe.nn import LSTM, memory
 from netloupe.probe.tracing import copies
 from netloupe.training.allocator import keeping_memory

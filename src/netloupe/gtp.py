@@ -8,7 +8,8 @@ from importlib.metadata import version
 
 from netloupe.api import Run
 from netloupe.data.go import games
-from netloupe.data.go.games import BLACK, PASS, WHITE, Event, Game, point_of, vertices
+from netloupe.data.go.events import BLACK, EMPTY, PASS, WHITE, Event
+from netloupe.data.go.games import Game, point_of, vertices
 from netloupe.data.go.positions import Positions, at_end
 from netloupe.errors import UserError
 
@@ -64,7 +65,7 @@ class Engine:
             if name == "quit":
                 return
 
-    def _game(self, *more: Event, next: int = games.EMPTY) -> Game:
+    def _game(self, *more: Event, next: int = EMPTY) -> Game:
         return Game.of(self.size, [*self.events, *more], "The game", next)
 
     def _best(self, colour: int) -> str:

@@ -8,7 +8,8 @@ from sgfmill import boards, sgf, sgf_moves
 
 from netloupe import UserError
 from netloupe.data.go import games, planes
-from netloupe.data.go.games import BLACK, WHITE, from_moves, to_moves, vertices
+from netloupe.data.go.events import BLACK, WHITE
+from netloupe.data.go.games import from_moves, to_moves, vertices
 from netloupe.data.go.positions import PLANES, Position, Positions, at_end
 from netloupe.data.modality import decode_all
 from netloupe.data.request import Request

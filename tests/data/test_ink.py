@@ -19,7 +19,7 @@ def lay_out(root, files):
 
 
 def contents(examples):
-    return [(e.target, [stroke.tolist() for stroke in e.input.strokes]) for e in examples]
+    return [(e.target, [stroke.tolist() for stroke in e.input.value]) for e in examples]
 
 
 def inkml(folder, body):

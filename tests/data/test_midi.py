@@ -88,7 +88,7 @@ def test_no_roll_is_left_out_in_silence(tmp_path):
     for key in ("extra", "training"):
         (tmp_path / "b.json").write_text(f'{{"train": [[[60]]], "{key}": [[[62]]], "by": ["x"]}}')
         with pytest.raises(UserError, match=f"under train, {key}\\. Keep"):
-            readers.parts(tmp_path / "b.json")
+            readers.splits_in(tmp_path / "b.json")
     write_midi(tmp_path / "c.mid", tune(60, 1))
     with pytest.raises(UserError, match="both MIDI files and piano rolls"):
         readers.read_music(tmp_path)

@@ -88,7 +88,7 @@ UNIPEN = """.COORD T Y X
 
 
 def contents(examples):
-    return [(e.target, [stroke.tolist() for stroke in e.input.strokes], e.group) for e in examples]
+    return [(e.target, [stroke.tolist() for stroke in e.input.value], e.group) for e in examples]
 
 
 def test_unipens_levels_ranges_and_coordinates(tmp_path):

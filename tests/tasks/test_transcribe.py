@@ -20,8 +20,8 @@ from netloupe.models.decoding.ctc import (
     probability,
     search,
 )
-from netloupe.recipes.evaluation import EncodedDataset
 from netloupe.models.decoding.sampling import draw_chord
+from netloupe.recipes.evaluation import EncodedDataset
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -135,7 +135,9 @@ def test_a_tune_is_carried_on_with_its_rhythm(music_run, tmp_path):
 def test_a_chord_keeps_each_keys_probability_and_their_number():
     shares, generator = np.array([1e-9, 0.5, 0.3, 0.2, 0.999999, 1e-9]), np.random.default_rng(0)
     scores = np.log([1 - shares, shares]).T
-    plain, sharp = (np.array([draw_chord(scores, t, generator) for _ in range(1500)]) for t in (1, 0.3))
+    plain, sharp = (
+        np.array([draw_chord(scores, t, generator) for _ in range(1500)]) for t in (1, 0.3)
+    )
     assert plain.mean(0) == pytest.approx(shares, abs=0.04)
     assert sharp[:, 1].mean() > 0.65
     assert np.mean([*plain.sum(1), *sharp.sum(1)] == np.int64(2)) > 0.99

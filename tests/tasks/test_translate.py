@@ -9,9 +9,9 @@ from samples import WRITER, reversals, whereabouts, write_table
 
 import netloupe
 from netloupe.models.decoding.beam import beam_search
+from netloupe.models.encoders.recurrent import RecurrentEncoder
 from netloupe.models.encoders.words import WordEncoder
 from netloupe.models.seq2seq import Seq2Seq
-from netloupe.models.encoders.recurrent import RecurrentEncoder
 from netloupe.nn import Recurrent, cells
 from netloupe.tasks.text_metrics import tokenisation_for
 

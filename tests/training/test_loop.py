@@ -13,7 +13,7 @@ from samples import write_shapes
 import netloupe
 from netloupe import UserError
 from netloupe.data import batching
-from netloupe.data.text.augment import ForgetWords
+from netloupe.data.text.augment import WordDropout
 from netloupe.models.encoders.images import convolutions
 from netloupe.recipes import evaluation as scoring
 from netloupe.runs.history import MOST_POINTS, History, Step
@@ -33,7 +33,7 @@ def test_an_epoch_has_every_example_once_in_even_batches(lengths, count):
 
 
 def test_a_batch_in_pieces_trains_like_a_whole_one(monkeypatch, bookings, tmp_path):
-    monkeypatch.setattr(ForgetWords, "__call__", lambda _, inputs: inputs)
+    monkeypatch.setattr(WordDropout, "__call__", lambda _, inputs: inputs)
     losses = []
     for most in (10**6, 100):
         monkeypatch.setattr(batching, "MOST_TOKENS", most)

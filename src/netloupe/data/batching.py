@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from netloupe.data.mapped import release
+from netloupe.data.memory_map import release
 
 Batch = tuple[Tensor, ...]
 MOST_TOKENS = 8192  # in one pass through a network, padding included

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from netloupe.data.audio.readers import Segment
-from netloupe.data.mapped import open_map
+from netloupe.data.memory_map import open_map
 from netloupe.data.modality import FileBacked, Modality, decode_all
 from netloupe.errors import UserError
 from netloupe.outputs import replacing

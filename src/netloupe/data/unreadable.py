@@ -12,29 +12,37 @@ MOST_UNREADABLE = 3, 0.05  # training stops past both this count and this share
 UNKNOWN = "?"  # the target of an example that has none to read, so that it is scored as an error
 
 
-class Unreadable(str):
-    """An input to predict for that names where it is, and fails when it is decoded."""
+class Sourced(str):
+    """A string that says where an input is, and carries what was read there.
 
-    problem: UserError
+    Predictions show the string. `value` is a `UserError` if the input could not be read.
+    """
+
+    value: Any
 
     @classmethod
-    def of(cls, source: str, problem: UserError) -> Unreadable:
-        name = cls(source)
-        name.problem = problem
-        return name
+    def of(cls, source: str, value: Any) -> Sourced:
+        sourced = cls(source)
+        sourced.value = value
+        return sourced
+
+
+def error_or_input(input: Any) -> Any:
+    """Return the error that an unreadable input carries, or else the input as it is."""
+    is_unreadable = isinstance(input, Sourced) and isinstance(input.value, UserError)
+    return input.value if is_unreadable else input
 
 
 def inputs_of(examples: Iterable[Example]) -> list[Any]:
     """Return one input to predict for from each example, whether or not it could be read."""
     return [
-        Unreadable.of(source, input) if isinstance(input, UserError) else input
+        Sourced.of(source, input) if isinstance(input, UserError) else input
         for input, _, source, *_ in examples
     ]
 
 
 def raise_if_unreadable(input: Any) -> None:
-    problem = input.problem if isinstance(input, Unreadable) else input
-    if isinstance(problem, UserError):
+    if isinstance(problem := error_or_input(input), UserError):
         raise problem
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from netloupe.data.modality import decode_all
 from netloupe.data.series.arrays import table_source
 from netloupe.data.series.calendar import written
-from netloupe.data.series.modality import Ending, Moment, Series
+from netloupe.data.series.modality import Moment, Series
 from netloupe.data.series.readers import Record
-from netloupe.data.unreadable import Unreadable
+from netloupe.data.unreadable import Sourced
 from netloupe.errors import UserError, listing, log
 from netloupe.explorer.inputs import Input
 from netloupe.explorer.params import Params, clamped
@@ -52,7 +52,7 @@ class ForecastSession(SignalSession):
 
     def take(self, raw: Any) -> Input:
         """A table gives the end of each series in it that can be forecast."""
-        if isinstance(raw, Ending | Unreadable) or (source := table_source(raw)) is None:
+        if isinstance(raw, Sourced) or (source := table_source(raw)) is None:
             return Input(moment := self.decode(raw), raw, siblings=[moment])
         ends = list(decode_all(self.series, self.series.find_inputs(source)))
         moments = [end for end in ends if isinstance(end, Moment)]

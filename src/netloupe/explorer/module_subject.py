@@ -21,7 +21,7 @@ from netloupe.data.examples import Example
 from netloupe.data.files import suffix, walk
 from netloupe.data.folders import read_class_folders
 from netloupe.data.image.readers import SUFFIXES, Pixels, data_url
-from netloupe.data.parts import choose_part, find_parts
+from netloupe.data.named_splits import choose_split, find_splits
 from netloupe.errors import UserError, listing, log
 from netloupe.explorer import preprocessing
 from netloupe.explorer.inputs import Input
@@ -199,7 +199,7 @@ class ModuleSession(Session):
         """The examples, and their files."""
         if self._folder is None:
             return [], []
-        part = choose_part(self._folder, find_parts(self._folder), "valid", "test")
+        part = choose_split(self._folder, find_splits(self._folder), "valid", "test")
         loose = [path for path in walk(part) if suffix(path) in SUFFIXES] if part.is_dir() else []
         if loose and all(Path(path).parent == part for path in loose):
             found = [Example(path, None, path) for path in loose]

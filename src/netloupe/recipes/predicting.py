@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from netloupe.data.modality import FindsInputs, decode_all
 from netloupe.data.request import Request, Source
-from netloupe.data.unreadable import Unreadable, inputs_of
+from netloupe.data.unreadable import error_or_input, inputs_of
 from netloupe.errors import UserError, listing, log
 from netloupe.recipes.pipeline import Pipeline
 
@@ -63,7 +63,7 @@ def predict(pipeline: Pipeline, inputs: Iterable[Any]) -> list[dict[str, Any]]:
     results: list[dict[str, Any]] = []
     unreadable = []
     for chunk in chunks(pipeline, inputs):
-        raw = [input.problem if isinstance(input, Unreadable) else input for input in chunk]
+        raw = list(map(error_or_input, chunk))
         values = decode_all(pipeline.modality, raw)
         are_blank = [is_refused_as_blank(pipeline, input) for input in chunk]
         pairs = list(zip(values, are_blank, strict=True))

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from netloupe.data.batching import Batch, Rows, Stacked
 from netloupe.data.examples import Example
-from netloupe.data.go.games import PASS, point_of, vertices
+from netloupe.data.go.events import PASS
+from netloupe.data.go.games import point_of, vertices
 from netloupe.data.go.positions import SENSIBLE, Position, Positions
 from netloupe.models.policy import RULED_OUT
 from netloupe.settings import Settings

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from netloupe.data.cache import decoded
 from netloupe.data.examples import Example, located
 from netloupe.data.files import run_script, shards_of
-from netloupe.data.mapped import release
+from netloupe.data.memory_map import release
 from netloupe.data.modality import Modality, examples_in
 from netloupe.data.readers import Reader
 from netloupe.data.request import Frame, Reading, Request, Roles, Source, resolved

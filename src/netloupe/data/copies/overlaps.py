@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from netloupe.data.copies.links import Components, Hashes, Link, row_hashes
 from netloupe.data.examples import evenly
-from netloupe.data.mapped import release
+from netloupe.data.memory_map import release
 from netloupe.data.signals import Frames
 
 SPARE_BITS = 6  # beyond those that chance gives the likeliest pair of windows

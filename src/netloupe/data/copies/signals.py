@@ -17,7 +17,7 @@ from torch.nn.functional import max_pool1d
 from netloupe.data.copies.links import Components, Link, unchained
 from netloupe.data.copies.neighbours import cosines, near_pairs, unit
 from netloupe.data.copies.overlaps import Indices, aligned, chunks, overlapping, sampled
-from netloupe.data.mapped import release
+from netloupe.data.memory_map import release
 from netloupe.data.signals import Frames
 
 # All that follows was tuned on turbofan, Daphnet, four UCR sets and the spoken digits of FSDD.

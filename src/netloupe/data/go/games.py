@@ -15,13 +15,8 @@ import numpy as np
 
 from netloupe.data.examples import Example
 from netloupe.data.files import cannot_open, files_below
-from netloupe.data.go.events import BLACK as BLACK
-from netloupe.data.go.events import EMPTY as EMPTY
-from netloupe.data.go.events import PASS as PASS
-from netloupe.data.go.events import WHITE as WHITE
-from netloupe.data.go.events import Event as Event
-from netloupe.data.go.events import Events
-from netloupe.data.unreadable import Unreadable
+from netloupe.data.go.events import BLACK, EMPTY, PASS, WHITE, Event, Events
+from netloupe.data.unreadable import Sourced
 from netloupe.errors import UserError, extra, listing
 
 SUFFIXES = frozenset({".sgf"})
@@ -143,7 +138,7 @@ def _coordinates(size: int) -> dict[bytes, int]:
     return places | {b"": PASS, b"tt": PASS}
 
 
-def from_sgf(content: bytes, name: str) -> Iterator[Game | Unreadable]:
+def from_sgf(content: bytes, name: str) -> Iterator[Game | Sourced]:
     """Yield the main line of each game in a file, or its error. Names are never decoded."""
     grammar = extra("sgfmill.sgf_grammar", "go")
     content = _FALSE_ESCAPE.sub(b"", content)
@@ -158,7 +153,7 @@ def from_sgf(content: bytes, name: str) -> Iterator[Game | Unreadable]:
                 raise UserError(f"{source} is damaged, or not SGF.")
             yield _game(list(grammar.main_sequence_iter(tree)), source)
         except UserError as error:
-            yield Unreadable.of(source, error)
+            yield Sourced.of(source, error)
 
 
 def _salvaged(grammar: Any, content: bytes) -> Iterator[Any]:
@@ -223,14 +218,14 @@ def _rectangle(ends: list[int], size: int) -> list[int]:
     return [row * size + x for row in range(min(rows), max(rows) + 1) for x in across]
 
 
-def in_file(path: str) -> list[Game | Unreadable]:
+def in_file(path: str) -> list[Game | Sourced]:
     try:
         return list(from_sgf(Path(path).read_bytes(), path))
     except OSError as error:
-        return [Unreadable.of(path, cannot_open(path, error))]
+        return [Sourced.of(path, cannot_open(path, error))]
 
 
-def games_in(data: Path) -> Iterator[Game | Unreadable]:
+def games_in(data: Path) -> Iterator[Game | Sourced]:
     """Yield the games of a file, or of the SGF files in and below a folder."""
     for path in files_below(data, SUFFIXES, ".sgf files"):
         yield from in_file(path)
@@ -239,8 +234,8 @@ def games_in(data: Path) -> Iterator[Game | Unreadable]:
 def read_games(data: Path) -> list[Example]:
     """Return an example for each game, which may be the error that says why it is unreadable."""
     examples = [
-        Example(game.problem, None, str(game))
-        if isinstance(game, Unreadable)
+        Example(game.value, None, str(game))
+        if isinstance(game, Sourced)
         else Example(game, None, game.source)
         for game in games_in(data)
     ]

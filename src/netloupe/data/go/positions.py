@@ -17,11 +17,12 @@ from netloupe.data.batching import Gathered, Rows
 from netloupe.data.examples import Example
 from netloupe.data.files import read_lines, suffix
 from netloupe.data.go import games
-from netloupe.data.go.games import BLACK, PASS, WHITE, Game, vertices
+from netloupe.data.go.events import BLACK, PASS, WHITE
+from netloupe.data.go.games import Game, vertices
 from netloupe.data.image.readers import data_url
 from netloupe.data.modality import Modality, Rendering
 from netloupe.data.request import Frame, Request, Source
-from netloupe.data.unreadable import UNKNOWN, Unreadable, are_too_many, raise_if_unreadable
+from netloupe.data.unreadable import UNKNOWN, Sourced, are_too_many, raise_if_unreadable
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Options
 from netloupe.storage import stored
@@ -68,12 +69,6 @@ class Position(NamedTuple):
         """(rows, columns) colours."""
         planes, mover = self.planes(), self.mover
         return planes[..., 0] * mover + planes[..., 1] * (BLACK + WHITE - mover)
-
-
-class _Named(str):
-    """A game from a file, under the name of where it is."""
-
-    game: Game
 
 
 def at_end(game: Game) -> Position:
@@ -168,14 +163,8 @@ class Positions(Modality[Position]):
             return None
         if data.is_file() and suffix(data.name) == ".txt":
             return list(read_lines(data, request.format.encoding))
-        found: list[str] = []
-        for game in games.games_in(data):
-            if isinstance(game, Unreadable):
-                found.append(game)
-            else:
-                found.append(name := _Named(game.source))
-                name.game = game
-        return found
+        in_files = games.games_in(data)
+        return [Sourced.of(g.source, g) if isinstance(g, Game) else g for g in in_files]
 
     def split(
         self, examples: Sequence[Example], share: float
@@ -200,9 +189,9 @@ class Positions(Modality[Position]):
             return input
         if not isinstance(input, str | bytes | os.PathLike):
             raise UserError(f"This run takes an SGF file or moves, not {type(input).__name__}.")
-        found: Iterable[Game | Unreadable]
-        if isinstance(input, _Named):
-            found = [input.game]
+        found: Iterable[Game | Sourced]
+        if isinstance(input, Sourced):
+            found = [input.value]
         elif isinstance(input, bytes) or re.match(r"\s*\(\s*;", str(input)):
             input = input if isinstance(input, bytes) else str(input).encode(errors="replace")
             found = games.from_sgf(input, "The game")
@@ -211,8 +200,8 @@ class Positions(Modality[Position]):
         else:
             return at_end(games.from_moves(input, self.size))
         game, *others = found
-        if isinstance(game, Unreadable):
-            raise game.problem
+        if isinstance(game, Sourced):
+            raise game.value
         if others:
             raise UserError(f"{game.source} is one of several in its file. Use --from for all.")
         if game.size != self.size:

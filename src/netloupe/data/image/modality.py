@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 
 from netloupe.data.batching import Gathered, Rows
+from netloupe.data.copies.images import similar_images
 from netloupe.data.copies.links import Link
-from netloupe.data.copies.pictures import similar_pictures
 from netloupe.data.examples import Example, evenly
 from netloupe.data.image.augment import ImageAugmentation
 from netloupe.data.image.depth import FULL_RANGE, is_deep, levels_of, white_of
@@ -113,7 +113,7 @@ class Images(FileBacked[Pixels]):
         return hashlib.sha256(value.data).digest()
 
     def near_copies(self, values: Sequence[Pixels]) -> list[Link]:
-        return similar_pictures(values)
+        return similar_images(values)
 
     def fit(self, examples: Sequence[Example], settings: Settings) -> Images:
         if self.side:  # a pretrained network expects its own statistics

@@ -7,7 +7,7 @@ from netloupe.data.examples import Augmentation
 from netloupe.data.signals import jitter, resampled, stretched
 
 
-class Scrawl(Augmentation):
+class StrokeAugmentation(Augmentation):
     """Imitates another writer: wider or narrower, slanted, and a little unsteady."""
 
     def __call__(self, inputs: Batch) -> Batch:

@@ -12,14 +12,14 @@ import numpy as np
 
 from netloupe.data.examples import Augmentation
 from netloupe.data.files import suffix
-from netloupe.data.ink.augment import Scrawl
+from netloupe.data.ink.augment import StrokeAugmentation
 from netloupe.data.ink.readers import find_ink
-from netloupe.data.ink.strokes import Ink, Stroke
+from netloupe.data.ink.strokes import Stroke
 from netloupe.data.modality import Rendering
 from netloupe.data.request import Frame, Request, Source
 from netloupe.data.signals import Framed, Signal
 from netloupe.data.table.readers import SUFFIXES as TABLES
-from netloupe.data.unreadable import inputs_of, raise_if_unreadable
+from netloupe.data.unreadable import Sourced, inputs_of, raise_if_unreadable
 from netloupe.errors import UserError
 from netloupe.settings import Settings
 
@@ -50,8 +50,8 @@ class Strokes(Signal):
 
     def _strokes(self, input: Any) -> list[Stroke]:
         raise_if_unreadable(input)
-        if isinstance(input, Ink):
-            return input.strokes
+        if isinstance(input, Sourced):
+            return list(input.value)
         if isinstance(input, str | os.PathLike):
             if len(found := self._samples_in(input)) != 1:
                 raise UserError(f"{input} holds {len(found)} samples. Use run.inputs_in(path).")
@@ -86,7 +86,7 @@ class Strokes(Signal):
         return Framed(np.column_stack(columns).astype(np.float32), (shown, path[1:]))
 
     def augmentation(self, settings: Settings) -> Augmentation:
-        return Scrawl() if "warp" in self.chosen(settings) else Augmentation()
+        return StrokeAugmentation() if "warp" in self.chosen(settings) else Augmentation()
 
     def render(self, value: Framed) -> Rendering:
         strokes = [(stroke * (1, -1)).round(2).tolist() for stroke in value.original[0]]

@@ -4,20 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netloupe.data.examples import Example
+from netloupe.data.unreadable import Sourced
 
 Stroke = NDArray[np.float64]
 """(points, 2), with y upward."""
 
 
-class Ink(str):
-    """Strokes from a file, under the name of where they are."""
-
-    strokes: list[Stroke]
-
-
 def ink_example(
     source: str, strokes: list[Stroke], label: str | None, writer: str | None
 ) -> Example:
-    ink = Ink(source)
-    ink.strokes = strokes
-    return Example(ink, label, source, writer)
+    return Example(Sourced.of(source, strokes), label, source, writer)

@@ -9,7 +9,7 @@ from typing import Any
 from netloupe.data.examples import Example
 from netloupe.data.files import RUN_FILE, read_text, suffix, walk
 from netloupe.data.music import midi
-from netloupe.data.parts import SPLIT_NAMES, find_parts
+from netloupe.data.named_splits import SPLIT_NAMES, find_splits
 from netloupe.errors import UserError, listing
 
 
@@ -49,7 +49,7 @@ def _is_nested(value: Any) -> bool:
     return any(isinstance(p, list) and any(isinstance(step, list) for step in p) for p in pieces)
 
 
-def parts(data: Path) -> dict[str, Path]:
+def splits_in(data: Path) -> dict[str, Path]:
     """Find the splits. The keys of a JSON file count too, with paths such as `rolls.json/train`."""
     if data.parent.is_file():
         return {}
@@ -62,7 +62,7 @@ def parts(data: Path) -> dict[str, Path]:
                 "and test."
             )
         return named
-    return find_parts(data, {".json"})
+    return find_splits(data, {".json"})
 
 
 def _rolls(data: Path) -> list[Example]:

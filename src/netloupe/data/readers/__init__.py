@@ -16,17 +16,18 @@ from netloupe.data.folders import subfolders
 from netloupe.data.go import games
 from netloupe.data.ink import readers as ink
 from netloupe.data.music import readers as music
-from netloupe.data.parts import choose_part, find_parts
+from netloupe.data.named_splits import choose_split, find_splits
 from netloupe.data.readers import classify, generate, tag, transcribe, translate
-from netloupe.data.readers.common import only_table, open_table
+from netloupe.data.readers.common import only_table
 from netloupe.data.request import NONE, Frame, Reading, Request, Source
 from netloupe.data.series.readers import read_series
 from netloupe.data.table.readers import SUFFIXES as TABLES
+from netloupe.data.table.readers import read_table
 from netloupe.errors import UserError
 
 
 def _forecast(data: Source, request: Request) -> Reading:
-    return read_series(open_table(only_table(data, "Name a table of numbers."), request), request)
+    return read_series(read_table(only_table(data, "Name a table of numbers."), request), request)
 
 
 def _play(data: Source, request: Request) -> Reading:
@@ -44,7 +45,7 @@ class Reader:
     suffixes: Collection[str]  # of the files that can be a whole split
     roles: Collection[str] = ()  # that the user can give columns
     settings: Collection[str] = ()  # the fields of `Format` that it heeds, which --help lists
-    find_splits: Callable[[Path, Collection[str]], dict[str, Path]] = find_parts
+    find_splits: Callable[[Path, Collection[str]], dict[str, Path]] = find_splits
 
     def read(self, data: Source, request: Request) -> Reading:
         for role, columns in request.roles._asdict().items():
@@ -63,23 +64,23 @@ class Reader:
 
     def split(self, data: Source, *wanted: str) -> Source:
         """Return the first of the wanted splits that `data` has, or `data` if it has none."""
-        return data if isinstance(data, Frame) else choose_part(data, self.splits(data), *wanted)
+        return data if isinstance(data, Frame) else choose_split(data, self.splits(data), *wanted)
 
 
 def _classify_splits(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
     """Do not take a bare list of the files in class folders for the training split."""
-    splits = find_parts(data, suffixes)
+    splits = find_splits(data, suffixes)
     train = splits.get("train", next(iter(splits.values()), data))
     if train != data and suffix(train) == ".txt" and subfolders(data)[1:]:
         with train.open("rb") as file:
             has_labels = "train" in splits and re.search(rb"\S[ \t,;]+\S", file.readline(2000))
         if not has_labels:
-            return find_parts(data, set(suffixes) - {".txt"})
+            return find_splits(data, set(suffixes) - {".txt"})
     return splits
 
 
 def _generate_splits(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
-    return find_parts(data, suffixes) if data.is_dir() else music.parts(data)
+    return find_splits(data, suffixes) if data.is_dir() else music.splits_in(data)
 
 
 _TEXTS = "encoding", "sheet", "separator", "header"

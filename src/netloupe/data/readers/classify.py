@@ -17,6 +17,7 @@ from netloupe.data.request import NONE, Frame, Reading, Request, Source
 from netloupe.data.series.rows import are_series, read_rows, series_columns
 from netloupe.data.table import names
 from netloupe.data.table.readers import SUFFIXES as TABLES
+from netloupe.data.table.readers import read_table
 from netloupe.data.table.roles import FEWEST_IDS, Resolver, could_be_labels, longest_texts
 from netloupe.data.table.table import Column, Table, quoted
 from netloupe.data.text.readers import read_contents
@@ -67,7 +68,7 @@ def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Exampl
         return
     columns: list[Column] = []
     with suppress(UserError):
-        columns = common.open_table(path, request).columns
+        columns = read_table(path, request).columns
 
     def stem(name: str) -> str:
         return os.path.splitext(os.path.basename(name))[0]
@@ -92,7 +93,7 @@ def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Exampl
 
 
 def _from_table(data: Source, request: Request) -> Reading:
-    resolver = Resolver(table := common.open_table(data, request), request)
+    resolver = Resolver(table := read_table(data, request), request)
     modality, inputs = _resolve_inputs(resolver)
     if modality != "audio" and resolver.columns.get("time"):
         raise UserError("classify takes --time only for the parts of sound files. Leave it out.")

@@ -43,9 +43,6 @@ def only_table(data: Source, cure: str) -> Source:
     return paths[0]
 
 
-open_table = tables.read_table
-
-
 def lines_of(data: Source, request: Request) -> list[str] | None:
     """Return the lines of a text file that may not be a table, or None for any other source."""
     if isinstance(data, Frame) or tables.format_of(data) in tables.SUFFIXES - {".txt"}:

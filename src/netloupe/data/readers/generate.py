@@ -70,7 +70,7 @@ def _is_binary(path: Path) -> bool:
 
 
 def _from_table(data: Source, request: Request) -> Reading:
-    resolver = Resolver(common.open_table(data, request), request)
+    resolver = Resolver(tables.read_table(data, request), request)
     texts = resolver.of_type("text") or resolver.of_type("category") or resolver.free
     named = [column for column in resolver.free if column.holds_texts(names.TEXTS)]
     column = resolver.pick("input", "texts", named or longest_texts(texts), names.TEXTS)

@@ -13,6 +13,7 @@ from netloupe.data.readers.segments import resolve_segments
 from netloupe.data.request import Frame, Reading, Request, Source
 from netloupe.data.splits import FEWEST_GROUPS
 from netloupe.data.table import names
+from netloupe.data.table.readers import read_table
 from netloupe.data.table.roles import Resolver
 from netloupe.data.table.table import Column, Table
 from netloupe.data.text.readers import read_contents
@@ -34,7 +35,7 @@ def read(data: Source, request: Request) -> Reading:
             reading = common.without_columns(_from_table, table, request)
             examples = [example._replace(source=example.input) for example in reading.examples]
             return replace(reading, examples=examples)
-    table = common.open_table(common.only_table(data, _CURE), request)
+    table = read_table(common.only_table(data, _CURE), request)
     return _from_table(Resolver(table, request))
 
 

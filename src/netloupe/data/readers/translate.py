@@ -38,7 +38,7 @@ def read(data: Source, request: Request) -> Reading:
             raise UserError(f"{data} is not a table. Name two aligned files as {data},OTHER.")
     if not request.labelled and (reading := common.unlabelled(data, request)):
         return reading
-    return _from_table(Resolver(common.open_table(data, request, lines), request))
+    return _from_table(Resolver(tables.read_table(data, request, lines), request))
 
 
 def _from_format(table: Table, request: Request, stories: Sequence[int] = ()) -> Reading:

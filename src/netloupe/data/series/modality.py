@@ -22,7 +22,7 @@ from netloupe.data.series.arrays import from_array, table_source
 from netloupe.data.series.calendar import calendar, written
 from netloupe.data.series.readers import Record
 from netloupe.data.table.numbers import Numbers
-from netloupe.data.unreadable import inputs_of, raise_if_unreadable
+from netloupe.data.unreadable import Sourced, inputs_of, raise_if_unreadable
 from netloupe.errors import UserError, listing, log
 from netloupe.settings import Options, Settings
 from netloupe.storage import stored
@@ -55,12 +55,6 @@ class Moment(NamedTuple):
 
     def __repr__(self) -> str:
         return f"Moment({self.now})"
-
-
-class Ending(str):
-    """The end of a series in a file, under the name of where it is."""
-
-    moment: Moment
 
 
 def _season(record: Record) -> int:
@@ -195,8 +189,8 @@ class Series(Modality[Moment]):
         endings = inputs_of(FORECAST.read(data, request).examples)
         for i, record in enumerate(endings):
             if isinstance(record, Record):
-                endings[i] = Ending(record.source)
-                endings[i].moment = Moment(replace(record, names=self.names), len(record.values))
+                moment = Moment(replace(record, names=self.names), len(record.values))
+                endings[i] = Sourced.of(record.source, moment)
         return endings
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
@@ -207,7 +201,7 @@ class Series(Modality[Moment]):
         if isinstance(input, Moment):
             return input
         raise_if_unreadable(input)
-        if not isinstance(input, Ending) and (source := table_source(input)) is not None:
+        if not isinstance(input, Sourced) and (source := table_source(input)) is not None:
             input, *others = self.find_inputs(source)
             if others:
                 raise UserError(
@@ -215,7 +209,7 @@ class Series(Modality[Moment]):
                     "Python take it from run.inputs_in(data)."
                 )
             raise_if_unreadable(input)
-        record = input.moment.record if isinstance(input, Ending) else from_array(input, self.names)
+        record = input.value.record if isinstance(input, Sourced) else from_array(input, self.names)
         if len(record.values) < self.window:
             raise UserError(
                 f"{record.source} has {len(record.values)} rows, and this run reads {self.window}."

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from netloupe.data.examples import evenly
 from netloupe.data.files import suffix
-from netloupe.data.parts import SPLIT_NAMES
+from netloupe.data.named_splits import SPLIT_NAMES
 from netloupe.data.table.names import words_of
 from netloupe.data.table.table import Column, Table
 from netloupe.errors import UserError, listing

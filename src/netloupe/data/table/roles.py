@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from netloupe.data.parts import SPLIT_NAMES
+from netloupe.data.named_splits import SPLIT_NAMES
 from netloupe.data.request import NONE, Request, Roles
 from netloupe.data.table import names
 from netloupe.data.table.paths import DEEPEST, locate

@@ -10,7 +10,7 @@ from netloupe.data.examples import Augmentation
 OTHER = 0  # the entry of every word that training never saw
 
 
-class ForgetWords(Augmentation):
+class WordDropout(Augmentation):
     """Replaces words by the "other" entry to train it. The rarest words are replaced most often."""
 
     def __init__(self, counts: Sequence[int]) -> None:

@@ -16,7 +16,7 @@ from netloupe.data.copies.texts import similar_texts
 from netloupe.data.examples import Example
 from netloupe.data.modality import Modality, Rendering
 from netloupe.data.text import vocabulary
-from netloupe.data.text.augment import OTHER, ForgetWords
+from netloupe.data.text.augment import OTHER, WordDropout
 from netloupe.data.text.tokens import Sentence, Span, caseless, tokenise
 from netloupe.errors import UserError
 from netloupe.settings import Settings
@@ -169,8 +169,8 @@ class Text(Modality[Sentence]):
 
         return Ragged([[features(s.words[i]) for i in self.read(s)] for s in values], features(""))
 
-    def augmentation(self, settings: Settings) -> ForgetWords:
-        return ForgetWords(self.counts)
+    def augmentation(self, settings: Settings) -> WordDropout:
+        return WordDropout(self.counts)
 
     @property
     def entries(self) -> int:

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from netloupe.data.examples import Example
-from netloupe.data.mapped import release
+from netloupe.data.memory_map import release
 from netloupe.data.modality import Modality
 
 FEWEST_EXAMPLES = 3

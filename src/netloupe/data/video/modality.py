@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from netloupe.data.batching import Gathered, Rows
+from netloupe.data.copies.images import similar_images
 from netloupe.data.copies.links import Link
-from netloupe.data.copies.pictures import similar_pictures
 from netloupe.data.examples import Example, evenly
 from netloupe.data.image.modality import shrunk
 from netloupe.data.image.proportions import described, fitted, median_size, padded
@@ -102,7 +102,7 @@ class Video(FileBacked[Clip]):
         return hashlib.sha256(value.frames.data).digest()
 
     def near_copies(self, values: Sequence[Clip]) -> list[Link]:
-        return similar_pictures([clip.frames for clip in values])
+        return similar_images([clip.frames for clip in values])
 
     def fit(self, examples: Sequence[Example], settings: Settings) -> Video:
         if self.side:  # a pretrained network expects its own statistics

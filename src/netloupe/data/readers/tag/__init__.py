@@ -61,7 +61,7 @@ def _files(data: Path) -> list[Path]:
 def _read_file(data: Source, request: Request) -> Reading | None:
     encoding = request.format.encoding
     if isinstance(data, Frame) or tables.format_of(data) in tables.SUFFIXES - tables.DELIMITED:
-        return _from_table(Resolver(common.open_table(data, request), request))
+        return _from_table(Resolver(tables.read_table(data, request), request))
     if data.name.lower() == "seq.in":
         folder = data.parent
         tags = next((path for path in folder.iterdir() if path.name.lower() == "seq.out"), None)
@@ -76,7 +76,7 @@ def _read_file(data: Source, request: Request) -> Reading | None:
     lines, ending = read_lines(data, encoding), tables.format_of(data)
     is_tagged = request.labelled or ending in conll.SUFFIXES or conll.are_columns(lines)
     if _is_table(data, lines) or (not is_tagged and ending in (".csv", ".tsv")):
-        return _from_table(Resolver(common.open_table(data, request, lines), request))
+        return _from_table(Resolver(tables.read_table(data, request, lines), request))
     if not is_tagged:
         return common.from_lines(data, lines, request)
     if (columns := conll.read_columns(data, lines)) is None:

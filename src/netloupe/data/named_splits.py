@@ -16,7 +16,7 @@ SPLIT_NAMES = {
 }
 
 
-def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
+def find_splits(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
     """Return the splits that a folder holds, by names such as `train`, `dev.txt` or `eng.testb`.
 
     A file can be a split only if it has one of `suffixes`. Only names are looked at, so no split is
@@ -31,7 +31,7 @@ def find_parts(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
     # An unpacked archive often has one folder around everything.
     is_wrapped = len(inside) == 1 and inside[0].is_dir(follow_symlinks=False)
     if is_wrapped and inside[0].name.lower() not in SPLIT_NAMES and len(data.parts) < DEEPEST:
-        return find_parts(Path(inside[0].path), suffixes) or _splits_in(data, suffixes)
+        return find_splits(Path(inside[0].path), suffixes) or _splits_in(data, suffixes)
     return _splits_in(data, suffixes)
 
 
@@ -85,7 +85,7 @@ def _is_data_set(path: Path) -> bool:
     return True
 
 
-def choose_part(data: Path, splits: Mapping[str, Path], *wanted: str) -> Path:
+def choose_split(data: Path, splits: Mapping[str, Path], *wanted: str) -> Path:
     """Return the first of the wanted splits that `data` has, or `data` itself if it has none."""
     for split in wanted:
         if split in splits:

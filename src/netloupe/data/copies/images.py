@@ -9,7 +9,7 @@ from torch import Tensor
 
 from netloupe.data.copies.links import Link, unchained
 from netloupe.data.copies.neighbours import cosines, near_pairs, unit
-from netloupe.data.mapped import release
+from netloupe.data.memory_map import release
 
 FREQUENCIES, COLOUR_FREQUENCIES, TIME_FREQUENCIES = 12, 2, 4  # of a signature, along each axis
 # These were tuned on CIFAR-10, TrashNet and Fashion-MNIST, with copies planted among them.
@@ -19,7 +19,7 @@ CHUNK_BYTES = 2**19
 _YUV = torch.tensor([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 
 
-def similar_pictures(images: Sequence[NDArray[np.uint8]]) -> list[Link]:
+def similar_images(images: Sequence[NDArray[np.uint8]]) -> list[Link]:
     """Link the near copies among (height, width, channels) images, or among clips of them."""
     if len(images) < 2:
         return []

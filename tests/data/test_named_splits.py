@@ -1,7 +1,7 @@
 import pytest
 
 from netloupe import UserError
-from netloupe.data.parts import choose_part, find_parts
+from netloupe.data.named_splits import choose_split, find_splits
 from netloupe.data.readers.tag import SUFFIXES
 
 
@@ -41,21 +41,21 @@ def lay_out(root, files):
 )
 def test_parts_are_told_from_classes(tmp_path, files, parts):
     lay_out(tmp_path, files)
-    assert {part: path.name for part, path in find_parts(tmp_path, SUFFIXES).items()} == parts
+    assert {part: path.name for part, path in find_splits(tmp_path, SUFFIXES).items()} == parts
 
 
 def test_list_files_are_not_parts_of_a_set_of_pictures(tmp_path):
     lay_out(tmp_path, "a/1.png b/1.png train.txt test.txt")
-    assert find_parts(tmp_path) == {}
+    assert find_splits(tmp_path) == {}
 
 
 def test_a_folder_that_may_be_a_part_or_a_class_is_asked_about(tmp_path):
     lay_out(tmp_path, "bus/2019/1.png train/2019/1.png train/2020/1.png")
     with pytest.raises(UserError, match="or a class beside bus"):
-        find_parts(tmp_path)
+        find_splits(tmp_path)
 
 
 def test_without_a_test_part_the_user_is_asked(tmp_path):
     lay_out(tmp_path, "train.txt dev.txt")
     with pytest.raises(UserError, match=r"no test part.*dev.txt or .*train.txt"):
-        choose_part(tmp_path, find_parts(tmp_path, SUFFIXES), "test")
+        choose_split(tmp_path, find_splits(tmp_path, SUFFIXES), "test")

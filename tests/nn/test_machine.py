@@ -54,7 +54,7 @@ def test_narrower_x86_processors(monkeypatch, feature, step):
 
 def test_arm_code_compiles_to_fused_vector_instructions():
     machine = Machine("aarch64-unknown-linux-gnu", "generic", "+neon", 4, 32)
-    params, _ = Recurrent(own_cells.layer_norm_lstm, 11, 37).wired(0)
+    params, _ = Recurrent(own_cells.layer_norm_lstm, 11, 37).pass_weights(0)
     programs = [build_program(params, ["h"], mode) for mode in ("forward", "backward")]
     kernels = [write_kernel(lay_out(program, machine), 2, lambda _: 64) for program in programs]
     for module in [write_library(machine), *kernels]:

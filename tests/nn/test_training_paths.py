@@ -1,3 +1,5 @@
+from netloupe.nn.recurrent import enable_backend
+
 """The quicker ways of training give what the plain ones do."""
 
 import copy
@@ -8,7 +10,6 @@ from samples import assert_close, with_gradients
 
 from netloupe.models.attention import Attention
 from netloupe.nn import Recurrent, cells
-from netloupe.nn.backends.bfloat16 import halve_lstms
 from netloupe.nn.backends.dispatch import NARROWEST_BFLOAT16
 from netloupe.tasks.losses import cross_entropy
 
@@ -26,7 +27,7 @@ def test_cross_entropy_in_pieces_is_torchs(smoothing):
 @pytest.mark.parametrize("lengths", [None, [5, 2, 3]])
 def test_an_lstm_in_bfloat16_agrees_with_the_kernel(lengths):
     layer = Recurrent(cells.lstm, 8, NARROWEST_BFLOAT16, 2, batch_first=True)
-    halve_lstms(reduced := copy.deepcopy(layer))
+    enable_backend(reduced := copy.deepcopy(layer), "bfloat16")
     x, state = torch.randn(3, 5, 8), tuple(torch.randn(2, 2, 3, NARROWEST_BFLOAT16))
     ours, plain = (
         with_gradients(rnn(x, state, lengths), rnn.parameters()) for rnn in (reduced, layer)

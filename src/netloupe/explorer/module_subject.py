@@ -38,10 +38,10 @@ from netloupe.probe.tracing.rows import batch_size, differing_rows, follow_first
 from netloupe.probe.tracing.running import (
     Keywords,
     as_inputs,
+    clone_inputs,
+    evaluating,
     first_tensor,
-    own_copy,
     run,
-    untouched,
 )
 
 LISTED_CLASSES = 10
@@ -252,8 +252,8 @@ def _as_arguments(model: nn.Module, input: Any) -> tuple[Any, ...]:
         bound = inspect.signature(model.forward).bind(**input)
     except (TypeError, ValueError):
         return (input,)
-    with suppress(UserError), untouched(model):
-        run(model, own_copy([input]))
+    with suppress(UserError), evaluating(model):
+        run(model, clone_inputs([input]))
         return (input,)
     return (*bound.args, Keywords(bound.kwargs)) if bound.kwargs else bound.args
 

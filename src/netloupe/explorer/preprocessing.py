@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from netloupe.data.image.readers import Pixels, upright
 from netloupe.errors import UserError
-from netloupe.probe.tracing.running import first_tensor, run, untouched
+from netloupe.probe.tracing.running import evaluating, first_tensor, run
 
 PHOTOS = {"flower.jpg": "vultilion", "china.jpg": "danielbuechele"}  # which scikit-learn ships
 USUAL_SIDES = 224, 32, 28, 64, 96, 128, 256, 299
@@ -69,7 +69,7 @@ def fitted(model: nn.Module, channels: int, picture: Any) -> Preprocessing:
     problems = []
     for size in sizes:
         try:
-            with untouched(model):
+            with evaluating(model):
                 output = first_tensor(
                     run(model, [like_weights(torch.zeros(1, channels, *size), model)])
                 )

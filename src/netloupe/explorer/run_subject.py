@@ -176,7 +176,7 @@ class RunSession(Session):
     def _read(self) -> list[Example]:
         origin = self.run.origin
         format = origin.format_for(self._named_data or self.part)
-        return self.pipeline.read(self.part, self.pipeline.request(origin.columns, format))
+        return self.pipeline.read(self.part, origin.columns, format)
 
     def _decoded(self, found: list[Example]) -> Data:
         """A page may be shared, so it names files without the folders above the data."""

@@ -22,7 +22,7 @@ from netloupe.explorer.specimens import SequenceTrace, TracedInput
 from netloupe.models.pretrained import Pretrained, describe_timm, from_timm, from_torchvision
 from netloupe.nn import cells
 from netloupe.probe import latch, recurrences, trace
-from netloupe.probe.tracing.running import run, untouched
+from netloupe.probe.tracing.running import evaluating, run
 
 LIBRARIES = {"timm": from_timm, "torchvision": from_torchvision}
 
@@ -106,7 +106,7 @@ def open_model(
 def _runs_on(model: nn.Module, x: torch.Tensor) -> bool:
     """A timm model may have been made for another size than its record says."""
     try:
-        with untouched(model):
+        with evaluating(model):
             run(model, [like_weights(x[None], model)])
     except UserError:
         return False

@@ -79,7 +79,7 @@ class Recurrent(nn.Module):
     def weight_names(self) -> list[str]:
         return [name for names in self._names for name in names]
 
-    def wired(self, index: int) -> tuple[ParamLayout, list[Tensor]]:
+    def pass_weights(self, index: int) -> tuple[ParamLayout, list[Tensor]]:
         """Return one pass's weights, and their layout."""
         depth, direction = divmod(index, self.directions)
         params = self._layouts[depth]

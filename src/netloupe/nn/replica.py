@@ -43,7 +43,7 @@ def recurrent_matrices(layer: Recurrent, index: int) -> dict[str, Tensor]:
 
     `index` counts layers and directions, as the first axis of a state does.
     """
-    params, weights = layer.wired(index)
+    params, weights = layer.pass_weights(index)
     new = [params.cell.values[name] for name in params.cell.states]
 
     @cache
@@ -62,7 +62,7 @@ def recurrent_matrices(layer: Recurrent, index: int) -> dict[str, Tensor]:
 
 def biases(layer: Recurrent, index: int) -> dict[str, Tensor]:
     """Return a view of each `linear`'s bias by its name. Of torch's two biases, it is the first."""
-    params, weights = layer.wired(index)
+    params, weights = layer.pass_weights(index)
     linears = [v for v in params.cell.graph if v.op == "linear" and params.vectors.get(v.name)]
     offsets = [params.vectors[linear.name][0] for linear in linears]
     return {

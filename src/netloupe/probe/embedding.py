@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netloupe.probe.tracing.graph import model_graph
-from netloupe.probe.tracing.running import no_layer, run_hooked, untouched
+from netloupe.probe.tracing.running import evaluating, no_layer, run_hooked
 
 NEIGHBOURS = 5
 
@@ -31,7 +31,7 @@ def embeddings(
             values = values.mean(tuple(range(2, values.dim()))) if dims else values.flatten(1)
             rows[name].append(values.to("cpu", copy=True))
 
-    with untouched(model):
+    with evaluating(model):
         for batch in chain([first], rest):
             run_hooked(model, [batch], record)
     return {name: torch.cat(parts) for name, parts in rows.items()}

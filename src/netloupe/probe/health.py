@@ -10,7 +10,7 @@ from netloupe.nn.graph.diagram import range_of
 from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
 from netloupe.probe.recurrent.recurrence import Recurrence
 from netloupe.probe.tracing.graph import Layer, ModelGraph, model_graph
-from netloupe.probe.tracing.running import as_inputs, run_hooked, untouched
+from netloupe.probe.tracing.running import as_inputs, evaluating, run_hooked
 
 STILL = 1e-5  # a dead unit's range of values, as a share of the layer's median range
 NEAR_AN_END = 0.01  # of a gate's range
@@ -56,7 +56,7 @@ def dead_units(model: nn.Module, batches: Iterable[Any]) -> dict[str, Tensor]:
 
     for batch in batches:
         graph = graph or model_graph(model, *(batch[:1],) if isinstance(batch, Tensor) else batch)
-        with untouched(model):
+        with evaluating(model):
             run_hooked(model, as_inputs(batch), record)
     dead: dict[str, Tensor] = {}
     for (owner, _), ends in extremes.items():

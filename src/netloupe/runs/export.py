@@ -18,7 +18,7 @@ import torch
 from torch import nn
 
 from netloupe.errors import UserError, extra
-from netloupe.nn.backends.onnx import OPSET, Portable
+from netloupe.nn.backends.onnx import OPSET, OnnxRewriter
 from netloupe.outputs import replacing
 from netloupe.recipes.pipeline import Pipeline
 from netloupe.runs.graphs import Graph, Traced, graphs_of
@@ -66,7 +66,7 @@ def converted(model: nn.Module, graph: Graph, metadata: Mapping[str, str]) -> by
     import onnx
 
     traced = Traced(copy.deepcopy(model), graph).eval()
-    portable = Portable(traced)
+    rewriter = OnnxRewriter(traced)
     with _hushed():
         try:
             program = torch.onnx.export(
@@ -79,7 +79,7 @@ def converted(model: nn.Module, graph: Graph, metadata: Mapping[str, str]) -> by
             raise UserError(f"PyTorch cannot write this network as ONNX: {reason}") from error
     assert program is not None
     proto = program.model_proto
-    portable.finish(proto)
+    rewriter.finish(proto)
     for node in proto.graph.node:  # the exporter notes where this machine keeps each source file
         node.ClearField("metadata_props")
     onnx.helper.set_model_props(proto, dict(metadata))

@@ -112,7 +112,7 @@ def _states(layers: Sequence[Recurrent], rows: int) -> list[Tensor]:
     return [
         torch.rand(layer.passes, rows, width)
         for layer in layers
-        for width in layer.wired(0)[0].state_widths.values()
+        for width in layer.pass_weights(0)[0].state_widths.values()
     ]
 
 

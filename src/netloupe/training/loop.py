@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from netloupe.data.batching import Batch
 from netloupe.data.examples import Example, evenly
 from netloupe.errors import log
-from netloupe.nn.backends.bfloat16 import halve_lstms
+from netloupe.nn.recurrent import enable_backend
 from netloupe.recipes.evaluation import (
     EncodedDataset,
     EvalResult,
@@ -87,7 +87,7 @@ class Loop:
         halved = settings.precision == "auto"
         self.dtype = torch.bfloat16 if halved and _has_bfloat16(self.device) else torch.float32
         if self.dtype == torch.bfloat16 and self.device.type == "cpu":
-            halve_lstms(self.model)
+            enable_backend(self.model, "bfloat16")
         self.optimiser = Optimiser(self.model, settings, self.dtype)
         self.augment = pipeline.augmentation()
         self.feed = (Streamed if pipeline.task.stateful else Shuffled)(pipeline, train, group)

@@ -14,7 +14,7 @@ from netloupe.explorer.params import Params
 from netloupe.explorer.specimens import StepAnswers, TracedInput
 from netloupe.explorer.subjects import Session
 from netloupe.explorer.views.sequences import kept
-from netloupe.probe.recurrent.pairs import Column, HiddenState, difference, hidden_states
+from netloupe.probe.recurrent.pairs import AlignedSteps, HiddenState, difference, hidden_states
 from netloupe.probe.tracing.running import first_tensor
 
 LISTED_TAGS, LISTED_UNITS = 3, 8
@@ -122,7 +122,7 @@ def _distance(*both: TracedInput) -> float | None:
     return float((ours - theirs).float().norm())
 
 
-def _shifts(first: Tensor, second: Tensor, columns: list[Column]) -> list[float | None]:
+def _shifts(first: Tensor, second: Tensor, columns: list[AlignedSteps]) -> list[float | None]:
     """In each column, the probability that moves from some tags to others."""
     return [
         None if a is None or b is None else float((first[a] - second[b]).abs().sum() / 2)

@@ -12,7 +12,7 @@ from netloupe.nn.graph.equations import Value, evaluate
 from netloupe.nn.parameters import LAYOUTS_BY_KEY, ParamLayout
 from netloupe.nn.recurrent import enable_backend
 
-__all__ = ["OPSET", "Portable"]
+__all__ = ["OPSET", "OnnxRewriter"]
 
 _OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
     **{op: (op.title(), {}) for op in ("add", "sub", "mul", "div", "neg", "abs", "exp", "log")},
@@ -25,7 +25,7 @@ _OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
 }
 
 
-class Portable:
+class OnnxRewriter:
     """Has a model's recurrent layers exported as ONNX operators. Call `finish` after the export."""
 
     def __init__(self, model: nn.Module) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from netloupe.errors import UserError
 from netloupe.probe.fields import rules
 from netloupe.probe.tracing.operations import OperationObserver
-from netloupe.probe.tracing.running import StopForward, as_inputs, no_layer, run_hooked, untouched
+from netloupe.probe.tracing.running import StopForward, as_inputs, evaluating, no_layer, run_hooked
 
 CONVOLUTIONS = nn.modules.conv._ConvNd
 _ACTIVATIONS = (
@@ -53,7 +53,7 @@ def arithmetic(
             if name == layer:
                 tracker.begin(layer)
 
-    with untouched(model), tracker:
+    with evaluating(model), tracker:
         run_hooked(model, as_inputs(x), after)
     if tracker.arithmetic is None:
         raise no_layer(layer, names)

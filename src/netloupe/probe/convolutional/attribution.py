@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from netloupe.errors import UserError
 from netloupe.probe.fields.field import find_maps
 from netloupe.probe.tracing.graph import Layer
-from netloupe.probe.tracing.running import first_tensor, hooked, own_copy, run, untouched
+from netloupe.probe.tracing.running import clone_inputs, evaluating, first_tensor, hooked, run
 
 ScoreReader = Callable[[Any, int], Tensor | None]
 """Takes a model's output and the batch size, and returns (batch, classes) scores if it has any."""
@@ -50,7 +50,7 @@ def binary_scores(output: Any, batch: int, squashed: bool) -> Tensor | None:
 
 
 def classify(model: nn.Module, x: Tensor, read: ScoreReader) -> Tensor:
-    scores = read(run(model, [own_copy(x)]), len(x))
+    scores = read(run(model, [clone_inputs(x)]), len(x))
     if scores is None:
         raise UserError("This needs a classifier: a model whose output is (batch, classes).")
     return scores
@@ -78,7 +78,7 @@ def grad_cam(
         kept[name] = output if output.requires_grad else output.detach().requires_grad_()
         return kept[name].clone()  # which a ReLU may then overwrite
 
-    with untouched(model, gradients=True):
+    with evaluating(model, gradients=True):
         with hooked(model, keep):
             scores = classify(model, x[:1], read)[0]
         target = range(len(scores))[int(scores.argmax()) if target is None else target]
@@ -132,7 +132,7 @@ def evidence(
         if isinstance(module, nn.Linear) and output.dim() == 2 and args:
             calls.append((name, module, args[0][0].clone(), output[0].clone()))
 
-    with untouched(model), hooked(model, record):
+    with evaluating(model), hooked(model, record):
         probs = classify(model, x[:1], read)[0].softmax(0)
         for name, dense, features, scores in reversed(calls):
             its_probs = scores.float().softmax(0)

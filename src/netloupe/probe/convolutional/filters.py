@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from netloupe.probe.convolutional.arithmetic import CONVOLUTIONS
-from netloupe.probe.tracing.running import run_hooked, untouched
+from netloupe.probe.tracing.running import evaluating, run_hooked
 
 
 class Filters(NamedTuple):
@@ -21,7 +21,7 @@ class Filters(NamedTuple):
 
 def kernels_of(layer: nn.Module) -> Tensor:
     assert isinstance(layer, CONVOLUTIONS)
-    with untouched(layer):  # reading a spectrally normalised weight would update its buffers
+    with evaluating(layer):  # reading a spectrally normalised weight would update its buffers
         kernels = layer.weight.detach().float().cpu()
     if layer.transposed:
         kernels = kernels.unflatten(0, (layer.groups, -1)).transpose(1, 2).flatten(0, 1)
@@ -70,7 +70,7 @@ def top_patches(model: nn.Module, batches: Iterable[Tensor], count: int = 9) -> 
         order = patches.values.argsort(dim=1, descending=True, stable=True)[:, :count]
         best[name] = Patches(*(part[torch.arange(len(order))[:, None], order] for part in patches))
 
-    with untouched(model):
+    with evaluating(model):
         for batch in batches:
             run_hooked(model, [batch], record)
             offset += len(batch)

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from netloupe.errors import UserError
 from netloupe.probe.convolutional.attribution import ScoreReader, class_scores, classify
-from netloupe.probe.tracing.running import untouched
+from netloupe.probe.tracing.running import evaluating
 
 CHANGES = ("shift", "scale", "rotate")
 
@@ -43,7 +43,7 @@ def invariance(
     """Return (amounts, batch, classes) probabilities, for `x` changed by each amount."""
     per_pass = max(1, 2**19 // x.numel())  # small pictures share a pass
     rows = []
-    with untouched(model):
+    with evaluating(model):
         for start in range(0, len(amounts), per_pass):
             batch = torch.cat([transform(x, change, a) for a in amounts[start : start + per_pass]])
             rows.append(classify(model, batch, read).softmax(1).cpu())

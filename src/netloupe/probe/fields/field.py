@@ -13,7 +13,7 @@ from netloupe.errors import UserError
 from netloupe.probe.fields.axes import Axis
 from netloupe.probe.fields.reach import Window
 from netloupe.probe.tracing.graph import Layer, model_graph
-from netloupe.probe.tracing.running import StopForward, hooked, no_layer, run, untouched
+from netloupe.probe.tracing.running import StopForward, evaluating, hooked, no_layer, run
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def effective_field(
             totals.append(maps.sum((0, 1))[tuple(place)])
             raise StopForward
 
-    with untouched(model, gradients=True):
+    with evaluating(model, gradients=True):
         with hooked(model, reached):
             run(model, [x.requires_grad_().clone()])
         if not totals[0].requires_grad:

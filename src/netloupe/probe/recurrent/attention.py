@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from netloupe.models.attention import Attention, Pointer
-from netloupe.probe.tracing.running import run_hooked, untouched
+from netloupe.probe.tracing.running import evaluating, run_hooked
 
 
 def attended(model: nn.Module, *inputs: Any) -> dict[str, Tensor]:
@@ -16,6 +16,6 @@ def attended(model: nn.Module, *inputs: Any) -> dict[str, Tensor]:
         if isinstance(module, Attention | Pointer):
             calls[name] = module, args
 
-    with untouched(model):
+    with evaluating(model):
         run_hooked(model, inputs, record)
         return {name: module.weights(*args).detach() for name, (module, args) in calls.items()}

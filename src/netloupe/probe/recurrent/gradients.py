@@ -13,7 +13,7 @@ from netloupe.nn.backends import eager
 from netloupe.nn.replica import RECURRENT, recurrent_matrices, replica
 from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
 from netloupe.probe.tracing.replay import as_returned, bind_arguments
-from netloupe.probe.tracing.running import as_inputs, no_layer, run_hooked, tensors_in, untouched
+from netloupe.probe.tracing.running import as_inputs, evaluating, no_layer, run_hooked, tensors_in
 from netloupe.probe.tracing.trace import trace
 
 NO_GRADIENT = "The model passes no gradient from that output to this layer."
@@ -67,7 +67,7 @@ def through_time(
             unrolled = eager.run(stack, arguments, lambda values: next(histories).extend(values))
             return _placed_like(original, as_returned(module, unrolled))
 
-    with untouched(model, gradients=True):
+    with evaluating(model, gradients=True):
         result = run_hooked(model, as_inputs(x), replace_call)
         passes = [history[:steps] for history in passes]
         if output is None:

@@ -11,12 +11,12 @@ from torch import Tensor
 from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
 from netloupe.probe.tracing.trace import ModuleTrace
 
-Column = tuple[int | None, int | None]  # a step of each sequence, or None in a gap
+AlignedSteps = tuple[int | None, int | None]  # a step of each sequence, or None in a gap
 
 
-def align(first: Sequence[Hashable], second: Sequence[Hashable]) -> list[Column]:
+def align(first: Sequence[Hashable], second: Sequence[Hashable]) -> list[AlignedSteps]:
     """Align two sequences. Equal tokens share a column, and the rest pair up from their ends."""
-    columns: list[Column] = []
+    columns: list[AlignedSteps] = []
     for _, *ends in SequenceMatcher(None, first, second).get_opcodes():
         backward = zip_longest(range(ends[0], ends[1])[::-1], range(ends[2], ends[3])[::-1])
         columns += list(backward)[::-1]
@@ -58,7 +58,7 @@ def hidden_states(
     return {name: HiddenState(output[0].cpu()) for name, output in outputs[-2:-1]}
 
 
-def difference(first: Tensor, second: Tensor, columns: Sequence[Column]) -> Tensor:
+def difference(first: Tensor, second: Tensor, columns: Sequence[AlignedSteps]) -> Tensor:
     """Return the second (time, width) values minus the first, by column, with zeros in the gaps."""
     both = [(i, a, b) for i, (a, b) in enumerate(columns) if a is not None and b is not None]
     places, ours, theirs = torch.tensor(both, dtype=torch.long).view(-1, 3).T
@@ -68,7 +68,9 @@ def difference(first: Tensor, second: Tensor, columns: Sequence[Column]) -> Tens
 
 
 def differences(
-    first: Mapping[str, ModuleTrace], second: Mapping[str, ModuleTrace], columns: Sequence[Column]
+    first: Mapping[str, ModuleTrace],
+    second: Mapping[str, ModuleTrace],
+    columns: Sequence[AlignedSteps],
 ) -> dict[str, Tensor]:
     """Return the `difference` between two traces' hidden states, in each batch's first row."""
     ours, theirs = (hidden_states(traces, recurrences(traces)) for traces in (first, second))

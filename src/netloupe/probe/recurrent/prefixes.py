@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from netloupe.probe.tracing.running import run, untouched
+from netloupe.probe.tracing.running import evaluating, run
 
 MOST_STEPS, STEPS_PER_PASS = 100_000, 8192  # the first counts all the passes of one measure
 FEWEST_PIECES = 4
@@ -34,7 +34,7 @@ def word_by_word(model: nn.Module, x: Tensor) -> PrefixScores:
         outputs = (run(model, [padded[rows], lengths.to(x.device)]) for rows, lengths in batches)
         return torch.cat([output.cpu() for output in outputs])
 
-    with untouched(model):
+    with evaluating(model):
         so_far = scores(edges, torch.full_like(edges, steps)).double()
         without = scores(edges[:-1], edges[1:]).double() if pieces else so_far[:0]
     odds = [logits.softmax(1).logit(1e-15) for logits in (so_far[-1:], without)]

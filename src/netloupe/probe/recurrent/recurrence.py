@@ -50,7 +50,7 @@ class Recurrence:
                 old[steps == entry] = initial[number][index]
             is_reset = self.resets[before] & (before > steps) if is_backward else self.resets[steps]
             states[name] = old.masked_fill(is_reset[:, None].to(old.device), 0)
-        params, weights = self.layer.wired(index)
+        params, weights = self.layer.pass_weights(index)
         with torch.no_grad():
             known = step_function(params, weights, x[None].to(old))(0, states)
         # Equal cells share one layout, whose values may be another copy's.

@@ -9,7 +9,7 @@ from torch.func import functional_call
 
 from netloupe.errors import UserError
 from netloupe.nn.replica import RECURRENT, biases, recurrent_matrices, replica, stored_name
-from netloupe.probe.tracing.running import as_inputs, untouched
+from netloupe.probe.tracing.running import as_inputs, evaluating
 
 Slice = Callable[[Tensor], Tensor]
 """Takes (..., 2) points of a plane, and returns the (...) losses there, with gradients."""
@@ -42,7 +42,7 @@ def loss_slice(model: nn.Module, x: Any, loss: Callable[[Any], Tensor]) -> Slice
 
     def at(points: Tensor) -> Tensor:
         losses = []
-        with untouched(model, gradients=points.requires_grad):
+        with evaluating(model, gradients=points.requires_grad):
             for a, b in points.reshape(-1, 2).to(like.dtype).to(like.device):
                 moved = {key: w + (a - 1) * u + b * v for key, (w, u, v) in lines.items()}
                 losses.append(loss(functional_call(model, moved, as_inputs(x))))

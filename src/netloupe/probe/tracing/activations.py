@@ -8,7 +8,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from netloupe.probe.fields import rules
 from netloupe.probe.tracing.operations import OperationObserver
-from netloupe.probe.tracing.running import own_copy, run, tensors_in, untouched
+from netloupe.probe.tracing.running import clone_inputs, evaluating, run, tensors_in
 
 
 class _Recorder(OperationObserver):
@@ -31,6 +31,6 @@ def last_operations(
     model: nn.Module, inputs: Sequence[Any], pick: Callable[[Any], Tensor]
 ) -> frozenset[str]:
     """Return the ATen operations between the last product or convolution and what `pick` takes."""
-    with untouched(model), _Recorder() as recorder:
-        picked = pick(run(model, own_copy(inputs)))
+    with evaluating(model), _Recorder() as recorder:
+        picked = pick(run(model, clone_inputs(inputs)))
     return frozenset(recorder.operations.get(picked, ()))

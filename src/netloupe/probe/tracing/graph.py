@@ -16,7 +16,7 @@ from netloupe.probe.fields import rules
 from netloupe.probe.fields.axes import Axes, Axis
 from netloupe.probe.tracing import running
 from netloupe.probe.tracing.operations import OperationObserver
-from netloupe.probe.tracing.running import hooked, own_copy, run, tensors_in, untouched
+from netloupe.probe.tracing.running import clone_inputs, evaluating, hooked, run, tensors_in
 
 
 class Grid(NamedTuple):
@@ -173,14 +173,14 @@ class _FlowTracker(OperationObserver):
 
 def model_graph(model: nn.Module, *inputs: Any, **keywords: Any) -> ModelGraph:
     """Follow the first tensor among the inputs through one pass of the model."""
-    inputs, keywords = own_copy((inputs, keywords))
+    inputs, keywords = clone_inputs((inputs, keywords))
     if not (tensors := tensors_in((inputs, keywords))):
         raise UserError("The model's input holds no tensor to follow.")
     first, tracker = tensors[0], _FlowTracker()
     for tensor in tensors:
         axes = ax.of_input(tensor.shape) if tensor is first else {}
         tracker.flows[tensor] = _Flow(axes, grid=Grid(tuple(tensor.shape[2:])))
-    with untouched(model), hooked(model, tracker.leave, tracker.inside.append), tracker:
+    with evaluating(model), hooked(model, tracker.leave, tracker.inside.append), tracker:
         run(model, inputs, keywords)
     spatial = sorted(tracker.slid) or list(range(2, first.dim()))
     layers = {}

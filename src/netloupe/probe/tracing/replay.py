@@ -13,7 +13,7 @@ from netloupe.nn.drop_in import DropIn
 from netloupe.nn.replica import RECURRENT, replica
 from netloupe.nn.sequences import features
 from netloupe.nn.stack import CallArguments, Unrolled
-from netloupe.probe.tracing.running import own_copy, tensors_in
+from netloupe.probe.tracing.running import clone_inputs, tensors_in
 
 TOLERANCE, LOOSE_TOLERANCE = 1e-3, 5e-2  # of the largest output: in full and in reduced precision
 _PLAIN_FORWARDS = {DropIn.forward, *(kind.forward for kind in RECURRENT)}
@@ -70,7 +70,7 @@ def replay(
             f"The replay of {title} differs from its output by {deviation:.2g}, as rounding errors "
             "grow along this sequence. Its later gates are those of the replay."
         )
-    return unrolled.gates, Replay(layer, own_copy(arguments), deviation)
+    return unrolled.gates, Replay(layer, clone_inputs(arguments), deviation)
 
 
 def _compare(ours: Any, theirs: Any) -> tuple[float, bool]:

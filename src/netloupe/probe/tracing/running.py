@@ -40,7 +40,7 @@ register_pytree_node(
 
 
 @contextmanager
-def untouched(model: nn.Module, gradients: bool = False) -> Iterator[None]:
+def evaluating(model: nn.Module, gradients: bool = False) -> Iterator[None]:
     """Use evaluation mode, and afterwards restore the modes, buffers and random states.
 
     The flags are set directly, since a model may override `train` to do more.
@@ -129,10 +129,10 @@ def run(model: nn.Module, inputs: Sequence[Any], keywords: dict[str, Any] | None
 def run_hooked(model: nn.Module, inputs: Sequence[Any], hook: Hook) -> Any:
     """Run the model once on a copy of the inputs, calling `hook` after each module."""
     with hooked(model, hook):
-        return run(model, own_copy(inputs))
+        return run(model, clone_inputs(inputs))
 
 
-def own_copy(inputs: Any) -> Any:
+def clone_inputs(inputs: Any) -> Any:
     """Copy every tensor among the inputs, since a model may change its inputs in place."""
     return tree_map_only(Tensor, lambda tensor: tensor.detach().clone(), inputs)
 

@@ -12,7 +12,7 @@ from netloupe.nn.memory import allocating_from
 from netloupe.nn.replica import RECURRENT
 from netloupe.probe.tracing.copies import Copier
 from netloupe.probe.tracing.replay import Replay, replay
-from netloupe.probe.tracing.running import hooked, own_copy, run, untouched
+from netloupe.probe.tracing.running import clone_inputs, evaluating, hooked, run
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,6 @@ def trace(model: nn.Module, *inputs: Any, **keywords: Any) -> dict[str, ModuleTr
         copy = copier if isinstance(output, Tensor) else partial(tree_map_only, Tensor, copier)
         traces[name] = ModuleTrace(module, copy(output), *replayed)
 
-    with untouched(model), hooked(model, record):
-        run(model, *own_copy((inputs, keywords)))
+    with evaluating(model), hooked(model, record):
+        run(model, *clone_inputs((inputs, keywords)))
     return traces

@@ -1,9 +1,11 @@
 import csv
 import json
+import re
 import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,6 +37,15 @@ def test_help_lists_every_setting_and_loads_no_heavy_library():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "numpy", "fastapi", "PIL", "llvmlite"}
+
+
+@pytest.mark.parametrize("task", ["tag", "play", "forecast"])
+def test_a_tasks_help_lists_what_its_runs_have_and_nothing_of_other_tasks(task, command):
+    stored = next((Path(__file__).parent / "runs/format-1").glob(f"{task}-*/run.json"))
+    listed = set(re.findall(r"^ +(?:--)?([a-z_]+) ", command(f"train {task} --help")[1], re.M))
+    assert set(json.loads(stored.read_text())["settings"]) <= listed
+    only_of = {"tag": "context", "play": "board", "forecast": "horizon", "translate": "beam"}
+    assert listed & set(only_of.values()) == {only_of[task]}
 
 
 def test_the_commands_of_runs_that_write(

@@ -7,6 +7,7 @@ import typer
 
 import netloupe
 from netloupe.cli.commands import app
+from netloupe.recipes import registry
 from netloupe.settings import FIELDS, OWN_FLAGS
 
 ROOT = Path(__file__).parent.parent
@@ -21,6 +22,7 @@ def test_a_pages_examples_run_and_their_assertions_hold(
     name, bookings, shapes, reversal_table, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_RECIPES", dict(registry._RECIPES))
     Path("bookings").mkdir()
     for part in ("train", "test"):
         shutil.copy(bookings, f"bookings/{part}.txt")

@@ -53,13 +53,13 @@ def printable(text: str) -> str:
 
 
 def listing(items: Sequence[object], most: int = 5, separator: str = ", ") -> str:
-    """The first few items, and how many more there are."""
+    """Write the first few items, and how many more there are."""
     shown = [str(item) for item in items[:most]]
     return separator.join([*shown, f"and {len(items) - most} more"] if len(items) > most else shown)
 
 
 def extra(module: str, name: str) -> Any:
-    """A library that comes with the extra of that name."""
+    """Import an optional library, or say which extra installs it."""
     try:
         return importlib.import_module(module)
     except ImportError:

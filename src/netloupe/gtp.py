@@ -113,7 +113,7 @@ class Engine:
         places = [(high, low), (low, high), (low, low), (high, high)]
         places += [(middle, low), (middle, high), (high, middle), (low, middle)]
         has_centre = count > 4 and count % 2
-        places = places[: count - has_centre] + [(middle, middle)] * has_centre
+        places = [*places[: count - 1], (middle, middle)] if has_centre else places[:count]
         names = [vertices(size)[row * size + column] for row, column in places]
         self.set_free_handicap(names)
         return " ".join(names)

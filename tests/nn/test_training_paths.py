@@ -1,5 +1,3 @@
-from netloupe.nn.recurrent import enable_backend
-
 """The quicker ways of training give what the plain ones do."""
 
 import copy
@@ -11,6 +9,7 @@ from samples import assert_close, with_gradients
 from netloupe.models.attention import Attention
 from netloupe.nn import Recurrent, cells
 from netloupe.nn.backends.dispatch import NARROWEST_BFLOAT16
+from netloupe.nn.recurrent import enable_backend
 from netloupe.tasks.losses import cross_entropy
 
 

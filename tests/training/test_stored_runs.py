@@ -63,3 +63,13 @@ def test_a_stored_run_opens_whole_and_behaves_as_it_did(format, pair_name):
     assert outputs == pytest.approx(scores, abs=1e-3, rel=1e-4)
     assert (run.scores, run.history) == (record["scores"], record["history"])
     assert run.explore().request("input")["generated"]
+
+
+def test_a_run_stores_the_keys_of_its_format_whatever_the_fields_are_called(stored_run, tmp_path):
+    """A key that is added, renamed or dropped needs a new format and a migration."""
+    copy = stored_run.save(tmp_path / "copy")
+    old, new = (json.loads((run.path / "run.json").read_text()) for run in (stored_run, copy))
+    assert (new.keys(), new["origin"].keys()) == (old.keys(), old["origin"].keys())
+    assert [new[key] for key in ("input", "target", "weights")] == [
+        old[key] for key in ("input", "target", "weights")
+    ]

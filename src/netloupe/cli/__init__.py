@@ -1,10 +1,9 @@
 """The command line: it parses, calls the api, and prints."""
 
 import os
-import time
 from types import FrameType
 
-STARTED = time.perf_counter()  # before any other import, as --minutes bounds the whole command
+from netloupe.cli import started as started  # before any slow import
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

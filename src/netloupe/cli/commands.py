@@ -16,7 +16,8 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 import netloupe
-from netloupe.cli import STARTED, output, predictions
+from netloupe.cli import output, predictions
+from netloupe.cli.started import STARTED
 from netloupe.errors import UserError, printable
 from netloupe.settings import FIELDS, OWN_FLAGS, allowed, parse, split_off_files
 

@@ -52,9 +52,8 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
         )
         print(f"{name:10} {' '.join(f'{column[name]:10{form}}' for column in columns.values())}")
     for name in [name for name in card if name not in (*baseline, *columns, "n")]:
-        print(
-            f"{name.replace('_', ' '):10} {card[name]:>10{'.4f' * isinstance(card[name], float)}}"
-        )
+        form = ".4f" if isinstance(card[name], float) else ""
+        print(f"{name.replace('_', ' '):10} {card[name]:>10{form}}")
     best = max(merit(task, column) for column in list(columns.values())[1:])
     is_beaten = merit(task, card) <= best + (MARGIN * abs(best) if others else 0)
     if is_beaten and merit(task, card) != 1 and run.history["ending"] == "finished":
@@ -90,8 +89,5 @@ def comparison(found: Comparison, as_json: bool) -> None:
     for row in rows:
         print(f"{row['name']:{width}} {line.format(**row)}")
     print(f"{'baseline':{width}} {rows[0]['baseline']:8.4f}")
-    print(
-        printable(
-            f"Saved in {found.path}. Next:\n  netloupe explore {shlex.quote(str(found.path))}"
-        )
-    )
+    folder = shlex.quote(str(found.path))
+    print(printable(f"Saved in {found.path}. Next:\n  netloupe explore {folder}"))

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from netloupe.data.files import halves
+from netloupe.data.files import halves, is_run_folder
 from netloupe.data.request import Frame, Source
 from netloupe.errors import UserError
 from netloupe.outputs import making
@@ -141,6 +141,5 @@ def _require_free(folder: Path) -> None:
     else:
         is_free = not names or (LOCK in names and all(map(is_run_file, names - {LOCK})))
     if not is_free:
-        has_run = os.path.exists(folder / "run.json")
-        resume = " To go on with its run, add --resume." if has_run else ""
+        resume = " To go on with its run, add --resume." if is_run_folder(folder) else ""
         raise Taken(f"{folder} already exists. Choose another --out, or delete it first.{resume}")

@@ -21,6 +21,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from netloupe.data.files import RUN_FILE
 from netloupe.errors import UserError
 from netloupe.nn import Cell
 from netloupe.outputs import replacing, sync_folder
@@ -67,7 +68,7 @@ def save(run: RunRecord, weights: Mapping[str, Tensor] | None = None) -> None:
     try:
         record = _record(run, {**run.pipeline.model.state_dict(), **(weights or {})})
         lines = (f"{json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in record.items())
-        _write(run.path / "run.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        _write(run.path / RUN_FILE, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
         sync_folder(run.path)
     finally:
         remove_unused(run.path)
@@ -76,7 +77,7 @@ def save(run: RunRecord, weights: Mapping[str, Tensor] | None = None) -> None:
 def read_record(folder: Path) -> dict[str, Any]:
     """Return what the folder's run.json holds now, which is nothing if there is no such file."""
     try:
-        record: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
+        record: dict[str, Any] = json.loads((folder / RUN_FILE).read_bytes())
     except FileNotFoundError:
         return {}
     return record
@@ -156,7 +157,7 @@ def _write(path: Path, content: bytes) -> None:
 
 def load(folder: Path, resuming: bool = False) -> RunRecord:
     """Open a run, which may still be training. Its checkpoint is read only when `resuming`."""
-    file = folder / "run.json"
+    file = folder / RUN_FILE
     if not file.is_file():
         problem = "has no run.json" if folder.exists() else "does not exist"
         raise UserError(f"{folder} {problem}. Give the folder that `netloupe train` wrote.")

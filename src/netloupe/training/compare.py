@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from netloupe import settings
+from netloupe.data.files import is_run_folder
 from netloupe.data.request import Source
 from netloupe.errors import UserError
 from netloupe.nn import Cell, cells
@@ -123,5 +124,4 @@ def standing(run: RunRecord) -> dict[str, Any]:
 
 def runs_in(folder: Path) -> list[Path]:
     """Return the runs in a folder that is not itself a run."""
-    is_run = (folder / "run.json").exists()
-    return [] if is_run else sorted(path.parent for path in folder.glob("*/run.json"))
+    return [] if is_run_folder(folder) else sorted(filter(is_run_folder, folder.glob("*")))

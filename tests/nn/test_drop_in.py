@@ -226,6 +226,14 @@ def test_a_compiled_model_gives_torchs_gradients(x, dtype):
     assert_close(*results)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-5), (torch.bfloat16, 0.04)])
+def test_under_autocast_float32_input_takes_the_layers_precision(x, dtype, tolerance):
+    theirs = nn.LSTM(5, 7)
+    with torch.autocast("cpu"):
+        output = convert(copy.deepcopy(theirs)).to(dtype)(x)[0]
+    assert_close([output.float()], theirs(x)[:1], tolerance)
+
+
 def test_dynamo_is_loaded_only_on_demand_and_still_refuses_torchs_layers():
     code = """
 import sys, torch, netloupe.nn

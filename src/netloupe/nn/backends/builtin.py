@@ -12,7 +12,7 @@ from netloupe.nn import cells
 from netloupe.nn.gate_order import GATE_ORDERS, stack_gates
 from netloupe.nn.parameters import ParamLayout
 from netloupe.nn.sequences import LayerCall, LayerResult, check_lengths, features, layout_of
-from netloupe.nn.stack import CallArguments, Stack, Unrolled, run_layers
+from netloupe.nn.stack import CallArguments, Stack, Unrolled, is_autocast, run_layers
 
 TORCH_LAYERS = {cells.elman: nn.RNN, cells.lstm: nn.LSTM, cells.gru: nn.GRU}
 
@@ -22,6 +22,9 @@ def suits_base(stack: Stack, arguments: CallArguments) -> bool:
     input, _, lengths, reset = arguments
     if not stack.torch_forward or stack.with_gates or stack.recurrent_dropout or reset is not None:
         return False
+    x = features(input)
+    if is_autocast(x) and x.dtype is torch.float32 and stack.weights[0][0].dtype is not x.dtype:
+        return False  # the input must be cast to the layer's precision, which torch does not do
     if lengths is None:
         return True
     # Torch takes lengths only by packing, which needs their values, and none of them zero.

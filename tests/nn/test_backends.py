@@ -107,8 +107,8 @@ def test_a_program_is_built_without_llvm():
     code = """
 import sys
 from netloupe.nn import Recurrent, cells
-from netloupe.nn.compiler.program import build_program
-build_program(Recurrent(cells.lstm, 2, 3).pass_weights(0)[0], ["h"], "backward")
+from netloupe.nn.compiler.program import Program
+Program(Recurrent(cells.lstm, 2, 3).pass_weights(0)[0], ["h"], "backward")
 print("llvmlite" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False"

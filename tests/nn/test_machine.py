@@ -17,10 +17,10 @@ from torch.nn.utils.rnn import PackedSequence
 from netloupe.nn import GRU, Recurrent, cells, plain_loop
 from netloupe.nn.compiler.cpu import launch, threads
 from netloupe.nn.compiler.cpu.kernel import write_kernel
-from netloupe.nn.compiler.cpu.layout import lay_out
+from netloupe.nn.compiler.cpu.layout import CpuLayout
 from netloupe.nn.compiler.cpu.machine import Machine, host
 from netloupe.nn.compiler.cpu.matrices import write_library
-from netloupe.nn.compiler.program import build_program
+from netloupe.nn.compiler.program import Program
 
 X86 = {"avx2": ("haswell", 8), "sse2": ("x86-64", 4)}
 
@@ -55,8 +55,8 @@ def test_narrower_x86_processors(monkeypatch, feature, step):
 def test_arm_code_compiles_to_fused_vector_instructions():
     machine = Machine("aarch64-unknown-linux-gnu", "generic", "+neon", 4, 32)
     params, _ = Recurrent(own_cells.layer_norm_lstm, 11, 37).pass_weights(0)
-    programs = [build_program(params, ["h"], mode) for mode in ("forward", "backward")]
-    kernels = [write_kernel(lay_out(program, machine), 2, lambda _: 64) for program in programs]
+    programs = [Program(params, ["h"], mode) for mode in ("forward", "backward")]
+    kernels = [write_kernel(CpuLayout(program, machine), 2, lambda _: 64) for program in programs]
     for module in [write_library(machine), *kernels]:
         parsed, target = machine.optimise(module)
         assert "fmla\tv" in target.emit_assembly(parsed)

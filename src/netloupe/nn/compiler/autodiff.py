@@ -1,7 +1,7 @@
 """Reverse-mode differentiation of a lowered graph. The derivative is more of the same graph."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from netloupe.nn.compiler.lowering import if_at_most, row_sum
 from netloupe.nn.graph.equations import Value, exp, ordered
@@ -37,12 +37,12 @@ def differentiate(
     seeds: Sequence[tuple[Value, Value]],
     widths: Widths,
     groups: Sequence[Sequence[Value]],
-    transpose: Callable[[int, list[Value]], Sequence[Value | None]],
+    transpose: Callable[[int, list[Value]], Iterable[Value | None]],
 ) -> dict[Value, Value]:
     """Return the gradient of each value that has one.
 
     `seeds` pairs values with the gradients that arrive for them. Each of `groups` holds linears
-    with the same inputs, and `transpose(i, gradients)` returns those inputs' gradients.
+    with the same inputs, and `transpose(i, gradients)` yields those inputs' gradients.
     """
     gradients: dict[Value, Value] = {}
 

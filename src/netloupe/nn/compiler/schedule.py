@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from netloupe.nn.compiler.matmuls import MatMul
-from netloupe.nn.compiler.storage import Slot, Storage, Store
+from netloupe.nn.compiler.storage import MatMul, Slot, Storage, Store
 from netloupe.nn.graph.equations import Value
 from netloupe.nn.parameters import REDUCTIONS, Widths
 
@@ -70,7 +69,7 @@ def schedule(
             for arg in value.args:
                 add_reductions(arg)
             if value.op in REDUCTIONS and isinstance(value.size, int):
-                slots[value] = storage.buffers.allocate("carry", value.op, 1)
+                slots[value] = storage.allocate("carry", value.op, 1)
                 loop_at(ready(value.args[0]), value.size).reductions.append((value, slots[value]))
 
     end = max(map(ready, [*feeds, *(value for value, _ in [*stores, *last_stores])]))
@@ -86,7 +85,7 @@ def schedule(
         if value in loop.computes:
             return
         if value in computed_in and value not in slots:
-            slots[value] = storage.buffers.allocate("carry", "spill", widths[value])
+            slots[value] = storage.allocate("carry", "spill", widths[value])
             computed_in[value].stores.append((value, slots[value]))
         if value in slots:
             loop.loads[value] = slots[value]

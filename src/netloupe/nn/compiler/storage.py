@@ -1,11 +1,11 @@
-"""The buffers in which a step keeps its values. Each is a table, cut by columns into slots."""
+"""The buffers in which a step keeps its values, and the matrix products between their slots."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from netloupe.nn.graph.equations import Value
-from netloupe.nn.parameters import ParamLayout
+from netloupe.nn.parameters import ParamLayout, ParamOffset
 
 Mode = Literal["infer", "forward", "backward"]  # "forward" also writes the tape
 BUFFERS = {
@@ -38,26 +38,50 @@ class Slot:
 Store = tuple[Value, Slot]
 
 
-class Buffers(dict[str, list[Slot]]):
-    """Each buffer's allocations, in order. A target decides where they lie in memory."""
+class Storage:
+    """Gives a slot to each linear, weight vector, input, state and output of a lowered graph."""
+
+    def __init__(
+        self, graph: list[Value], params: ParamLayout, outputs: Sequence[str], mode: Mode
+    ) -> None:
+        # Each buffer's allocations, in order. A target decides where they lie in memory.
+        self.buffers: dict[str, list[Slot]] = {name: [] for name in BUFFERS}
+        self.slots: dict[Value, Slot] = {}  # of each value that the step loads and does not compute
+        buffers, slots, allocate = self.buffers, self.slots, self.allocate
+        by_inputs: dict[tuple[Value, ...], list[Value]] = {}
+        for linear in (value for value in graph if value.op == "linear"):
+            by_inputs.setdefault(linear.args, []).append(linear)
+        self.groups = list(by_inputs.values())  # the Nth shares the tape's Nth allocation
+        for group in self.groups:
+            widths = [params.widths[linear] for linear in group]
+            whole = allocate("tape", " ".join(v.name for v in group), sum(widths))
+            for i, linear in enumerate(group):
+                start = sum(widths[:i])
+                slots[linear] = replace(whole, label=linear.name, start=start, width=widths[i])
+        buffers["vectors"] = [slot.in_buffer("vectors") for slot in buffers["tape"]]  # the biases
+        for weight in (value for value in graph if value.op == "weight"):
+            slots[weight] = allocate("vectors", weight.name, params.widths[weight])
+        if mode == "backward":  # summed over the tokens, these columns are the vectors' gradients
+            buffers["block"] = [slot.in_buffer("block") for slot in buffers["vectors"]]
+        self.x = allocate("block", "x", params.widths.of("input"))
+        self.reset = allocate("block", "reset mask", 1)
+        self.states = {n: allocate("carry", n, width) for n, width in params.state_widths.items()}
+        taped = {} if mode == "infer" else params.state_widths
+        self.taped_states = {n: allocate("tape", f"old {n}", width) for n, width in taped.items()}
+        self.outputs = {n: allocate("output", n, params.value_widths[n]) for n in outputs}
+        old_states = self.taped_states if mode == "backward" else self.states
+        for value in graph:
+            if value.op == "state":
+                slots[value] = old_states[value.name]
+            elif value.op in ("input", "reset"):
+                slots[value] = self.x if value.op == "input" else self.reset
 
     def allocate(self, buffer: str, label: str, width: int) -> Slot:
-        if namesakes := sum(slot.label.partition(" #")[0] == label for slot in self[buffer]):
+        slots = self.buffers[buffer]
+        if namesakes := sum(slot.label.partition(" #")[0] == label for slot in slots):
             label += f" #{namesakes + 1}"
-        self[buffer].append(Slot(buffer, len(self[buffer]), label, width))
-        return self[buffer][-1]
-
-
-@dataclass(frozen=True)
-class Storage:
-    buffers: Buffers
-    slots: dict[Value, Slot]  # of each value that the step loads and does not compute
-    groups: list[list[Value]]  # linears with the same inputs, which share the tape's Nth allocation
-    x: Slot
-    reset: Slot
-    states: dict[str, Slot]
-    taped_states: dict[str, Slot]
-    outputs: dict[str, Slot]
+        slots.append(Slot(buffer, len(slots), label, width))
+        return slots[-1]
 
     def load(self, slot: Slot, computed_from: Sequence[Value] = ()) -> Value:
         """Return a new value that stands for the contents of a slot."""
@@ -66,36 +90,47 @@ class Storage:
         return value
 
 
-def assign_storage(
-    graph: list[Value], params: ParamLayout, output_names: Sequence[str], mode: Mode
-) -> Storage:
-    """Give a slot to each linear, weight vector, input, state and output of a lowered graph."""
-    buffers, slots = Buffers({name: [] for name in BUFFERS}), {}
-    groups: dict[tuple[Value, ...], list[Value]] = {}
-    for linear in (value for value in graph if value.op == "linear"):
-        groups.setdefault(linear.args, []).append(linear)
-    for group in groups.values():
-        widths = [params.widths[linear] for linear in group]
-        whole = buffers.allocate("tape", " ".join(v.name for v in group), sum(widths))
-        for i, linear in enumerate(group):
-            start = sum(widths[:i])
-            slots[linear] = replace(whole, label=linear.name, start=start, width=widths[i])
-    buffers["vectors"] = [slot.in_buffer("vectors") for slot in buffers["tape"]]  # the biases
-    for weight in (value for value in graph if value.op == "weight"):
-        slots[weight] = buffers.allocate("vectors", weight.name, params.widths[weight])
-    if mode == "backward":  # summed over the tokens, these columns are the vectors' gradients
-        buffers["block"] = [slot.in_buffer("block") for slot in buffers["vectors"]]
-    x = buffers.allocate("block", "x", params.widths.of("input"))
-    reset = buffers.allocate("block", "reset mask", 1)
-    states, taped = {}, {}
-    for name, width in params.state_widths.items():
-        states[name] = buffers.allocate("carry", name, width)
-        if mode != "infer":
-            taped[name] = buffers.allocate("tape", f"old {name}", width)
-    for value in graph:
-        if value.op == "state":
-            slots[value] = taped[value.name] if mode == "backward" else states[value.name]
-        elif value.op in ("input", "reset"):
-            slots[value] = x if value.op == "input" else reset
-    outputs = {n: buffers.allocate("output", n, params.value_widths[n]) for n in output_names}
-    return Storage(buffers, slots, list(groups.values()), x, reset, states, taped, outputs)
+class WeightBlock(NamedTuple):
+    """One linear's weights within a product: those of `rows` outputs, from output `first` on."""
+
+    offset: ParamOffset
+    first: int
+    rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class MatMul:
+    """Forward, `target += source @ W.T`. Backward, `source_gradient = target_gradient @ W`."""
+
+    source: Slot
+    target: Slot
+    blocks: list[WeightBlock]
+    reads: list[Value]  # what this pass must know before the product
+    writes: list[Value]  # what it knows after
+    is_hoisted: bool  # its source is x, so it is done for a block of steps at once
+    source_gradient: Slot | None = None  # set in the backward pass
+
+    @property
+    def operand(self) -> Slot:
+        """The slot that this pass multiplies by the weights."""
+        return self.target.in_buffer("block") if self.source_gradient else self.source
+
+    @property
+    def result(self) -> Slot:
+        return self.source_gradient or self.target
+
+
+def plan_matmuls(storage: Storage, params: ParamLayout, mode: Mode) -> list[MatMul]:
+    """Return the forward products, and allocate each source that the step has to compute."""
+    # Going backward, a source stays in the block until the weights' gradients are summed.
+    buffer = "block" if mode == "backward" else "carry"
+    sources, matmuls = dict(storage.slots), []
+    for group, target in zip(storage.groups, storage.buffers["tape"], strict=False):
+        for position, arg in enumerate(group[0].args):
+            if arg not in sources:
+                label = f"input of {target.label}"
+                sources[arg] = storage.allocate(buffer, label, params.widths[arg])
+            offsets = {storage.slots[v]: params.matrices[v.name, position] for v in group}
+            blocks = [WeightBlock(offset, s.start, s.width) for s, offset in offsets.items()]
+            matmuls.append(MatMul(sources[arg], target, blocks, [arg], group, arg.op == "input"))
+    return matmuls

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Generic, Self, TypeVar, get_type_hints
 
 from llvmlite import ir
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from netloupe.nn.compiler.cpu.machine import Machine
 
@@ -258,14 +259,11 @@ def define(
 
     An argument is annotated as `Int`, `Address`, or a named tuple of those.
     """
-    types = [POINTER if leaf is Address else INT for leaf in _leaf_types(body)]
+    annotations, structure = tree_flatten(_signature(body))
+    types = [POINTER if annotation is Address else INT for annotation in annotations]
     f = Function(module, name or body.__name__, types, machine)
-    values = ((Address if arg.type == POINTER else Int)(f, arg) for arg in f.function.args)
-
-    def take(type_: Any) -> Any:
-        return type_(*(next(values) for _ in type_._fields)) if _is_tuple(type_) else next(values)
-
-    body(f, **{key: take(type_) for key, type_ in _signature(body).items()})
+    values = [(Address if arg.type == POINTER else Int)(f, arg) for arg in f.function.args]
+    body(f, **tree_unflatten(values, structure))
     f.builder.ret_void()
     return f
 
@@ -274,18 +272,10 @@ def by_position(body: Callable[..., None], **arguments: Any) -> list[Any]:
     """Return the arguments of a call to a function that `define` wrote, flat and in its order."""
     signature = _signature(body)
     assert arguments.keys() == signature.keys(), f"{body.__name__} takes {list(signature)}"
-    values = [(arguments[name], _is_tuple(type_)) for name, type_ in signature.items()]
-    return [leaf for value, is_tuple in values for leaf in (value if is_tuple else [value])]
+    return tree_leaves([arguments[name] for name in signature])
 
 
 def _signature(body: Any) -> dict[str, Any]:
-    return {name: t for name, t in get_type_hints(body).items() if name not in ("f", "return")}
-
-
-def _leaf_types(body: Any) -> Iterator[Any]:
-    for type_ in _signature(body).values():
-        yield from _leaf_types(type_) if _is_tuple(type_) else [type_]
-
-
-def _is_tuple(type_: Any) -> bool:
-    return hasattr(type_, "_fields")
+    """Return each argument's type. For a named tuple, that is one filled with its fields' types."""
+    types = {name: t for name, t in get_type_hints(body).items() if name not in ("f", "return")}
+    return {name: t(**_signature(t)) if hasattr(t, "_fields") else t for name, t in types.items()}

@@ -8,8 +8,7 @@ from netloupe.nn.compiler.cpu.builder import Address, Function, Int, by_position
 from netloupe.nn.compiler.cpu.convention import KernelArguments
 from netloupe.nn.compiler.cpu.layout import CpuLayout
 from netloupe.nn.compiler.cpu.matrices import Packed, Panels, RowMajor
-from netloupe.nn.compiler.matmuls import MatMul, WeightBlock
-from netloupe.nn.compiler.storage import Slot
+from netloupe.nn.compiler.storage import MatMul, Slot, WeightBlock
 
 
 @dataclass(frozen=True)
@@ -51,15 +50,19 @@ class KernelContext:
         return Packed(start + self.layout.packed[matmul], panel)
 
 
-@dataclass(frozen=True)
 class WorkItem:
-    """One direction of one chunk of the batch, and its memory."""
+    """One direction of one chunk of the batch, and its memory. `kernel` has its threads."""
 
-    kernel: KernelContext  # with the threads that share this item
-    direction: Int
-    chunk: Int
-    sums: Address  # its gradients of the packed weights
-    buffers: dict[str, Address]  # the packed weights begin with the buffer "vectors"
+    def __init__(self, kernel: KernelContext, index: Int) -> None:
+        self.kernel, header = kernel, kernel.arguments.header
+        self.direction, self.chunk = index // header.chunks, index % header.chunks
+        # The packed weights begin with the buffer "vectors", and `sums` holds their gradients.
+        self.buffers = {"vectors": header.packed.address() + self.direction * header.packed_size}
+        self.sums = header.sums.address() + index * header.packed_size
+        free = header.scratch.address() + index * header.scratch_size
+        for name, size in kernel.layout.scratch_buffers(header.batch, header.tokens, Int.at_most):
+            self.buffers[name], free = free, free + size
+        self.starts = free  # starts[s] counts the current group's tokens before step s
 
     def address(self, slot: Slot, row: Int | int = 0, token: Int | int = 0) -> Address:
         """Return a slot's address, for a sequence of the group and a token of the block."""

@@ -1,7 +1,8 @@
 """The calling convention. The launcher writes a kernel's arguments, and the kernel reads them.
 
-A kernel gets the address of an array of 64-bit integers: a `Header`, then the `Operands`. An absent
-tensor's address is zero. A `Header` holds `int` in the launcher and `Int` in the kernel.
+A kernel gets the address of an array of 64-bit integers: a `Header`, then the addresses of the
+outputs, the states in, the states out, and each direction's parameters. Going backward, the first
+three are gradients, and the parameters' gradients come last. An absent tensor's address is zero.
 """
 
 import struct
@@ -19,7 +20,7 @@ N = TypeVar("N")
 Tensors = Sequence[Tensor | None]
 
 
-class Header(NamedTuple, Generic[N]):
+class Header(NamedTuple, Generic[N]):  # N is `int` in the launcher and `Int` in the kernel
     omp_get_thread_num: N  # the addresses of three OpenMP functions, or zero on a single thread
     omp_get_num_threads: N
     GOMP_barrier: N
@@ -42,15 +43,6 @@ class Header(NamedTuple, Generic[N]):
     x_gradient: N
 
 
-class Operands(NamedTuple):
-    """The tensors whose number depends on the cell. Backward, the first three are gradients."""
-
-    outputs: Tensors
-    states_in: Tensors
-    states_out: Tensors
-    parameters: Tensors  # each direction's; going backward, their gradients follow in that order
-
-
 # A token's row of x is its step's offset plus its sequence's. A chunk is a range of the sequences.
 SEQUENCE_FIELDS = ("length", "offset", "state_index")
 CHUNK_FIELDS = ("first", "end", "tape_row")
@@ -70,8 +62,8 @@ def write_table(
     return array("q", table + bounds)
 
 
-def write_arguments(header: Header[int], operands: Operands) -> bytes:
-    addresses = [0 if tensor is None else tensor.data_ptr() for tensor in chain(*operands)]
+def write_arguments(header: Header[int], operands: Tensors) -> bytes:
+    addresses = [0 if tensor is None else tensor.data_ptr() for tensor in operands]
     return struct.pack(f"{len(header) + len(addresses)}q", *header, *addresses)
 
 

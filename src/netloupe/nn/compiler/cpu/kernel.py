@@ -9,11 +9,11 @@ from llvmlite import ir
 
 from netloupe.nn.compiler.cpu import matrices
 from netloupe.nn.compiler.cpu.builder import INT32, VOID, Address, Function, Int, Variable, define
-from netloupe.nn.compiler.cpu.context import KernelContext
+from netloupe.nn.compiler.cpu.context import KernelContext, WorkItem
 from netloupe.nn.compiler.cpu.convention import KernelArguments
 from netloupe.nn.compiler.cpu.layout import LINE, CpuLayout
 from netloupe.nn.compiler.cpu.matrices import Packed, RowMajor, RowRange
-from netloupe.nn.compiler.cpu.time_loop import write_work_item
+from netloupe.nn.compiler.cpu.time_loop import TimeLoop
 
 FLUSH_DENORMALS = 0x8040  # x86's two flags. Vanishing gradients would otherwise slow a step tenfold
 
@@ -42,7 +42,7 @@ def _write_body(kernel: KernelContext) -> None:
     # OpenMP may start fewer threads than were asked for, so items are dealt to those present.
     items = directions * header.chunks
     for index in f.range(kernel.rank - rank, items, kernel.num_threads // sharers):
-        write_work_item(replace(kernel, rank=rank, num_threads=sharers), index)
+        TimeLoop(WorkItem(replace(kernel, rank=rank, num_threads=sharers), index)).write()
     if kernel.layout.program.backward:
         with f.if_(header.sums.not_equal(0)):
             kernel.barrier()
@@ -82,12 +82,11 @@ def _pack_weights(kernel: KernelContext, direction: Int) -> None:
     start = header.packed.address() + direction * header.packed_size
     with f.if_(header.unpacked.equals(0)):
         for packed, first, source, part in _weight_shares(kernel, start, direction, False):
+            call = partial(kernel.call, source=source, part=part)
             if layout.program.backward:
-                kernel.call(matrices.pack, packed=packed.from_row(first), source=source, part=part)
+                call(matrices.pack, packed=packed.from_row(first))
             else:
-                kernel.call(
-                    matrices.pack_transposed, packed=packed, source=source, part=part, offset=first
-                )
+                call(matrices.pack_transposed, packed=packed, offset=first)
     with f.if_(kernel.rank.equals(0)):
         f.copy(start, None, layout.vector_width)
         for block in layout.vectors:

@@ -11,13 +11,13 @@ from functools import cache, cached_property, lru_cache
 from torch import Tensor
 
 from netloupe.nn.compiler.cpu import threads
-from netloupe.nn.compiler.cpu.convention import Header, Operands, Tensors, write_arguments
+from netloupe.nn.compiler.cpu.convention import Header, Tensors, write_arguments
 from netloupe.nn.compiler.cpu.kernel import write_kernel
-from netloupe.nn.compiler.cpu.layout import LINE, CpuLayout, lay_out
+from netloupe.nn.compiler.cpu.layout import LINE, CpuLayout
 from netloupe.nn.compiler.cpu.machine import Machine, host, round_up
 from netloupe.nn.compiler.cpu.matrices import library
 from netloupe.nn.compiler.cpu.partition import Partition, partition
-from netloupe.nn.compiler.program import build_program
+from netloupe.nn.compiler.program import Program
 from netloupe.nn.compiler.storage import Mode
 from netloupe.nn.memory import FLOAT_BYTES, empty, scratch
 from netloupe.nn.parameters import ParamLayout
@@ -30,13 +30,16 @@ _scratch_size = lru_cache(maxsize=64)(CpuLayout.scratch_size)
 class Kernel:
     """One pass of one layer. Its machine code is generated when it is first launched."""
 
-    def __init__(self, layout: CpuLayout, directions: int) -> None:
-        self.layout, self.directions, program = layout, directions, layout.program
-        self.shapes = list(program.params.shapes.values()) * directions
+    def __init__(
+        self, params: ParamLayout, outputs: Sequence[str], directions: int, mode: Mode, cpu: Machine
+    ) -> None:
+        program = Program(params, outputs, mode)
+        self.layout, self.directions = CpuLayout(program, cpu), directions
+        self.shapes = list(params.shapes.values()) * directions
         self.output_widths = [slot.width * directions for slot in program.storage.outputs.values()]
-        self.state_widths = list(program.params.state_widths.values())
-        self._weights = sum(map(math.prod, program.params.shapes.values()))
-        self._is_aligned = all(m.source.width % layout.machine.lanes == 0 for m in program.matmuls)
+        self.state_widths = list(params.state_widths.values())
+        self._weights = sum(map(math.prod, params.shapes.values()))
+        self._is_aligned = all(m.source.width % cpu.lanes == 0 for m in program.matmuls)
 
     @cached_property
     def _launcher(self) -> threads.Launcher:
@@ -76,7 +79,7 @@ class Kernel:
         self,
         call: LayerCall,
         work: Partition,
-        operands: Operands,
+        operands: Tensors,
         tape: Tensor | None,
         x_gradient: Tensor | None = None,
         with_sums: bool = False,
@@ -116,11 +119,7 @@ class Kernel:
         self._launcher(write_arguments(header, operands), work.num_threads)
 
 
-@cache
-def _kernel(
-    params: ParamLayout, outputs: tuple[str, ...], directions: int, mode: Mode, machine: Machine
-) -> Kernel:
-    return Kernel(lay_out(build_program(params, outputs, mode), machine), directions)
+_kernel = cache(Kernel)
 
 
 def kernel_for(params: ParamLayout, call: LayerCall, mode: Mode) -> Kernel:
@@ -150,7 +149,7 @@ def forward(
     finals = [empty(call.directions, call.layout.batch, width) for width in kernel.state_widths]
     if mode == "forward" and tape is None:
         tape = empty(kernel.tape_size(work.tokens))
-    kernel.launch(call, work, Operands(outputs, call.states, finals, call.parameters), tape)
+    kernel.launch(call, work, [*outputs, *call.states, *finals, *call.parameters], tape)
     return outputs + finals, tape, work
 
 
@@ -179,7 +178,7 @@ def backward(
     is_learning = any(needed[1 + len(call.states) :])
     of_parameters = [empty(*shape) if is_learning else None for shape in kernel.shapes]
     of_finals = arriving[len(of_outputs) :]
-    operands = Operands(of_outputs, of_finals, of_states, [*call.parameters, *of_parameters])
+    operands = [*of_outputs, *of_finals, *of_states, *call.parameters, *of_parameters]
     kernel.launch(call, work, operands, tape, of_x, with_sums=is_learning)
     if of_x is not None:
         of_x = of_x[0] if call.directions == 1 else of_x[0] + of_x[1]

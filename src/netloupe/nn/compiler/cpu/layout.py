@@ -1,49 +1,44 @@
 """Where a program's slots and packed weights lie in memory on one processor. Sizes count floats."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
 from netloupe.nn.compiler.cpu.machine import Machine, round_up
-from netloupe.nn.compiler.matmuls import MatMul, WeightBlock
 from netloupe.nn.compiler.program import Program
-from netloupe.nn.compiler.storage import Slot
+from netloupe.nn.compiler.storage import Slot, WeightBlock
 
 LINE = 16  # floats in a cache line
 GROUP = 96  # sequences that go through time together
 BLOCK = 128  # tokens gathered for the products that do not wait for the state; at least GROUP
 
 
-@dataclass(frozen=True, eq=False)
 class CpuLayout:
-    program: Program
-    machine: Machine
-    columns: dict[str, list[int]]  # where each allocation of a buffer begins, and the last ends
-    strides: dict[str, int]  # from one row of a buffer to the next
-    packed: dict[MatMul, int]  # where each matrix begins. The vectors come before the first
-    packed_size: int
+    """Aligns each allocation to a vector, and pads each packed matrix to whole panels."""
+
+    def __init__(self, program: Program, machine: Machine) -> None:
+        self.program, self.machine, storage = program, machine, program.storage
+        self.columns = {  # where each allocation of a buffer begins, and the last ends
+            buffer: [0, *accumulate(round_up(slot.width, machine.lanes) for slot in slots)]
+            for buffer, slots in storage.buffers.items()
+        }
+        # A row is an odd number of cache lines, so that those of a column spread over the cache.
+        self.strides = {n: (-(-ends[-1] // LINE) | 1) * LINE for n, ends in self.columns.items()}
+        self.bias_width = self.columns["vectors"][len(storage.groups)]
+        self.vector_width = self.columns["vectors"][-1]
+        self.vectors = [  # the parts of the parameters that are added up into the row of vectors
+            WeightBlock(offset, self.column(slot), slot.width)
+            for value, slot in storage.slots.items()
+            if value.op in ("linear", "weight")
+            for offset in program.params.vectors.get(value.name, ())
+        ]
+        sizes = [m.operand.width * round_up(m.result.width, machine.panel) for m in program.matmuls]
+        *starts, end = accumulate(sizes, initial=self.vector_width)
+        self.packed = dict(zip(program.matmuls, starts, strict=True))  # where each matrix begins
+        self.packed_size = round_up(end, LINE)
 
     def column(self, slot: Slot) -> int:
         return self.columns[slot.buffer][slot.number] + slot.start
-
-    @property
-    def bias_width(self) -> int:
-        return self.columns["vectors"][len(self.program.storage.groups)]
-
-    @property
-    def vector_width(self) -> int:
-        return self.columns["vectors"][-1]
-
-    @property
-    def vectors(self) -> list[WeightBlock]:
-        """The parts of the parameters that are added up into the row of vectors."""
-        return [
-            WeightBlock(offset, self.column(slot), slot.width)
-            for value, slot in self.program.storage.slots.items()
-            if value.op in ("linear", "weight")
-            for offset in self.program.params.vectors.get(value.name, ())
-        ]
 
     def scratch_buffers(
         self, batch: Any, tokens: Any, at_most: Callable[[Any, int], Any] = min
@@ -59,17 +54,3 @@ class CpuLayout:
         """Return a work item's scratch: its buffers, and a 64-bit count of tokens for each step."""
         buffers: int = sum(size for _, size in self.scratch_buffers(batch, tokens))
         return buffers + round_up(2 * (steps + 1), LINE) + LINE
-
-
-def lay_out(program: Program, machine: Machine) -> CpuLayout:
-    """Align each allocation to a vector, and pad each packed matrix to whole panels."""
-    columns = {
-        buffer: [0, *accumulate(round_up(slot.width, machine.lanes) for slot in slots)]
-        for buffer, slots in program.storage.buffers.items()
-    }
-    # An odd number of cache lines, so that the rows of a column spread over the cache.
-    strides = {name: (-(-ends[-1] // LINE) | 1) * LINE for name, ends in columns.items()}
-    sizes = [m.operand.width * round_up(m.result.width, machine.panel) for m in program.matmuls]
-    *starts, end = accumulate(sizes, initial=columns["vectors"][-1])
-    packed = dict(zip(program.matmuls, starts, strict=True))
-    return CpuLayout(program, machine, columns, strides, packed, round_up(end, LINE))

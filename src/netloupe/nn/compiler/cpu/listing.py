@@ -5,7 +5,7 @@ import math
 from netloupe.nn.compiler.cpu import threads
 from netloupe.nn.compiler.cpu.launch import Kernel, kernel_for
 from netloupe.nn.compiler.cpu.partition import Partition
-from netloupe.nn.compiler.listing import Listing, wrap_list
+from netloupe.nn.compiler.listing import list_program, wrap_list
 from netloupe.nn.compiler.storage import Mode
 from netloupe.nn.memory import FLOAT_BYTES
 from netloupe.nn.parameters import ParamLayout
@@ -16,16 +16,10 @@ def list_stages(params: ParamLayout, call: LayerCall) -> dict[str, str]:
     """Return the text of each stage by its title. No machine code is generated."""
     modes: list[Mode] = ["forward", "backward"] if call.needs_gradients() else ["infer"]
     kernels = [kernel_for(params, call, mode) for mode in modes]
-    forward, last = Listing(kernels[0].layout.program), Listing(kernels[-1].layout.program)
     work = kernels[0].partition(call.layout, threads.available())
-    machine = kernels[0].layout.machine
-    stages = {
-        "Lowered primitives": forward.primitives(),
-        "Derivative": "This call needs no gradient, so there is no backward kernel.",
-        "Forward schedule": forward.schedule(),
-    }
-    if last.program.backward:
-        stages |= {"Derivative": last.derivative(), "Backward schedule": last.schedule()}
+    machine, stages = kernels[0].layout.machine, dict[str, str]()
+    for kernel in kernels:
+        stages |= list_program(kernel.layout.program)
     lines = [
         f"This processor ({machine.cpu}) has {machine.registers} vector registers of "
         f"{machine.lanes} floats.\nA product is summed in tiles of {machine.tile[0]} rows by "

@@ -5,8 +5,6 @@ steps, so steps need no barrier. A chunk's sequences are sorted longest first, w
 still running at any step a prefix.
 """
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -24,7 +22,7 @@ CACHED_WEIGHTS = 200_000  # floats that a core's own cache keeps from one step t
 class Partition(NamedTuple):
     """How one call is divided. `Header` describes the fields that it shares."""
 
-    table: array[int]
+    table: "array[int]"
     tokens: int
     positions: int
     chunks: int

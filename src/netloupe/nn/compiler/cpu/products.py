@@ -3,85 +3,58 @@
 The weights are either packed, or used where they lie, which `Header.unpacked` says at run time.
 """
 
+from functools import partial
+
 from netloupe.nn.compiler.cpu import matrices
 from netloupe.nn.compiler.cpu.builder import Address, Int, Variable
 from netloupe.nn.compiler.cpu.context import WorkItem
 from netloupe.nn.compiler.cpu.layout import LINE
 from netloupe.nn.compiler.cpu.matrices import Panels, RowMajor, Strided
-from netloupe.nn.compiler.matmuls import MatMul
-from netloupe.nn.compiler.storage import Slot
+from netloupe.nn.compiler.storage import MatMul, Slot, WeightBlock
 
 
-class ProductWriter:
-    """Writes this thread's columns of a product, for `rows` tokens of the block from `token` on."""
+def write_product(
+    item: WorkItem,
+    matmul: MatMul,
+    rows: Int,
+    accumulate: bool,
+    token: Int | int = 0,
+    reverse: Int | int = 0,
+) -> None:
+    """Write this thread's columns of a product, for `rows` tokens of the block from `token` on."""
+    kernel, f = item.kernel, item.kernel.f
+    call = partial(kernel.call, rows=rows, reverse=reverse)
+    operand, result = item.matrix(matmul.operand, token), item.matrix(matmul.result, token)
 
-    def __init__(
-        self,
-        item: WorkItem,
-        matmul: MatMul,
-        rows: Int,
-        token: Int | int = 0,
-        reverse: Int | int = 0,
-    ) -> None:
-        self.item, self.kernel, self.f = item, item.kernel, item.kernel.f
-        self.matmul, self.rows, self.reverse = matmul, rows, reverse
-        self.a, self.c = item.matrix(matmul.operand, token), item.matrix(matmul.result, token)
-
-    def write(self, accumulate: bool) -> None:
-        unpacked = self.kernel.arguments.header.unpacked
-        with self.f.if_(unpacked.equals(0)):
-            self._packed(accumulate)
-        with self.f.if_(unpacked > 0):
-            if self.kernel.layout.program.backward:
-                self._unpacked_backward(accumulate)
-            else:
-                self._unpacked_forward()
-        self.kernel.barrier()
-
-    def _packed(self, accumulate: bool) -> None:
-        """Multiply by the whole packed matrix, which was packed for this pass."""
-        weights = self.kernel.packed(self.item.buffers["vectors"], self.matmul).panels()
-        self._multiply(weights, 0, self.matmul.operand.width, accumulate)
-
-    def _unpacked_backward(self, accumulate: bool) -> None:
-        """Multiply by each linear's weights in turn, as torch stores them the right way round."""
-        for i, block in enumerate(self.matmul.blocks):
-            weights = Panels(*self.kernel.stored(block, self.item.direction), self.f.machine.panel)
-            self._multiply(weights, block.first, block.rows, accumulate or i > 0)
-
-    def _unpacked_forward(self) -> None:
-        """Take dot products with the rows of each linear's weights."""
-        orders = {0: self.matmul.blocks, 1: self.matmul.blocks[::-1]}
-        for blocks in self.f.switch(self.f.int(self.reverse), orders):
-            for block in blocks:
-                first, end = self.kernel.share(block.rows, LINE)
-                outputs, weights = end - first, self.kernel.stored(block, self.item.direction)
-                self.kernel.call(
-                    matrices.multiply_unpacked,
-                    rows=self.rows,
-                    outputs=outputs,
-                    depth=self.matmul.operand.width,
-                    a=RowMajor(self.a.start, self.a.row),
-                    w=weights._replace(start=weights.start + first * weights.row),
-                    c=RowMajor(self.c.start + (block.first + first), self.c.row),
-                    reverse=self.reverse,
-                )
-
-    def _multiply(self, b: Panels, start: int, depth: int, accumulate: bool) -> None:
+    def multiply(b: Panels, start: int, depth: int, adds: bool) -> None:
         """Multiply `depth` columns of the operand, from column `start` on, by `b`."""
-        first, end = self.kernel.share(self.matmul.result.width, self.f.machine.panel)
-        columns, lanes = end - first, self.f.lanes
-        self.kernel.call(
-            matrices.multiply,
-            b=b._replace(start=b.column(first)),
-            c=self.c._replace(start=self.c.column(first)),
-            rows=self.rows,
-            vectors=(columns + (lanes - 1)) // lanes,
-            depth=depth,
-            a=Strided(self.a.start + start, row=self.a.row, column=1),
-            accumulate=int(accumulate),
-            reverse=self.reverse,
-        )
+        first, end = kernel.share(matmul.result.width, f.machine.panel)
+        columns = end - first
+        b, c = b._replace(start=b.column(first)), result._replace(start=result.column(first))
+        vectors = (columns + (f.lanes - 1)) // f.lanes
+        a = Strided(operand.start + start, row=operand.row, column=1)
+        call(matrices.multiply, vectors=vectors, depth=depth, a=a, b=b, c=c, accumulate=int(adds))
+
+    def take_dot_products(block: WeightBlock) -> None:
+        first, end = kernel.share(block.rows, LINE)
+        outputs, w = end - first, kernel.stored(block, item.direction)
+        a, w = RowMajor(operand.start, operand.row), w._replace(start=w.start + first * w.row)
+        c = RowMajor(result.start + (block.first + first), result.row)
+        call(matrices.multiply_unpacked, outputs=outputs, depth=matmul.operand.width, a=a, w=w, c=c)
+
+    with f.if_(kernel.arguments.header.unpacked.equals(0)):
+        weights = kernel.packed(item.buffers["vectors"], matmul).panels()
+        multiply(weights, 0, matmul.operand.width, accumulate)
+    with f.if_(kernel.arguments.header.unpacked > 0):
+        if kernel.layout.program.backward:  # torch stores each linear's weights the right way round
+            for i, block in enumerate(matmul.blocks):
+                weights = Panels(*kernel.stored(block, item.direction), f.machine.panel)
+                multiply(weights, block.first, block.rows, accumulate or i > 0)
+        else:
+            for blocks in f.switch(f.int(reverse), {0: matmul.blocks, 1: matmul.blocks[::-1]}):
+                for block in blocks:
+                    take_dot_products(block)
+    kernel.barrier()
 
 
 def write_weight_gradients(item: WorkItem, tokens: Int, accumulate: Int) -> None:

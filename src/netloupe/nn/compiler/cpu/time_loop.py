@@ -5,35 +5,23 @@ from collections.abc import Iterator
 from llvmlite import ir
 
 from netloupe.nn.compiler.cpu.builder import Address, Int, Variable
-from netloupe.nn.compiler.cpu.context import KernelContext, WorkItem
+from netloupe.nn.compiler.cpu.context import WorkItem
 from netloupe.nn.compiler.cpu.elementwise import write_loop
 from netloupe.nn.compiler.cpu.layout import BLOCK, GROUP
-from netloupe.nn.compiler.cpu.products import ProductWriter, write_weight_gradients
+from netloupe.nn.compiler.cpu.products import write_product, write_weight_gradients
 from netloupe.nn.compiler.schedule import ElementwiseLoop
 from netloupe.nn.compiler.storage import Slot
-
-
-def write_work_item(kernel: KernelContext, index: Int) -> None:
-    """Find the memory of work item `index`, and write its loops."""
-    header = kernel.arguments.header
-    direction, chunk = index // header.chunks, index % header.chunks
-    buffers = {"vectors": header.packed.address() + direction * header.packed_size}
-    sums = header.sums.address() + index * header.packed_size
-    free = header.scratch.address() + index * header.scratch_size
-    for name, size in kernel.layout.scratch_buffers(header.batch, header.tokens, Int.at_most):
-        buffers[name], free = free, free + size
-    TimeLoop(WorkItem(kernel, direction, chunk, sums, buffers), starts=free).write()
 
 
 class TimeLoop:
     group_start: Int  # the current group's first sequence
     block_start: Int  # the current block's first token
 
-    def __init__(self, item: WorkItem, starts: Address) -> None:
+    def __init__(self, item: WorkItem) -> None:
         self.item, self.kernel, self.f = item, item.kernel, item.kernel.f
         self.arguments, self.header = item.kernel.arguments, item.kernel.arguments.header
         self.program, self.storage = item.kernel.layout.program, item.kernel.layout.program.storage
-        self.starts = starts  # starts[s] counts the group's tokens before step s
+        self.starts = item.starts
         self.has_sums = Variable(self.f.int(0))  # whether a block has written the sums yet
 
     def write(self) -> None:
@@ -119,10 +107,10 @@ class TimeLoop:
         self.kernel.barrier()
         for matmul in program.matmuls:
             if matmul.is_hoisted and not program.backward:
-                ProductWriter(self.item, matmul, tokens).write(accumulate=True)
+                write_product(self.item, matmul, tokens, accumulate=True)
         for i in f.range(begin, end):
             self._step(begin + end - 1 - i if program.backward else i)
-        if program.x_gradient is not None:
+        if program.backward:
             with f.if_(self.header.sums.not_equal(0)):
                 write_weight_gradients(self.item, tokens, accumulate=self.has_sums.get())
                 self.has_sums.set(f.int(1))
@@ -151,8 +139,8 @@ class TimeLoop:
                 self.kernel.barrier()
             for matmul in stage.matmuls:
                 rows, token = self.starts[step + 1] - start, start - self.block_start
-                product = ProductWriter(self.item, matmul, rows, token, reverse=step % 2)
-                product.write(accumulate=not self.program.backward)
+                accumulate = not self.program.backward
+                write_product(self.item, matmul, rows, accumulate, token, reverse=step % 2)
 
     def _loops(self, loops: list[ElementwiseLoop], row: Int, token: Int, position: Int) -> None:
         def locate(slot: Slot) -> Address:
@@ -169,7 +157,7 @@ class TimeLoop:
         is_written = any(value.op == "input" for value in self.program.gradients)
         for matmul in self.program.matmuls:
             if matmul.is_hoisted:
-                ProductWriter(self.item, matmul, tokens).write(accumulate=is_written)
+                write_product(self.item, matmul, tokens, accumulate=is_written)
                 is_written = True
         for step in self.f.range(begin, end):
             for _, token, position in self._rows(step):

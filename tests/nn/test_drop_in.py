@@ -79,7 +79,7 @@ def test_dropout_between_layers_draws_torchs_mask(x):
 
 
 NAMES = [
-    "cell", "path", "unroll", "explain", "sizes", "directions", "passes", "output_size", "wired",
+    "cell", "path", "unroll", "explain", "sizes", "directions", "passes", "output_size", "as_stack",
     "weight_names", "twin", "recurrent_dropout", "_run", "_weights", "_stack", "_names",
 ]  # fmt: skip
 

@@ -2,8 +2,7 @@
 
 from netloupe.nn import cells
 from netloupe.nn.backends.dispatch import plain_loop
-from netloupe.nn.conversion import convert, revert
-from netloupe.nn.drop_in import GRU, LSTM, RNN
+from netloupe.nn.drop_in import GRU, LSTM, RNN, convert, revert
 from netloupe.nn.graph.definition import Cell, cell
 from netloupe.nn.graph.equations import (
     CellError,

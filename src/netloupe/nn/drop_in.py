@@ -1,12 +1,13 @@
-"""Drop-in `RNN`, `LSTM` and `GRU`: subclasses of torch's three, run by netloupe's cells.
+"""Drop-in `RNN`, `LSTM` and `GRU`: subclasses of torch's three, and conversion to and from those.
 
 A user's subclass may give its attributes any name that is free in torch's classes. So the work is
 done by functions of this module, which read only torch's attributes and the two `_netloupe` ones.
 """
 
 from collections.abc import Callable
+from functools import cache
 from operator import is_
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, fx, nn
@@ -17,7 +18,9 @@ from netloupe.nn.backends import builtin, dispatch
 from netloupe.nn.parameters import ParamLayout
 from netloupe.nn.sequences import Lengths, State, features
 from netloupe.nn.stack import CallArguments, Stack, Unrolled, check_recurrent_dropout
-from netloupe.nn.torch_layout import TorchConfig
+from netloupe.nn.torch_layout import torch_layouts
+
+Model = TypeVar("Model", bound=nn.Module)
 
 
 class _Shadowable:
@@ -61,7 +64,7 @@ class DropIn(nn.RNNBase):
 
     def __prepare_scriptable__(self) -> nn.Module:
         """TorchScript cannot call the kernel, so `torch.jit.script` is given torch's own layer."""
-        return as_torch(self) if type(self) in TORCH_CLASSES else self
+        return _as_torch(self) if type(self) in TORCH_CLASSES else self
 
     def extra_repr(self) -> str:
         dropout = _recurrent_dropout(self)
@@ -118,7 +121,35 @@ TORCH_CLASSES: dict[type, type] = {RNN: nn.RNN, LSTM: nn.LSTM, GRU: nn.GRU}
 _OUR_CLASSES = {theirs: ours for ours, theirs in TORCH_CLASSES.items()}
 
 
-def as_drop_in(module: nn.Module) -> nn.Module:
+def convert(model: Model) -> Model:
+    """Swap each of torch's `RNN`, `LSTM` and `GRU` in a model for netloupe's, and return the model.
+
+    A new layer shares the old one's parameters, hooks and other attributes, so an optimiser keeps
+    working. A subclass may have changed what a layer does, and is left alone. Given a bare layer,
+    it returns the new one.
+    """
+    return _swap(model, _as_drop_in)
+
+
+def revert(model: Model) -> Model:
+    """Undo `convert`, for a tool that accepts only torch's exact classes, and return the model."""
+    return _swap(model, _as_torch)
+
+
+def _swap(model: Model, replace: Callable[[nn.Module], nn.Module]) -> Model:
+    replacement = cache(replace)  # a layer that is used in two places stays one layer
+    swaps = [
+        (parent, name, replacement(child))
+        for parent in model.modules()
+        for name, child in parent._modules.items()
+        if child is not None and replacement(child) is not child
+    ]
+    for parent, name, layer in swaps:
+        parent._modules[name] = layer
+    return cast(Model, replacement(model))
+
+
+def _as_drop_in(module: nn.Module) -> nn.Module:
     """Return one of torch's three layers as netloupe's, and any other module as it is."""
     layer = _recast(module, _OUR_CLASSES)
     if isinstance(layer, DropIn) and layer is not module:
@@ -130,7 +161,7 @@ def as_drop_in(module: nn.Module) -> nn.Module:
     return layer
 
 
-def as_torch(module: nn.Module) -> nn.Module:
+def _as_torch(module: nn.Module) -> nn.Module:
     """Return one of netloupe's three layers as torch's, and any other module as it is."""
     layer = _recast(module, TORCH_CLASSES)
     if isinstance(module, DropIn) and layer is not module:
@@ -157,7 +188,7 @@ def _recast(module: nn.Module, classes: dict[type, type]) -> nn.Module:
 
 
 def _prepare(layer: DropIn) -> None:
-    layer._netloupe_layouts = TorchConfig.of(layer).layouts()
+    layer._netloupe_layouts = torch_layouts(layer)
     dynamo.admit(DropIn)
 
 

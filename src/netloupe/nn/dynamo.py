@@ -7,10 +7,9 @@ the graph breaks at the layer, which then runs outside it with the same result.
 """
 
 import sys
-from collections.abc import Callable
 from functools import cache, partial, wraps
 from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 BUILDER = "torch._dynamo.variables.builder"
@@ -22,7 +21,7 @@ def admit(kind: type) -> None:
     if BUILDER in sys.modules:
         _allow(kind, sys.modules[BUILDER])
     else:
-        sys.meta_path.insert(0, _AfterImport(partial(_allow, kind)))
+        sys.meta_path.insert(0, SimpleNamespace(find_spec=partial(_find_spec, kind)))
 
 
 def _allow(kind: type, builder: Any) -> None:
@@ -39,21 +38,16 @@ def _allow(kind: type, builder: Any) -> None:
     builder.VariableBuilder.wrap_module = wrap_module
 
 
-class _AfterImport:
-    """An import finder that calls `then` with the module `BUILDER` once that has been run."""
+def _find_spec(kind: type, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+    """Find the module `BUILDER` as Python does, and have `_allow` called once it has been run."""
+    spec = PathFinder.find_spec(name, path, target) if name == BUILDER else None
+    if spec is not None:
+        loader: Any = spec.loader
+        execute = loader.exec_module
 
-    def __init__(self, then: Callable[[ModuleType], None]) -> None:
-        self.then = then
+        def exec_module(module: ModuleType) -> None:
+            execute(module)
+            _allow(kind, module)
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name == BUILDER else None
-        if spec is not None:
-            loader: Any = spec.loader
-            execute = loader.exec_module
-
-            def exec_module(module: ModuleType) -> None:
-                execute(module)
-                self.then(module)
-
-            loader.exec_module = exec_module
-        return spec
+        loader.exec_module = exec_module
+    return spec

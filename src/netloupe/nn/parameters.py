@@ -1,12 +1,10 @@
 """A cell with numbers for its widths, and each weight's place among the stored parameters."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 from torch import Tensor
 
@@ -94,7 +92,7 @@ class ParamLayout:
         parts = (parameters[index][row : row + width] for index, row, _ in offsets)
         return sum(parts, parameters[0].new_zeros(width))
 
-    def for_call(self, call: LayerCall) -> ParamLayout:
+    def for_call(self, call: LayerCall) -> Self:
         """Return the variant that takes the call's dropout mask and reset, if it has them."""
         params = self.with_dropout if len(call.states) > len(self.cell.states) else self
         return params if call.reset is None else params.with_reset
@@ -115,11 +113,11 @@ class ParamLayout:
         return {name: self.widths[value] for name, value in self.cell.values.items()}
 
     @cached_property
-    def with_reset(self) -> ParamLayout:
+    def with_reset(self) -> Self:
         return replace(self, cell=self.cell.with_reset)
 
     @cached_property
-    def with_dropout(self) -> ParamLayout:
+    def with_dropout(self) -> Self:
         return replace(self, cell=self.cell.with_dropout())
 
 

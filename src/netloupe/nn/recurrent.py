@@ -1,7 +1,7 @@
 """`Recurrent`: a cell run over sequences, stacked and in one or both directions."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import torch
@@ -59,8 +59,18 @@ class Recurrent(nn.Module):
         self.num_layers, self.batch_first = num_layers, batch_first
         self.bidirectional = bidirectional
         self.dropout, self.recurrent_dropout = float(dropout), float(recurrent_dropout)
-        self._lay_out_layers()
-        for params, names in zip(self._layouts, self._names, strict=True):
+        layouts, inputs = [], input_size
+        for _ in range(num_layers):
+            widths = {**self.sizes, "input": inputs, "hidden": hidden_size}
+            layouts.append(lay_out_parameters(cell, tuple(widths.items())))
+            inputs = layouts[-1].value_widths[cell.output] * self.directions
+        if layouts[0].state_widths != layouts[-1].state_widths:
+            raise ValueError("Layers cannot be stacked when a state is as wide as the input.")
+        check_recurrent_dropout(self.recurrent_dropout)
+        if self.recurrent_dropout:
+            layouts[0].with_dropout  # noqa: B018 - refuses a cell that it cannot apply to
+        self._use_layouts(layouts)
+        for params, names in zip(layouts, self._names, strict=True):
             for name, shape in zip(names, [*params.shapes.values()] * self.directions, strict=True):
                 empty = torch.empty(shape, device=device, dtype=dtype)
                 self.register_parameter(name, nn.Parameter(empty))
@@ -91,24 +101,12 @@ class Recurrent(nn.Module):
         """The width of the output, with both directions side by side."""
         return self._layouts[-1].value_widths[self.cell.output] * self.directions
 
-    def _lay_out(self, input_size: int) -> ParamLayout:
-        sizes = {**self.sizes, "input": input_size, "hidden": self.hidden_size}
-        return lay_out_parameters(self.cell, tuple(sizes.items()))
-
-    def _lay_out_layers(self) -> None:
-        self._layouts: list[ParamLayout] = []
-        for depth in range(self.num_layers):
-            self._layouts.append(self._lay_out(self.output_size if depth else self.input_size))
-        suffixes = ["", "_reverse"][: self.directions]
+    def _use_layouts(self, layouts: Sequence[ParamLayout]) -> None:
+        self._layouts, suffixes = layouts, ["", "_reverse"][: self.directions]
         self._names = [
             [f"{name}_l{depth}{suffix}" for suffix in suffixes for name in params.shapes]
-            for depth, params in enumerate(self._layouts)
+            for depth, params in enumerate(layouts)
         ]
-        if self._layouts[0].state_widths != self._layouts[-1].state_widths:
-            raise ValueError("Layers cannot be stacked when a state is as wide as the input.")
-        check_recurrent_dropout(self.recurrent_dropout)
-        if self.recurrent_dropout:
-            self._layouts[0].with_dropout  # noqa: B018 - refuses a cell that it cannot apply to
 
     def reset_parameters(self) -> None:
         """Draw uniformly within 1/sqrt(hidden) as torch does, unless a weight has a start."""

@@ -9,13 +9,22 @@ from torch import Tensor, nn
 
 from netloupe.nn.graph.diagram import keeping_gates
 from netloupe.nn.graph.equations import Value, ordered
+from netloupe.nn.parameters import ParamLayout
 from netloupe.nn.recurrent import Recurrent
-from netloupe.nn.torch_layout import TorchConfig, TorchShaped
+from netloupe.nn.torch_layout import torch_layouts
 
 RECURRENT: tuple[type[nn.Module], ...] = (
     Recurrent, nn.RNN, nn.LSTM, nn.GRU, nn.RNNCell, nn.LSTMCell, nn.GRUCell,
 )  # fmt: skip
-_blank = lru_cache(maxsize=256)(TorchShaped)
+
+
+@lru_cache(maxsize=256)
+def _template(*layouts: ParamLayout, **options: Any) -> Recurrent:
+    """Return a layer that looks for its weights under torch's names."""
+    sizes = layouts[0].widths.of("input"), layouts[0].widths.of("hidden"), len(layouts)
+    layer = Recurrent(layouts[0].cell, *sizes, device="meta", **options)
+    layer._use_layouts(layouts)
+    return layer
 
 
 def stored_name(module: nn.Module, name: str) -> str:
@@ -31,7 +40,8 @@ def replica(module: Any, change: Callable[[Tensor], Tensor] = lambda weight: wei
     """
     template = module
     if not isinstance(module, Recurrent):
-        template = _blank(TorchConfig.of(module), getattr(module, "batch_first", False))
+        options = {name: getattr(module, name, False) for name in ("batch_first", "bidirectional")}
+        template = _template(*torch_layouts(module), **options)
     weights = {n: change(getattr(module, stored_name(module, n))) for n in template.weight_names}
     layer: Recurrent = object.__new__(type(template))
     layer.__dict__.update(template.__dict__, _parameters=weights, training=False)
@@ -52,7 +62,7 @@ def recurrent_matrices(layer: Recurrent, index: int) -> dict[str, Tensor]:
         return value.op == "state" or (is_elementwise and any(map(is_old, value.args)))
 
     blocks: dict[str, Tensor] = {}
-    for linear in (value for value in params.cell.graph if value.op == "linear"):
+    for linear in params.cell.linears:
         for position, arg in enumerate(linear.args):
             if is_old(arg):
                 name = linear.name if linear.name not in blocks else f"{linear.name}:{position}"
@@ -63,11 +73,10 @@ def recurrent_matrices(layer: Recurrent, index: int) -> dict[str, Tensor]:
 def biases(layer: Recurrent, index: int) -> dict[str, Tensor]:
     """Return a view of each `linear`'s bias by its name. Of torch's two biases, it is the first."""
     params, weights = layer.pass_weights(index)
-    linears = [v for v in params.cell.graph if v.op == "linear" and params.vectors.get(v.name)]
-    offsets = [params.vectors[linear.name][0] for linear in linears]
     return {
         linear.name: weights[parameter][row : row + params.widths[linear]]
-        for linear, (parameter, row, _) in zip(linears, offsets, strict=True)
+        for linear in params.cell.linears
+        for parameter, row, _ in params.vectors.get(linear.name, ())[:1]
     }
 
 

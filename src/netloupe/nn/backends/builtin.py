@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from netloupe.nn import cells
-from netloupe.nn.gate_order import GATE_ORDERS, stack_gates
 from netloupe.nn.parameters import ParamLayout
 from netloupe.nn.sequences import LayerCall, LayerResult, check_lengths, features, layout_of
 from netloupe.nn.stack import CallArguments, Stack, Unrolled, is_autocast, run_layers
+from netloupe.nn.torch_layout import GATE_ORDERS, stack_gates
 
 TORCH_LAYERS = {cells.elman: nn.RNN, cells.lstm: nn.LSTM, cells.gru: nn.GRU}
 

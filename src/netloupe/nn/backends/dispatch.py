@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from textwrap import indent
 from typing import Literal, NamedTuple
 
@@ -13,7 +14,7 @@ from torch.autograd import forward_ad
 from netloupe.nn import cells
 from netloupe.nn.backends import builtin, eager, fused, onnx_ops
 from netloupe.nn.sequences import features
-from netloupe.nn.stack import CallArguments, Stack, Unrolled, checked_call, is_autocast
+from netloupe.nn.stack import CallArguments, Stack, Unrolled, checked_call, is_autocast, run_layers
 
 NARROWEST_BFLOAT16 = 384  # units. In a narrower LSTM the fused kernel is as fast
 _plain_loop = ContextVar("plain_loop", default=False)
@@ -30,20 +31,22 @@ def plain_loop() -> Iterator[None]:
 
 
 class Obstacle(NamedTuple):
-    """What keeps a call from the CPU kernel. "device" includes the element type."""
+    """What keeps a call from launching the CPU kernel. "device" includes the element type."""
 
-    kind: Literal["none", "exporter", "device", "other"]
+    kind: Literal["none", "compiler", "exporter", "device", "other"]
     reason: str = ""
 
 
-_NO_OBSTACLE, _PLAIN_TYPES = Obstacle("none"), (Tensor, nn.Parameter)
+_NONE, _COMPILER = Obstacle("none"), Obstacle("compiler")
+_PLAIN_TYPES = Tensor, nn.Parameter
 
 
 def find_obstacle(stack: Stack, arguments: CallArguments) -> Obstacle:
     """Check what the kernel needs. It reads raw memory, so nothing can follow its operations."""
     if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined]
         return Obstacle("exporter", "an exporter is tracing the model")
-    if not torch.compiler.is_dynamo_compiling() and _plain_loop.get():
+    is_compiling = torch.compiler.is_dynamo_compiling()
+    if not is_compiling and _plain_loop.get():
         return Obstacle("other", "plain_loop() is in force")
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return Obstacle("other", "a torch.func transform or forward-mode differentiation is active")
@@ -53,7 +56,9 @@ def find_obstacle(stack: Stack, arguments: CallArguments) -> Obstacle:
         obstacle = obstacle or _unreadable(weights, is_cast=False)
     if reset is not None and type(reset) is not Tensor:
         obstacle = obstacle or _unreadable([reset], is_cast=True)
-    return obstacle or (_NO_OBSTACLE if x.numel() else Obstacle("other", "the batch is empty"))
+    if obstacle or not x.numel():
+        return obstacle or Obstacle("other", "the batch is empty")
+    return _COMPILER if is_compiling else _NONE
 
 
 def _unreadable(tensors: Sequence[Tensor], is_cast: bool) -> Obstacle | None:
@@ -99,15 +104,17 @@ _BY_TORCH = "{}; torch's own layer is used, cuDNN on CUDA"
 _BFLOAT16 = "a wide LSTM trains faster in bfloat16, through oneDNN"
 _COMPILED = "torch.compile calls the generated kernel as one operator"
 _FUSED = "float32 on the CPU runs as one generated kernel"
+_record_onnx = partial(run_layers, onnx_ops.record_layer)
+_run_loop = partial(run_layers, eager.run_layer)
 
 BACKENDS = (
-    Backend("onnx", ("exporter",), _wants_onnx, onnx_ops.run, "the layer is written as ONNX"),
-    Backend("torch", ("none",), _wants_bfloat16, builtin.run_in_bfloat16, _BFLOAT16),
-    Backend("fused", ("none",), fused.is_compiling, fused.run_as_operator, _COMPILED),
+    Backend("onnx", ("exporter",), _wants_onnx, _record_onnx, "the layer is written as ONNX"),
+    Backend("torch", ("none", "compiler"), _wants_bfloat16, builtin.run_in_bfloat16, _BFLOAT16),
+    Backend("fused", ("compiler",), None, fused.run_as_operator, _COMPILED),
     Backend("fused", ("none",), None, fused.run, _FUSED, fused.explain),
     Backend("torch", ("device", "exporter"), builtin.suits_base, builtin.run_base, _BY_TORCH),
     Backend("torch", ("device",), _suits_cudnn, builtin.run, _BY_TORCH),
-    Backend("loop", ("device", "exporter", "other"), None, eager.run, "{}"),
+    Backend("loop", ("device", "exporter", "other"), None, _run_loop, "{}"),
 )
 
 

@@ -4,7 +4,6 @@ It runs on any device and type, under any transform, and is the reference for th
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -14,14 +13,9 @@ from torch.nn import functional
 from netloupe.nn.graph.equations import OPERATIONS, Value, evaluate
 from netloupe.nn.parameters import ParamLayout
 from netloupe.nn.sequences import LayerCall, LayerResult, check_lengths
-from netloupe.nn.stack import CallArguments, Stack, Unrolled, run_layers
 
 OnSteps = Callable[[list[dict[str, Tensor]]], None]
 """Gets each direction of each layer in turn: the very tensors of each step's named values."""
-
-
-def run(stack: Stack, arguments: CallArguments, on_steps: OnSteps | None = None) -> Unrolled:
-    return run_layers(partial(run_layer, on_steps=on_steps), stack, arguments)
 
 
 def run_layer(params: ParamLayout, call: LayerCall, on_steps: OnSteps | None = None) -> LayerResult:

@@ -25,10 +25,6 @@ def run(stack: Stack, arguments: CallArguments) -> Unrolled:
     return run_layers(partial(run_layer, launch), stack, arguments, _concatenate)
 
 
-def is_compiling(stack: Stack, arguments: CallArguments) -> bool:
-    return torch.compiler.is_dynamo_compiling()
-
-
 def run_as_operator(stack: Stack, arguments: CallArguments) -> Unrolled:
     if not isinstance(arguments.input, Tensor):  # a packed layout is data: it leaves the graph
         return torch.compiler.disable(run)(stack, arguments)  # type: ignore[no-any-return]

@@ -11,10 +11,9 @@ from torch import Tensor
 
 from netloupe.nn import cells
 from netloupe.nn.backends.eager import hoist
-from netloupe.nn.gate_order import GATE_ORDERS, stack_gates
 from netloupe.nn.parameters import ParamLayout
 from netloupe.nn.sequences import LayerCall, LayerResult
-from netloupe.nn.stack import CallArguments, Stack, Unrolled, run_layers
+from netloupe.nn.torch_layout import GATE_ORDERS, stack_gates
 
 OPSET = 20
 DOMAIN = "netloupe"  # of a node that stands in for a Scan, whose body torch's exporter cannot take
@@ -27,11 +26,7 @@ OPERATORS = {
 }
 
 
-def run(stack: Stack, arguments: CallArguments) -> Unrolled:
-    return run_layers(_record_layer, stack, arguments)
-
-
-def _record_layer(params: ParamLayout, call: LayerCall) -> LayerResult:
+def record_layer(params: ParamLayout, call: LayerCall) -> LayerResult:
     x, lengths = call.layout.time_first(call.x)
     if lengths is None:
         lengths = torch.full(x.shape[1:2], x.shape[0])

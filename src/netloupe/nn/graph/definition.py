@@ -7,7 +7,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, overload
 
 from netloupe.nn.graph.equations import OPERATIONS, CellError, Size, Value, apply, ordered, rewrite
@@ -44,6 +44,10 @@ class Cell:
     @cached_property
     def graph(self) -> list[Value]:
         return ordered(self.values.values())
+
+    @cached_property
+    def linears(self) -> list[Value]:
+        return [value for value in self.graph if value.op == "linear"]
 
     @cached_property
     def _signature(self) -> str:
@@ -175,7 +179,7 @@ def cell(
     *,
     sizes: Mapping[str, Size] | None = None,
     output: str | None = None,
-) -> Cell | Callable[[Equations], Cell]:
+) -> Any:
     """Turn `function(x, *states) -> {name: value}` into a cell for `Recurrent`.
 
     The function returns each new state under its parameter's name, and any other value worth
@@ -183,12 +187,8 @@ def cell(
     layer outputs, which is otherwise the first state.
     """
     if function is None:
-        return lambda function: _capture(function, sizes or {}, output)
-    return _capture(function, sizes or {}, output)
-
-
-def _capture(function: Equations, sizes: Mapping[str, Size], output: str | None) -> Cell:
-    code = function.__code__
+        return partial(cell, sizes=sizes, output=output)
+    code, sizes = function.__code__, sizes or {}
     line = f"{code.co_filename}, line {code.co_firstlineno}"
     parameters = inspect.signature(function).parameters.values()
     names = [p.name for p in parameters if p.default is p.empty][1:]

@@ -1,6 +1,5 @@
 """Receptive fields: the part of the input that a unit can see, and the part that it does."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -135,9 +134,9 @@ def stack(windows: Sequence[Sequence[Any]]) -> nn.Sequential:
     They are named from "1". Every weight is equal, and pooling averages, so the effective field
     counts the paths from each pixel to a unit.
     """
-    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    network = nn.Sequential()
     for number, (_, kernel, *geometry) in enumerate((Window(*w) for w in windows), start=1):
         layer = nn.utils.skip_init(nn.Conv2d, 1, 1, kernel, *geometry, bias=False)
         nn.init.constant_(layer.weight, 1 / kernel**2)
-        layers[str(number)] = layer
-    return nn.Sequential(layers)
+        network.add_module(str(number), layer)
+    return network

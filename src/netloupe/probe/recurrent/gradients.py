@@ -1,6 +1,7 @@
 """How much each step's state moves an output, and the matrices that make that vanish or explode."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from netloupe.errors import UserError
 from netloupe.nn import Recurrent
 from netloupe.nn.backends import eager
 from netloupe.nn.replica import RECURRENT, recurrent_matrices, replica
+from netloupe.nn.stack import run_layers
 from netloupe.probe.recurrent.recurrence import Recurrence, recurrences
 from netloupe.probe.tracing.replay import as_returned, bind_arguments
 from netloupe.probe.tracing.running import as_inputs, evaluating, no_layer, run_hooked, tensors_in
@@ -63,9 +65,9 @@ def through_time(
             return None
         arguments = tree_map_only(Tensor, _to_float64, bind_arguments(module, args, kwargs))
         histories = iter(passes)  # the loop reports the passes in their order
+        loop = partial(eager.run_layer, on_steps=lambda values: next(histories).extend(values))
         with torch.enable_grad():  # the model may keep a frozen layer under no_grad
-            unrolled = eager.run(stack, arguments, lambda values: next(histories).extend(values))
-            return _placed_like(original, as_returned(module, unrolled))
+            return _placed_like(original, as_returned(module, run_layers(loop, stack, arguments)))
 
     with evaluating(model, gradients=True):
         result = run_hooked(model, as_inputs(x), replace_call)

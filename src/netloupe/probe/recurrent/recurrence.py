@@ -118,13 +118,12 @@ def _joined(chain: list[Recurrence]) -> Recurrence:
     starts, step = {}, 0
     for piece in chain:
         starts[step], step = piece.starts[0], step + len(piece.inputs)
+    gates = {name: torch.cat([piece.gates[name] for piece in chain], 1) for name in chain[0].gates}
     return replace(
         chain[0],
         calls=tuple(piece.calls[0] for piece in chain),
         inputs=torch.cat([piece.inputs for piece in chain]),
-        gates={
-            gate: torch.cat([piece.gates[gate] for piece in chain], 1) for gate in chain[0].gates
-        },
+        gates=gates,
         starts=starts,
         resets=torch.cat([piece.resets for piece in chain]),
         deviation=max(piece.deviation for piece in chain),

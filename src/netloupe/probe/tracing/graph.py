@@ -1,7 +1,5 @@
 """A model's layers as one pass shows them: how they connect, what they cost and what they see."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Encoded examples as rows, and how rows are gathered into batches."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, Protocol
@@ -104,27 +102,27 @@ class Padded:
     def __getitem__(self, indices: Tensor) -> Batch:
         lengths = self.lengths[indices]
         batch = np.tile(self.padding, (len(indices), max(1, int(lengths.max())), 1))
-        for own, i in zip(batch, indices.tolist(), strict=True):
-            own[: len(self.rows[i])] = self.rows[i]
+        for padded, i in zip(batch, indices.tolist(), strict=True):
+            padded[: len(self.rows[i])] = self.rows[i]
         release()
         return torch.from_numpy(batch), lengths
 
 
 def longest(*fields: Rows | None) -> Tensor | None:
-    """For each example, the length of its longest field."""
+    """Return the length of each example's longest field."""
     lengths = [rows.lengths for rows in fields if rows is not None and rows.lengths is not None]
     return torch.stack(lengths).amax(0) if lengths else None
 
 
 def by_length(lengths: Tensor | None, indices: Tensor, most: int) -> Iterator[Tensor]:
-    """The indices in batches of similar length, of at most `most` rows and MOST_TOKENS in all."""
+    """Yield batches of indices of similar length, with at most `most` rows and MOST_TOKENS."""
     if lengths is None:
         yield from indices.split(most)
         return
     order, start = indices[lengths[indices].argsort(descending=True, stable=True)], 0
     while start < len(order):
-        own = lengths[order[start : start + most]]
-        size = max(1, min(most, MOST_TOKENS // max(1, int(own[0]))))
-        size = min(size, int((own * MOST_PADDING + SHORT >= own[0]).sum()))
+        next_lengths = lengths[order[start : start + most]]
+        size = max(1, min(most, MOST_TOKENS // max(1, int(next_lengths[0]))))
+        size = min(size, int((next_lengths * MOST_PADDING + SHORT >= next_lengths[0]).sum()))
         yield order[start : start + size]
         start += size

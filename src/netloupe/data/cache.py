@@ -4,8 +4,6 @@ The file only grows, and an index beside it says what lies where. An entry belon
 its size and times, so a file that changes is decoded again, and no other is.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math
@@ -44,7 +42,7 @@ def cache_folder() -> Path:
 
 
 def decoded(modality: Modality, inputs: Sequence[Any], part: object, tick: Tick) -> list[Any]:
-    """Each input's value, or the `UserError` that says why it has none."""
+    """Return each input's value, or the `UserError` that says why it has none."""
     values, size = [], 0
     has_arrays = any(isinstance(input, np.ndarray) for input in inputs[:1])
     files = modality if isinstance(modality, FileBacked) and not has_arrays else None
@@ -73,9 +71,8 @@ def _through_cache(modality: FileBacked, paths: Sequence[Any], part: Path, tick:
     (folder := cache_folder()).mkdir(0o700, parents=True, exist_ok=True)
     # The statistics that fitting adds play no part in decoding.
     how = [value for name, value in saved(modality).items() if name not in ("mean", "deviation")]
-    name = hashlib.sha256(
-        os.fsencode(f"{VERSION} {modality.name} {how} {part.resolve()}")
-    ).hexdigest()[:24]
+    identity = os.fsencode(f"{VERSION} {modality.name} {how} {part.resolve()}")
+    name = hashlib.sha256(identity).hexdigest()[:24]
     file, keys = folder / f"{name}.decoded", list(map(_key, paths))
     with FileLock(file.with_suffix(".lock")):  # of several processes, the first does the work
         index, problems = _read_index(file, keys), {}
@@ -111,19 +108,19 @@ def _through_cache(modality: FileBacked, paths: Sequence[Any], part: Path, tick:
 
 
 def _key(input: str | Segment | UserError) -> str:
-    """The time of the last change of any kind, as a copy can keep the time of modification."""
+    """Hash a file's path, size and times. Its ctime counts too, as a copy can keep its mtime."""
     if isinstance(input, UserError):
         return ""  # nothing is ever stored for it
     path, part = (input.path, input[1:]) if isinstance(input, Segment) else (input, ())
     facts: tuple[int, ...] = ()
     with suppress(OSError, ValueError):  # decoding will name the file
-        found = os.stat(path)
-        facts = found.st_size, found.st_mtime_ns, found.st_ctime_ns
+        stat = os.stat(path)
+        facts = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     return hashlib.sha256(os.fsencode(f"{os.path.abspath(path)} {facts} {part}")).hexdigest()[:24]
 
 
 def _read_index(file: Path, keys: Sequence[str]) -> dict[str, Entry]:
-    """The entries that still hold. A cache that is damaged or mostly stale starts again."""
+    """Return the entries that still hold. A cache that is damaged or mostly stale starts again."""
     with suppress(OSError, ValueError, TypeError):
         stored, length = json.loads(file.with_suffix(".json").read_bytes()), file.stat().st_size
         index = {key: stored[key] for key in keys if key in stored}

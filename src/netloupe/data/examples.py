@@ -1,7 +1,5 @@
 """An example with its target, and the base class of augmentations."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, NamedTuple

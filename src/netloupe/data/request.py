@@ -1,12 +1,10 @@
 """What a user can say about how data is read, and what reading it gives."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from netloupe.data.examples import Example
 from netloupe.data.files import halves, joined
@@ -63,7 +61,7 @@ class Roles(NamedTuple):
     split: tuple[str, ...] = ()  # says whether each row is for training, validation or the test
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Sequence[str]]) -> Roles:
+    def from_json(cls, stored: Mapping[str, Sequence[str]]) -> Self:
         return cls(**{role: tuple(names) for role, names in stored.items()})
 
 
@@ -82,7 +80,7 @@ class Format:
     labels: str = "auto"
     tags: str | None = None  # the names of the tags 0, 1, 2 and so on, with commas between them
 
-    def for_other_files(self) -> Format:
+    def for_other_files(self) -> Self:
         """Keep what describes the data's meaning, and forget how one file was saved."""
         return replace(self, encoding=None, sheet=None, separator=None, header=None)
 
@@ -114,15 +112,13 @@ class Request:
 
     def to_json(self, roles: Roles) -> dict[str, Any]:
         """Describe how later files are read, for a modality that opens tables itself."""
-        columns = {role: list(own) for role, own in roles._asdict().items()}
+        columns = {role: list(names) for role, names in roles._asdict().items()}
         return {"columns": columns, "format": asdict(self.format)}
 
     @classmethod
-    def from_json(cls, task: str, modality: str, stored: Mapping[str, Any]) -> Request:
-        format, trained = (
-            Format(**stored.get("format", {})),
-            Roles.from_json(stored.get("columns", {})),
-        )
+    def from_json(cls, task: str, modality: str, stored: Mapping[str, Any]) -> Self:
+        format = Format(**stored.get("format", {}))
+        trained = Roles.from_json(stored.get("columns", {}))
         return cls(task, Roles(), format, modality, trained)
 
     def refuse_columns(self, data: Source) -> None:

@@ -9,13 +9,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 
-from netloupe.data.copies.links import Components
+from netloupe.data.copies.links import Components, Link
 
 FEWEST_GROUPS = 5  # for groups that no column names, such as folders, to be kept together
 LEEWAY = 1 / 3  # how far the size of the validation split may be from its share
 
 
-def same_values(values: Iterable[Hashable]) -> Iterator[tuple[int, int]]:
+def same_values(values: Iterable[Hashable]) -> Iterator[Link]:
     """Link each index to the first that has its value. None is not a value."""
     first: dict[Hashable, int] = {}
     for i, value in enumerate(values):
@@ -23,22 +23,20 @@ def same_values(values: Iterable[Hashable]) -> Iterator[tuple[int, int]]:
             yield first[value], i
 
 
-def components(count: int, links: Iterable[tuple[int, int]]) -> list[int]:
+def components(count: int, links: Iterable[Link]) -> list[int]:
     """For each index, return the lowest one that a chain of links joins it to."""
     joined, firsts = Components(count, links), dict[int, int]()
     return [firsts.setdefault(joined.root(i), i) for i in range(count)]
 
 
-def _units(
-    groups: Sequence[Hashable], copies: Sequence[tuple[int, int]], share: float
-) -> list[list[int]]:
+def _units(groups: Sequence[Hashable], copies: Sequence[Link], share: float) -> list[list[int]]:
     """Join the examples by their groups and as copies.
 
     Copies such as "thank you" can chain most groups into one. Then the groups alone count, which
     is honest too: a new speaker says such things as well.
     """
 
-    def joined(links: Iterable[tuple[int, int]]) -> list[list[int]]:
+    def joined(links: Iterable[Link]) -> list[list[int]]:
         members = defaultdict(list)
         for i, first in enumerate(components(len(groups), chain(same_values(groups), links))):
             members[first].append(i)
@@ -54,7 +52,7 @@ def _units(
 
 def hold_out(
     identities: Sequence[bytes],
-    links: Iterable[tuple[int, int]],
+    links: Iterable[Link],
     groups: Sequence[Hashable],
     classes: Sequence[Hashable],
     share: float,

@@ -1,9 +1,7 @@
 """Examples that cannot be read. Readers pass them on, so that each is named and counted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 from netloupe.data.examples import Example
 from netloupe.errors import UserError
@@ -21,7 +19,7 @@ class Sourced(str):
     value: Any
 
     @classmethod
-    def of(cls, source: str, value: Any) -> Sourced:
+    def of(cls, source: str, value: Any) -> Self:
         sourced = cls(source)
         sourced.value = value
         return sourced

@@ -5,8 +5,6 @@ several times as fast as FFmpeg. FFmpeg reads the rest. That includes MP3, which
 off at a length that it estimates from the first frame.
 """
 
-from __future__ import annotations
-
 import math
 import os
 import re
@@ -103,60 +101,6 @@ def _mono(channels: Samples) -> Samples:
     return mono
 
 
-@contextmanager
-def _opened(input: Any) -> Iterator[_Libsndfile | _FFmpeg]:
-    """Open a recording. Whatever goes wrong while it is open becomes an error that names it."""
-    source = input.path if isinstance(input, Segment) else input
-    soundfile = extra("soundfile", "audio")
-    errors = [soundfile.SoundFileError, OSError, EOFError]
-    with ExitStack() as stack:
-        file = stack.enter_context(open_bytes(source, "a sound"))
-        try:
-            sound = None
-            if file.read(4) in _LIBSNDFILE_STARTS and not _is_chained_ogg(file):
-                file.seek(0)
-                with suppress(soundfile.SoundFileError):  # FFmpeg may know the codec inside
-                    sound = stack.enter_context(soundfile.SoundFile(file))
-            if sound is not None and _Libsndfile.reads_whole(sound):
-                yield _Libsndfile(sound)
-                return
-            av = extra("av", "audio")
-            errors.append(av.FFmpegError)
-            start = _first_mp3_frame(file)
-            formats = _FFMPEG_FORMATS if start is None else "mp3"
-            file.seek(0)
-            container = stack.enter_context(open_container(av, file, formats, start or 0))
-            stream = container.streams.best("audio")
-            if stream is None or stream.codec_context is None:
-                raise UserError(f"{name_of(source)} holds no sound that can be decoded.")
-            yield _FFmpeg(av, stream, file)
-        except tuple(errors):
-            raise UserError(
-                f"{name_of(source)} is damaged, or not WAV, FLAC, MP3, Ogg, AIFF, M4A, AAC or WebM."
-            ) from None
-
-
-def _is_chained_ogg(file: BinaryIO) -> bool:
-    """Tell whether the last page is of another stream than the first, where libsndfile stops."""
-    file.seek(0)
-    if not (first := re.match(_OGG_SERIAL, file.read(18))):
-        return False
-    file.seek(max(0, file.seek(0, os.SEEK_END) - 2**16))  # which is more than a page can hold
-    return any(serial != first[1] for serial in re.findall(_OGG_SERIAL, file.read()))
-
-
-def _first_mp3_frame(file: BinaryIO) -> int | None:
-    """Find the frame after any ID3 tag and padding, behind which FFmpeg misses the Xing header."""
-    file.seek(start := 0)
-    if (head := file.read(10)).startswith(b"ID3"):
-        start = 10 + sum(byte << 7 * i for i, byte in enumerate(head[:5:-1]))  # 7 bits to a byte
-    file.seek(start)
-    while (block := file.read(2**16)) and not block.lstrip(b"\0"):
-        start += len(block)
-    file.seek(start := start + len(block) - len(block.lstrip(b"\0")))
-    return start if re.match(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]", file.read(2)) else None
-
-
 class _Libsndfile:
     def __init__(self, sound: Any) -> None:
         self.sound, self.rate = sound, int(sound.samplerate)
@@ -249,3 +193,57 @@ class _FFmpeg:
         if format.split(",")[0] not in ("mov", "matroska", "flac"):  # the others' may be a guess
             return False
         return (self.first.time or 0.0) + end + _CODEC_DELAY < (stated_end(self.stream) or 0.0)
+
+
+@contextmanager
+def _opened(input: Any) -> Iterator[_Libsndfile | _FFmpeg]:
+    """Open a recording. Whatever goes wrong while it is open becomes an error that names it."""
+    source = input.path if isinstance(input, Segment) else input
+    soundfile = extra("soundfile", "audio")
+    errors = [soundfile.SoundFileError, OSError, EOFError]
+    with ExitStack() as stack:
+        file = stack.enter_context(open_bytes(source, "a sound"))
+        try:
+            sound = None
+            if file.read(4) in _LIBSNDFILE_STARTS and not _is_chained_ogg(file):
+                file.seek(0)
+                with suppress(soundfile.SoundFileError):  # FFmpeg may know the codec inside
+                    sound = stack.enter_context(soundfile.SoundFile(file))
+            if sound is not None and _Libsndfile.reads_whole(sound):
+                yield _Libsndfile(sound)
+                return
+            av = extra("av", "audio")
+            errors.append(av.FFmpegError)
+            start = _first_mp3_frame(file)
+            formats = _FFMPEG_FORMATS if start is None else "mp3"
+            file.seek(0)
+            container = stack.enter_context(open_container(av, file, formats, start or 0))
+            stream = container.streams.best("audio")
+            if stream is None or stream.codec_context is None:
+                raise UserError(f"{name_of(source)} holds no sound that can be decoded.")
+            yield _FFmpeg(av, stream, file)
+        except tuple(errors):
+            raise UserError(
+                f"{name_of(source)} is damaged, or not WAV, FLAC, MP3, Ogg, AIFF, M4A, AAC or WebM."
+            ) from None
+
+
+def _is_chained_ogg(file: BinaryIO) -> bool:
+    """Tell whether the last page is of another stream than the first, where libsndfile stops."""
+    file.seek(0)
+    if not (first := re.match(_OGG_SERIAL, file.read(18))):
+        return False
+    file.seek(max(0, file.seek(0, os.SEEK_END) - 2**16))  # which is more than a page can hold
+    return any(serial != first[1] for serial in re.findall(_OGG_SERIAL, file.read()))
+
+
+def _first_mp3_frame(file: BinaryIO) -> int | None:
+    """Find the frame after any ID3 tag and padding, behind which FFmpeg misses the Xing header."""
+    file.seek(start := 0)
+    if (head := file.read(10)).startswith(b"ID3"):
+        start = 10 + sum(byte << 7 * i for i, byte in enumerate(head[:5:-1]))  # 7 bits to a byte
+    file.seek(start)
+    while (block := file.read(2**16)) and not block.lstrip(b"\0"):
+        start += len(block)
+    file.seek(start := start + len(block) - len(block.lstrip(b"\0")))
+    return start if re.match(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]", file.read(2)) else None

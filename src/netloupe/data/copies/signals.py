@@ -42,29 +42,25 @@ SOUND = CopyCriteria(QUIETEST, lambda rows: np.diff(rows[2:] - rows[:-2], axis=1
 
 def similar_series(windows: Sequence[Frames]) -> list[Link]:
     """Link the (time, channels) windows that overlap or are near copies."""
-    return _in_hash_order(windows, lambda ordered: _similar(ordered, SERIES, overlapping(ordered)))
+    return _similar(windows, SERIES)
 
 
 def similar_sounds(clips: Sequence[Frames]) -> list[Link]:
     """Link the (time, bands) log-mel spectrograms that overlap or are near copies."""
-    return _in_hash_order(clips, lambda ordered: _similar(ordered, SOUND, []))
+    return _similar(clips, SOUND)
 
 
-def _in_hash_order(
-    signals: Sequence[Frames], find: Callable[[Sequence[Frames]], list[Link]]
-) -> list[Link]:
-    """Find links among the signals sorted by a hash, so that their own order changes nothing."""
+def _similar(signals: Sequence[Frames], criteria: CopyCriteria) -> list[Link]:
+    """Link the near copies. The signals are sorted by a hash, so their order changes nothing."""
+    if len(signals) < 2:
+        return []
     hashes = []
     for signal in signals:
         hashes.append(zlib.crc32(signal.tobytes()))
         release()
     order = sorted(range(len(signals)), key=hashes.__getitem__)
-    links = find([signals[i] for i in order]) if len(signals) > 1 else []
-    return [(order[i], order[j]) for i, j in links]
-
-
-def _similar(signals: Sequence[Frames], criteria: CopyCriteria, certain: list[Link]) -> list[Link]:
-    """Return the links that are `certain`, and those between near copies."""
+    signals = [signals[i] for i in order]
+    certain = overlapping(signals) if criteria is SERIES else []  # sounds share no exact rows
     sample = np.concatenate(sampled(signals)).clip(criteria.floor)
     mean, std = sample.mean(0, np.float64), sample.std(0, np.float64)
     std[std <= 1e-6 * np.abs(mean)] = np.inf  # a constant channel is left out
@@ -85,7 +81,8 @@ def _similar(signals: Sequence[Frames], criteria: CopyCriteria, certain: list[Li
                 known.join(i, j)
                 distances.setdefault((i, j), 1.0)  # in doubt, as clean waves and jingles agree too
             release()
-    return unchained(len(signals), distances | dict.fromkeys(certain, 0.0))
+    links = unchained(len(signals), distances | dict.fromkeys(certain, 0.0))
+    return [(order[i], order[j]) for i, j in links]
 
 
 def _signatures(

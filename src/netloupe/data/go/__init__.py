@@ -1,4 +1,4 @@
-"""Go: the rules, AlphaGo's feature planes, game records, and positions as a kind of data.
+"""Go: the rules, AlphaGo's feature planes, game records, and positions as a modality.
 
 `rules` and `planes` load Numba, so they are imported only where they are called.
 """

@@ -1,7 +1,5 @@
 """Games of Go, and the two ways to write one: SGF, and moves as GTP spells them."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
@@ -9,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,7 +36,7 @@ class Game:
     next: int = EMPTY  # the colour to move at its end, where the record says so
 
     @classmethod
-    def of(cls, size: int, events: Iterable[Event], *rest: Any) -> Game:
+    def of(cls, size: int, events: Iterable[Event], *rest: Any) -> Self:
         game = cls(size, np.array(list(events), np.int16).reshape(-1, 3), *rest)
         if len(game.events) > LONGEST:
             raise UserError(f"{game.source} has more than {LONGEST:,} moves.")
@@ -69,7 +67,7 @@ class Game:
         number, point = self.events[: count + 1, 2].sum(), self.events[count, 1]
         return count, f"move {number}, {vertices(self.size)[point]}, {rules.FAULTS[fault]}"
 
-    def checked(self) -> Game:
+    def checked(self) -> Self:
         if problem := self.fault()[1]:
             raise UserError(f"{self.source}: {problem}.")
         return self
@@ -82,16 +80,14 @@ def vertices(size: int) -> list[str]:
 
 
 @cache
-def _points(size: int) -> dict[str, int]:
-    return {name.upper(): i for i, name in enumerate(vertices(size))} | {"PASS": PASS}
-
-
 def point_of(vertex: str, size: int) -> int:
-    if vertex.upper() not in _points(size):
+    if vertex.upper() == "PASS":
+        return PASS
+    if vertex.upper() not in vertices(size):
         raise UserError(
             f"{vertex[:40]!r} is not a point of a {size}×{size} board, such as D4, nor pass."
         )
-    return _points(size)[vertex.upper()]
+    return vertices(size).index(vertex.upper())
 
 
 def from_moves(text: str, size: int) -> Game:
@@ -234,10 +230,8 @@ def games_in(data: Path) -> Iterator[Game | Sourced]:
 def read_games(data: Path) -> list[Example]:
     """Return an example for each game, which may be the error that says why it is unreadable."""
     examples = [
-        Example(game.value, None, str(game))
-        if isinstance(game, Sourced)
-        else Example(game, None, game.source)
-        for game in games_in(data)
+        Example(g.value, None, str(g)) if isinstance(g, Sourced) else Example(g, None, g.source)
+        for g in games_in(data)
     ]
     if all(isinstance(example.input, UserError) for example in examples):
         problems = listing([example.input for example in examples], 3, " ")

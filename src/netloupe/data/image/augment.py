@@ -94,7 +94,6 @@ def scale_and_rotate(images: Tensor, scale: bool, rotate: bool) -> Tensor:
     aspect = height / width  # the grid's coordinates run from -1 to 1 on both axes
     matrices = torch.stack([cos, -sin * aspect, zero, sin / aspect, cos, zero], 1).view(-1, 2, 3)
     grid = functional.affine_grid(matrices, list(images.shape), align_corners=False)
-    warped = functional.grid_sample(
-        images.float(), grid, padding_mode="border", align_corners=False
-    )
+    images = images.float()
+    warped = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
     return warped.contiguous(memory_format=torch.channels_last)

@@ -6,7 +6,7 @@ from pathlib import Path
 from netloupe.data.examples import Example
 from netloupe.data.files import cannot_open, files_below, suffix
 from netloupe.data.ink.inkml import read_inkml
-from netloupe.data.ink.unipen import IncludeFinder, read_unipen
+from netloupe.data.ink.unipen import UnipenScanner, read_unipen
 from netloupe.data.unreadable import UNKNOWN
 from netloupe.errors import UserError
 
@@ -23,8 +23,8 @@ def find_ink(data: Path, level: int) -> list[Example]:
             if suffix(path.name) == ".inkml":
                 by_path[path] = read_inkml(path, level)
             else:
-                by_path[path] = read_unipen(path, level, includes := IncludeFinder(data))
-                included |= includes.used
+                by_path[path] = read_unipen(path, level, scanner := UnipenScanner(data))
+                included |= scanner.used
         except UserError as error:
             by_path[path] = [Example(error, None, str(path))]
         except OSError as error:
@@ -43,7 +43,7 @@ def _labelled(data: Path, examples: list[Example]) -> list[Example]:
     if not any(e.target and not isinstance(e.input, UserError) for e in examples):
         unlabelled = UserError(f"{data} has no labelled strokes. Label them, or use class folders.")
         raise problems[0] if problems else unlabelled
-    for i, (input, label, source, writer) in enumerate(e[:4] for e in examples):
+    for i, (input, label, source, writer) in enumerate(examples):
         if label is None:
             if not isinstance(input, UserError):
                 input = UserError(f"{source} has no label. Label or remove it.")

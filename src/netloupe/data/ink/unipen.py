@@ -1,10 +1,8 @@
 """Reading UNIPEN files, in which segments name blocks of points by their numbers."""
 
-import itertools
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,11 +18,7 @@ MOST_INCLUDES = 10_000  # for one file, with those of the files that it includes
 _KEYWORD = re.compile(r"(?m)^\.([A-Z_]+)")
 _SEGMENT = re.compile(r'\s*(\S+)(?:\s+(\S+))?(?:\s+[^\s"]+)?(?:\s+"((?:[^"\\]|\\.)*)")?\s*')
 _RANGE = re.compile(r"(\d{1,9})(?::(\d{1,9}))?(?:-(\d{1,9})(?::(\d{1,9}))?)?")
-
-
-class _PenBlock(NamedTuple):
-    points: Stroke | UserError
-    is_down: bool
+_PenBlock = tuple[Stroke | UserError, bool]  # the points, and whether the pen is down
 
 
 class _PenSegment(NamedTuple):
@@ -36,18 +30,33 @@ class _PenSegment(NamedTuple):
     writer: str
 
 
-@dataclass
-class IncludeFinder:
-    """Follows `.INCLUDE` to files inside or beside the `data`, and remembers which they were."""
+class UnipenScanner:
+    """Splits a file into statements, following `.INCLUDE` to files inside or beside the `data`."""
 
-    data: Path
-    used: set[Path] = field(default_factory=set)  # the files, and any `include` folder with one
+    def __init__(self, data: Path) -> None:
+        self.data, self.bound = data, Path(os.path.abspath(data)).parent
+        self.used = set[Path]()  # the included files, and any `include` folder with one
+        self.includes = 0
 
-    @property
-    def bound(self) -> Path:
-        return Path(os.path.abspath(self.data)).parent
+    def scan(self, path: Path, above: Sequence[Path] = ()) -> Iterator[tuple[str, str, str]]:
+        """Yield each keyword with its text and place. `.INCLUDE` stays only if it is not found."""
+        if path.resolve() in above or len(above) > DEEPEST:
+            raise UserError(f"{path} includes itself. Remove that .INCLUDE.")
+        preamble, *parts = _KEYWORD.split(read_text(path))
+        line = 1 + preamble.count("\n")
+        for keyword, body in zip(parts[::2], parts[1::2], strict=True):
+            where, line = f"{path}, line {line}", line + body.count("\n")
+            if keyword == "INCLUDE":
+                body = body.strip().partition("\n")[0].strip('" \t')
+                if included := self._find(body, path):
+                    self.includes += 1
+                    if self.includes > MOST_INCLUDES:
+                        raise UserError(f"{where} is past the limit of {MOST_INCLUDES:,} includes.")
+                    yield from self.scan(included, (*above, path.resolve()))
+                    continue
+            yield keyword, body, where
 
-    def find(self, name: str, including: Path) -> Path | None:
+    def _find(self, name: str, including: Path) -> Path | None:
         """Look beside the including file and above it, and in UNIPEN's own `include` folder."""
         if os.path.isabs(name) or "\0" in name:
             return None
@@ -62,37 +71,17 @@ class IncludeFinder:
         return None
 
 
-def _statements(
-    path: Path, includes: IncludeFinder, count: Iterator[int], above: tuple[Path, ...] = ()
-) -> Iterator[tuple[str, str, str]]:
-    """Yield each keyword with its text and place. An `.INCLUDE` is left only if it is not found."""
-    if path.resolve() in above or len(above) > DEEPEST:
-        raise UserError(f"{path} includes itself. Remove that .INCLUDE.")
-    preamble, *parts = _KEYWORD.split(read_text(path))
-    line = 1 + preamble.count("\n")
-    for keyword, body in zip(parts[::2], parts[1::2], strict=True):
-        where, line = f"{path}, line {line}", line + body.count("\n")
-        if keyword == "INCLUDE":
-            body = body.strip().partition("\n")[0].strip('" \t')
-            if included := includes.find(body, path):
-                if next(count) > MOST_INCLUDES:
-                    raise UserError(f"{where} is past the limit of {MOST_INCLUDES:,} includes.")
-                yield from _statements(included, includes, count, (*above, path.resolve()))
-                continue
-        yield keyword, body, where
-
-
-def read_unipen(path: Path, level: int, includes: IncludeFinder) -> list[Example]:
+def read_unipen(path: Path, level: int, scanner: UnipenScanner) -> list[Example]:
     """Return the segments of one `level` of the hierarchy, or the whole ink if there are none."""
     blocks: list[_PenBlock] = []  # pen-up blocks have numbers too, if they hold any points
     segments: list[_PenSegment] = []
     axes, levels, writer = ["X", "Y"], list[str](), str(path)
     missing, has_axes = "", False
-    for keyword, body, where in _statements(path, includes, itertools.count(1)):
+    for keyword, body, where in scanner.scan(path):
         if keyword in ("PEN_DOWN", "PEN_UP") and body.strip():
             if missing and not has_axes and len(body.strip().partition("\n")[0].split()) != 2:
                 raise UserError(missing)  # its .COORD would have said what the numbers are
-            blocks.append(_PenBlock(_points(where, body, axes), keyword == "PEN_DOWN"))
+            blocks.append((_points(where, body, axes), keyword == "PEN_DOWN"))
         elif keyword == "SEGMENT":
             if not (match := _SEGMENT.fullmatch(body)):
                 raise UserError(f'{where} should be like: .SEGMENT WORD 3-7 OK "label"')
@@ -109,7 +98,7 @@ def read_unipen(path: Path, level: int, includes: IncludeFinder) -> list[Example
         elif keyword == "INCLUDE":  # often a mere header, so it matters only if something lacks
             missing = (
                 f"{where} includes {body[:200]}, which is not a relative path to a file in or "
-                f"below {includes.bound}. Copy it there."
+                f"below {scanner.bound}. Copy it there."
             )
     if not segments:
         if not blocks:

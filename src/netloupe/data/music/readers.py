@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def _is_nested(value: Any) -> bool:
     return any(isinstance(p, list) and any(isinstance(step, list) for step in p) for p in pieces)
 
 
-def splits_in(data: Path) -> dict[str, Path]:
+def splits_in(data: Path, suffixes: Collection[str] = ()) -> dict[str, Path]:
     """Find the splits. The keys of a JSON file count too, with paths such as `rolls.json/train`."""
     if data.parent.is_file():
         return {}
@@ -62,7 +63,7 @@ def splits_in(data: Path) -> dict[str, Path]:
                 "and test."
             )
         return named
-    return find_splits(data, {".json"})
+    return find_splits(data, suffixes)
 
 
 def _rolls(data: Path) -> list[Example]:

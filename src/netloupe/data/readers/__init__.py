@@ -4,8 +4,6 @@ A reader opens its source once, as a table wherever it can be one, and lets the 
 columns their roles. The same reader serves training, evaluation and prediction.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -79,10 +77,6 @@ def _classify_splits(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
     return splits
 
 
-def _generate_splits(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
-    return find_splits(data, suffixes) if data.is_dir() else music.splits_in(data)
-
-
 _TEXTS = "encoding", "sheet", "separator", "header"
 _NUMBERS = *_TEXTS, "missing", "decimal", "dates", "calendar"
 _ROLES, _SIGNALS = ("input", "target", "group", "time"), {*TABLES, *ink.SUFFIXES}
@@ -91,6 +85,6 @@ CLASSIFY = Reader(classify.read, _SIGNALS, _ROLES, (*_NUMBERS, "labels"), _class
 TAG = Reader(tag.read, tag.SUFFIXES, ("input", "target", "group"), (*_TEXTS, "labels", "tags"))
 TRANSCRIBE = Reader(transcribe.read, _SIGNALS, _ROLES, (*_TEXTS, "decimal"))
 TRANSLATE = Reader(translate.read, TABLES, _ROLES, (*_TEXTS, "decimal"))
-GENERATE = Reader(generate.read, generate.SUFFIXES, ("input", "group"), _TEXTS, _generate_splits)
+GENERATE = Reader(generate.read, generate.SUFFIXES, ("input", "group"), _TEXTS, music.splits_in)
 FORECAST = Reader(_forecast, TABLES, _ROLES, _NUMBERS)
 PLAY = Reader(_play, games.SUFFIXES)

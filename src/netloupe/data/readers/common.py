@@ -26,6 +26,7 @@ NOUNS = {
     "text": "text files", "sensors": "series",
 }  # fmt: skip
 NOTICES = "readme", "license", "licence", "citation", "dataset_info", "sample_submission"
+Groups = tuple[str, Sequence[Hashable]]  # a noun for what stays together, and each example's group
 
 
 def tables_in(folder: Path, suffixes: Collection[str] = tables.SUFFIXES) -> list[Path]:
@@ -124,9 +125,8 @@ def resolve_files(resolver: Resolver, among: Collection[str]) -> tuple[str, list
         if is_tried and not column.is_index and (paths := resolver.files(column, suffixes, depth)):
             located[column] = paths
     located = {c: paths for c, paths in located.items() if c.type == "path"} or located
-    modalities = {
-        c: file_types.modality_of(filter(None, located[c][:2000]), among) for c in located
-    }
+    samples = {column: filter(None, paths[:2000]) for column, paths in located.items()}
+    modalities = {c: file_types.modality_of(sample, among) for c, sample in samples.items()}
     recorded = [column for column in located if modalities[column] in file_types.RECORDED]
     if not located:
         return None
@@ -162,14 +162,10 @@ def examples_of(
     modality: str,
     inputs: Sequence[Any],
     targets: Sequence[Any] | None = None,
-    groups: tuple[str, Sequence[Hashable]] | None = None,
+    groups: Groups | None = None,
     rows: Sequence[int] | None = None,
 ) -> Reading:
-    """Make an example of each row, or of each of `rows`.
-
-    `groups` holds a noun for what must stay together, and each example's group. It is ignored
-    if a column names the groups.
-    """
+    """Make an example of each row, or of each of `rows`. A column of groups overrides `groups`."""
     table, request = resolver.table, resolver.request
     rows = range(len(table)) if rows is None else rows
     noun, members = groups or ("", [None] * len(rows))
@@ -187,24 +183,22 @@ def examples_of(
     valid: list[int] = []
     if request.labelled and (marks := resolver.columns["split"]):
         splits = [split_in(marks[0].cells[row]) for row in rows]
-        examples, valid = _select_split(resolver, examples, splits)
+        kept, valid = _select_split(resolver, splits)
+        examples = [examples[i] for i in kept]
     roles, summary = resolver.roles(), resolver.summary()
     return Reading(modality, examples, roles, summary, noun, resolver.format, valid, ids)
 
 
-def _select_split(
-    resolver: Resolver, examples: list[Example], splits: list[str | None]
-) -> tuple[list[Example], list[int]]:
-    """Return a table's test rows, or else its other rows, and the indices of validation rows."""
+def _select_split(resolver: Resolver, splits: list[str | None]) -> tuple[list[int], list[int]]:
+    """Return a table's test rows, or else its other rows, and which of them are for validation."""
     wants_test = resolver.request.split == "test"
     kept = [i for i, split in enumerate(splits) if (split == "test") == wants_test]
-    if not kept or len(kept) == len(examples):
-        kept = list(range(len(examples)))
-    else:
+    kept = kept or list(range(len(splits)))
+    if len(kept) < len(splits):
         which, count = "Only" if wants_test else "All but", splits.count("test")
         log.warning(f"{which} the {count:,} test rows of {resolver.table.source} are read.")
     valid = [place for place, i in enumerate(kept) if splits[i] == "valid"]
-    return [examples[i] for i in kept], valid if len(valid) < len(kept) else []
+    return kept, valid if len(valid) < len(kept) else []
 
 
 def warn_of_empty(table: Table, texts: Sequence[Any], what: str) -> None:

@@ -1,6 +1,6 @@
 """Reading inputs that each have a text as their target: aligned files, bAbI stories or a table."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -44,11 +44,9 @@ def read(data: Source, request: Request) -> Reading:
 def _from_format(table: Table, request: Request, stories: Sequence[int] = ()) -> Reading:
     """Read a table that was made from a format without columns. The targets are in its last."""
     *inputs, target = (column.name for column in table.columns)
-    roles = Roles(tuple(inputs), (target,))
-    resolver = Resolver(table, replace(request, roles=roles, trained=Roles()))
-    groups = ("story", stories) if stories else None
-    reading = _examples(resolver, "text", _texts(resolver.columns["input"]), groups)
-    return replace(reading, roles=Roles(), columns=())
+    request = replace(request, roles=Roles(tuple(inputs), (target,)))
+    texts, groups = _texts(table.columns[:-1]), ("story", stories) if stories else None
+    return common.without_columns(lambda r: _examples(r, "text", texts, groups), table, request)
 
 
 def _from_table(resolver: Resolver) -> Reading:
@@ -123,10 +121,7 @@ def _texts(columns: Sequence[Column]) -> Sequence[Any]:
 
 
 def _examples(
-    resolver: Resolver,
-    modality: str,
-    inputs: Sequence[Any],
-    groups: tuple[str, Sequence[Hashable]] | None = None,
+    resolver: Resolver, modality: str, inputs: Sequence[Any], groups: common.Groups | None = None
 ) -> Reading:
     table = resolver.table
     if not resolver.request.labelled:

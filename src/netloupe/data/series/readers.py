@@ -13,7 +13,7 @@ from netloupe.data.series.calendar import calendar, snapped, step_of, steps_betw
 from netloupe.data.series.keys import rows_by_series
 from netloupe.data.series.reshaping import long_form, unmerged
 from netloupe.data.table import names
-from netloupe.data.table.numbers import Numbers, filled, holds_numbers, read_numbers
+from netloupe.data.table.numbers import Numbers, holds_numbers, read_numbers
 from netloupe.data.table.roles import Resolver, split_in
 from netloupe.data.table.table import TIME, Column, Table, quoted
 from netloupe.data.table.times import Times, resolve_times
@@ -41,7 +41,10 @@ class Record:
 
     @cached_property
     def filled(self) -> Numbers:
-        return filled(self.values)
+        """Return the values with each gap filled from the past, or else from the first value."""
+        is_known = ~np.isnan(self.values)
+        rows = np.where(is_known, np.arange(len(is_known))[:, None], is_known.argmax(0))
+        return np.take_along_axis(self.values, np.maximum.accumulate(rows), 0)
 
     @cached_property
     def days(self) -> Numbers | None:

@@ -13,6 +13,7 @@ from netloupe.data.table.table import MISSING, NUMBER, TIME, Table, forward_fill
 from netloupe.errors import UserError, listing, log
 
 TOP, LONGEST_FOOTER = 100, 5  # rows that a title and a header may take, and those of a footer
+_NAME = re.compile(r"([^\W\d_][\w-]{0,19})?")
 
 
 class Row(NamedTuple):
@@ -163,7 +164,7 @@ def _is_header(path: Path, rows: list[Row], headings: Headings, has_values: bool
     titles = map(names.words_of, first)  # such as "French words"
     if all(len(words) <= 3 and headings(Row(0, words)) for words in titles):
         return True
-    are_names = [all(map(_is_name, cells)) for cells in (first, *others)]
+    are_names = [all(map(_NAME.fullmatch, cells)) for cells in (first, *others)]
     has_name = any(cell.lower() not in MISSING for cell in first)
     if has_name and are_names[0] and 50 * sum(are_names[1:]) < len(others):
         return True
@@ -181,10 +182,6 @@ def _ambiguous(path: Path, first: list[str]) -> UserError:
         f"The first row of {path} ({listing(first)}) could be a header, or an example whose label "
         "occurs only once. Say which with --set header=true or --set header=false."
     )
-
-
-def _is_name(cell: str) -> bool:
-    return bool(re.fullmatch(r"([^\W\d_][\w-]{0,19})?", cell))
 
 
 def _titles(block: list[Row], width: int, headings: Headings) -> tuple[list[str], list[Row]]:

@@ -172,10 +172,3 @@ def _drop_markers(table: Table, column: Column, values: Numbers) -> Iterator[str
                 f"its other values. Add --set missing={marker} if that marks a missing value, or "
                 "--set missing=none if it is real."
             )
-
-
-def filled(values: Numbers) -> Numbers:
-    """Fill each gap in (rows, columns) from the past, and one at the start from the first value."""
-    is_known = ~np.isnan(values)
-    rows = np.where(is_known, np.arange(len(values))[:, None], is_known.argmax(0))
-    return np.take_along_axis(values, np.maximum.accumulate(rows), 0)

@@ -33,7 +33,7 @@ def format_of(path: Path) -> str:
 def read_table(source: Source, request: Request, lines: list[str] | None = None) -> Table:
     """Read a source in any format. `lines` are those of a text file that has been read already."""
     if isinstance(source, Frame):
-        return records.from_frame(source)
+        return records.from_pandas(source, source.frame)
     ending = format_of(source)
     if ending == ".parquet":
         return records.from_parquet(source)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from netloupe.data.files import DEEPEST, shards_of
-from netloupe.data.request import Frame
 from netloupe.data.table.table import Table
 from netloupe.errors import UserError, extra, log
 
@@ -29,15 +28,10 @@ def from_records(source: object, numbered: Iterable[tuple[int, Fields]], unit: s
     return Table.of(source, titles, ([r.get(key) for r in rows] for key in titles), lines, unit)
 
 
-def from_frame(source: Frame) -> Table:
-    if source.frame is None:
-        raise UserError("The run was trained on a data frame, which it does not keep.")
-    return _from_pandas(source, source.frame)
-
-
-def _from_pandas(source: object, frame: Any) -> Table:
+def from_pandas(source: object, frame: Any) -> Table:
     """Make a table of a data frame. An index with a name, dates or text becomes a column."""
-
+    if frame is None:
+        raise UserError("The run was trained on a data frame, which it does not keep.")
     if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         names = [name or "index" for name in frame.index.names]
         frame = frame.reset_index(names=names, allow_duplicates=True)
@@ -69,7 +63,7 @@ def from_parquet(path: Path) -> Table:
     except (arrow.ArrowException, OSError) as error:
         raise UserError(f"{path} cannot be read as Parquet: {error}") from None
     if b"period[" in (stored.schema.metadata or {}).get(b"pandas", b""):  # stored as bare numbers
-        return _from_pandas(path, stored.to_pandas())
+        return from_pandas(path, stored.to_pandas())
     rows = stored.to_pylist()
     # Hugging Face stores tags as numbers, and their names in the file's metadata.
     about = json.loads((stored.schema.metadata or {}).get(b"huggingface", b"{}"))

@@ -1,7 +1,5 @@
 """A table: named columns of cells, each with a type that follows from a sample of them."""
 
-from __future__ import annotations
-
 import ast
 import json
 import re
@@ -12,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from netloupe.data.examples import evenly
 from netloupe.data.table import names
@@ -233,7 +231,7 @@ class Table:
         lines: Sequence[int],
         unit: str = "line",
         is_plain: bool = False,
-    ) -> Table:
+    ) -> Self:
         """Make a table from each column's values. `titles` is None without a header."""
         columns = [
             Column(titles[i].strip() if titles else "", i + 1, cells, is_plain)
@@ -288,7 +286,7 @@ class Table:
             return f"It has no header, and its columns are numbered from 1 to {len(self.columns)}."
         return f"Its columns are {quoted(self.columns, 20)}."
 
-    def take(self, rows: Sequence[int]) -> Table:
+    def take(self, rows: Sequence[int]) -> Self:
         """Return a table of these rows, in this order."""
         columns = [replace(c, values=[c.values[row] for row in rows]) for c in self.columns]
         return replace(self, columns=columns, lines=[self.lines[row] for row in rows])

@@ -75,7 +75,6 @@ def read_aligned(source: Path, target: Path, encoding: str | None) -> Table:
 
 def _misalignment(*sides: list[str]) -> str:
     """Say at which line two files seem to fall out of step, judging by the lengths of lines."""
-
     short, long = (np.log1p([len(line) for line in side]) for side in sorted(sides, key=len))
     if len(short) in (0, len(long)):
         return ""

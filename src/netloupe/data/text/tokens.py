@@ -1,10 +1,8 @@
 """Tokenising raw text into words, in the way that a model's training data was tokenised."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import regex
 
@@ -26,7 +24,7 @@ class Sentence(NamedTuple):
     spans: list[Span]  # where each word lies in the text
 
     @classmethod
-    def of(cls, text: str, spans: list[Span]) -> Sentence:
+    def of(cls, text: str, spans: list[Span]) -> Self:
         return cls(text, [text[start:end] for start, end in spans], spans)
 
 

@@ -88,15 +88,21 @@ def test_a_clip_is_turned_as_its_file_says(tmp_path, turns):
 def test_half_a_file_is_not_taken_for_a_whole_clip(tmp_path, ending):
     noise = np.random.default_rng(0).integers(256, size=(80, 32, 32, 3), dtype="B")
     write_clip(path := tmp_path / f"a{ending}", noise, codec=CODECS.get(ending, "libx264"))
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with av.open(path) as file:  # a cut within a frame can make the file damaged instead
+        middle = list(file.demux())[40].pos
+    path.write_bytes(path.read_bytes()[:middle])
     with pytest.raises(UserError, match=r"cut short: it ends after \d.\d of its 8.0 seconds"):
         clips.sample(path, 8, 8, 8)
 
 
 def test_a_title_in_another_encoding_does_no_harm(tmp_path):
-    write_clip(path := tmp_path / "a.avi", ramp(4), codec="mpeg4")
-    assert b"Lavf" in (content := path.read_bytes())
-    assert clips.sample(content.replace(b"Lavf", b"Caf\xe9"), 2, 4, 4)[1] == pytest.approx(0.4)
+    with av.open(path := tmp_path / "a.avi", "w") as file:
+        file.metadata["title"] = "Cafe"
+        stream = file.add_stream("mpeg4", 10, width=48, height=32)
+        for frame in (*map(av.VideoFrame.from_ndarray, ramp(4)), None):
+            file.mux(stream.encode(frame))
+    assert b"Cafe" in (content := path.read_bytes())
+    assert clips.sample(content.replace(b"Cafe", b"Caf\xe9"), 2, 4, 4)[1] == pytest.approx(0.4)
 
 
 def test_a_white_drawing_on_transparency_stays_visible(tmp_path):

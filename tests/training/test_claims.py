@@ -15,8 +15,8 @@ import pytest
 import netloupe
 from netloupe import UserError
 from netloupe.runs import claims, folder
-from netloupe.training import checkpoints
-from netloupe.training.loop import Loop
+from netloupe.training import resume as resuming
+from netloupe.training.loop import Trainer
 
 SMALL = {"epochs": 1, "size": 4, "quiet": True}
 
@@ -28,15 +28,15 @@ def elsewhere(tmp_path, monkeypatch):
 
 def during_training(monkeypatch, act):
     """Act once, at the second step of the next run."""
-    real = Loop._step
+    real = Trainer._train_step
 
-    def stepping(loop, *arguments):
-        if loop.step >= 1:
-            monkeypatch.setattr(Loop, "_step", real)
+    def stepping(trainer, *arguments):
+        if trainer.step >= 1:
+            monkeypatch.setattr(Trainer, "_train_step", real)
             act()
-        return real(loop, *arguments)
+        return real(trainer, *arguments)
 
-    monkeypatch.setattr(Loop, "_step", stepping)
+    monkeypatch.setattr(Trainer, "_train_step", stepping)
 
 
 def interrupted(monkeypatch, data):
@@ -100,7 +100,7 @@ def test_of_two_resumes_the_second_is_refused(bookings, monkeypatch):
     during_training(monkeypatch, resume)
     run = netloupe.train("tag", bookings, resume=True, quiet=True)
     assert (len(errors), run.history["ending"]) == (1, "finished")
-    with pytest.raises(UserError, match="went on"), checkpoints.claim(None, bookings, stale):
+    with pytest.raises(UserError, match="went on"), resuming.claim(None, bookings, stale):
         pass
 
 

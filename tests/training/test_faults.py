@@ -12,14 +12,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from samples import write_shapes
+from samples import reviews, write_shapes, write_table
 
 import netloupe
 from netloupe import UserError
+from netloupe.data.text.augment import WordDropout
 from netloupe.errors import SaveError
 from netloupe.runs import folder
-from netloupe.training import budget
-from netloupe.training.loop import Loop
+from netloupe.training import adversarial
+from netloupe.training.callbacks.checkpoints import Checkpointer
+from netloupe.training.loop import Trainer
 
 SMALL = {"epochs": 3, "size": 8, "quiet": True}
 
@@ -33,14 +35,14 @@ def weights(path):
 
 
 def at_step(monkeypatch, step, act):
-    real = Loop._step
+    real = Trainer._train_step
 
-    def stepping(loop, *arguments):
-        if loop.keep and loop.step == step(loop):
+    def stepping(trainer, *arguments):
+        if trainer.step == step(trainer):
             act()
-        return real(loop, *arguments)
+        return real(trainer, *arguments)
 
-    monkeypatch.setattr(Loop, "_step", stepping)
+    monkeypatch.setattr(Trainer, "_train_step", stepping)
 
 
 def kill():
@@ -50,7 +52,7 @@ def kill():
 @pytest.fixture
 def often(monkeypatch):
     """A checkpoint before every step."""
-    monkeypatch.setattr(budget.Budget, "is_checkpoint_due", lambda _: True)
+    monkeypatch.setattr(Checkpointer, "is_due", lambda _: True)
 
 
 def test_after_ctrl_c_the_run_is_usable_and_resumes_to_the_same_weights(
@@ -60,7 +62,9 @@ def test_after_ctrl_c_the_run_is_usable_and_resumes_to_the_same_weights(
     small = SMALL | {"epochs": 2} | ({"frames": 2} if "video" in pair_name else {})
     unbroken = netloupe.train(task, job_data, out=whole, **small)
     with monkeypatch.context() as patch:
-        at_step(patch, lambda loop: loop.steps_in_epoch, lambda: signal.raise_signal(signal.SIGINT))
+        at_step(
+            patch, lambda trainer: trainer.loader.steps, lambda: signal.raise_signal(signal.SIGINT)
+        )
         netloupe.train(task, job_data, out=cut, **small)
     assert netloupe.load(cut).history["ending"] == "interrupted"
     resumed = netloupe.train(task, job_data, out=cut, resume=True, quiet=True)
@@ -207,26 +211,39 @@ def test_resuming_refuses_other_data_and_settings(often, tmp_path, monkeypatch):
         assert (run.path, run.history["ending"]) == (Path("runs/shapes"), "finished")
 
 
-def test_two_processes_train_as_one(bookings, shapes, sums_file, sales, tmp_path):
+def test_two_processes_train_as_one(bookings, shapes, sums_file, sales, tmp_path, monkeypatch):
     shutil.copy(sales, tmp_path)
-    script = Path(__file__).with_name("in_a_team.py")
+    texts = write_table(tmp_path / "texts.csv", [("text", "label"), *reviews(60)])
+    of_texts = {"epochs": 1, "dropout": 0, "adversarial": 0.1}
+    script = Path(__file__).with_name("under_torchrun.py")
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
     command += ["--local-addr=127.0.0.1", script, tmp_path, bookings, shapes, sums_file]
+    command.append(json.dumps(of_texts))
     done = subprocess.run(command, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
-    leader, other = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
-    assert (leader.pop("saves") >= 5, other.pop("saves")) == (True, 0)
-    assert leader == other  # the weights, the scores and the last step of each run
+    main, other = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
+    assert (main.pop("saves") >= 5, other.pop("saves")) == (True, 0)
+    assert main == other  # the weights, the scores and the last step of each run
     assert done.stderr.count("in 2 processes") == done.stdout.count("Saved in") == 1
-    assert "missing.conll does not exist" in leader["refused"]  # though only the other lacks it
-    assert leader["compared"] == [f"runs/bookings-compared/{cell}" for cell in ("gru", "elman")]
-    assert leader["resumed"] == leader["unbroken"]
+    assert "missing.conll does not exist" in main["refused"]  # though only the other lacks it
+    assert main["compared"] == [f"runs/bookings-compared/{cell}" for cell in ("gru", "elman")]
+    assert main["resumed"] == main["unbroken"]
+    assert "Warning" not in done.stderr
     alone = netloupe.load(tmp_path / "tagger").evaluate(bookings)
-    assert leader["tagger"][2] | {"trained_on": alone["n"]} == alone
+    assert main["tagger"][2] | {"trained_on": alone["n"]} == alone
     settings = {"epochs": 1, "size": 8, "dropout": 0, "quiet": True}
     one = netloupe.train("forecast", tmp_path / "sales.csv", out=tmp_path / "one", **settings)
     both = netloupe.load(tmp_path / "forecaster").model.state_dict()
     torch.testing.assert_close(both, one.model.state_dict(), atol=1e-4, rtol=1e-3)
+    assert main["running_mean"] == (0.5 * 1 + 1.5 * 2) / 2
+    monkeypatch.setattr(adversarial, "STARTS_BELOW", torch.inf)
+    monkeypatch.setattr(WordDropout, "__call__", lambda _, inputs: inputs)
+    for rows in (3, 16):
+        settings = of_texts | {"batch_size": rows, "size": 8, "quiet": True}
+        one = netloupe.train("classify", texts, out=tmp_path / f"one-{rows}", **settings)
+        both = netloupe.load(tmp_path / f"texts-{rows}").history["steps"]
+        for name in ("loss", "gradient_norm"):
+            assert both[name] == pytest.approx(one.history["steps"][name], 1e-3)
 
 
 def test_resuming_finds_its_validation_file_and_notices_one_capital(

@@ -5,7 +5,7 @@ import torch
 
 import netloupe
 from netloupe.nn import GRU, LSTM, Recurrent, cells
-from netloupe.training.loop import Loop
+from netloupe.training.loop import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -13,16 +13,16 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 def test_every_job_trains_and_resumes_there_and_opens_on_the_cpu(
     pair_name, job_data, tmp_path, monkeypatch
 ):
-    task, step = pair_name.partition("-")[0], Loop._step
+    task, step = pair_name.partition("-")[0], Trainer._train_step
     settings = {"out": tmp_path, "epochs": 3, "size": 16, "device": "cuda", "quiet": True}
 
-    def interrupted(loop, *arguments):
-        assert loop.device.type == "cuda"
-        if loop.step == loop.steps_in_epoch + 1:
+    def interrupted(trainer, *arguments):
+        assert trainer.device.type == "cuda"
+        if trainer.step == trainer.loader.steps + 1:
             signal.raise_signal(signal.SIGINT)
-        return step(loop, *arguments)
+        return step(trainer, *arguments)
 
-    monkeypatch.setattr(Loop, "_step", interrupted)
+    monkeypatch.setattr(Trainer, "_train_step", interrupted)
     netloupe.train(task, job_data, **settings)
     run = netloupe.train(task, job_data, resume=True, **settings)
     losses, input = run.history["steps"]["loss"], run.job.kind.dummy_input()

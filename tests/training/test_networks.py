@@ -37,7 +37,7 @@ def test_each_small_network_learns_and_reopens(settings, pool, shapes, tmp_path)
 @pytest.mark.parametrize("name", list(CLASSICS)[1:])
 def test_every_classic_takes_small_pictures(name):
     with torch.device("meta"):
-        layers, width = image_networks.network((3, 20, 30), Settings(model=name))
+        layers, width = image_networks._layers((3, 20, 30), Settings(model=name))
         assert nn.Sequential(*layers.values())(torch.empty(2, 3, 20, 30)).shape == (2, width)
 
 

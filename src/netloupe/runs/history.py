@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
 MOST_POINTS = 400
+_CHECKPOINTED = "epochs", "best_epoch", "ending", "points", "pending", "stretch", "speed"
 
 
 class Checkpoint(NamedTuple):
-    """A loop's whole state. Each tensor's name starts with its group and a slash."""
+    """All that training needs to resume. Each tensor's name starts with its group and a slash."""
 
     facts: dict[str, Any]
     tensors: dict[str, Tensor]
+
+    def add_group(self, name: str, tensors: Mapping[str, Tensor]) -> None:
+        self.tensors.update({f"{name}/{key}": tensor for key, tensor in tensors.items()})
 
     def group(self, name: str) -> dict[str, Tensor]:
         start = f"{name}/"
         return {k.removeprefix(start): t for k, t in self.tensors.items() if k.startswith(start)}
 
 
-class Step(NamedTuple):
-    """One step, or a stretch of them: its end, mean loss and rate, top norm and share clipped."""
+class StepMetrics(NamedTuple):
+    """Describes one step. Several have the last epoch, the largest norm, and otherwise means."""
 
     epoch: float
     loss: float
@@ -33,9 +38,9 @@ class Step(NamedTuple):
     clipped: float
 
 
-def _merge(steps: list[Step]) -> Step:
+def _merge(steps: list[StepMetrics]) -> StepMetrics:
     epochs, losses, rates, norms, clipped = zip(*steps, strict=True)
-    return Step(epochs[-1], fmean(losses), fmean(rates), max(norms), fmean(clipped))
+    return StepMetrics(epochs[-1], fmean(losses), fmean(rates), max(norms), fmean(clipped))
 
 
 @dataclass
@@ -43,29 +48,32 @@ class History:
     epochs: list[dict[str, float]] = field(default_factory=list)  # one for each validation
     best_epoch: float = 0
     ending: str = "finished"  # or "interrupted", "diverged" or, in a checkpoint, "unfinished"
-    points: list[Step] = field(default_factory=list)
-    pending: list[Step] = field(default_factory=list)
+    points: list[StepMetrics] = field(default_factory=list)
+    pending: list[StepMetrics] = field(default_factory=list)
     stretch: int = 1  # steps in a point
     speed: float = 0  # training examples a second, without the first step and the validations
 
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _CHECKPOINTED}
+
     @classmethod
-    def restored(cls, fields: dict[str, Any]) -> History:
-        points, pending = ([Step(*step) for step in fields[key]] for key in ("points", "pending"))
-        return replace(cls(**fields), points=points, pending=pending)
+    def from_state_dict(cls, state: Mapping[str, Any]) -> History:
+        steps = {key: [StepMetrics(*step) for step in state[key]] for key in ("points", "pending")}
+        return cls(**{**state, **steps})
 
     def diagnose(self, step: int, loss: float, norm: float, learning_rate: float) -> str:
-        """What stopped being finite, and what led up to it."""
+        """Say what stopped being finite, and what led up to it."""
         what = f"gradient became {norm}" if math.isfinite(loss) else f"loss became {loss}"
-        said = f"The {what} at step {step}, at a learning rate of {learning_rate:.3g}."
+        cause = f"The {what} at step {step}, at a learning rate of {learning_rate:.3g}."
         if not (steps := self.points + self.pending):
-            return said
+            return cause
         first, last = steps[0], steps[-1]
         return (
-            f"{said} Since the start, the loss had gone from {first.loss:.3g} to {last.loss:.3g}, "
+            f"{cause} Since the start, the loss had gone from {first.loss:.3g} to {last.loss:.3g}, "
             f"and the gradient's norm from {first.gradient_norm:.3g} to {last.gradient_norm:.3g}."
         )
 
-    def add(self, step: Step) -> None:
+    def add(self, step: StepMetrics) -> None:
         self.pending.append(step)
         if len(self.pending) == self.stretch:
             self.points.append(_merge(self.pending))
@@ -76,9 +84,8 @@ class History:
 
     def to_json(self) -> dict[str, Any]:
         points = self.points + ([_merge(self.pending)] if self.pending else [])
-        steps = {
-            name: [float(f"{p[i]:.6g}") for p in points] for i, name in enumerate(Step._fields)
-        }
+        columns = enumerate(StepMetrics._fields)
+        steps = {name: [float(f"{point[i]:.6g}") for point in points] for i, name in columns}
         return {
             "epochs": self.epochs,
             "best_epoch": self.best_epoch,

@@ -1,16 +1,15 @@
-"""The processes that train one run together under torchrun. Alone, every method does nothing."""
-
-from __future__ import annotations
+"""The processes that train one run together under torchrun. Alone, a process never waits."""
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from netloupe.errors import Echo, UserError, log
 
@@ -21,42 +20,53 @@ FEWEST_ROWS = 2  # in one process's share of a batch, as batch normalisation nee
 @dataclass(frozen=True)
 class ProcessGroup:
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """The leader's clock counts, and it alone speaks and writes."""
+    def is_main(self) -> bool:
+        """Whether this is rank 0, which alone keeps the time, prints and writes."""
         return not self.rank
 
-    def agree(self, value: Value) -> Value:
-        """The leader's."""
-        values = [value]
-        if self.size > 1:
-            distributed.broadcast_object_list(values, device=torch.device("cpu"))
-        return values[0]
+    def broadcast(self, *numbers: float) -> Sequence[float]:
+        """Return rank 0's numbers on every process."""
+        if self.world_size == 1:
+            return numbers
+        distributed.broadcast(tensor := torch.tensor(numbers, dtype=torch.float64), 0)
+        return tensor.tolist()
 
-    def gather(self, value: Value) -> list[Value]:
-        """Everyone's, by rank."""
-        values = [value] * self.size
-        if self.size > 1:
+    def broadcast_object(self, value: Value) -> Value:
+        """Return rank 0's value on every process. It is pickled, which is slow for every step."""
+        return self.all_gather(value)[0]
+
+    def all_gather(self, value: Value) -> list[Value]:
+        """Return the value of each process, in the order of their ranks."""
+        values = [value] * self.world_size
+        if self.world_size > 1:
             distributed.all_gather_object(values, value)
         return values
 
+    def all_reduce(self, number: float) -> float:
+        """Return the mean of the processes' numbers."""
+        if self.world_size == 1:
+            return number
+        distributed.all_reduce(tensor := torch.tensor(number, dtype=torch.float64))
+        return float(tensor) / self.world_size
+
     def error(self, message: str) -> UserError:
-        """For all to raise at once."""
-        return (UserError if self.leads else Echo)(message)
+        """Return an error for every process to raise. Only rank 0's is printed."""
+        return (UserError if self.is_main else Echo)(message)
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """If the block fails for any process, it does for all. They must not talk within it."""
+        """Fail on every process if the block fails on any. The block must not communicate."""
         try:
             yield
         except (UserError, OSError) as error:
-            self.gather(str(error))
-            if self.leads:
+            self.all_gather(str(error))
+            if self.is_main:
                 raise
             raise Echo(str(error)) from None
-        if problem := next(filter(None, self.gather("")), None):
+        if problem := next(filter(None, self.all_gather("")), None):
             raise self.error(problem)
 
     @contextmanager
@@ -64,58 +74,52 @@ class ProcessGroup:
         """Enter the context on rank 0 alone, and give its value or its error to every process."""
         with ExitStack() as stack:
             with self.together():
-                value: Any = stack.enter_context(context) if self.leads else None
-            yield self.agree(value)
+                value: Any = stack.enter_context(context) if self.is_main else None
+            yield self.broadcast_object(value)
 
-    def share(self, rows: Tensor) -> Tensor:
-        """This process's part of a batch. With too few rows, it has none."""
-        parts = rows.tensor_split(max(1, min(self.size, len(rows) // FEWEST_ROWS)))
+    def shard(self, rows: Tensor) -> Tensor:
+        """Return this process's rows of a batch. It may get none of a small one."""
+        parts = rows.tensor_split(max(1, min(self.world_size, len(rows) // FEWEST_ROWS)))
         return parts[self.rank] if self.rank < len(parts) else rows[:0]
 
-    def copy_leader(self, model: nn.Module) -> None:
-        if self.size > 1:
-            weights = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
-            model.load_state_dict(self.agree(weights))
+    def data_parallel(
+        self, module: nn.Module
+    ) -> tuple[nn.Module, Callable[[], AbstractContextManager[None]]]:
+        """Give the module rank 0's weights, and return it wrapped, with the wrapper's `no_sync`."""
+        if self.world_size == 1:
+            return module, nullcontext
+        # A process without rows uses no parameter. The option also keeps the buckets in one order,
+        # which an exact resume needs.
+        wrapped = DistributedDataParallel(module, find_unused_parameters=True)
+        wrapped.broadcast_buffers = False  # see `average_running_statistics`
+        return wrapped, wrapped.no_sync
 
-    @torch.no_grad()
-    def pool(self, model: nn.Module, loss: float, count: int) -> float:
-        """Averages gradients, running statistics and the loss, by each one's `count` of targets."""
-        if self.size == 1:
-            return loss
-        tensors = [buffer for name, buffer in model.named_buffers() if ".running_" in f".{name}"]
-        for parameter in model.parameters():
-            if parameter.requires_grad:
-                if parameter.grad is None:
-                    parameter.grad = torch.zeros_like(parameter)
-                tensors.append(parameter.grad)
-        flat = torch.cat([*(t.flatten() for t in tensors), tensors[0].new_tensor([loss, 1])])
-        distributed.all_reduce(flat.mul_(count))
-        if not flat[-1]:
-            return 0.0
-        flat /= flat[-1].clone()
-        for tensor, mean in zip(
-            tensors, flat[:-2].split([t.numel() for t in tensors]), strict=True
-        ):
-            tensor.copy_(mean.view(tensor.shape))
-        return float(flat[-2])
+    def average_running_statistics(self, model: nn.Module, weight: float) -> None:
+        """Average the normalisation layers' statistics, by weights whose mean is 1."""
+        if self.world_size == 1:
+            return
+        layers = [m for m in model.modules() if m.training and hasattr(m, "track_running_stats")]
+        if tensors := [t for m in layers for t in m.buffers(False) if t.is_floating_point()]:
+            distributed.all_reduce(flat := torch.cat(tensors) * (weight / self.world_size))
+            torch._foreach_copy_(tensors, flat.split([len(t) for t in tensors]))
 
 
 @contextmanager
 def assemble(device: str) -> Iterator[tuple[ProcessGroup, torch.device]]:
-    """The team that torchrun started, and this process's device. With "cuda", each has its own."""
+    """Join the processes that torchrun started, and pick a device: for "cuda", a GPU each."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
         yield ProcessGroup(), _checked(device)
         return
-    has_own = device == "cuda"
-    place = _checked(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if has_own else device)
+    has_own_gpu = device == "cuda"
+    place = _checked(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if has_own_gpu else device)
     with ExitStack() as leaving:
-        if has_own:
+        if has_own_gpu:
             torch.cuda.set_device(place)
         if not distributed.is_initialized():
-            distributed.init_process_group("cpu:gloo,cuda:nccl" if has_own else "gloo")
+            distributed.init_process_group("cpu:gloo,cuda:nccl" if has_own_gpu else "gloo")
             leaving.callback(distributed.destroy_process_group)
         group = ProcessGroup(distributed.get_rank(), distributed.get_world_size())
-        if not group.leads:
+        if not group.is_main:
             leaving.callback(log.setLevel, log.level)
             log.setLevel(logging.ERROR)
         yield group, place

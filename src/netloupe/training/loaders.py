@@ -1,19 +1,15 @@
-"""How training examples reach the model: in shuffled batches, or as running text in lanes.
-
-`epoch(skipped)` draws the whole epoch's order at once, and leaves out its first steps.
-"""
-
-from __future__ import annotations
+"""How training examples reach the model: in shuffled batches, or as streams of running text."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 from netloupe.data.batching import Batch, Ragged, by_length
-from netloupe.models.language import LanguageModel
+from netloupe.models.base import Autoregressive
 from netloupe.nn.recurrent import State
 from netloupe.recipes.evaluation import EncodedDataset
 from netloupe.recipes.pipeline import Pipeline
@@ -23,76 +19,89 @@ from netloupe.training.distributed import ProcessGroup
 POOL = 8  # batches whose examples are sorted by length together
 COLD_STARTS = 0.02  # the share of windows that begin from no state, as a prompt does
 
-Pieces = list[tuple[Batch, Batch]]
-"""One step's inputs and targets. A batch with a very long example is not all padded to it."""
+
+class MicroBatch(NamedTuple):
+    """Rows that run together. A step has several if one example is far longer than the others."""
+
+    inputs: Batch
+    targets: Batch
+    terms: int  # that its loss is the mean of
 
 
 class Shuffled:
+    """Gives this process's rows of each batch."""
+
     def __init__(self, pipeline: Pipeline, data: EncodedDataset, group: ProcessGroup) -> None:
-        self.data, self.group = data, group
-        self.steps = math.ceil(len(data.inputs) / pipeline.settings.batch_size)
+        self.task, self.data, self.group = pipeline.task, data, group
+        self.steps = math.ceil(len(data.inputs) / pipeline.settings.batch_size)  # in an epoch
 
-    def epoch(self, skipped: int = 0) -> Iterator[Pieces]:
-        drawn = batches(len(self.data.inputs), self.data.lengths, self.steps)
-        return map(self._pieces, map(self.group.share, drawn[skipped:]))
+    def epoch(self, skipped: int = 0) -> Iterator[list[MicroBatch]]:
+        """Draw an epoch's order, and yield each step's micro-batches after the first `skipped`."""
+        data = self.data
+        for batch in batches(len(data.inputs), data.lengths, self.steps)[skipped:]:
+            rows = self.group.shard(batch)
+            parts = by_length(data.lengths, rows, len(rows)) if len(rows) else ()
+            yield [m for part in parts for m in self._scored(data.inputs[part], data.targets[part])]
 
-    def _pieces(self, indices: Tensor) -> Pieces:
-        pieces = by_length(self.data.lengths, indices, len(indices)) if len(indices) else ()
-        return [(self.data.inputs[piece], self.data.targets[piece]) for piece in pieces]
+    def _scored(self, inputs: Batch, targets: Batch) -> list[MicroBatch]:
+        """Return the micro-batch in a list, or nothing if the loss ignores all of its targets."""
+        terms = self.task.count(targets)
+        return [MicroBatch(inputs, targets, terms)] if terms else []
 
     def run(self, model: nn.Module, arguments: Batch) -> Tensor:
         outputs: Tensor = model(*arguments)
         return outputs
 
-    def carried(self) -> list[Tensor]:
-        """What passes from step to step, for a checkpoint."""
-        return []
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return what passes from step to step. Every process must ask for it."""
+        return {}
 
-    def carry(self, tensors: Sequence[Tensor]) -> None:
-        return
+    def load_state_dict(self, tensors: Mapping[str, Tensor], device: torch.device) -> None: ...
 
 
-class Streamed:
-    """Truncated backpropagation: a lane's state passes to its next window, and its gradient not.
+class Streamed(Shuffled):
+    """Truncated BPTT: a stream's state passes to its next window, and its gradient does not.
 
-    The text is turned by a random amount for each epoch, so the windows never fall alike.
+    The text is rotated by a random amount for each epoch, so the windows never fall alike.
     """
 
     def __init__(self, pipeline: Pipeline, data: EncodedDataset, group: ProcessGroup) -> None:
+        super().__init__(pipeline, data, group)
         assert isinstance(data.inputs, Ragged)
         assert isinstance(data.targets, Ragged)
         scored = data.targets.flat != IGNORED
         self.text = torch.stack([data.inputs.flat[scored], data.targets.flat[scored]])
-        self.lanes = min(pipeline.settings.batch_size, self.text.shape[1])
-        self.group, self.own = group, group.share(torch.arange(self.lanes))
-        self.steps = math.ceil(self.text.shape[1] // self.lanes / pipeline.settings.window)
+        self.streams = min(pipeline.settings.batch_size, self.text.shape[1])
+        self.local = group.shard(torch.arange(self.streams))
+        self.steps = math.ceil(self.text.shape[1] // self.streams / pipeline.settings.window)
         self.state: State | None = None
 
-    def epoch(self, skipped: int = 0) -> Iterator[Pieces]:
+    def epoch(self, skipped: int = 0) -> Iterator[list[MicroBatch]]:
         length, self.state = self.text.shape[1], self.state if skipped else None
-        turned = self.text.roll(int(torch.randint(length, ())), 1)
-        lanes = turned[:, : length - length % self.lanes].view(2, self.lanes, -1)[:, self.own]
-        windows = lanes.tensor_split(self.steps, 2)[skipped:]
-        return ([((inputs,), (targets,))] * bool(len(inputs)) for inputs, targets in windows)
+        rotated = self.text.roll(int(torch.randint(length, ())), 1)
+        streams = rotated[:, : length - length % self.streams].view(2, self.streams, -1)
+        for inputs, targets in streams[:, self.local].tensor_split(self.steps, 2)[skipped:]:
+            yield self._scored((inputs,), (targets,))
 
     def run(self, model: nn.Module, arguments: Batch) -> Tensor:
-        assert isinstance(model, LanguageModel)
+        assert isinstance(model, Autoregressive)
         outputs, state = model.step(arguments[0], None, self.state)
-        kept = (torch.rand(len(self.own), 1) >= COLD_STARTS).to(outputs.device)
+        kept = (torch.rand(len(self.local), 1) >= COLD_STARTS).to(outputs.device)
         self.state = tree_map(lambda value: value.detach() * kept, state)
         return outputs
 
-    def carried(self) -> list[Tensor]:
-        own = [] if self.state is None else [leaf.cpu() for leaf in tree_leaves(self.state)]
-        parts = filter(None, self.group.gather(own))
-        return [torch.cat(lanes, 1) for lanes in zip(*parts, strict=True)]
+    def state_dict(self) -> dict[str, Tensor]:
+        local = [] if self.state is None else [leaf.cpu() for leaf in tree_leaves(self.state)]
+        shards = zip(*filter(None, self.group.all_gather(local)), strict=True)
+        return {str(i): torch.cat(tensors, 1) for i, tensors in enumerate(shards)}
 
-    def carry(self, tensors: Sequence[Tensor]) -> None:
-        self.state = tuple(tensor[:, self.own] for tensor in tensors) or None
+    def load_state_dict(self, tensors: Mapping[str, Tensor], device: torch.device) -> None:
+        local = (tensors[str(i)][:, self.local].to(device) for i in range(len(tensors)))
+        self.state = tuple(local) or None
 
 
 def batches(size: int, lengths: Tensor | None, count: int) -> list[Tensor]:
-    """`count` batches that cover `size` rows once, at random, with similar lengths together."""
+    """Draw `count` batches that cover `size` rows once, with similar lengths together."""
     order = torch.randperm(size)
     if lengths is None:
         return list(order.tensor_split(count))

@@ -1,96 +1,75 @@
-"""AdamW for most parameters, and Muon for those that it trains sooner.
+"""The learning rate's schedule, and AdamW with Muon for the parameters that Muon trains sooner."""
 
-Those are new convolution kernels and, with the setting `muon`, recurrent and dense matrices.
-"""
-
-from __future__ import annotations
-
-from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from inspect import unwrap
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from netloupe.models.base import parts_of
 from netloupe.nn import Recurrent
 from netloupe.settings import Settings, pretrained_name
 
-KERNEL_RATE, MATRIX_RATE = 16, 4  # Muon's, as multiples of the learning rate
+WARM_UP = 0.05  # of the run
+KERNEL_SCALE, MATRIX_SCALE = 16, 4  # Muon's learning rates, as multiples of AdamW's
 NARROWEST = 16  # of a matrix for Muon
 MUON_MOMENTUM = 0.9
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # the coefficients published with Muon (Jordan, 2024)
+_ADAMW_STATE = "mean", "square", "steps"
+_ADAMW: Any = dict(beta1=0.9, beta2=0.99, eps=1e-8, amsgrad=False, maximize=False, fused=True)
 
 
-class Optimiser:
-    """Its whole state is the tensors in `state`.
+class Muon(torch.optim.Optimizer):
+    """Orthogonalised Nesterov momentum, and torch's fused AdamW for groups without `use_muon`.
 
-    It calls torch's functional AdamW because the class imports torch's compiler, which takes a
-    second, and has its own Muon because torch's takes only matrices and always uses bfloat16.
+    Torch's own Muon takes only matrices, and always uses bfloat16. A group's learning rate is its
+    `lr` times its `scale`. The keys of `state` are part of the checkpoint format.
     """
 
-    def __init__(self, model: nn.Module, settings: Settings, dtype: torch.dtype) -> None:
-        self.settings, self.dtype = settings, dtype
-        self.parameters = {n: p for n, p in model.named_parameters() if p.requires_grad}
-        self.state: dict[str, Tensor] = {}
-        matrices = {
-            p
-            for module in model.modules()
-            if settings.muon and isinstance(module, Recurrent | nn.Linear)
-            for p in module.parameters()
-            if p.dim() == 2 and min(p.shape) >= NARROWEST
-        }
-        for name, p in self.parameters.items():
-            is_pretrained = pretrained_name(settings.model) and "backbone." in name
-            self.state[f"{name}.mean"] = torch.zeros_like(p)
-            if (p.dim() <= 2 and p not in matrices) or is_pretrained:
-                self.state[f"{name}.square"] = torch.zeros_like(p)
-                self.state[f"{name}.steps"] = p.new_zeros(())
+    # Torch's wrapper on this imports its compiler, which takes a second. So do those on
+    # `zero_grad`, `state_dict` and `AdamW.step`, which training therefore does without.
+    add_param_group = unwrap(torch.optim.Optimizer.add_param_group)
+
+    def __init__(
+        self, params: Iterable[Any], lr: float, weight_decay: float, dtype: torch.dtype
+    ) -> None:
+        super().__init__(params, dict(lr=lr, weight_decay=weight_decay, scale=1, use_muon=True))
+        self.dtype = dtype
+        for group in self.param_groups:
+            for p in group["params"]:
+                self.state[p]["mean"] = torch.zeros_like(p)
+                if not group["use_muon"]:
+                    self.state[p].update(square=torch.zeros_like(p), steps=p.new_zeros(()))
 
     @torch.no_grad()
-    def step(self, share: float) -> float:
-        """Clip, update at `share` of the peak rate, and return the unclipped gradient's norm."""
-        gradients = {n: p.grad for n, p in self.parameters.items() if p.grad is not None}
-        norm = float(nn.utils.get_total_norm(gradients.values(), foreach=True))
-        if 0 < self.settings.clip < norm:
-            torch._foreach_mul_(list(gradients.values()), self.settings.clip / norm)
-        rate, decay = self.settings.learning_rate * share, self.settings.weight_decay
-        adaptive = [name for name in gradients if f"{name}.square" in self.state]
-        for is_matrix, weight_decay in ((False, 0.0), (True, decay)):
-            names = [name for name in adaptive if (gradients[name].dim() > 1) == is_matrix]
-            means, squares, steps = (
-                [self.state[f"{name}.{part}"] for name in names]
-                for part in ("mean", "square", "steps")
-            )
-            adamw(
-                [self.parameters[name] for name in names], [gradients[name] for name in names],
-                means, squares, [], steps, fused=True, amsgrad=False, beta1=0.9, beta2=0.99,
-                lr=rate, weight_decay=weight_decay, eps=1e-8, maximize=False,
-            )  # fmt: skip
-        alike: dict[torch.Size, list[str]] = defaultdict(list)
-        for name, gradient in gradients.items():
-            if f"{name}.square" not in self.state:
-                alike[gradient.shape].append(name)
-        for names in alike.values():
-            self._muon({name: gradients[name] for name in names}, rate)
-        for parameter in self.parameters.values():
-            parameter.grad = None
-        return norm
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            params = [p for p in group["params"] if p.grad is not None]
+            lr, decay = group["lr"] * group["scale"], group["weight_decay"]
+            if group["use_muon"]:
+                for shape in {p.shape for p in params}:
+                    self._muon([p for p in params if p.shape == shape], lr, decay)
+            else:
+                grads, states = [p.grad for p in params], [self.state[p] for p in params]
+                means, squares, steps = ([s[key] for s in states] for key in _ADAMW_STATE)
+                adamw(params, grads, means, squares, [], steps, lr=lr, weight_decay=decay, **_ADAMW)
 
-    def _muon(self, gradients: dict[str, Tensor], rate: float) -> None:
-        """The gradients have one shape. Channels go last, as they lie in a kernel's memory."""
-        ahead = []
-        for name, gradient in gradients.items():
-            mean = self.state[f"{name}.mean"].lerp_(gradient, 1 - MUON_MOMENTUM)
-            ahead.append(gradient.lerp_(mean, MUON_MOMENTUM).movedim(1, -1).to(self.dtype))
-        stacked = torch.stack(ahead)
-        rate *= KERNEL_RATE if stacked.dim() > 3 else MATRIX_RATE
+    def _muon(self, params: Sequence[Any], lr: float, decay: float) -> None:
+        """Update parameters of one shape as a batch. Channels go last, as they lie in memory."""
+        directions = []
+        for p in params:
+            mean = self.state[p]["mean"].lerp_(p.grad, 1 - MUON_MOMENTUM)
+            directions.append(p.grad.lerp_(mean, MUON_MOMENTUM).movedim(1, -1).to(self.dtype))
+        stacked = torch.stack(directions)
         updates = orthogonalise(stacked.flatten(2)).view(stacked.shape)
-        for name, update in zip(gradients, updates, strict=True):
-            weights = self.parameters[name].mul_(1 - rate * self.settings.weight_decay)
-            weights.sub_(update.movedim(-1, 1), alpha=rate)
+        for p, update in zip(params, updates, strict=True):
+            p.mul_(1 - lr * decay).sub_(update.movedim(-1, 1), alpha=lr)
 
 
 def orthogonalise(matrices: Tensor, steps: int = 3) -> Tensor:
-    """Keeps the singular vectors of (batch, rows, columns), and pushes the values toward 1."""
+    """Keep the singular vectors of (batch, rows, columns), and push the values toward 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT, steps).mT.contiguous()
     a, b, c = _NEWTON_SCHULZ
@@ -99,3 +78,40 @@ def orthogonalise(matrices: Tensor, steps: int = 3) -> Tensor:
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x
+
+
+def pretrained_modules(model: nn.Module, settings: Settings) -> Iterable[nn.Module]:
+    backbone = parts_of(model).backbone
+    return backbone.modules() if backbone is not None and pretrained_name(settings.model) else ()
+
+
+def optimiser_for(model: nn.Module, settings: Settings, dtype: torch.dtype) -> Muon:
+    """Give Muon the new kernels and, with `muon`, the wide matrices. AdamW gets the rest."""
+    pretrained = {p for m in pretrained_modules(model, settings) for p in m.parameters(False)}
+    layers = [m for m in model.modules() if settings.muon and isinstance(m, Recurrent | nn.Linear)]
+    wide = {p for m in layers for p in m.parameters() if p.dim() == 2 and min(p.shape) >= NARROWEST}
+    params = [p for p in model.parameters() if p.requires_grad]
+    for_muon = (wide | {p for p in params if p.dim() > 2}) - pretrained
+    muon, adaptive = [p for p in params if p in for_muon], [p for p in params if p not in for_muon]
+    groups = [
+        dict(params=[p for p in adaptive if p.dim() < 2], use_muon=False, weight_decay=0.0),
+        dict(params=[p for p in adaptive if p.dim() >= 2], use_muon=False),
+        dict(params=[p for p in muon if p.dim() == 2], scale=MATRIX_SCALE),
+        dict(params=[p for p in muon if p.dim() > 2], scale=KERNEL_SCALE),
+    ]
+    return Muon(groups, settings.learning_rate, settings.weight_decay, dtype)
+
+
+def schedule(progress: float) -> float:
+    """Return the share of the peak learning rate, which rises linearly and then falls to zero."""
+    return max(0.0, min(0.01 + progress / WARM_UP, (1 - progress) / (1 - WARM_UP), 1.0))
+
+
+def clip_gradients(parameters: Iterable[Tensor], most: float) -> float:
+    """Scale the gradients down to a norm of `most`, unless it is 0. Return their norm before."""
+    if not (gradients := [p.grad for p in parameters if p.grad is not None]):
+        return 0.0
+    norm = float(torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))))
+    if 0 < most < norm:
+        torch._foreach_mul_(gradients, most / norm)
+    return norm

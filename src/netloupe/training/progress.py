@@ -1,7 +1,5 @@
 """The progress bar, on standard error. Where that is not a terminal, a line now and then."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from typing import Self
@@ -39,6 +37,7 @@ class Display:
         self._console.print(message, soft_wrap=True)
 
     def show(self, progress: float, describe: Callable[[], str]) -> None:
+        """Move the bar, unless it has only just moved. `describe` gives the text beside it."""
         now = time.perf_counter()
         if now - self._shown < (5 if self._bar.disable else 0.2):
             return

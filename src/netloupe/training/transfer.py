@@ -1,7 +1,5 @@
 """Starting from a pretrained network: its weights, and a new head on its frozen features."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable, Sequence
@@ -21,16 +19,19 @@ from netloupe.recipes.pipeline import Pipeline
 from netloupe.settings import Settings
 from netloupe.tasks.task import run_model
 from netloupe.training.budget import Clock
-from netloupe.training.loop import Loop
+from netloupe.training.callbacks.averaging import WeightAveraging
+from netloupe.training.callbacks.validation import Validation
+from netloupe.training.distributed import ProcessGroup
+from netloupe.training.loop import Trainer
 from netloupe.training.progress import Display
 
-WARMING_EXAMPLES, WARMING_SHARE = 2000, 0.2  # at most: pictures, and of the time that is left
+WARMING_EXAMPLES, WARMING_SHARE = 2000, 0.2  # at most: images, and of the time that is left
 WARMING_EPOCHS, LEAST_WARMING_STEPS = 10, 60
 BATCH = 16
 
 
 class _Features(Modality):
-    """Stands in for the kind of data, once a frozen network has turned each picture to a vector."""
+    """Stands in for the modality, once a frozen network has turned each image into a vector."""
 
     def encode(self, values: Sequence[Tensor]) -> Rows:
         return Gathered(values, Tensor.numpy)
@@ -44,7 +45,7 @@ def frozen_head(
     clock: Clock,
     display: Display,
 ) -> tuple[Pipeline, list[Example], list[Example]]:
-    """The job and the examples that train the head alone. The backbone sees each example once."""
+    """Return a pipeline of the head alone, and both splits as the backbone's features."""
     examples = [*train, *valid]
 
     def keep_going(done: int, each: float) -> bool:
@@ -63,7 +64,7 @@ def warm_head(
     clock: Clock,
     display: Display,
 ) -> None:
-    """Fits the head first, or its random errors would distort the features (Kumar et al., 2022)."""
+    """Fit the head first, or its random errors would distort the features (Kumar et al., 2022)."""
     sample = [train[i] for i in torch.randperm(len(train))[:WARMING_EXAMPLES].tolist()]
     seconds = WARMING_SHARE * clock.left()
     features = _features(pipeline, sample, clock, display, lambda done, each: done * each < seconds)
@@ -72,16 +73,19 @@ def warm_head(
     settings = replace(
         pipeline.settings, epochs=epochs, batch_size=2 * BATCH, learning_rate=Settings.learning_rate
     )
-    with Display(quiet=True) as silent:
-        head = _head(replace(pipeline, settings=settings))
-        Loop(head, EncodedDataset(head, features), evenly(features, 200), Clock(0), silent).run()
+    head = _head(replace(pipeline, settings=settings))
+    trainer = Trainer(EncodedDataset(head, features), ProcessGroup(), clock, display)
+    averaging = WeightAveraging(trainer)
+    validation = Validation(trainer, averaging, evenly(features, 200))
+    trainer.fit([averaging, validation])
+    validation.finish()
 
 
 @torch.no_grad()
 def _start_head(pipeline: Pipeline, source: PretrainedWeights, features: Sequence[Example]) -> None:
-    """Each class starts as the mix of the source's classes that its pictures are taken for.
+    """Start each class as the mix of the source's classes that its images are taken for.
 
-    The source's classifier knows which features matter better than a few pictures can show.
+    The source's classifier knows which features matter better than a few images can show.
     """
     parts = parts_of(pipeline.model)
     if parts.cnn is not pipeline.model or source.classifier is None:  # more lies between them
@@ -98,27 +102,22 @@ def _start_head(pipeline: Pipeline, source: PretrainedWeights, features: Sequenc
     dense.bias.copy_(-weight @ vectors.mean(0))
 
 
-def _body(model: nn.Module) -> tuple[nn.Sequential, list[str]]:
-    """Return the layers among which the backbone lies, and the names of those up to it."""
+def _body(model: nn.Module) -> nn.Sequential:
+    """Return the image layers up to and including the backbone."""
     parts = parts_of(model)
     assert parts.cnn is not None
     assert parts.backbone is not None
-    return parts.cnn, list(parts.cnn._modules)[: list(parts.cnn).index(parts.backbone) + 1]
+    return parts.cnn[: list(parts.cnn).index(parts.backbone) + 1]
 
 
 def _head(pipeline: Pipeline) -> Pipeline:
-    """Its model takes the backbone's outputs, and shares its parameters with the whole."""
-    model = copy.deepcopy(pipeline.model, {id(p): p for p in pipeline.model.parameters()})
-    layers, names = _body(model)
-    for name in names:
-        layers.set_submodule(name, nn.Identity())
+    """Return a pipeline that takes the backbone's features, and shares the other parameters."""
+    shared = {id(p): p for p in pipeline.model.parameters()}
+    removed = {id(layer): nn.Identity() for layer in _body(pipeline.model)}
+    model = copy.deepcopy(pipeline.model, shared | removed)
+    settings = replace(pipeline.settings, precision="float32")
     modality = _Features()  # type: ignore[abstract]
-    return replace(
-        pipeline,
-        modality=modality,
-        settings=replace(pipeline.settings, precision="float32"),
-        model=model,
-    )
+    return replace(pipeline, modality=modality, settings=settings, model=model)
 
 
 def _features(
@@ -128,16 +127,15 @@ def _features(
     display: Display,
     keep_going: Callable[[int, float], bool],
 ) -> list[Example]:
-    """`keep_going` is told how many are done, and the seconds that each takes at best."""
-    layers, names = _body(pipeline.model)
-    body, each, size = layers[: len(names)], math.inf, min(BATCH, pipeline.modality.max_batch_size)
+    """Run the backbone while `keep_going(examples done, least seconds for one)` is true."""
+    body, each = _body(pipeline.model), math.inf
+    size = min(BATCH, pipeline.modality.max_batch_size)
     done: list[Example] = []
     for start in range(0, len(examples), size):
         began, batch = clock.elapsed(), examples[start : start + size]
         (pixels,) = pipeline.batch([example.input for example in batch])
-        vectors = run_model(body, (pixels.flatten(0, -4),)).view(
-            *pixels.shape[:-3], -1
-        )  # clips too
+        frames = pixels.flatten(0, -4)  # a clip has several
+        vectors = run_model(body, (frames,)).view(*pixels.shape[:-3], -1)
         done += [e._replace(input=vector) for e, vector in zip(batch, vectors, strict=True)]
         each = min(each, (clock.elapsed() - began) / len(batch))
         display.show(len(done) / len(examples), lambda: "running the pretrained network")

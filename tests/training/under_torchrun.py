@@ -11,12 +11,16 @@ import torch
 
 import netloupe
 from netloupe.cli.commands import app
+from netloupe.data import batching
+from netloupe.data.text.augment import WordDropout
 from netloupe.runs import folder
-from netloupe.training.loop import Loop
+from netloupe.training import adversarial
+from netloupe.training.distributed import ProcessGroup
+from netloupe.training.loop import Trainer
 
-out, bookings, shapes, sums = map(Path, sys.argv[1:])
-rank, notes, loops = int(os.environ["RANK"]), {"saves": 0}, []
-real_save, real_step, stop_at = folder.save, Loop._step, None
+(out, bookings, shapes, sums), texts = map(Path, sys.argv[1:5]), sys.argv[5]
+rank, notes, trainers = int(os.environ["RANK"]), {"saves": 0}, []
+real_save, real_step, stop_at = folder.save, Trainer._train_step, None
 
 
 def save(*arguments):
@@ -24,27 +28,27 @@ def save(*arguments):
     real_save(*arguments)
 
 
-def step(loop, *arguments):
-    loops[:] = [loop]
-    if loop.step == stop_at and not rank:
+def step(trainer, *arguments):
+    trainers[:] = [trainer]
+    if trainer.step == stop_at and not rank:
         signal.raise_signal(signal.SIGINT)
-    return real_step(loop, *arguments)
+    return real_step(trainer, *arguments)
 
 
 def note(name):
-    (loop,) = loops
-    tensors = [*loop.model.state_dict().values(), *loop.pipeline.model.state_dict().values()]
+    (trainer,) = trainers
+    tensors = [*trainer.model.state_dict().values(), *trainer.pipeline.model.state_dict().values()]
     floats = b"".join(t.numpy().tobytes() for t in tensors if t.is_floating_point())
-    notes[name] = [hashlib.sha256(floats).hexdigest(), loop.step, loop.best[0].scores]
+    notes[name] = [hashlib.sha256(floats).hexdigest(), trainer.step]
 
 
 def train(name, task, data, **settings):
     run = netloupe.train(task, data, out=out / name, size=8, quiet=True, **settings)
     note(name)
-    notes[name][2] = run.scores
+    notes[name].append(run.scores)
 
 
-folder.save, Loop._step = save, step
+folder.save, Trainer._train_step = save, step
 torch.distributed.init_process_group("gloo")
 copy = out / f"copy{rank}.conll"
 copy.write_bytes(bookings.read_bytes())
@@ -59,6 +63,15 @@ try:
     train("never", "tag", out / "missing.conll" if rank else bookings)
 except netloupe.UserError as error:
     notes["refused"] = str(error)
+# Micro-batches of two passes each, and batches of three rows, which leave rank 1 without any.
+batching.MOST_TOKENS, adversarial.STARTS_BELOW = 40, float("inf")
+WordDropout.__call__ = lambda _, inputs: inputs
+for rows in (3, 16):
+    train(f"texts-{rows}", "classify", out / "texts.csv", batch_size=rows, **json.loads(texts))
+norm = torch.nn.BatchNorm1d(1)
+norm.running_mean += 1 + rank
+ProcessGroup(rank, 2).average_running_statistics(norm, (0.5, 1.5)[rank])
+notes["running_mean"] = norm.running_mean.item()
 alike = {"cells": ["gru", "elman"], "epochs": 1, "size": 4, "quiet": True}
 os.chdir(out)
 notes["compared"] = [str(run.path) for run in netloupe.compare("tag", bookings, **alike).runs]

@@ -1,0 +1,1 @@
+"""What happens around the training loop's steps. Each file has one `Callback`."""

@@ -71,9 +71,9 @@ def test_the_second_adversarial_pass_sees_vectors_moved_along_the_gradient():
 
     model, ids, direction = Words(), torch.tensor([[0, 1, 2], [3, 4, 4]]), torch.randn(2, 3, 4)
     model.words, seen = nn.Embedding(5, 4), []
-    for each in adversarial.passes(model, 0.1):
+    for _ in adversarial.passes(model, 0.1):
         seen.append(model.words(ids))
-        (each.weight * (seen[-1] * direction).sum()).backward()
+        (seen[-1] * direction).sum().backward()
     clean, perturbed = seen
     scale = 0.1 * clean.norm(dim=(1, 2), keepdim=True) / direction.norm(dim=(1, 2), keepdim=True)
     torch.testing.assert_close(perturbed, clean + scale * direction)

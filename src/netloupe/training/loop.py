@@ -125,6 +125,7 @@ class Trainer:
         task, settings, total = self.pipeline.task, self.pipeline.settings, 0.0
         is_learning = self.smoothed_loss < adversarial.STARTS_BELOW * self.first_loss
         epsilon = settings.adversarial if is_learning else 0.0
+        passes = 2 if epsilon else 1
         local_terms = sum(batch.terms for batch in micro_batches)
         if not (mean_terms := self.group.all_reduce(local_terms)):
             return 0.0
@@ -132,13 +133,13 @@ class Trainer:
             inputs, targets = self.augment(batch.inputs), self.augment.follow(batch.targets)
             arguments, share = task.arguments(inputs, targets), batch.terms / mean_terms
             targets = tuple(tensor.to(self.device) for tensor in targets)
-            for each in adversarial.passes(self.model, epsilon):
-                is_last = each.is_last and batch is micro_batches[-1]
+            for number in adversarial.passes(self.model, epsilon):
+                is_last = number == passes and batch is micro_batches[-1]
                 with nullcontext() if is_last else self.no_sync():
                     outputs = self.forward(arguments)
                     loss = task.loss(outputs, targets, settings.label_smoothing)
-                    (each.weight * share * loss).backward()
-                if not each.is_perturbed:
+                    (share / passes * loss).backward()
+                if number == 1:
                     total += share * loss.item()
         if not micro_batches:  # the other processes wait for this one's gradients
             self.forward(None).backward()

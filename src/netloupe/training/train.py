@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from netloupe import settings
+from netloupe.data.examples import Example
 from netloupe.data.request import Format, Request, Roles, Source
 from netloupe.errors import collected_warnings
 from netloupe.recipes.evaluation import EncodedDataset, warn_of_unseen
@@ -16,13 +17,10 @@ from netloupe.runs import claims, folder
 from netloupe.runs.history import Checkpoint
 from netloupe.training import resume, summary
 from netloupe.training.budget import Clock
-from netloupe.training.callbacks.averaging import WeightAveraging
-from netloupe.training.callbacks.budget import TimeBudget
-from netloupe.training.callbacks.checkpoints import Checkpointer
-from netloupe.training.callbacks.interrupts import Interrupt, deferred
+from netloupe.training.callbacks.budget import ProgressBar, TimeBudget
+from netloupe.training.callbacks.checkpoints import Checkpointer, Interrupt, deferred
 from netloupe.training.callbacks.mirror import MirrorTest
-from netloupe.training.callbacks.progress import ProgressBar
-from netloupe.training.callbacks.validation import Validation
+from netloupe.training.callbacks.validation import Validation, WeightAveraging
 from netloupe.training.distributed import ProcessGroup, assemble
 from netloupe.training.loop import Trainer
 from netloupe.training.prepare import Earlier, Prepared, find_cell, prepare
@@ -80,34 +78,29 @@ def _train(
         clock.plan_to_save(size)
         prepared.pipeline.model.to(device)
         writer = RunWriter(path, prepared, options)
-        run = _fit(writer, earlier.checkpoint if earlier else None, group, clock, display)
+        if prepared.source and prepared.pipeline.settings.freeze:
+            prepared = frozen_head(prepared, clock, display)
+        elif prepared.source and not earlier:
+            warm_head(prepared, clock, display)
+        trainer = Trainer(EncodedDataset(prepared.pipeline, prepared.train), group, clock, display)
+        run = _fit(trainer, prepared.valid, writer, earlier.checkpoint if earlier else None)
+        run.pipeline.model.cpu()
         with group.together(), deferred():  # Ctrl-C now would throw away what it is meant to keep
             return writer.save(run) if group.is_main else run
 
 
 def _fit(
-    writer: RunWriter,
-    checkpoint: Checkpoint | None,
-    group: ProcessGroup,
-    clock: Clock,
-    display: Display,
+    trainer: Trainer, valid: list[Example], writer: RunWriter, checkpoint: Checkpoint | None
 ) -> folder.RunRecord:
-    """Train with every callback, and leave the model on the CPU with its best weights."""
-    prepared, source = writer.prepared, writer.prepared.source
-    pipeline, train, valid = prepared.pipeline, prepared.train, prepared.valid
-    if source and pipeline.settings.freeze:
-        pipeline, train, valid = frozen_head(pipeline, source, train, valid, clock, display)
-    elif source and not checkpoint:
-        warm_head(pipeline, source, train, clock, display)
-    trainer = Trainer(EncodedDataset(pipeline, train), group, clock, display)
+    """Train with every callback, and leave the model with its best weights."""
     averaging = WeightAveraging(trainer)
     validation = Validation(trainer, averaging, valid)
     budget = TimeBudget(trainer, validation)
     checkpointer = Checkpointer(trainer, validation, budget, writer)
-    mirror, bar = MirrorTest(trainer, validation, budget), ProgressBar(trainer, validation, budget)
+    mirror, bar = MirrorTest(trainer, budget), ProgressBar(trainer, budget)
     if checkpoint:
         epoch = round(checkpoint.facts["step"] / trainer.loader.steps, 3)
-        display.say(f"Resuming {writer.path} at epoch {epoch:g}.")
+        trainer.display.say(f"Resuming {writer.path} at epoch {epoch:g}.")
     with deferred() as ctrl_c:
         interrupt = Interrupt(trainer, ctrl_c)
         # The budget says when to validate, and restoring the validation overwrites the average.
@@ -115,8 +108,7 @@ def _fit(
         trainer.fit(callbacks, checkpoint)
     budget.shorten_last_validation()
     best = validation.finish()
-    prepared.pipeline.model.cpu()
-    warn_of_unseen(pipeline.task, [example.target for example in valid])
+    warn_of_unseen(trainer.pipeline.task, [example.target for example in valid])
     return writer.record(trainer.history, best, interrupt.checkpoint)
 
 

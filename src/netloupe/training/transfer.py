@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -13,16 +13,15 @@ from netloupe.data.batching import Gathered, Rows
 from netloupe.data.examples import Example, evenly
 from netloupe.data.modality import Modality
 from netloupe.models.base import parts_of
-from netloupe.models.pretrained import PretrainedWeights
 from netloupe.recipes.evaluation import EncodedDataset
 from netloupe.recipes.pipeline import Pipeline
 from netloupe.settings import Settings
 from netloupe.tasks.task import run_model
 from netloupe.training.budget import Clock
-from netloupe.training.callbacks.averaging import WeightAveraging
-from netloupe.training.callbacks.validation import Validation
+from netloupe.training.callbacks.validation import Validation, WeightAveraging
 from netloupe.training.distributed import ProcessGroup
 from netloupe.training.loop import Trainer
+from netloupe.training.prepare import Prepared
 from netloupe.training.progress import Display
 
 WARMING_EXAMPLES, WARMING_SHARE = 2000, 0.2  # at most: images, and of the time that is left
@@ -37,38 +36,29 @@ class _Features(Modality):
         return Gathered(values, Tensor.numpy)
 
 
-def frozen_head(
-    pipeline: Pipeline,
-    source: PretrainedWeights,
-    train: Sequence[Example],
-    valid: Sequence[Example],
-    clock: Clock,
-    display: Display,
-) -> tuple[Pipeline, list[Example], list[Example]]:
-    """Return a pipeline of the head alone, and both splits as the backbone's features."""
-    examples = [*train, *valid]
-
-    def keep_going(done: int, each: float) -> bool:
-        clock.require(each * (len(examples) - done))
-        return True
-
-    features = _features(pipeline, examples, clock, display, keep_going)
-    _start_head(pipeline, source, features[: len(train)])
-    return _head(pipeline), features[: len(train)], features[len(train) :]
+def frozen_head(prepared: Prepared, clock: Clock, display: Display) -> Prepared:
+    """Return a pipeline of the head alone, with both splits as the backbone's features."""
+    examples, count = [*prepared.train, *prepared.valid], len(prepared.train)
+    features: list[Example] = []
+    for batch, seconds_each in _features(prepared.pipeline, examples, clock, display):
+        if features:  # the first batch is slower than the others
+            clock.require(seconds_each * (len(examples) - len(features) - len(batch)))
+        features += batch
+    _start_head(prepared, features[:count])
+    head = _head(prepared.pipeline)
+    return prepared._replace(pipeline=head, train=features[:count], valid=features[count:])
 
 
-def warm_head(
-    pipeline: Pipeline,
-    source: PretrainedWeights,
-    train: Sequence[Example],
-    clock: Clock,
-    display: Display,
-) -> None:
+def warm_head(prepared: Prepared, clock: Clock, display: Display) -> None:
     """Fit the head first, or its random errors would distort the features (Kumar et al., 2022)."""
+    pipeline, train = prepared.pipeline, prepared.train
     sample = [train[i] for i in torch.randperm(len(train))[:WARMING_EXAMPLES].tolist()]
-    seconds = WARMING_SHARE * clock.left()
-    features = _features(pipeline, sample, clock, display, lambda done, each: done * each < seconds)
-    _start_head(pipeline, source, features)
+    seconds, features = WARMING_SHARE * clock.left(), list[Example]()
+    for batch, seconds_each in _features(pipeline, sample, clock, display):
+        features += batch
+        if len(features) > len(batch) and len(features) * seconds_each >= seconds:
+            break
+    _start_head(prepared, features)
     epochs = max(WARMING_EPOCHS, math.ceil(LEAST_WARMING_STEPS * 2 * BATCH / len(features)))
     settings = replace(
         pipeline.settings, epochs=epochs, batch_size=2 * BATCH, learning_rate=Settings.learning_rate
@@ -82,14 +72,14 @@ def warm_head(
 
 
 @torch.no_grad()
-def _start_head(pipeline: Pipeline, source: PretrainedWeights, features: Sequence[Example]) -> None:
+def _start_head(prepared: Prepared, features: Sequence[Example]) -> None:
     """Start each class as the mix of the source's classes that its images are taken for.
 
     The source's classifier knows which features matter better than a few images can show.
     """
-    parts = parts_of(pipeline.model)
-    if parts.cnn is not pipeline.model or source.classifier is None:  # more lies between them
-        return
+    pipeline, source, parts = prepared.pipeline, prepared.source, parts_of(prepared.pipeline.model)
+    if not source or source.classifier is None or parts.cnn is not pipeline.model:
+        return  # in the last case, more layers lie between the backbone and the head
     dense, vectors = parts.head, torch.stack([e.input for e in features])
     assert isinstance(dense, nn.Linear)
     if source.classifier.in_features != dense.in_features:
@@ -121,24 +111,16 @@ def _head(pipeline: Pipeline) -> Pipeline:
 
 
 def _features(
-    pipeline: Pipeline,
-    examples: Sequence[Example],
-    clock: Clock,
-    display: Display,
-    keep_going: Callable[[int, float], bool],
-) -> list[Example]:
-    """Run the backbone while `keep_going(examples done, least seconds for one)` is true."""
+    pipeline: Pipeline, examples: Sequence[Example], clock: Clock, display: Display
+) -> Iterator[tuple[list[Example], float]]:
+    """Yield batches of the backbone's features, with the fewest seconds so far for one example."""
     body, each = _body(pipeline.model), math.inf
     size = min(BATCH, pipeline.modality.max_batch_size)
-    done: list[Example] = []
     for start in range(0, len(examples), size):
         began, batch = clock.elapsed(), examples[start : start + size]
         (pixels,) = pipeline.batch([example.input for example in batch])
         frames = pixels.flatten(0, -4)  # a clip has several
         vectors = run_model(body, (frames,)).view(*pixels.shape[:-3], -1)
-        done += [e._replace(input=vector) for e, vector in zip(batch, vectors, strict=True)]
         each = min(each, (clock.elapsed() - began) / len(batch))
-        display.show(len(done) / len(examples), lambda: "running the pretrained network")
-        if start and not keep_going(len(done), each):
-            break
-    return done
+        display.show((start + len(batch)) / len(examples), lambda: "running the pretrained network")
+        yield [e._replace(input=vector) for e, vector in zip(batch, vectors, strict=True)], each

@@ -1,1 +1,1 @@
-"""What happens around the training loop's steps. Each file has one `Callback`."""
+"""What happens around the training loop's steps. The base class is `loop.Callback`."""

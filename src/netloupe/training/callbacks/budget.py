@@ -1,4 +1,7 @@
-"""Fitting training and validation into `--minutes`. Without it, no clock affects the weights."""
+"""Keeping time: fitting training and validation into `--minutes`, and showing what is left."""
+
+import math
+from dataclasses import dataclass
 
 from netloupe.data.examples import evenly
 from netloupe.recipes.evaluation import EncodedDataset, evaluate
@@ -114,3 +117,22 @@ class TimeBudget(Callback):
     def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         self.clock.started -= checkpoint.facts["seconds"]
         self.time_stepping = checkpoint.facts["time_stepping"]
+
+
+@dataclass
+class ProgressBar(Callback):
+    """Shows the epoch, the loss, the best score and the time left."""
+
+    trainer: Trainer
+    budget: TimeBudget
+
+    def on_step_end(self) -> None:
+        self.trainer.display.show(self.trainer.progress, self._describe)
+
+    def _describe(self) -> str:
+        trainer, best, progress = self.trainer, self.budget.validation.best, self.budget.progress()
+        metric = trainer.pipeline.task.main_metric
+        score = f"  best {metric} {best.scores[metric]:.3f}" if best else ""
+        minutes, seconds = divmod(round(self.budget.spent() * (1 - progress) / progress), 60)
+        epoch, loss = math.ceil(trainer.step / trainer.loader.steps), trainer.smoothed_loss
+        return f"epoch {epoch}  loss {loss:.3f}{score}  {minutes}:{seconds:02} left"

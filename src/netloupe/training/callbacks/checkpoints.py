@@ -1,12 +1,18 @@
-"""Periodic checkpoints. Each is a whole run that opens like any other, with the trainer's state."""
+"""Keeping the trainer's state: at intervals, and when Ctrl-C stops it between two steps."""
 
+import copy
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from netloupe.errors import log
 from netloupe.recipes.evaluation import evaluate
 from netloupe.runs.history import Checkpoint
 from netloupe.training.callbacks.budget import TimeBudget
 from netloupe.training.callbacks.validation import Validation
-from netloupe.training.loop import Callback, Trainer
+from netloupe.training.loop import Callback, StopTraining, Trainer
 from netloupe.training.writer import RunWriter
 
 SHORTEST, LONGEST = 1.0, 60.0  # seconds between checkpoints, at first and in the end
@@ -15,7 +21,7 @@ SAVING_SHARE = 0.015  # of the time, at most
 
 @dataclass
 class Checkpointer(Callback):
-    """Saves the run at intervals that grow with it."""
+    """Saves a whole run, which opens like any other, at intervals that grow with it."""
 
     trainer: Trainer
     validation: Validation
@@ -50,3 +56,41 @@ class Checkpointer(Callback):
 
     def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         self.due_at += checkpoint.facts["seconds"]
+
+
+@dataclass
+class Interrupt(Callback):
+    """Stops training before the next step once `requested` is set, and keeps its state."""
+
+    trainer: Trainer
+    requested: threading.Event
+    checkpoint: Checkpoint | None = None
+
+    def poll(self) -> None:
+        self.trainer.should_stop = self.requested.is_set()
+
+    def on_step_start(self) -> None:
+        if self.trainer.should_stop and self.trainer.step:
+            self.checkpoint = copy.deepcopy(self.trainer.checkpoint())
+            self.trainer.history.ending = "interrupted"
+            log.warning("Interrupted. Keeping the best weights so far; --resume goes on.")
+            raise StopTraining
+
+
+@contextmanager
+def deferred() -> Iterator[threading.Event]:
+    """Yield an event that the first Ctrl-C sets. A second one raises as usual."""
+    requested, usual = threading.Event(), signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield requested
+        return
+
+    def note(*_: object) -> None:
+        requested.set()
+        signal.signal(signal.SIGINT, usual)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield requested
+    finally:
+        signal.signal(signal.SIGINT, usual)

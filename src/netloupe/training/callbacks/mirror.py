@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from netloupe.runs.history import Checkpoint
 from netloupe.training.callbacks.budget import TimeBudget
-from netloupe.training.callbacks.validation import Validation
 from netloupe.training.loop import Callback, Trainer
 
 
@@ -13,11 +12,10 @@ class MirrorTest(Callback):
     """Runs the test after each epoch in the first half of training."""
 
     trainer: Trainer
-    validation: Validation
     budget: TimeBudget
 
     def on_epoch_end(self) -> None:
-        trainer, budget, valid = self.trainer, self.budget, self.validation.data
+        trainer, budget, valid = self.trainer, self.budget, self.budget.validation.data
         is_early = budget.progress() < 0.5 and budget.left() > 4 * budget.validation_time()
         if is_early and trainer.group.is_main:
             news = trainer.augment.review(trainer.pipeline.run, valid.inputs, valid.targets)

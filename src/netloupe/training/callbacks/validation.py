@@ -1,20 +1,60 @@
-"""Scoring the averaged weights on the validation split, and keeping the best of them."""
+"""Choosing the weights to keep: a running average, at the epoch where it validates best."""
 
 import copy
 from collections.abc import Sequence
 
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
 
 from netloupe.data.examples import Example, evenly
 from netloupe.errors import log
 from netloupe.recipes.evaluation import EncodedDataset, EvalResult, combine, evaluate_shard
 from netloupe.runs.history import Checkpoint
 from netloupe.tasks.task import Calibrates, TunesDecoding, merit
-from netloupe.training.callbacks.averaging import WeightAveraging
 from netloupe.training.loop import Callback, Trainer
 
+AVERAGE_SPAN = 0.1  # the average covers about this share of the steps so far
+AVERAGE_EVERY = 4  # steps
 SAMPLE = 64  # examples that stand in for the split where it would take too long
 WORTH_KEEPING = 20  # steps, of a run that diverges before its first validation
+
+
+class WeightAveraging(Callback):
+    """Makes `pipeline.model` follow the model that is trained."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self.trainer, self.model = trainer, trainer.pipeline.model
+        self.model.load_state_dict(weights := trainer.model.state_dict())  # those of rank 0
+        self.constants = {b.data_ptr() for n, b in self.model.named_buffers() if n not in weights}
+        self.averaged = AveragedModel(nn.Identity(), use_buffers=True)
+        self.averaged.module = self.model  # and not a copy of it
+        self.averaged.n_averaged += 1  # or else the first update would overwrite the average
+        self.updated_at = 0
+
+    def update(self) -> None:
+        step = self.trainer.step
+        weight = min(1.0, (step - self.updated_at) / (1 + AVERAGE_SPAN * step))
+        constants = self.constants  # a mask of -inf among them would become NaN
+
+        def lerp(averages: Sequence[Tensor], latest: Sequence[Tensor], _: object) -> None:
+            for average, tensor in zip(averages, latest, strict=True):
+                if average.is_floating_point() and average.data_ptr() not in constants:
+                    average.lerp_(tensor, weight)
+
+        self.averaged.multi_avg_fn, self.updated_at = lerp, step
+        self.averaged.update_parameters(self.trainer.model)
+
+    def on_step_end(self) -> None:
+        if self.trainer.step % AVERAGE_EVERY == 0:
+            self.update()
+
+    def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
+        checkpoint.facts["averaged_at"] = self.updated_at
+        checkpoint.add_group("average", self.model.state_dict())
+
+    def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
+        self.updated_at = checkpoint.facts["averaged_at"]
+        self.model.load_state_dict(checkpoint.group("average"))
 
 
 class Validation(Callback):

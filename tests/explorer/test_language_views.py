@@ -19,7 +19,7 @@ def saved(run, folder, input):
 def test_every_view_of_a_writer_opens(name, request, page, served):
     explorer = request.getfixturevalue(name).explore()
     address = served(explorer)
-    views = [view["name"] for view in explorer.request("about")["subjects"][0]["views"]]
+    views = [view["name"] for view in explorer.request("about")["sessions"][0]["views"]]
     assert {"gates", "curves", "gradients"} < set(views)
     for view in views:
         open_view(page, address, view)
@@ -97,7 +97,7 @@ def test_a_text_cnns_maps_lie_along_its_words(review_table, page, tmp_path):
     options = {"model": "cnn", "size": 8, "layers": 2, "epochs": 1, "quiet": True}
     run = netloupe.train("classify", review_table, out=tmp_path / "run", **options)
     maps = netloupe.trace(run.model, *run.encode(["it is not dull"]))[
-        "reader.convolutions.1"
+        "pooling.convolutions.1"
     ].output
     open_view(page, saved(run, tmp_path, "it is not dull"), "responses")
     peaks = maps[0].relu().amax(1).sort(descending=True).values

@@ -19,7 +19,7 @@ TWO_CLICKS = """(board) => {
 @pytest.mark.parametrize("name", ["clip", "story", "go"])
 def test_every_view_of_a_saved_page_opens(name, request, page, tmp_path):
     explorer = request.getfixturevalue(f"{name}_run").explore()
-    views = [view["name"] for view in explorer.request("about")["subjects"][0]["views"]]
+    views = [view["name"] for view in explorer.request("about")["sessions"][0]["views"]]
     assert views[0] == ("board" if name == "go" else "film")
     address = explorer.save(tmp_path / "page.html").as_uri()
     for view in set(views) - {"surface", "curves", "by-hand"}:
@@ -41,8 +41,8 @@ def test_the_film_strip_shows_the_models_verdict_maps_and_gate(clip_run, slides,
                 clip_run.model(frames[:, : last + 1]).softmax(1)[0, 1], abs=1e-3
             )
     point(page, "lstm: forget", (32, 6), 7, 3)
-    assert tip(page)[1] == near(seen["reader.rnn"].gates["forget"][0, 0, 3, 7], abs=1e-3)
-    maps = seen["front_end.frames.relu1"].output
+    assert tip(page)[1] == near(seen["pooling.rnn"].gates["forget"][0, 0, 3, 7], abs=1e-3)
+    maps = seen["encoder.frames.relu1"].output
     channel = int(maps.var(0).mean((1, 2)).argmax())
     assert_grid(page, f"Channel {channel}, frame 4", maps[4, channel], 0.02)
 

@@ -26,6 +26,7 @@ NO_PREDICTION = {
     *("compare", "responses", "maps", "arithmetic", "filters", "gates", "cell", "curves"),
     *("transfer", "surface", "convolution", "pooling", "sharing", "field", "architectures"),
     "by-hand",
+    "prediction",  # which no built-in job needs; see test_outside.py
     "mistakes",  # whose inputs are its own; see below
 }
 
@@ -106,7 +107,7 @@ def next_(page, result, explorer):
 
 def answers_of(explorer, result):
     """The last recurrent layer's answers, which must spell the prediction."""
-    layer = explorer.request("about")["subjects"][0]["recurrent"][-1]
+    layer = explorer.request("about")["sessions"][0]["recurrent"][-1]
     sequence = explorer.request("sequence", {"layer": layer})
     answers = sequence["answers"]
     if "seed" in result or "lower" in result:  # which no one score stands for
@@ -172,7 +173,7 @@ def test_every_view_shows_what_predict_gives(stored_run, pair_name, job_data, pa
     beats = {"seed": 0, "length": 24 * stored_run.settings.get("beat", 0)}
     settings = beats if pair_name == "generate-music" else SAMPLED.get(pair_name, {})
     result, explorer = stored_run.predict([raw], **settings)[0], stored_run.explore(raw)
-    about, address = explorer.request("about")["subjects"][0], served(explorer)
+    about, address = explorer.request("about")["sessions"][0], served(explorer)
     views = [view["name"] for view in about["views"] if view["name"] in CHECKS]
     assert views
     for view in views:
@@ -251,5 +252,5 @@ def test_mistakes_are_predicts_and_evaluates(name, request, shapes):
     found, scores = explorer.request("mistakes"), stored.evaluate(data)
     assert (found["n"], found["score"]) == (scores["n"], near(scores[stored.job.task.main_metric]))
     for mistake in found["worst"][:3]:
-        raw = explorer._subjects[0].raw_example(mistake["example"])
+        raw = explorer._sessions[0].raw_example(mistake["example"])
         assert mistake["answer"]["prediction"] == stored.predict([raw])[0]["prediction"]

@@ -17,8 +17,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 import netloupe
 from netloupe import probe
-from netloupe.explorer.views import VIEWS
-from netloupe.explorer.views.plans import Wanted
+from netloupe.explorer.saving import saved_requests
 from netloupe.explorer.wire import pack
 
 MOODS = ["negative", "positive"]
@@ -227,7 +226,7 @@ def test_a_lazy_layer_that_never_runs_has_no_parameters():
     model = nn.Sequential(nn.LazyConv2d(4, 3), nn.LazyBatchNorm2d())
     model[0].spare = nn.LazyLinear(3)
     explorer = netloupe.explore(model, torch.rand(1, 3, 8, 8))
-    assert explorer.request("about")["subjects"][0]["parameters"] == 4 * 27 + 4 + 8
+    assert explorer.request("about")["sessions"][0]["parameters"] == 4 * 27 + 4 + 8
     assert explorer.request("architectures")["rows"][-1]["parameters"] == 120
 
 
@@ -270,14 +269,12 @@ def test_a_swins_maps_have_their_channels_last_and_its_attention_is_none(page, s
 
 def numbers_of(explorer):
     """Return the answers that a saved page would hold for the opening input, the first of each."""
-    subject, answers = explorer._subjects[0], {"input": explorer.request("input")}
-    for view in set(explorer._views[0]) - {"architectures", "field", "surface"}:
-        for plan in VIEWS[view].saves:
-            for wanted in (
-                [plan] if isinstance(plan, Wanted) else plan(subject, subject.specimen({}))
-            ):
-                if wanted.of_input and wanted.request not in answers:
-                    answers[wanted.request] = explorer.request(wanted.request, wanted.params)
+    views = explorer._views[0]
+    wanted = [views[name] for name in views.keys() - {"architectures", "field", "surface"}]
+    answers = {}
+    for handler, params, _, of_input in saved_requests(explorer._sessions[0], {}, wanted):
+        if of_input and handler.__name__ not in answers:
+            answers[handler.__name__] = explorer.request(handler.__name__, params)
     assert all("failed" not in reason for reason in explorer.findings().not_run.values())
     return answers
 

@@ -14,8 +14,8 @@ from torch import nn
 import netloupe
 from netloupe import probe
 from netloupe.explorer import saving
-from netloupe.explorer.abandoning import while_wanted
-from netloupe.explorer.views import learning
+from netloupe.explorer.cancelling import cancellable
+from netloupe.explorer.views import surface
 from netloupe.runs import claims
 
 
@@ -136,15 +136,15 @@ def test_a_saved_pages_mistakes_and_points_open_or_say_why_not(
 def test_a_slow_view_says_so_and_gives_way_to_the_next(tag_run, page, served, monkeypatch):
     started, stopped = threading.Event(), threading.Event()
 
-    def endless(subject):
+    def endless(session):
         started.set()
         try:
-            for _ in while_wanted(range(3000)):
+            for _ in cancellable(range(3000)):
                 time.sleep(0.01)
         finally:
             stopped.set()
 
-    monkeypatch.setattr(learning, "_slice", endless)
+    monkeypatch.setattr(surface, "_slice", endless)
     open_view(page, served(tag_run.explore()), "gates")
     page.get_by_role("link", name="Error surface").click()
     expect(page.get_by_text("Loading Error surface…")).to_be_visible()

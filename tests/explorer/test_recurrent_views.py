@@ -39,7 +39,7 @@ def site(request, serve, tag_run, compared, bookings, tmp_path_factory):
         address=address,
         saved=request.param == "file",
         gates={name: values[:, 0] for name, values in gates.items()},
-        examples=explorer._subjects[0].examples,
+        examples=explorer._sessions[0].examples,
     )
 
 

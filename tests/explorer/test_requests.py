@@ -2,17 +2,17 @@
 
 import pytest
 import torch
+from netloupe.explorer.views.plans import Wanted
 
 import netloupe
 from netloupe.explorer.failures import ViewError
 from netloupe.explorer.views import REQUESTS, VIEWS
-from netloupe.explorer.views.plans import Wanted
 
 ODD_OPTIONS = {"origin": "0001-99", "seed": [], "length": "1e9", "start": -1, "name": ".."}
 
 
 def crashes(explorer):
-    layers = explorer.request("about")["subjects"][0]["recurrent"][:1]
+    layers = explorer.request("about")["sessions"][0]["recurrent"][:1]
     found = {}
     for name in ["input", "upload", *(answer.__name__ for answer in REQUESTS)]:
         for params in [
@@ -51,7 +51,7 @@ def test_a_request_belongs_to_each_view_that_saves_it():
 
 @pytest.mark.parametrize(
     ("name", "params"),
-    [("input", {"example": True}), ("input", {"subject": False}), ("fading", {"radius": True})],
+    [("input", {"example": True}), ("input", {"session": False}), ("fading", {"radius": True})],
 )
 def test_a_boolean_is_not_a_number(tag_run, name, params):
     with pytest.raises(netloupe.UserError):

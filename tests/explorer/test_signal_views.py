@@ -15,7 +15,7 @@ import netloupe
 )
 def test_every_view_of_a_signal_answers(name, request):
     page = request.getfixturevalue(f"{name}_run").explore()
-    about = page.request("about")["subjects"][0]
+    about = page.request("about")["sessions"][0]
     views = {view["name"] for view in about["views"]}
     assert page.request("signal", {"example": 1})["frames"] > 5
     assert "nan" not in [finding.kind for finding in page.findings()]

@@ -94,7 +94,7 @@ def classifier(outputs, *last):
 
 
 def views(explorer):
-    return [view["name"] for view in explorer.request("about")["subjects"][0]["views"]]
+    return [view["name"] for view in explorer.request("about")["sessions"][0]["views"]]
 
 
 def test_each_kind_of_output_is_read_for_what_it_is():

@@ -40,7 +40,7 @@ def test_confusions_and_mistakes_are_the_models(image_run, shapes, tmp_path):
 
 def test_a_page_holds_examples_only_when_the_data_is_named(tag_run, bookings):
     served = tag_run.explore()
-    sentence = max((e["text"] for e in served.request("about")["subjects"][0]["offers"]), key=len)
+    sentence = max((e["text"] for e in served.request("about")["sessions"][0]["offers"]), key=len)
     assert sentence not in contents(served)
     assert sentence in contents(tag_run.explore(data=bookings))
     assert str(bookings.parent) not in contents(tag_run.explore(data=bookings))
@@ -77,7 +77,7 @@ def test_the_server_answers_only_its_own_page_and_reads_no_named_file(serve, ima
         assert client.post("api/upload", json={"file": str(picture)}).status_code == 400
         first = client.post("api/input", json={}).content
         assert client.post("api/input", json={"text": str(picture)}).content == first
-        for wrong in ({"subject": 7}, {"subject": []}, {"example": -1}, {"example": "x"}, 3):
+        for wrong in ({"session": 7}, {"session": []}, {"example": -1}, {"example": "x"}, 3):
             assert client.post("api/input", json=wrong).status_code == 400
         for wrong in (
             {},

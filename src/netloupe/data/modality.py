@@ -20,14 +20,17 @@ from netloupe.settings import Options, Settings
 DECODED_AHEAD = 256
 
 Rendering = dict[str, Any]
-"""A value as the explorer draws it. It has a `text`, an `image` as a data URL, or both."""
+"""A value as the explorer draws it. It has a `text`, an `image` as a data URL, or both.
+
+A text may add its `words`, the indices of those that the model will `read`, and their `spans`.
+"""
 
 
 class Modality(Protocol[Value]):
     """Turns raw inputs into values, and values into tensors. It knows no task and no network.
 
     A modality is a frozen dataclass, and a run saves its `stored` fields. A subclass must write the
-    methods that have no body here. The protocols below are optional.
+    methods that have no body here. The protocols below, and in display.py, are optional.
     """
 
     name: ClassVar[str]

@@ -1,7 +1,5 @@
 """The demo's two runs: a classifier of digits, and a tagger of travel bookings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +7,7 @@ from netloupe.api import Run, train
 from netloupe.demo.bookings import write_bookings
 from netloupe.demo.digits import write_digits
 from netloupe.explorer.page import Explorer
-from netloupe.explorer.run_subject import RunSession
+from netloupe.explorer.sessions.run import RunSession
 
 DIGIT_SETTINGS = {"size": 16, "epochs": 6, "drawings": True, "augment": "scale,rotate"}
 FIRST_SENTENCE = "leave Taipei on 1 June and arrive in Shanghai on 2 June"
@@ -24,23 +22,16 @@ def build_demo(folder: Path, report: Callable[[Run], None]) -> Explorer:
     digits, bookings = folder / "digits", folder / "bookings.conll"
     write_digits(digits)
     write_bookings(bookings)
-    subjects = []
+    sessions = []
     for task, data, name, first, settings in (
         ("classify", digits, "handwritten digits, some generated", None, DIGIT_SETTINGS),
         ("tag", bookings, "generated bookings", FIRST_SENTENCE, {"size": 32, "epochs": 10}),
     ):
         run = train(task, data, out=folder / name, **settings)
         report(run)
-        subjects.append(RunSession(run._saved, first, data))
-    forgetful = train(
-        "tag",
-        bookings,
-        out=folder / "feedforward",
-        model="feedforward",
-        size=32,
-        epochs=3,
-        quiet=True,
-    )
-    subjects[-1].against = RunSession(forgetful._saved, None, None)
-    subjects[-1].beside = subjects[-1].take(SECOND_SENTENCE)
-    return Explorer(subjects)
+        sessions.append(RunSession(run._saved, first, data))
+    out = folder / "feedforward"
+    forgetful = train("tag", bookings, out=out, model="feedforward", size=32, epochs=3, quiet=True)
+    sessions[-1].against = RunSession(forgetful._saved, None, None)
+    sessions[-1].beside = sessions[-1].take(SECOND_SENTENCE)
+    return Explorer(sessions)

@@ -1,7 +1,5 @@
 """The demo's sentences: generated travel bookings, with their cities and dates tagged."""
 
-from __future__ import annotations
-
 import random
 import re
 from pathlib import Path

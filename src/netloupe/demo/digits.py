@@ -1,7 +1,5 @@
 """The demo's pictures: real handwritten digits, and generated ones in other styles."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Keeping one view's failure on someone's model from costing the rest of the page."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

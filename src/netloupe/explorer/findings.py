@@ -1,16 +1,14 @@
 """What looks wrong with a model or its data, and which checks could not run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import cast
 
 from netloupe.errors import UserError
 from netloupe.explorer.checks import Finding, NotRun, Results, network, run
 from netloupe.explorer.failures import contained
-from netloupe.explorer.run_subject import RunSession
-from netloupe.explorer.sources import Lessons
-from netloupe.explorer.subjects import Session
+from netloupe.explorer.sessions.base import Session
+from netloupe.explorer.sessions.run import RunSession
 
 
 class Findings(list[Finding]):
@@ -25,20 +23,17 @@ class Findings(list[Finding]):
         return super().__repr__() + "".join(reasons)
 
 
-def findings(subject: Session) -> Findings:
-    """A page that withholds the data is still checked on it, and then names no example."""
-    withheld = subject.withholds if isinstance(subject, RunSession) else None
-    report = Findings()
-    if isinstance(subject, Lessons):
+def findings(session: Session) -> Findings:
+    """Run the checks. A page that leaves the data out is checked on it, and names no example."""
+    report, with_data = Findings(), session.with_data
+    if session.is_lesson:
         return report
-    for name, check, needs_numbers in _checks(withheld or subject, may_name=withheld is None):
-        results: list[Finding | NotRun]
+    for name, check, needs_numbers in _checks(with_data or session, may_name=with_data is None):
+        results: list[Finding | NotRun] = [NotRun("The model gives NaN.")]
         try:
-            has_nan = any(finding.kind == "nan" for finding in report)
-            with contained(f"The check for {name}"):
-                results = (
-                    [NotRun("The model gives NaN.")] if needs_numbers and has_nan else [*check()]
-                )
+            if not (needs_numbers and any(finding.kind == "nan" for finding in report)):
+                with contained(f"The check for {name}"):
+                    results = list(check())
         except UserError as error:
             results = [NotRun(str(error))]
         report += [result for result in results if isinstance(result, Finding)]
@@ -49,18 +44,19 @@ def findings(subject: Session) -> Findings:
     return report
 
 
-def _checks(subject: Session, may_name: bool) -> Iterator[tuple[str, Callable[[], Results], bool]]:
+def _checks(session: Session, may_name: bool) -> Iterator[tuple[str, Callable[[], Results], bool]]:
     """Yield each check that applies: its name, itself, and whether NaN makes it meaningless."""
-    yield "NaN", partial(network.not_numbers, subject), False
-    if units := network.feedforward_units(subject):
-        yield f"dead {units}", partial(network.dead_filters, subject), True
-    if subject.recurrent_names:
-        yield "dead recurrent units", partial(network.dead_recurrent_units, subject), True
-        yield "saturated gates", partial(network.saturated_gates, subject), True
-        yield "gradients that grow through time", partial(network.growing_gradients, subject), True
-    if isinstance(subject, RunSession):
-        yield "gradient spikes", partial(run.spikes, subject), False
-        yield "overfitting", partial(run.overfitting, subject), False
-        if subject.classes:
-            yield "wrong labels", partial(run.wrong_labels, subject, may_name), True
-        yield "repeated examples", partial(run.repeats, subject, may_name), False
+    yield "NaN", partial(network.not_numbers, session), False
+    if units := network.feedforward_units(session):
+        yield f"dead {units}", partial(network.dead_filters, session), True
+    if session.recurrent_names:
+        yield "dead recurrent units", partial(network.dead_recurrent_units, session), True
+        yield "saturated gates", partial(network.saturated_gates, session), True
+        yield "gradients that grow through time", partial(network.growing_gradients, session), True
+    if session.has_run:
+        session = cast(RunSession, session)
+        yield "gradient spikes", partial(run.spikes, session), False
+        yield "overfitting", partial(run.overfitting, session), False
+        if session.classes:
+            yield "wrong labels", partial(run.wrong_labels, session, may_name), True
+        yield "repeated examples", partial(run.repeats, session, may_name), False

@@ -1,7 +1,5 @@
 """The inputs that a page can show, and the files that its user has given it."""
 
-from __future__ import annotations
-
 import base64
 import binascii
 import hashlib
@@ -12,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from netloupe.errors import UserError, collected_warnings
 
@@ -28,7 +26,7 @@ class Input(NamedTuple):
     facts: Mapping[str, Any] = MappingProxyType({})  # what the page says of it
     siblings: Sequence[Any] = ()  # all the values in its file, if that can hold several
 
-    def with_facts(self, **facts: Any) -> Input:
+    def with_facts(self, **facts: Any) -> Self:
         return self._replace(facts={**self.facts, **facts})
 
 
@@ -74,7 +72,7 @@ def received(name: object, encoded: object) -> tuple[str, str, bytes]:
 
 
 def read_as_file(name: str, content: bytes, read: Callable[[Path], Input]) -> Input:
-    """Give an upload to a reader that goes by a file's name, as the table readers do.
+    """Give an upload to a reader that goes by a file's name, as most do.
 
     Its warnings are kept for the page, where the user is looking.
     """

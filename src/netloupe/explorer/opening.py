@@ -1,7 +1,5 @@
 """From the arguments of `netloupe.explore` to the explorer's page."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -10,18 +8,33 @@ from typing import Any
 
 from netloupe.data.request import as_source
 from netloupe.errors import UserError
+from netloupe.explorer.loading import names_a_model, open_model, read_array, refuse_weights
 from netloupe.explorer.page import Explorer
-from netloupe.explorer.sources import (
-    Lessons,
-    names_a_model,
-    open_model,
-    read_array,
-    refuse_weights,
-)
-from netloupe.explorer.subjects import Session
-from netloupe.explorer.writers import run_subject
+from netloupe.explorer.sessions.base import Session
+from netloupe.explorer.sessions.board import BoardSession
+from netloupe.explorer.sessions.forecast import ForecastSession
+from netloupe.explorer.sessions.lessons import LessonSession
+from netloupe.explorer.sessions.module_output import Choice
+from netloupe.explorer.sessions.music import MusicSession
+from netloupe.explorer.sessions.run import RunSession
+from netloupe.explorer.sessions.text import GeneratorSession, TranslatorSession
 from netloupe.runs import folder
+from netloupe.tasks import compose, forecast, generate, play, translate
 from netloupe.training import compare as comparing
+
+# The tasks whose pages have controls of their own. A `RunSession` serves any other.
+SESSIONS: dict[type, type[RunSession]] = {
+    translate.Translate: TranslatorSession,
+    generate.Generate: GeneratorSession,
+    compose.Compose: MusicSession,
+    forecast.Forecast: ForecastSession,
+    play.Play: BoardSession,
+}
+
+
+def session_class(run: folder.RunRecord) -> type[RunSession]:
+    bases = type(run.pipeline.task).__mro__
+    return next((SESSIONS[base] for base in bases if base in SESSIONS), RunSession)
 
 
 def open_explorer(
@@ -32,7 +45,7 @@ def open_explorer(
     beside: Any,
     preprocess: Callable[[Any], Any] | None,
     classes: Sequence[str] | None,
-    output: str | int | Callable[[Any], Any] | None,
+    output: Choice,
 ) -> Explorer:
     def open_source(source: Any, input: Any = None, data: Any = None) -> list[Session]:
         if names_a_model(source):
@@ -43,23 +56,23 @@ def open_explorer(
         if source is not against and (preprocess or classes or output is not None):
             raise UserError("A run has its own preprocessing, classes and output. Leave those out.")
         if isinstance(source, folder.RunRecord):
-            return [run_subject(source, input, data)]
+            return [session_class(source)(source, input, data)]
         if not isinstance(source, str | os.PathLike):
             raise UserError(
                 "The first argument is a run, its folder, a model's name or an nn.Module, not "
                 f"{'a class' if isinstance(source, type) else type(source).__name__}."
             )
         runs = [folder.load(path) for path in comparing.runs_in(Path(source)) or [Path(source)]]
-        return [run_subject(run, input, data, runs if len(runs) > 1 else ()) for run in runs]
+        return [session_class(run)(run, input, data, runs if len(runs) > 1 else ()) for run in runs]
 
     if source is None:
         if data is not None or against or beside is not None:
             raise UserError("The lessons take no data and nothing to compare. Name a source too.")
-        return Explorer([Lessons(input)])
-    subjects = open_source(source, input, None if data is None else as_source(data))
+        return Explorer([LessonSession(input)])
+    sessions = open_source(source, input, None if data is None else as_source(data))
     open_other = cache(lambda: open_source(against)[0])  # once for all the runs of a folder
-    for subject in subjects:
-        subject.beside = None if beside is None else subject.take(read_array(beside))
+    for session in sessions:
+        session.beside = None if beside is None else session.take(read_array(beside))
         if against is not None:
-            subject.compare_with(open_other)
-    return Explorer(subjects)
+            session.compare_with(open_other)
+    return Explorer(sessions)

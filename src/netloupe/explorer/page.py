@@ -18,10 +18,11 @@ from typing import TYPE_CHECKING, Any
 from netloupe.errors import UserError
 from netloupe.explorer.failures import contained
 from netloupe.explorer.findings import Findings, findings
-from netloupe.explorer.params import Params, whole
-from netloupe.explorer.saving import ROOM, Shelf, squeeze, stock
-from netloupe.explorer.subjects import Session
-from netloupe.explorer.views import View, has_charts, requests_of, views_of
+from netloupe.explorer.params import Params, int_param
+from netloupe.explorer.saving import ROOM, ResponseCache, compress, prefetch
+from netloupe.explorer.sessions.base import Session
+from netloupe.explorer.view import View
+from netloupe.explorer.views import handlers_of, views_of
 from netloupe.outputs import replacing
 from netloupe.probe import trace
 from netloupe.probe.tracing.running import count_parameters
@@ -31,10 +32,15 @@ if TYPE_CHECKING:
 
 STATIC = Path(__file__).parent / "static"
 MARK = "<!doctype html>\n<!-- netloupe explorer -->"
+# The attributes of a session that the page gets as they are.
+DESCRIBED = (
+    *("name", "form", "input_type", "classes", "options"),
+    *("has_run", "has_tokens", "has_tags", "takes_typing", "predicts_next"),
+)
 
 
 def modules() -> dict[str, Path]:
-    """Each of our scripts by the bare name that imports it."""
+    """Return each of our scripts by the bare name that imports it."""
     paths = sorted(STATIC.rglob("*.js"))
     return {f"netloupe/{p.relative_to(STATIC).with_suffix('').as_posix()}": p for p in paths}
 
@@ -44,8 +50,8 @@ def _plotly() -> Path:
 
 
 @cache
-def _squeezed_plotly() -> str:
-    return squeeze(_plotly().read_bytes())
+def _compressed_plotly() -> str:
+    return compress(_plotly().read_bytes())
 
 
 def check_page_path(path: Path) -> None:
@@ -55,59 +61,58 @@ def check_page_path(path: Path) -> None:
 
 
 class Explorer:
-    """The explorer for one or more subjects. In a notebook it shows itself."""
+    """The explorer for one or more sessions. In a notebook it shows itself."""
 
     def __init__(
-        self, subjects: Sequence[Session], view: str | None = None, alone: bool = False
+        self, sessions: Sequence[Session], view: str | None = None, alone: bool = False
     ) -> None:
         """It opens on `view`, and with `alone` it has no other."""
-        self._subjects, self._alone = subjects, alone
+        self._sessions, self._alone = sessions, alone
         self._busy = threading.Lock()  # a trace puts hooks on the model
-        for subject in subjects:
-            subject.uploads = subjects[0].uploads
-        self._views = list(map(views_of, subjects))
-        self._requests = list(map(requests_of, subjects, self._views))
+        for session in sessions:
+            session.uploads = sessions[0].uploads
+        self._views = list(map(views_of, sessions))
+        self._handlers = list(map(handlers_of, sessions, self._views))
         if not self._views[0]:
             raise UserError(
                 "This model gives no batch of feature maps and has no recurrent layer. If its "
                 "input has no batch axis, give x[None]. netloupe.trace gives each output."
             )
         if view is not None and view not in self._views[0]:
-            raise UserError(
-                f"There is no view {view!r} here. The views are {', '.join(self._views[0])}."
-            )
+            names = ", ".join(self._views[0])
+            raise UserError(f"There is no view {view!r} here. The views are {names}.")
         self._view = view or next(iter(self._views[0]))
         if alone:
-            self._subjects, self._views = subjects[:1], [{self._view: self._views[0][self._view]}]
+            self._sessions, self._views = sessions[:1], [{self._view: self._views[0][self._view]}]
 
     def view(self, name: str | None, alone: bool = True) -> Explorer:
-        """One view without the others, as for a course page; or all, opening on this one."""
-        return Explorer(self._subjects, name, alone)
+        """Return one view alone, as for a course page; or all views, opening on this one."""
+        return Explorer(self._sessions, name, alone)
 
     def findings(self) -> Findings:
-        """What looks wrong with the model or its data, as the opening page lists it.
+        """Return what looks wrong with the model or its data, as the opening page lists it.
 
         The list's `not_run` names each check that could not run, with the reason.
         """
-        self._subjects[0].forget()
+        self._sessions[0].forget()
         return self.request("findings")["findings"]  # type: ignore[no-any-return]
 
     def request(self, name: str, params: Params | None = None) -> dict[str, Any]:
-        """What the page gets, with tensors as tensors. Any failure is a `UserError`."""
+        """Return what the page gets, with tensors as tensors. Any failure is a `UserError`."""
         params = params or {}
         with self._busy, contained(f"The request {name}"):
             if name == "about":
-                subjects = list(map(_about, self._subjects, self._views))
-                return {"view": self._view, "alone": self._alone, "subjects": subjects}
-            number = whole(params, "subject", len(self._subjects))
-            subject = self._subjects[number]
-            subject.keep_current()
+                sessions = list(map(_about, self._sessions, self._views))
+                return {"view": self._view, "alone": self._alone, "sessions": sessions}
+            number = int_param(params, "session", len(self._sessions))
+            session = self._sessions[number]
+            session.keep_current()
             if name == "findings":
-                found = subject.once(name, lambda: findings(subject))
-                return {"findings": found, "checked": found.checked, "not_run": found.not_run}
-            if name not in self._requests[number]:
-                raise UserError(f"There is no request {name!r} for {subject.name}.")
-            return self._requests[number][name](subject, params)
+                report = session.cached(name, lambda: findings(session))
+                return {"findings": report, "checked": report.checked, "not_run": report.not_run}
+            if name not in self._handlers[number]:
+                raise UserError(f"There is no request {name!r} for {session.name}.")
+            return self._handlers[number][name](session, params)
 
     def serve(self, port: int | None = None, browser: bool = True) -> Server | None:
         """Serve the page on this machine alone, until interrupted.
@@ -122,15 +127,15 @@ class Explorer:
         if not is_in_event_loop():
             Server(self.request, self._warm_up, page, scripts, port).run(browser)
             return None
-        own = Explorer([subject.snapshot() for subject in self._subjects], self._view, self._alone)
-        return Server(own.request, own._warm_up, page, scripts, port).start(browser)
+        copy = Explorer([session.snapshot() for session in self._sessions], self._view, self._alone)
+        return Server(copy.request, copy._warm_up, page, scripts, port).start(browser)
 
     def _warm_up(self) -> None:
-        """Reads the examples, and leaves a trace's memory spare for the first new input."""
+        """Read the examples, and leave a trace's memory spare for the first new input."""
         for name in ("about", "findings"):
             with suppress(UserError):  # the page will show it
                 self.request(name)
-        trace(self._subjects[0].model, *self._subjects[0].specimen({}).inputs)
+        trace(self._sessions[0].model, *self._sessions[0].traced({}).inputs)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page as one file that needs no server and no network."""
@@ -143,21 +148,20 @@ class Explorer:
         return path
 
     def html(self) -> str:
-        shared = Explorer([s.shareable() for s in self._subjects], self._view, self._alone)
-        shelf, paths = Shelf(shared.request), modules()
-        shelf.add("about", {})
-        for number, (subject, views) in enumerate(
-            zip(shared._subjects, shared._views, strict=True)
-        ):
+        shared = Explorer([s.shareable() for s in self._sessions], self._view, self._alone)
+        cache, paths = ResponseCache(shared.request), modules()
+        cache.add("about", {})
+        pages = list(zip(shared._sessions, shared._views, strict=True))
+        for number, (session, views) in enumerate(pages):
             if not self._alone:
-                shelf.add("findings", {"subject": number})
-            stock(shelf, subject, number, views, ROOM * (number + 1) / len(shared._subjects))
+                cache.add("findings", {"session": number})
+            prefetch(cache, session, number, views, ROOM * (number + 1) / len(pages))
         scripts = {
             name: "data:text/javascript;base64," + base64.b64encode(path.read_bytes()).decode()
             for name, path in paths.items()
         }
-        charts = any(map(has_charts, shared._subjects, shared._views))
-        return _shell(scripts, shelf.to_json(), _squeezed_plotly() if charts else "")
+        charts = any(view.charts(session) for session, views in pages for view in views.values())
+        return _shell(scripts, cache.to_json(), _compressed_plotly() if charts else "")
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 820px; border: 0"
@@ -165,34 +169,29 @@ class Explorer:
         return f'<iframe title="netloupe" style="{style}" srcdoc="{page}"></iframe>'
 
 
-def _about(subject: Session, views: dict[str, View]) -> dict[str, Any]:
+def _about(session: Session, views: dict[str, View]) -> dict[str, Any]:
     return {
-        **subject.describe(),
-        "name": subject.name,
-        "kind": subject.kind,
-        "input_type": subject.input_type,
-        "classes": subject.classes,
+        **session.describe(),
+        **{name: getattr(session, name) for name in DESCRIBED},
         "views": [
-            {"name": name, "title": title, "group": group, "of_input": of_input}
-            for name, (title, group, _, _, of_input) in views.items()
+            {"name": name, "title": view.title, "group": view.group, "of_input": view.of_input}
+            for name, view in views.items()
         ],
-        "parameters": count_parameters(subject.model),
-        "recurrent": subject.recurrent_names,
-        "examples": len(subject.examples),
-        "options": subject.options,
-        "offers": _offers(subject),
+        "parameters": count_parameters(session.model),
+        "recurrent": session.recurrent_names,
+        "examples": len(session.examples),
+        "offers": _offers(session),
     }
 
 
-def _offers(subject: Session) -> list[dict[str, Any]]:
-    """The input that the user opened the page on comes first, under its file's name."""
+def _offers(session: Session) -> list[dict[str, Any]]:
+    """List the inputs to pick from. The one that the user opened the page on comes first."""
     offers = []
     with suppress(UserError), contained("Listing the examples"):
-        if subject.first and subject.kind:
-            name = subject.first.facts["source"]
-            name = name or (None if subject.kind == "text" else "Your input")
-            offers.append({**subject.preview(subject.first.value), "params": {}, "name": name})
-        offers += [{**subject.preview(value), "params": own} for own, value in subject.offers()]
+        if session.first and (session.has_run or session.form):
+            name = session.first.facts["source"] or (None if session.takes_typing else "Your input")
+            offers.append({**session.preview(session.first.value), "params": {}, "name": name})
+        offers += [{**session.preview(value), "params": p} for p, value in session.offers()]
     return offers
 
 

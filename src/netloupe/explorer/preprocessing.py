@@ -1,7 +1,5 @@
 """From a picture to the tensor that someone else's model takes, and back to a picture."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distribution
@@ -24,7 +22,7 @@ DRAFT = 1024  # a photograph need not be decoded at more than this
 
 
 def photo(index: int) -> tuple[Path, str]:
-    """A sample photograph, and its credit."""
+    """Return a sample photograph, and its credit."""
     file, author = list(PHOTOS.items())[index]
     path = distribution("scikit-learn").locate_file(f"sklearn/datasets/images/{file}")
     return Path(str(path)), f"Photograph by {author} on Flickr, CC BY 2.0"
@@ -57,22 +55,18 @@ def plain(channels: int, height: int, width: int) -> Preprocessing:
 
 
 def picture_channels(model: nn.Module) -> int | None:
-    """What the model's first convolution takes, if that is a grey or a colour picture."""
+    """Return the channels of the first convolution's input, if they are grey or colour."""
     first = next((m for m in model.modules() if isinstance(m, nn.Conv2d)), None)
     return first.in_channels if first and first.in_channels in (1, 3) else None
 
 
 def fitted(model: nn.Module, channels: int, picture: Any) -> Preprocessing:
-    """The picture's own size if it is small and the model runs on it, else the first usual one."""
-    own = upright(picture, "L", DRAFT).size[::-1]
-    sizes = [own] * (max(own) <= LARGEST_OWN_SIZE) + [(side, side) for side in USUAL_SIDES]
+    """Keep a small picture's size if the model runs on it, or else take the first usual one."""
+    shape, squares = upright(picture, "L", DRAFT).size[::-1], [(s, s) for s in USUAL_SIDES]
     problems = []
-    for size in sizes:
+    for size in [shape, *squares] if max(shape) <= LARGEST_OWN_SIZE else squares:
         try:
-            with evaluating(model):
-                output = first_tensor(
-                    run(model, [like_weights(torch.zeros(1, channels, *size), model)])
-                )
+            output = first_tensor(try_on(model, torch.zeros(channels, *size)))
         except UserError as error:
             problems.append(error)
             continue
@@ -85,8 +79,14 @@ def fitted(model: nn.Module, channels: int, picture: Any) -> Preprocessing:
     )
 
 
+def try_on(model: nn.Module, picture: Tensor) -> Any:
+    """Return the model's output for one picture, or raise a `UserError`."""
+    with evaluating(model):
+        return run(model, [like_weights(picture[None], model)])
+
+
 def like_weights(x: Tensor, model: nn.Module) -> Tensor:
-    """On the model's device, and of its type."""
+    """Move a tensor to the model's device, and cast its floats to the weights' type."""
     weight = next(model.parameters(), x)
     dtype = weight.dtype if x.is_floating_point() and weight.is_floating_point() else x.dtype
     return x.to(dtype).to(weight.device)

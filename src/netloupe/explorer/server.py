@@ -19,17 +19,19 @@ from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from starlette.requests import ClientDisconnect
 
 from netloupe.errors import UserError
-from netloupe.explorer.abandoning import Abandoned, is_abandoned, stop_if_abandoned
+from netloupe.explorer.cancelling import Cancelled, is_cancelled, stop_if_cancelled
 from netloupe.explorer.failures import contained
 from netloupe.explorer.wire import pack
 from netloupe.probe.tracing.running import rewinds_randomness
 
 HOST, PORT = "127.0.0.1", 8765
 MOST_BYTES = 256 * 2**20  # in one request
-Answer = Callable[[str, Mapping[str, Any]], dict[str, Any]]
+Respond = Callable[[str, Mapping[str, Any]], dict[str, Any]]
 
 
-def build_app(answer: Answer, worker: Executor, page: str, scripts: Mapping[str, Path]) -> FastAPI:
+def build_app(
+    respond: Respond, worker: Executor, page: str, scripts: Mapping[str, Path]
+) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
 
@@ -49,32 +51,31 @@ def build_app(answer: Answer, worker: Executor, page: str, scripts: Mapping[str,
 
     @app.post("/api/{name}")
     async def api(name: str, request: Request) -> Response:
-        own = f"http://{request.headers['host']}"
-        if request.headers.get("origin", own) != own:
+        origin = f"http://{request.headers['host']}"
+        if request.headers.get("origin", origin) != origin:
             return refuse(403, "Only the explorer's own page may ask.")
         if int(request.headers.get("content-length", MOST_BYTES + 1)) > MOST_BYTES:
-            return refuse(
-                413, f"A request must state its length, of {MOST_BYTES >> 20} MB at most."
-            )
+            most = MOST_BYTES >> 20
+            return refuse(413, f"A request must state its length, of {most} MB at most.")
         try:
             params = dict(json.loads(await request.body()))
         except (ValueError, TypeError, RecursionError, ClientDisconnect):
             return refuse(400, "A request's body must be a JSON object.")
-        abandoned = threading.Event()
+        cancelled = threading.Event()
 
         def work() -> bytes:
-            is_abandoned.set(abandoned)
-            stop_if_abandoned()
+            is_cancelled.set(cancelled)
+            stop_if_cancelled()
             with contained(f"The request {name}"):
-                return pack(answer(name, params))
+                return pack(respond(name, params))
 
         leaving = asyncio.ensure_future(request.receive())  # all that can still come is the end
-        leaving.add_done_callback(lambda _: abandoned.set())
+        leaving.add_done_callback(lambda _: cancelled.set())
         try:
             content = await asyncio.get_running_loop().run_in_executor(worker, work)
         except UserError as error:
             return refuse(400, str(error))
-        except Abandoned:
+        except Cancelled:
             return refuse(400, "The page no longer waits for this.")
         finally:
             leaving.cancel()
@@ -89,9 +90,8 @@ def _listen(port: int | None) -> socket.socket:
     except OSError as error:
         if port is None:
             return socket.create_server((HOST, 0))
-        raise UserError(
-            f"Port {port} cannot be used: {error.strerror}. Choose another --port."
-        ) from None
+        problem = f"Port {port} cannot be used: {error.strerror}."
+        raise UserError(f"{problem} Choose another --port.") from None
 
 
 def is_in_event_loop() -> bool:
@@ -106,7 +106,7 @@ class Server:
 
     def __init__(
         self,
-        answer: Answer,
+        respond: Respond,
         warm_up: Callable[[], None],
         page: str,
         scripts: Mapping[str, Path],
@@ -122,7 +122,7 @@ class Server:
             worker.submit(warm_up).result()
             self._resources = resources.pop_all()
         self.address = f"http://{HOST}:{self._listener.getsockname()[1]}/"
-        app = build_app(answer, worker, page, scripts)
+        app = build_app(respond, worker, page, scripts)
         # Uvicorn's own logging set-up would close the handlers of the program that it runs in.
         config = uvicorn.Config(app, log_config=None, log_level="warning", lifespan="off")
         self._server = uvicorn.Server(config)

@@ -1,6 +1,4 @@
-"""An answer as bytes, which request.js reads back: a length, JSON, and then the tensors' memory."""
-
-from __future__ import annotations
+"""Packs a response for request.js: a length, JSON, and then the tensors' memory."""
 
 import dataclasses
 import json
@@ -8,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,13 +15,13 @@ LEVELS = 254  # of a quantised value. The byte 255 marks one that is not finite
 
 
 @dataclasses.dataclass(frozen=True)
-class Coarse:
+class Quantised:
     """A tensor that a saved page may hold in one byte a value, scaled along its first axis."""
 
     values: Tensor
 
 
-def pack(answer: Any, quantise: bool = False) -> bytes:
+def pack(response: Any, quantise: bool = False) -> bytes:
     blocks: list[memoryview] = []
     size = 0
 
@@ -37,12 +36,14 @@ def pack(answer: Any, quantise: bool = False) -> bytes:
     def plain(value: Any) -> Any:
         if isinstance(value, int | str):
             return value
-        if isinstance(value, Coarse) and quantise and value.values.numel():
+        if isinstance(value, Quantised) and quantise and value.values.numel():
             levels, low, step = map(store, _quantised(value.values.detach().float().cpu()))
             return {"$tensor": list(value.values.shape), "at": levels, "low": low, "step": step}
-        value = value.values if isinstance(value, Coarse) else value
+        value = value.values if isinstance(value, Quantised) else value
         if isinstance(value, Tensor):
             return {"$tensor": list(value.shape), "at": store(value.detach().float().cpu())}
+        if isinstance(value, np.ndarray | np.generic):
+            value = value.tolist()
         if isinstance(value, float) and not math.isfinite(value):
             return {"$number": json.dumps(value)}
         if dataclasses.is_dataclass(value):
@@ -53,7 +54,7 @@ def pack(answer: Any, quantise: bool = False) -> bytes:
             return {key: plain(item) for key, item in value.items()}
         return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
-    head = json.dumps(plain(answer), separators=(",", ":")).encode()
+    head = json.dumps(plain(response), separators=(",", ":"), default=str).encode()
     head += b" " * (-len(head) % 4)
     packed = b"".join([len(head).to_bytes(4, "little"), head, *blocks])
     blocks.clear()  # `plain` refers to itself, and would hold the tensors until a collection

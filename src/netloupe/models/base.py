@@ -18,6 +18,10 @@ class Parts(NamedTuple):
     backbone: nn.Module | None = None  # the pretrained or classic network among the `cnn` layers
     head: nn.Module | None = None  # the last layer, which gives the logits
     decoder: nn.Module | None = None  # runs along the output, and not along the input
+    vision: nn.Module | None = None  # turns an image or a clip into steps, with the `cnn`
+    pooling: nn.Module | None = None  # makes one vector of all the steps
+    activation: nn.Module | None = None  # whose last call gives the last 1-D feature maps
+    channels_first: bool = False  # whether those are (batch, channels, time), or have time first
 
 
 class Model(nn.Module):

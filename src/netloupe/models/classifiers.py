@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from netloupe.models.base import Encoder, Model, Parts
 from netloupe.models.dropout import Dropout
 from netloupe.models.encoders.images import Cnn
-from netloupe.models.pooling import ConvolutionalPooling, RecurrentPooling
+from netloupe.models.pooling import ConvolutionalPooling, RecurrentPooling, with_feature_maps
 
 
 class SequenceClassifier(Model):
@@ -29,7 +29,8 @@ class SequenceClassifier(Model):
         self.dense = nn.Linear(pooling.width, classes)
 
     def parts(self) -> Parts:
-        return self.encoder.parts()._replace(head=self.dense)
+        parts = self.encoder.parts()._replace(head=self.dense, pooling=self.pooling)
+        return with_feature_maps(parts, self.pooling)
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.logits(*self.encoder(*inputs))

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from netloupe.models.base import Model, Parts
 from netloupe.models.dropout import Dropout
-from netloupe.models.pooling import ConvolutionalPooling
+from netloupe.models.pooling import ConvolutionalPooling, with_feature_maps
 from netloupe.nn.recurrent import Recurrent
 
 FLATTEST = 1e-4  # a window's spread, in standard deviations of the whole series
@@ -62,7 +62,7 @@ class Forecaster(Model):
         self.register_buffer("widening", torch.ones(()))
 
     def parts(self) -> Parts:
-        return Parts(head=self.dense)
+        return with_feature_maps(Parts(head=self.dense), self.body)
 
     def forward(self, rows: Tensor, phases: Tensor) -> Tensor:
         x = rows.mT  # (batch, columns, window)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from netloupe.models.base import step_mask
+from netloupe.models.base import Parts, step_mask
 from netloupe.nn.recurrent import Recurrent
 
 KERNEL = 3
@@ -49,3 +49,10 @@ class ConvolutionalPooling(nn.Module):
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
         return pooled(self.maps(vectors, step_mask(vectors.shape[1], lengths)), lengths)
+
+
+def with_feature_maps(parts: Parts, reader: nn.Module) -> Parts:
+    """Declare the feature maps of the module that reads a network's steps, if it has any."""
+    if isinstance(reader, ConvolutionalPooling):
+        return parts._replace(activation=reader.relu, channels_first=True)
+    return parts

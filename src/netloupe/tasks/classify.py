@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
+from torch import Tensor
 
 from netloupe.data.batching import Rows, Stacked
 from netloupe.data.examples import Example
@@ -16,6 +17,7 @@ from netloupe.data.modality import Modality
 from netloupe.errors import UserError
 from netloupe.settings import Settings
 from netloupe.storage import stored
+from netloupe.tasks.display import LABEL_MISTAKES, Wording
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.task import EvalBatch, Prediction, Task
 
@@ -26,6 +28,7 @@ class Classify(Task[Modality, Any, str]):
     main_metric: ClassVar[str] = "accuracy"
     baseline_name: ClassVar[str] = "always the commonest class"
     decoding: ClassVar[tuple[str, ...]] = ("top",)
+    wording = Wording("Classify it", "True class", LABEL_MISTAKES)
 
     labels: list[str] = stored("labels")
     commonest: str = stored("commonest")
@@ -33,6 +36,13 @@ class Classify(Task[Modality, Any, str]):
     @cached_property
     def _labels(self) -> Labels:
         return Labels(self.labels)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.labels
+
+    def class_logits(self, outputs: Tensor) -> Tensor:
+        return outputs.float()
 
     @staticmethod
     def stratum(example: Example) -> str:

@@ -20,6 +20,7 @@ from netloupe.models.decoding.sampling import Scores, generate
 from netloupe.models.language import LanguageModel
 from netloupe.settings import Settings
 from netloupe.storage import stored
+from netloupe.tasks.display import Wording
 from netloupe.tasks.losses import smoothed_nll
 from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task
 from netloupe.tasks.token_healing import NEVER, Draft
@@ -37,6 +38,7 @@ class Generate(Task[Prose, Stretch, str, float]):
     baseline_name: ClassVar[str] = "each token's frequency alone"
     decoding: ClassVar[tuple[str, ...]] = "temperature", "top_p", "length", "seed"
     stateful: ClassVar[bool] = True
+    wording = Wording("Read it")
 
     counts: list[int] = stored("counts")  # of each token
 

@@ -18,9 +18,13 @@ from netloupe.data.go.positions import SENSIBLE, Position, Positions
 from netloupe.models.policy import RULED_OUT
 from netloupe.settings import Settings
 from netloupe.storage import stored
+from netloupe.tasks.display import Wording
 from netloupe.tasks.task import EvalBatch, Prediction, Task
 
 OPENING = 0.25  # of the board
+MISTAKES = (
+    "where it would have played elsewhere, starting with the moves that it finds least likely."
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Play(Task[Positions, Position, str]):
     main_metric: ClassVar[str] = "accuracy"
     baseline_name: ClassVar[str] = "always the commonest move"
     takes_blank: ClassVar[bool] = True
+    wording = Wording(truth="Played", mistakes=MISTAKES)
 
     commonest: str = stored("commonest")
 

@@ -17,6 +17,7 @@ from netloupe.data.text.tokens import Sentence
 from netloupe.errors import UserError
 from netloupe.settings import Settings
 from netloupe.storage import stored
+from netloupe.tasks.display import LABEL_MISTAKES, StepAnswers, Wording
 from netloupe.tasks.labels import Labels
 from netloupe.tasks.phrases import likely_spans, ranked
 from netloupe.tasks.spans import Grammar, Span, scheme_of, to_spans, to_tags
@@ -28,6 +29,7 @@ class Tag(Task[Text, Sentence, list[str]]):
     name: ClassVar[str] = "tag"
     main_metric: ClassVar[str] = "f1"
     baseline_name: ClassVar[str] = "each word's commonest tag"
+    wording = Wording("Tag it", mistakes=LABEL_MISTAKES)
 
     tags: list[str] = stored("tags")  # the network's outputs, as B-, I- and O
     scheme: str = stored("scheme")
@@ -75,13 +77,16 @@ class Tag(Task[Text, Sentence, list[str]]):
         tags = targets[0][..., None].expand(outputs.shape[:-1])
         return super().loss(outputs, (tags,), smoothing)
 
-    @staticmethod
-    def log_scores(outputs: Tensor) -> Tensor:
+    @property
+    def classes(self) -> list[str]:
+        return self.tags
+
+    def class_logits(self, outputs: Tensor) -> Tensor:
         """Return the heads' mean log-probabilities, as (..., tags)."""
         return outputs.log_softmax(-1).mean(-2)
 
     def predict(self, batch: EvalBatch[Text, Sentence]) -> list[Prediction]:
-        predictions, outputs = [], self.log_scores(batch.outputs)
+        predictions, outputs = [], self.class_logits(batch.outputs)
         for scores, sentence in zip(outputs, batch.values, strict=True):
             read = batch.modality.read(sentence)
             found = self._find(scores[: len(read)], batch.settings.label_smoothing)
@@ -103,10 +108,12 @@ class Tag(Task[Text, Sentence, list[str]]):
                 predictions[-1]["phrases"] = ranked(texts, list(found.values()))
         return predictions
 
-    def decode(self, scores: Tensor, smoothing: float) -> list[int]:
-        """Return the output that `predict` chooses at each step, from a sentence's `log_scores`."""
-        chosen = to_tags(list(self._find(scores, smoothing)), len(scores))
-        return [self.tags.index(tag) for tag in chosen]
+    def step_answers(self, batch: EvalBatch[Text, Sentence], prediction: Prediction) -> StepAnswers:
+        read = batch.modality.read(batch.values[0])
+        scores = self.class_logits(batch.outputs)[0, : len(read)]
+        chosen = to_tags(list(self._find(scores, batch.settings.label_smoothing)), len(read))
+        labels = [prediction["prediction"][word] for word in read]
+        return StepAnswers(labels, [self.tags.index(tag) for tag in chosen], scores.softmax(-1))
 
     def _find(self, scores: Tensor, smoothing: float) -> dict[Span, float]:
         """The spans among the words that were read. Those of key terms have a probability."""

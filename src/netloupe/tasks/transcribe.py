@@ -26,6 +26,7 @@ from netloupe.models.decoding.ctc import BLANK, Lexicon
 from netloupe.models.transcriber import Transcriber
 from netloupe.settings import Settings
 from netloupe.storage import stored
+from netloupe.tasks.display import REFERENCE_MISTAKES, StepAnswers, Wording
 from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task
 
 MOST_TOO_LONG = 3  # texts that may be left out by name, as no stride lets them be written
@@ -48,6 +49,7 @@ class Transcribe(Task[Signal, Framed, str]):
     greater_is_better: ClassVar[bool] = False
     baseline_name: ClassVar[str] = "saying nothing"
     decoding: ClassVar[tuple[str, ...]] = "beam", "lexicon"
+    wording = Wording("Transcribe it", "Reference", REFERENCE_MISTAKES)
 
     alphabet: list[str] = stored("alphabet")
     stride: int = stored("stride")
@@ -137,6 +139,13 @@ class Transcribe(Task[Signal, Framed, str]):
             confidence = ctc.probability(probs, self.alphabet, text)
             predictions.append({"prediction": plain(text), "confidence": confidence})
         return predictions
+
+    def step_answers(self, batch: EvalBatch[Signal, Framed], prediction: Prediction) -> StepAnswers:
+        """The transcript's characters lie on the likeliest path that spells it."""
+        symbols, scores = ["", *self.alphabet], batch.outputs[0]
+        ids = [symbols.index(c) for c in prediction["prediction"] if c in symbols]
+        path = ctc.alignment(scores.numpy(), ids)
+        return StepAnswers([symbols[i] for i in path], path, scores.exp(), symbols)
 
     def baseline_predict(self, modality: Signal, example: Example) -> str:
         return ""

@@ -26,6 +26,7 @@ from netloupe.models.seq2seq import Seq2Seq
 from netloupe.settings import Settings
 from netloupe.storage import stored
 from netloupe.tasks import text_metrics
+from netloupe.tasks.display import REFERENCE_MISTAKES, Wording
 from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task
 
 RECURRING = 5  # different inputs must have the commonest target, or it is not stored
@@ -36,6 +37,7 @@ class Translate(Task[Modality, Any, str]):
     name: ClassVar[str] = "translate"
     decoding: ClassVar[tuple[str, ...]] = ("beam",)
     unanswered: ClassVar[str] = ""
+    wording = Wording("Translate it", "Reference", REFERENCE_MISTAKES)
 
     vocabulary: str = stored("vocabulary")
     counts: list[int] = stored("counts")  # of each token in the targets

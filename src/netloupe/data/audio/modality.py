@@ -20,6 +20,7 @@ from netloupe.data.audio.augment import SoundAugmentation
 from netloupe.data.audio.readers import Segment, name_of, read_sound, sampling_rate
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.signals import similar_sounds
+from netloupe.data.display import InputForm
 from netloupe.data.modality import Rendering
 from netloupe.data.signals import Framed, Frames, SignalFiles
 from netloupe.errors import UserError, extra, log
@@ -37,6 +38,7 @@ class Audio(SignalFiles):
     name: ClassVar[str] = "audio"
     noun: ClassVar[str] = "clips"
     augmentations: ClassVar[tuple[str, ...]] = "mask", "warp"
+    input_form = InputForm("sound", files="audio/*", takes_bytes=True)
 
     rate: int = stored("rate", default=HIGHEST_RATE)
 
@@ -109,6 +111,10 @@ class Audio(SignalFiles):
     def render(self, value: Framed) -> Rendering:
         sound = base64.b64encode(self._wav(self.samples(value.original))).decode()
         return {"text": self.caption(value), "sound": f"data:audio/wav;base64,{sound}"}
+
+    def plot(self, value: Framed) -> dict[str, Any]:
+        bands = torch.from_numpy(value.frames).T
+        return {"frames": len(value.frames), "spectrogram": bands, "seconds": 1 / FRAMES}
 
     def caption(self, value: Framed) -> str:
         sound = value.original

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from netloupe.data.batching import Gathered, Rows
+from netloupe.data.display import InputForm
 from netloupe.data.examples import Example
 from netloupe.data.files import read_lines, suffix
 from netloupe.data.go import games
@@ -82,6 +83,7 @@ class Positions(Modality[Position]):
     split_rule: ClassVar[str] = "in whole games, or from the end of a single game"
     tensors: ClassVar[tuple[str, ...]] = ("planes",)
     is_sequence: ClassVar[bool] = False
+    planes_are_colours: ClassVar[bool] = False
 
     size: int = stored("size", default=19)
     # as the user asked, and as runs of format 1 do
@@ -214,6 +216,10 @@ class Positions(Modality[Position]):
 
     def encode(self, values: Sequence[Position]) -> Rows:
         return Gathered(values, Position.planes, channels_last=True)
+
+    @property
+    def input_form(self) -> InputForm:
+        return InputForm("game", files=".sgf", takes_bytes=True, variant=str(self.size))
 
     def render(self, value: Position) -> Rendering:
         stones, number = value.stones(), int(value.game.events[: value.played, 2].sum()) + 1

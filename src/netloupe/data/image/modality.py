@@ -17,6 +17,7 @@ from PIL import Image
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.copies.images import similar_images
 from netloupe.data.copies.links import Link
+from netloupe.data.display import PICTURE_FORM
 from netloupe.data.examples import Example, evenly
 from netloupe.data.image.augment import ImageAugmentation
 from netloupe.data.image.depth import FULL_RANGE, is_deep, levels_of, white_of
@@ -40,6 +41,8 @@ class Images(FileBacked[Pixels]):
     noun: ClassVar[str] = "images"
     tensors: ClassVar[tuple[str, ...]] = ("pixels",)
     is_sequence: ClassVar[bool] = False
+    planes_are_colours: ClassVar[bool] = True
+    input_form = PICTURE_FORM
 
     channels: int = stored("channels")
     height: int = stored("height")

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 
+from netloupe.data.display import InputForm
 from netloupe.data.examples import Augmentation
 from netloupe.data.files import suffix
 from netloupe.data.ink.augment import StrokeAugmentation
@@ -37,6 +39,7 @@ class Strokes(Signal):
     noun: ClassVar[str] = "pieces of writing"
     augmentations: ClassVar[tuple[str, ...]] = ("warp",)
     level: ClassVar[int] = 0  # of the segments in a file
+    input_form = InputForm("writing", "pad")
 
     def find_inputs(self, data: Source, request: Request) -> list[Any] | None:
         is_table = isinstance(data, Frame) or suffix(data) in TABLES
@@ -91,6 +94,10 @@ class Strokes(Signal):
     def render(self, value: Framed) -> Rendering:
         strokes = [(stroke * (1, -1)).round(2).tolist() for stroke in value.original[0]]
         return {"text": "", "strokes": strokes}
+
+    def plot(self, value: Framed) -> dict[str, Any]:
+        lines, path = map(torch.from_numpy, (value.frames.T, value.original[1] * (1, -1)))
+        return {"frames": len(value.frames), "lines": lines, "names": FEATURES, "path": path}
 
     def dummy_input(self) -> list[Any]:
         """A row of loops."""

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from netloupe.data.batching import Padded, Rows
+from netloupe.data.display import InputForm
 from netloupe.data.examples import Augmentation
 from netloupe.data.files import suffix
 from netloupe.data.modality import Modality, Rendering
@@ -40,6 +41,7 @@ class Music(Modality[Piece]):
     name: ClassVar[str] = "music"
     tensors: ClassVar[tuple[str, ...]] = "keys", "lengths"
     noun: ClassVar[str] = "pieces"
+    input_form = InputForm("MIDI file", files=".mid,.midi,.kar,.rmi")
 
     # of a key. MIDI has a third, as it tells a held note from a repeated one
     states: int = stored("states", default=2)

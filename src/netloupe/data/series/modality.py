@@ -14,6 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from netloupe.data.batching import Gathered, Rows
+from netloupe.data.display import TABLE_FILES, InputForm
 from netloupe.data.examples import Example
 from netloupe.data.modality import Modality, Rendering
 from netloupe.data.readers import FORECAST
@@ -252,6 +253,10 @@ class Series(Modality[Moment]):
             return (0 if days is None else days[moment.now - 1]) * turns % (2 * np.pi)
 
         return Gathered(values, lambda moment: self.scaled(moment.before(self.window)), phases)
+
+    @property
+    def input_form(self) -> InputForm:
+        return InputForm("table", files=TABLE_FILES, variant=str(self.names))
 
     def render(self, value: Moment) -> Rendering:
         when = value.record.dates

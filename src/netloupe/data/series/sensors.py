@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.signals import similar_series
+from netloupe.data.display import TABLE_FILES, InputForm
 from netloupe.data.examples import evenly
 from netloupe.data.modality import Rendering
 from netloupe.data.request import Request, Roles
@@ -81,8 +83,16 @@ class Sensors(SignalFiles):
     def from_cache(self, path: str, array: Frames, *rest: object) -> Framed:
         return Framed(array, os.path.basename(path))
 
+    @property
+    def input_form(self) -> InputForm:
+        return InputForm("table", files=TABLE_FILES, variant=str(self.names))
+
     def render(self, value: Framed) -> Rendering:
         return {"text": f"{value.original} ({len(value.frames):,} rows)"}
+
+    def plot(self, value: Framed) -> dict[str, Any]:
+        lines = torch.from_numpy(value.frames).T
+        return {"frames": len(value.frames), "lines": lines, "names": self.names}
 
     def dummy_input(self) -> Any:
         waves = np.sin(np.outer(np.linspace(0, 6, 64), 1 + np.arange(len(self.names))))

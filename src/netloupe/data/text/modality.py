@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 from netloupe.data.batching import Ragged, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.texts import similar_texts
+from netloupe.data.display import InputForm
 from netloupe.data.examples import Example
 from netloupe.data.modality import Modality, Rendering
 from netloupe.data.text import vocabulary
@@ -59,6 +60,7 @@ def _spellings(texts: Sequence[Sequence[str]]) -> list[str]:
 class Text(Modality[Sentence]):
     name: ClassVar[str] = "text"
     noun: ClassVar[str] = "sentences"
+    input_form = InputForm("sentence", "line")
 
     # and buckets of rare words, commonest first
     words: list[str] = stored("words", default_factory=list)
@@ -178,7 +180,8 @@ class Text(Modality[Sentence]):
         return 1 + len(self.words) + (len(self.spellings) + len(SPELLINGS) if self.spellings else 0)
 
     def render(self, value: Sentence) -> Rendering:
-        return {"text": value.text, "words": value.words, "read": self.read(value)}
+        read = self.read(value)
+        return {"text": value.text, "words": value.words, "read": read, "spans": value.spans}
 
     def dummy_input(self) -> list[str]:
         return self.words[:10]

@@ -12,6 +12,7 @@ from itertools import accumulate, pairwise
 from typing import Any, ClassVar, NamedTuple
 
 from netloupe.data.batching import Ragged, Rows
+from netloupe.data.display import InputForm
 from netloupe.data.examples import Example
 from netloupe.data.modality import Modality, Rendering
 from netloupe.data.splits import FEWEST_GROUPS
@@ -92,6 +93,7 @@ class Prose(Modality[Stretch]):
     name: ClassVar[str] = "text"
     noun: ClassVar[str] = "stretches of text"
     split_rule: ClassVar[str] = "from the end of the text"
+    input_form = InputForm("sentence", "lines")
 
     vocabulary: str = stored("vocabulary", default="")
     # the token read first: a line's end, if training had no documents to end

@@ -13,6 +13,7 @@ import regex
 from netloupe.data.batching import Ragged, Rows
 from netloupe.data.copies.links import Link
 from netloupe.data.copies.texts import similar_texts
+from netloupe.data.display import InputForm
 from netloupe.data.examples import Example
 from netloupe.data.modality import Modality, Rendering
 from netloupe.data.text import subwords, vocabulary
@@ -50,6 +51,12 @@ class Sources(Modality[SourceText]):
     @property
     def noun(self) -> str:
         return "questions" if self.asked else "texts"
+
+    @property
+    def input_form(self) -> InputForm:
+        if self.asked:
+            return InputForm("sentence", "lines", verb="Answer it")
+        return InputForm("sentence", "line")
 
     @cached_property
     def subwords(self) -> Subwords:

@@ -16,6 +16,7 @@ from PIL import Image
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.copies.images import similar_images
 from netloupe.data.copies.links import Link
+from netloupe.data.display import InputForm
 from netloupe.data.examples import Example, evenly
 from netloupe.data.image.modality import shrunk
 from netloupe.data.image.proportions import described, fitted, median_size, padded
@@ -50,6 +51,7 @@ class Video(FileBacked[Clip]):
     name: ClassVar[str] = "video"
     noun: ClassVar[str] = "clips"
     tensors: ClassVar[tuple[str, ...]] = ("clips",)
+    input_form = InputForm("clip", files="video/*,image/gif", takes_bytes=True)
 
     frames: int = stored("frames")
     height: int = stored("height")
@@ -125,6 +127,9 @@ class Video(FileBacked[Clip]):
             "text": f"{self.frames} frames of {value.seconds:.1f} s",
             "moments": [f"{(i + 0.5) * step:.{places}f} s" for i in range(self.frames)],
         }
+
+    def frames_of(self, value: Clip) -> NDArray[np.uint8]:
+        return value.frames
 
     def dummy_input(self) -> bytes:
         """A square that moves to the right."""

@@ -1,11 +1,9 @@
 """The checks behind the findings. Each yields what it found, and says so if it could not run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from netloupe.explorer.subjects import Session
+from netloupe.explorer.sessions.base import Session
 
 COST = 1e11  # multiply-adds that one check may spend on examples
 FEWEST_EXAMPLES = 16
@@ -26,6 +24,6 @@ class NotRun(NamedTuple):
 Results = Iterator[Finding | NotRun]
 
 
-def affordable(subject: Session, most: int) -> int:
+def affordable(session: Session, most: int) -> int:
     """Return how many examples a check may take."""
-    return max(FEWEST_EXAMPLES, min(most, int(COST / max(1, subject.cost))))
+    return max(FEWEST_EXAMPLES, min(most, int(COST / max(1, session.cost))))

@@ -1,19 +1,17 @@
 """Checks of a run's training and of its data."""
 
-from __future__ import annotations
-
 import statistics
 from collections import Counter
 from typing import NamedTuple
 
 from netloupe.data.examples import Example
 from netloupe.errors import listing
-from netloupe.explorer.abandoning import while_wanted
+from netloupe.explorer.cancelling import cancellable
 from netloupe.explorer.checks import Finding, NotRun, Results, affordable
 from netloupe.explorer.inputs import Input
-from netloupe.explorer.run_subject import RunSession
-from netloupe.explorer.specimens import TracedInput
-from netloupe.explorer.subjects import spread
+from netloupe.explorer.sessions.base import subsample
+from netloupe.explorer.sessions.run import RunSession
+from netloupe.explorer.sessions.traced import TracedInput
 from netloupe.recipes.evaluation import EncodedDataset
 from netloupe.tasks.task import IGNORED
 
@@ -24,14 +22,14 @@ TRUSTED, KNOWN = 0.85, 3  # a run's validation score; its sure, right answers fo
 
 
 class Doubt(NamedTuple):
-    share: float  # the given label's probability
+    prob: float  # the given label's probability
     example: int
     step: int
     label: int
 
 
-def spikes(subject: RunSession) -> Results:
-    history, clip = subject.run.history, subject.pipeline.settings.clip
+def spikes(session: RunSession) -> Results:
+    history, clip = session.run.history, session.pipeline.settings.clip
     norms, diverged = history["steps"]["gradient_norm"], history["ending"] == "diverged"
     # The first norm counts too, as the median falls far once a task is learned.
     usual = [max(norms[0], statistics.median(norms[: i + 1])) for i in range(len(norms))]
@@ -50,8 +48,8 @@ def spikes(subject: RunSession) -> Results:
     yield Finding("exploding", "Exploding gradients", evidence, advice, {"view": "curves"})
 
 
-def overfitting(subject: RunSession) -> Results:
-    history = subject.run.history
+def overfitting(session: RunSession) -> Results:
+    history = session.run.history
     losses = history["steps"]["loss"]
     trained = statistics.fmean(losses[-max(1, len(losses) // 10) :])
     best, last = min(history["epochs"], key=lambda e: e["valid_loss"]), history["epochs"][-1]
@@ -64,34 +62,31 @@ def overfitting(subject: RunSession) -> Results:
             f"Training ends with a loss of {trained:.2f} on its own data and {held:.2f} on the "
             f"validation part.{earlier if rise > 1.1 else ''}",
             "Add data, raise dropout or weight_decay, or "
-            + ("start from a timm model." if subject.kind == "image" else "lower size."),
+            + ("start from a timm model." if session.has_pictures else "lower size."),
             {"view": "curves"},
         )
 
 
-def wrong_labels(subject: RunSession, may_name: bool) -> Results:
-    """Sure answers that contradict their labels, from a model that is good enough to believe."""
-    main_metric = subject.pipeline.task.main_metric
-    if (score := subject.run.scores[main_metric]) < TRUSTED:
-        yield NotRun(
-            f"It needs a validation {main_metric} of {TRUSTED}, and this run has {score:.3f}."
-        )
+def wrong_labels(session: RunSession, may_name: bool) -> Results:
+    """Report sure predictions that contradict their labels, if the model can be trusted."""
+    main_metric = session.pipeline.task.main_metric
+    if (score := session.run.scores[main_metric]) < TRUSTED:
+        needed = f"a validation {main_metric} of {TRUSTED}"
+        yield NotRun(f"It needs {needed}, and this run has {score:.3f}.")
         return
-    if not subject.examples:
-        yield NotRun(subject.no_examples)
+    if not session.examples:
+        yield NotRun(session.no_examples)
         return
-    most = affordable(subject, MOST_CHECKED)
-    picks = spread(len(subject.examples), most)
-    examples = [subject.examples[i] for i in picks] + subject.training_sample(most)
-    if not (doubts := _doubts(subject, examples)):
+    most = affordable(session, MOST_CHECKED)
+    picks = subsample(session.examples, most)
+    examples = picks + session.training_sample(most)
+    if not (doubts := _doubts(session, examples)):
         return
-    evidence = (
-        f"The model is sure of another label for {len(doubts)} of {len(examples):,} "
-        f"{subject.pipeline.modality.noun}"
-    )
+    noun = session.modality.noun
+    evidence = f"The model is sure of another label for {len(doubts)} of {len(examples):,} {noun}"
     advice = "Look at them, correct those that are wrong, and train again."
     if may_name:
-        cases = [_described(subject, examples[doubt.example], doubt) for doubt in doubts[:NAMED]]
+        cases = [_described(session, examples[doubt.example], doubt) for doubt in doubts[:NAMED]]
         evidence += f": {listing([*cases, *doubts[NAMED:]], NAMED, '; ')}."
     else:
         evidence += ". This page names none of them, as it was saved without --data."
@@ -100,38 +95,38 @@ def wrong_labels(subject: RunSession, may_name: bool) -> Results:
     yield Finding("labels", "Probable wrong labels", evidence, advice, link)
 
 
-def _doubts(subject: RunSession, examples: list[Example]) -> list[Doubt]:
+def _doubts(session: RunSession, examples: list[Example]) -> list[Doubt]:
     """Return each example's worst doubt, worst first. A label that was never learned has none."""
     doubts: list[Doubt] = []
     learned: Counter[int] = Counter()
-    for batch in while_wanted(EncodedDataset(subject.pipeline, examples).eval_batches()):
+    for batch in cancellable(EncodedDataset(session.pipeline, examples).eval_batches()):
         labels = batch.targets[0].view(len(batch.order), -1)
-        shares = subject.shares(batch.outputs).view(*labels.shape, -1)
-        given = shares.gather(2, labels.clamp(min=0)[..., None])[..., 0]
-        is_sure = (shares.amax(2) >= SURE) & (labels != IGNORED)
-        learned.update(labels[is_sure & (given >= SURE)].tolist())
-        for row, step in (is_sure & (given <= DOUBTED)).nonzero().tolist():
-            share, label = float(given[row, step]), int(labels[row, step])
-            doubts.append(Doubt(share, batch.order[row], step, label))
+        probs = session.task.class_logits(batch.outputs).softmax(-1).view(*labels.shape, -1)
+        label_probs = probs.gather(2, labels.clamp(min=0)[..., None])[..., 0]
+        is_sure = (probs.amax(2) >= SURE) & (labels != IGNORED)
+        learned.update(labels[is_sure & (label_probs >= SURE)].tolist())
+        for row, step in (is_sure & (label_probs <= DOUBTED)).nonzero().tolist():
+            prob, label = float(label_probs[row, step]), int(labels[row, step])
+            doubts.append(Doubt(prob, batch.order[row], step, label))
     known = [doubt for doubt in sorted(doubts, reverse=True) if learned[doubt.label] >= KNOWN]
     return sorted({doubt.example: doubt for doubt in known}.values())
 
 
-def _described(subject: RunSession, example: Example, doubt: Doubt) -> str:
-    specimen = TracedInput(subject, Input(example.input, None))
-    word, answer = "", (specimen.answer or {})["prediction"]
-    if steps := subject.step_answers(specimen):
-        word = f"“{(subject.tokens(example.input) or [])[doubt.step]}” "
+def _described(session: RunSession, example: Example, doubt: Doubt) -> str:
+    traced = TracedInput(session, Input(example.input, None))
+    word, answer = "", (traced.answer or {})["prediction"]
+    if steps := session.step_answers(traced):
+        word = f"“{(session.tokens(example.input) or [])[doubt.step]}” "
         answer = steps.labels[doubt.step]
-    return f"{example.source} ({word}labelled {subject.label(doubt.label)}, taken for {answer})"
+    return f"{example.source} ({word}labelled {session.label(doubt.label)}, taken for {answer})"
 
 
-def repeats(subject: RunSession, may_name: bool) -> Results:
-    repeated, noun = subject.run.origin.repeated, subject.pipeline.modality.noun
-    held = len(subject.run.origin.held_out)
+def repeats(session: RunSession, may_name: bool) -> Results:
+    repeated, noun = session.run.origin.repeated, session.pipeline.modality.noun
+    held = len(session.run.origin.held_out)
     if repeated:
-        is_shown = may_name and subject.has_own_data and len(subject.examples) == held
-        sources = [subject.examples[i].source for i in repeated] if is_shown else []
+        is_shown = may_name and session.has_own_data and len(session.examples) == held
+        sources = [session.examples[i].source for i in repeated] if is_shown else []
         names = f": {listing(sources, NAMED, '; ')}" if sources else ""
         yield Finding(
             "repeats",

@@ -1,29 +1,33 @@
 /** A model's answer to one input, beside the truth where that is known. */
 
 import { box, element } from "netloupe/dom";
-import { percent } from "netloupe/numbers";
+import { number, percent } from "netloupe/numbers";
 
-/** @param {import("netloupe/main").Subject} subject @param {any} answer @param {any} truth */
-export function answerOf({ task, classes }, answer, truth) {
-  if (task === "tag") return taggedWords(answer, truth);
-  return answer.probabilities ? verdict(answer, truth, classes, task) : written(answer, truth);
+/** @param {Session} session @param {{answer: any, truth?: any, summary?: string | null}} outcome */
+export function answerOf(session, { answer, truth, summary }) {
+  if (session.has_tags) return taggedWords(answer, truth);
+  if (answer.probabilities && !summary) return verdict(session, answer, truth);
+  return box(
+    "verdict",
+    element("strong", {}, (summary ?? answer.prediction) || "(nothing)"),
+    answer.cut && element("span", { class: "wrong" }, "Stopped, as the model had not ended it."),
+    truth != null &&
+      element("span", { class: "soft" }, `${session.wording?.truth}: ${written(truth)}`),
+  );
 }
 
-/** @param {{prediction: string, cut?: boolean}} answer @param {string} [truth] */
-const written = ({ prediction, cut }, truth) =>
-  box(
-    "verdict",
-    element("strong", {}, prediction || "(nothing)"),
-    cut && element("span", { class: "wrong" }, "Stopped, as the model had not ended it."),
-    truth != null && element("span", { class: "soft" }, `Reference: ${truth}`),
-  );
+/** A target of any type, as text. @param {unknown} target */
+export function written(target) {
+  if (typeof target === "number") return number(target, 6);
+  return typeof target === "string" ? target : JSON.stringify(target);
+}
 
 /**
  * The likeliest classes.
+ * @param {Session} session
  * @param {{prediction: string, probabilities: Record<string, number>}} answer @param {string} truth
- * @param {string[] | null} classes @param {string} [task]
  */
-function verdict({ prediction, probabilities }, truth, classes, task) {
+function verdict({ classes, wording }, { prediction, probabilities }, truth) {
   const ranked = Object.entries(probabilities).sort(
     (a, b) => Number(b[0] === prediction) - Number(a[0] === prediction) || b[1] - a[1],
   );
@@ -38,12 +42,8 @@ function verdict({ prediction, probabilities }, truth, classes, task) {
       ),
     );
   const judged = { class: truth !== ranked[0][0] && classes?.includes(truth) ? "wrong" : "soft" };
-  return box(
-    "verdict",
-    likeliest,
-    truth != null &&
-      element("span", judged, `${task === "play" ? "Played" : "True class"}: ${truth}`),
-  );
+  const target = truth != null && `${wording?.truth ?? "True class"}: ${truth}`;
+  return box("verdict", likeliest, target && element("span", judged, target));
 }
 
 /** A tag without what says where in its span it lies. @param {string} tag */

@@ -1,10 +1,10 @@
-/** Charts, by plotly. A saved page holds that library only if `has_charts` in Python says so. */
+/** Charts, by plotly. A saved page holds that library only if one of its views declares `charts`. */
 
 import { dark, HUES } from "netloupe/colour";
 import { box, byId, whenSized } from "netloupe/dom";
 import { busy } from "netloupe/live";
 import { extremes } from "netloupe/numbers";
-import { offline, unsqueeze } from "netloupe/request";
+import { decompress, offline } from "netloupe/request";
 
 export const GREY = "#8a929c";
 
@@ -13,7 +13,7 @@ let library;
 
 async function load() {
   if (offline) {
-    const script = await unsqueeze(byId("plotly").textContent ?? "");
+    const script = await decompress(byId("plotly").textContent ?? "");
     await import(URL.createObjectURL(new Blob([script], { type: "text/javascript" })));
   } else await import("plotly");
   return /** @type {any} */ (globalThis).Plotly;

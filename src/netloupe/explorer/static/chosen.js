@@ -4,9 +4,6 @@ import { element } from "netloupe/dom";
 import { canAnswer, NEEDS_PYTHON, onlyViewOf } from "netloupe/request";
 import { get, link, NO_INPUT } from "netloupe/state";
 
-/** @typedef {import("netloupe/main").Subject} Subject */
-/** @typedef {import("netloupe/request").Params} Params */
-
 /** The parameter that names the input, if it is not the opening one. @returns {Params} */
 export function namedInput() {
   const key = Object.keys(NO_INPUT).find((key) => get(key) !== null);
@@ -15,11 +12,11 @@ export function namedInput() {
 }
 
 /**
- * That, with the subject and with those options that apply to it and that the page can answer.
- * @param {Subject} subject @returns {Params}
+ * That, with the session and with those options that apply to it and that the page can answer.
+ * @param {Session} session @returns {Params}
  */
 export function chosenInput({ index, options, columns }) {
-  const plain = { subject: index, ...namedInput() };
+  const plain = { session: index, ...namedInput() };
   const applies = (/** @type {string} */ key) =>
     get(key) !== null && (key !== "column" || columns?.slice(1).includes(`${get(key)}`));
   const own = options.filter(applies).map((key) => [key, get(key)]);
@@ -29,10 +26,10 @@ export function chosenInput({ index, options, columns }) {
 
 /**
  * The changes that open an example in a view that the page holds of it, or null if there is none.
- * @param {Subject} subject @param {number} example @param {string} [wanted] a view
+ * @param {Session} session @param {number} example @param {string} [wanted] a view
  */
 export function wayInto({ index, views }, example, wanted) {
-  const params = { subject: index, example };
+  const params = { session: index, example };
   const suitable = views.filter(({ of_input }) => of_input).map(({ name }) => name);
   const view = onlyViewOf(params) ?? suitable.find((name) => name === wanted) ?? suitable[0];
   return view && canAnswer("input", params) ? { ...NO_INPUT, view, example } : null;
@@ -40,11 +37,11 @@ export function wayInto({ index, views }, example, wanted) {
 
 /**
  * A link to an example, or else its content with the reason why it cannot be opened.
- * @param {Subject} subject @param {number} example @param {string | undefined} wanted a view
- * @param {import("netloupe/dom").Children} children
+ * @param {Session} session @param {number} example @param {string | undefined} wanted a view
+ * @param {Children} children
  */
-export function exampleLink(subject, example, wanted, ...children) {
-  const way = wayInto(subject, example, wanted);
+export function exampleLink(session, example, wanted, ...children) {
+  const way = wayInto(session, example, wanted);
   const title = `Looking inside this example ${NEEDS_PYTHON}`;
   return way ? link(way, {}, ...children) : element("a", { title }, ...children);
 }

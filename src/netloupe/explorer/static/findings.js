@@ -7,7 +7,6 @@ import { several } from "netloupe/numbers";
 import { canAnswer, request } from "netloupe/request";
 import { link, NO_INPUT } from "netloupe/state";
 
-/** @typedef {import("netloupe/main").Subject} Subject */
 /** @typedef {{title: string, evidence: string, advice: string, link: Record<string, string | number>}} Finding */
 
 const PATIENCE = 300; // ms, after which the view is drawn without waiting for the checks
@@ -15,18 +14,18 @@ const PATIENCE = 300; // ms, after which the view is drawn without waiting for t
 /** @param {string[]} names */
 const listed = (names) => new Intl.ListFormat("en").format(names);
 
-/** @param {Subject} subject */
-export async function findingsList(subject) {
-  const params = { subject: subject.index };
-  if (!subject.parameters || !canAnswer("findings", params)) return null;
-  const list = live(async () => report(subject, await request("findings", params)));
+/** @param {Session} session */
+export async function findingsList(session) {
+  const params = { session: session.index };
+  if (!session.parameters || !canAnswer("findings", params)) return null;
+  const list = live(async () => report(session, await request("findings", params)));
   list.node.append(note("The checks for dead units and other faults are running…"));
   await Promise.race([list.refresh(), new Promise((done) => setTimeout(done, PATIENCE))]);
   return list.node;
 }
 
-/** @param {Subject} subject @param {{findings: Finding[], checked: string[], not_run: Record<string, string>}} found */
-function report(subject, { findings, checked, not_run }) {
+/** @param {Session} session @param {{findings: Finding[], checked: string[], not_run: Record<string, string>}} found */
+function report(session, { findings, checked, not_run }) {
   const byReason = Map.groupBy(Object.keys(not_run), (name) => not_run[name]);
   const gaps = [...byReason].map(([reason, names]) =>
     note(element("b", {}, `Not checked for ${listed(names)}. `), reason),
@@ -46,7 +45,7 @@ function report(subject, { findings, checked, not_run }) {
       );
     return [box("checks", quiet, gaps)];
   }
-  const items = findings.map((finding) => item(subject, finding));
+  const items = findings.map((finding) => item(session, finding));
   return [
     element(
       "details",
@@ -58,16 +57,16 @@ function report(subject, { findings, checked, not_run }) {
   ];
 }
 
-/** @param {Subject} subject @param {Finding} finding */
-function item(subject, { title, evidence, advice, link: to }) {
-  const { views } = subject;
+/** @param {Session} session @param {Finding} finding */
+function item(session, { title, evidence, advice, link: to }) {
+  const { views } = session;
   const wanted =
     views.find(({ name }) => name === to.view) ??
     ("view" in to && views.find(({ of_input }) => of_input));
   const changes =
     wanted &&
     ("example" in to
-      ? wayInto(subject, Number(to.example), wanted.name)
+      ? wayInto(session, Number(to.example), wanted.name)
       : { ...NO_INPUT, ...to, view: wanted.name });
   const view = changes && views.find(({ name }) => name === changes.view);
   return element(

@@ -6,7 +6,7 @@ import { box, card, download, element, table } from "netloupe/dom";
 import { amount, extremes, percent, range } from "netloupe/numbers";
 
 /**
- * @typedef {object} Forecast as `picture` in forecast_subject.py gives it
+ * @typedef {object} Forecast as `plot` in forecast.py gives it
  * @property {string} column
  * @property {string} series
  * @property {boolean} is_dated

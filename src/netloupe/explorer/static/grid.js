@@ -13,7 +13,7 @@ import { clamp, fixed, number } from "netloupe/numbers";
  * @property {number[]} shape rows and columns
  * @property {string} [image] in place of values
  * @property {ArrayLike<number>} [data]
- * @property {import("netloupe/colour").Scale} [scale]
+ * @property {Scale} [scale]
  * @property {(row: number, column: number) => boolean} [isPadding]
  * @property {boolean} [rounded] whether the values were quantised
  * @property {boolean} [spotlight] dim what lies outside the mark

@@ -22,7 +22,7 @@ export const stopWaiting = () => waiting.clear();
 /**
  * A node that shows what `draw` returns, or its error. Of the calls to `refresh` that come while it
  * is drawing, only the last is carried out.
- * @param {() => import("netloupe/dom").Children | Promise<import("netloupe/dom").Children>} draw
+ * @param {() => Children | Promise<Children>} draw
  */
 export function live(draw, classes = "stack") {
   const node = box(classes);

@@ -30,17 +30,16 @@ const ENDINGS = {
   diverged: "diverged",
 };
 
-/** @typedef {import("netloupe/request").Params} Params */
 /** @typedef {{name: string, title: string, group: string, of_input: boolean}} View */
 
 /**
- * @typedef {object} Subject a run or a module, as page.py describes it
+ * @typedef {object} Session a run or a module, as page.py describes it
  * @property {number} index
  * @property {string} name
  * @property {View[]} views
  * @property {number} parameters
- * @property {string | null} kind of data, such as "image" or "text"
- * @property {string} input_type the same for subjects that can take each other's inputs
+ * @property {import("netloupe/files").InputForm | null} form
+ * @property {string} input_type the same for sessions that can take each other's inputs
  * @property {string[] | null} classes
  * @property {string} noun
  * @property {number} examples
@@ -52,21 +51,27 @@ const ENDINGS = {
  * @property {string} [preprocessing]
  * @property {string[]} recurrent the names of its recurrent layers
  * @property {Record<string, unknown>} [settings]
- * @property {string} [task]
+ * @property {{verb: string, truth: string, mistakes: string}} [wording] of its task
+ * @property {boolean} [takes_blank]
+ * @property {boolean} has_run
+ * @property {boolean} has_tokens
+ * @property {boolean} has_tags
+ * @property {boolean} takes_typing
+ * @property {boolean} predicts_next
  * @property {string} [network]
- * @property {string} headline
- * @property {string} trivial
+ * @property {string} main_metric
+ * @property {string} baseline_name
  * @property {any} scores
  */
 
 /** @typedef {Awaited<ReturnType<typeof contextOf>>} Context what a view is drawn from */
 
-/** @param {Subject} subject @param {boolean} ofInput */
-async function contextOf(subject, ofInput) {
-  const model = { subject: subject.index };
-  const own = ofInput ? chosenInput(subject) : model;
+/** @param {Session} session @param {boolean} ofInput */
+async function contextOf(session, ofInput) {
+  const model = { session: session.index };
+  const own = ofInput ? chosenInput(session) : model;
   return {
-    subject,
+    session,
     input: ofInput ? await request("input", own) : null,
     /** About this input. @param {string} name @param {Params} [params] */
     ask: (name, params) => request(name, { ...own, ...params }),
@@ -79,31 +84,31 @@ async function contextOf(subject, ofInput) {
     /** @param {string} name @param {Params} params @param {string} free */
     saved: (name, params, free) => savedValues(name, { ...own, ...params }, free),
     /** @param {string} view */
-    has: (view) => subject.views.some(({ name }) => name === view),
+    has: (view) => session.views.some(({ name }) => name === view),
   };
 }
 
-/** @param {Subject} subject */
-function summary({ scores, headline, network, parameters, noun, trivial, ending }) {
+/** @param {Session} session */
+function summary({ scores, main_metric, network, parameters, noun, baseline_name, ending }) {
   const size = parameters ? `${count(parameters)} parameters` : "";
   if (!scores) return size;
   const [ours, theirs] = [scores, scores.baseline].map((found) =>
-    found[headline].toFixed(headline === "bleu" ? 1 : 3),
+    found[main_metric].toFixed(main_metric === "bleu" ? 1 : 3),
   );
-  const score = `${headline} ${ours} on ${count(scores.n)} validation ${noun}`;
-  const parts = [`${network}, ${size}`, score, `baseline ${theirs} (${trivial})`];
+  const score = `${main_metric} ${ours} on ${count(scores.n)} validation ${noun}`;
+  const parts = [`${network}, ${size}`, score, `baseline ${theirs} (${baseline_name})`];
   return [...parts, ENDINGS[ending ?? ""]].filter(Boolean).join(" · ");
 }
 
-/** @param {Subject[]} subjects @param {Subject} subject */
-function header(subjects, subject) {
-  const names = subjects.map(({ name, index }) =>
-    link({ subject: index }, { class: "pill", current: index === subject.index }, name),
+/** @param {Session[]} sessions @param {Session} session */
+function header(sessions, session) {
+  const names = sessions.map(({ name, index }) =>
+    link({ subject: index }, { class: "pill", current: index === session.index }, name),
   );
   return [
     element("h1", {}, "netloupe"),
-    subjects.length > 1 ? names : element("strong", {}, subject.name),
-    element("span", { class: "soft" }, summary(subject)),
+    sessions.length > 1 ? names : element("strong", {}, session.name),
+    element("span", { class: "soft" }, summary(session)),
   ];
 }
 
@@ -131,69 +136,69 @@ function navigation(views, view) {
   return [box("links", links), menu];
 }
 
-/** What stands in a view's place if a saved page holds only another. @param {Subject} subject @param {View} view */
-function insteadOf(subject, view) {
-  const held = view.of_input && onlyViewOf(chosenInput(subject));
-  const other = subject.views.find(({ name }) => name === held);
+/** What stands in a view's place if a saved page holds only another. @param {Session} session @param {View} view */
+function insteadOf(session, view) {
+  const held = view.of_input && onlyViewOf(chosenInput(session));
+  const other = session.views.find(({ name }) => name === held);
   if (!other || other === view) return null;
   const lead = `This file holds only one view of this input. Any other ${NEEDS_PYTHON}`;
   const way = link({ view: other.name }, { class: "pill" }, `Open ${other.title}`);
   return [card(view.title, lead, box("row", way))];
 }
 
-/** A view, under its input and any findings. @param {Subject} subject @param {View} view @param {boolean} isAlone */
-async function content(subject, view, isAlone) {
-  const hasUploads = view.of_input && !offline && subject.kind && subject.kind !== "text";
-  const asked = hasUploads && request("uploads", { subject: subject.index }).catch(() => false);
+/** A view, under its input and any findings. @param {Session} session @param {View} view @param {boolean} isAlone */
+async function content(session, view, isAlone) {
+  const hasUploads = view.of_input && !offline && session.form?.files;
+  const asked = hasUploads && request("uploads", { session: session.index }).catch(() => false);
   let [input, nodes] = /** @type {[unknown, Node[]]} */ ([null, []]);
   try {
-    const module = import(`netloupe/views/${view.name}`);
-    const context = await contextOf(subject, view.of_input);
+    const module = import(`netloupe/views/${view.name.replaceAll("-", "_")}`);
+    const context = await contextOf(session, view.of_input);
     input = context.input;
-    nodes = insteadOf(subject, view) ?? (await (await module).render(context));
+    nodes = insteadOf(session, view) ?? (await (await module).render(context));
   } catch (error) {
     nodes = [failure(error)];
   }
   const uploads = (await asked)?.offers ?? [];
-  const opens = view === subject.views.find(({ name }) => name !== "compare") && !isAlone;
-  const findings = opens && (await findingsList(subject));
-  return [findings, view.of_input && inputBar(subject, input, uploads), nodes];
+  const opens = view === session.views.find(({ name }) => name !== "compare") && !isAlone;
+  const findings = opens && (await findingsList(session));
+  return [findings, view.of_input && inputBar(session, input, uploads), nodes];
 }
 
-/** @param {{view: string, alone: boolean, subjects: Subject[]}} about */
+/** @param {{view: string, alone: boolean, sessions: Session[]}} about */
 function start(about) {
-  const subjects = about.subjects.map((subject, index) => ({ ...subject, index }));
+  const sessions = about.sessions.map((session, index) => ({ ...session, index }));
   const page = byId("page");
   let [shown, drawing] = ["", 0];
 
   /** @param {{get: (key: string) => string | null}} address */
   function placeOf(address) {
-    const subject = subjects[Number(address.get("subject"))] ?? subjects[0];
+    const session = sessions[Number(address.get("subject"))] ?? sessions[0];
     const named = (/** @type {string | null} */ wanted) =>
-      subject.views.find(({ name }) => name === wanted);
-    return { subject, view: named(address.get("view")) ?? named(about.view) ?? subject.views[0] };
+      session.views.find(({ name }) => name === wanted);
+    return { session, view: named(address.get("view")) ?? named(about.view) ?? session.views[0] };
   }
 
   /** @param {URLSearchParams} address */
   function scopesOf(address) {
-    const { subject, view } = placeOf(address);
-    const data = `${subject.shares_examples_with ?? subject.index}`;
-    return { view: view.name, run: `${subject.index}`, data, kind: subject.input_type };
+    const { session, view } = placeOf(address);
+    const data = `${session.shares_examples_with ?? session.index}`;
+    return { view: view.name, run: `${session.index}`, data, modality: session.input_type };
   }
 
   /** A drawing that has not finished gives way to the next. @param {number} [scroll] */
   async function draw(scroll) {
     abandonRequests();
     stopWaiting();
-    const [{ subject, view }, own] = [placeOf({ get }), ++drawing];
+    const [{ session, view }, own] = [placeOf({ get }), ++drawing];
     const isAlone = about.alone || get("embed") !== null;
-    document.title = `${view.title} · ${subject.name} · netloupe`;
+    document.title = `${view.title} · ${session.name} · netloupe`;
     document.body.classList.toggle("alone", isAlone);
-    refill(byId("top"), ...header(subjects, subject));
-    refill(byId("views"), navigation(subject.views, view));
+    refill(byId("top"), ...header(sessions, session));
+    refill(byId("views"), navigation(session.views, view));
     fill(byId("problem"));
-    takeDrops(subject, view.of_input ? "" : subject.views.find(({ of_input }) => of_input)?.name);
-    const place = `${subject.index} ${view.name}`;
+    takeDrops(session, view.of_input ? "" : session.views.find(({ of_input }) => of_input)?.name);
+    const place = `${session.index} ${view.name}`;
     const isElsewhere = place !== shown;
     page.inert = isElsewhere;
     page.classList.add("stale");
@@ -203,7 +208,7 @@ function start(about) {
       page.classList.remove("stale");
       fill(page, element("p", { class: "card loading", role: "status" }, `Loading ${view.title}…`));
     }, PATIENCE);
-    const nodes = await content(subject, view, isAlone);
+    const nodes = await content(session, view, isAlone);
     if (own !== drawing) return;
     [shown, page.inert] = [place, false];
     page.classList.remove("stale");

@@ -29,7 +29,7 @@ import { get } from "netloupe/state";
  * @property {string} unknown the operation that hides its field
  */
 
-/** @typedef {{layers: Layer[], size: number[], differentiable: boolean, signal: import("netloupe/request").Tensor | null}} Network */
+/** @typedef {{layers: Layer[], size: number[], differentiable: boolean, signal: Tensor | null}} Network */
 
 /** A model that is one layer has no name for it. @param {string} name */
 export const layerName = (name) => name || "the model";

@@ -98,7 +98,7 @@ export function countBroken(values) {
   return broken;
 }
 
-/** The channel whose map has most to show. @param {import("netloupe/request").Tensor} maps */
+/** The channel whose map has most to show. @param {Tensor} maps */
 export const mostVaried = (maps) =>
   ranking(range(maps.shape[0]).map((c) => variance(item(maps, c).data)))[0];
 
@@ -109,7 +109,7 @@ export const ranking = (scores) => range(scores.length).sort((a, b) => scores[b]
 export const nearest = (items, distance) =>
   items.reduce((best, item) => (distance(item) < distance(best) ? item : best), items[0]);
 
-/** One item along a tensor's first axis. @param {import("netloupe/request").Tensor} tensor @param {number} index */
+/** One item along a tensor's first axis. @param {Tensor} tensor @param {number} index */
 export function item({ shape, data }, index) {
   const size = data.length / shape[0];
   return { shape: shape.slice(1), data: data.subarray(index * size, (index + 1) * size) };

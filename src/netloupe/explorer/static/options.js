@@ -6,7 +6,7 @@ import { canAnswer, offline } from "netloupe/request";
 import { go } from "netloupe/state";
 
 /**
- * @typedef {object} Option as the subject describes it: a menu of `values`, or a field of a `type`
+ * @typedef {object} Option as the session describes it: a menu of `values`, or a field of a `type`
  * @property {string} key
  * @property {string} label
  * @property {string} value
@@ -23,15 +23,15 @@ import { go } from "netloupe/state";
 const settingOf = (option, value) => (value === option.default ? null : value);
 
 /**
- * @param {import("netloupe/main").Subject} subject @param {Option} option
+ * @param {Session} session @param {Option} option
  * @param {() => void} submit @param {() => void} wait told of typing, which may not be finished
  */
-function control(subject, option, submit, wait) {
+function control(session, option, submit, wait) {
   const { key: name, label, value, values, type, min, max, previous, next } = option;
-  const { [name]: _, ...others } = chosenInput(subject);
+  const { [name]: _, ...others } = chosenInput(session);
   const isHeld = (/** @type {string} */ chosen) =>
     canAnswer("input", chosen === option.default ? others : { ...others, [name]: chosen });
-  const titled = (/** @type {import("netloupe/dom").Children} */ ...children) =>
+  const titled = (/** @type {Children} */ ...children) =>
     box("control", element("span", {}, label), box("joined", ...children));
   if (values) {
     const items = values.map((own) =>
@@ -73,9 +73,9 @@ function control(subject, option, submit, wait) {
 
 /**
  * The options are one form, so that nothing is drawn again while the user types in any of them.
- * @param {import("netloupe/main").Subject} subject @param {Option[]} [options]
+ * @param {Session} session @param {Option[]} [options]
  */
-export function optionControls(subject, options) {
+export function optionControls(session, options) {
   if (!options) return null;
   const apply = element("button", { class: "apply", hidden: true }, "Apply");
   const form = element("form", { class: "controls" });
@@ -102,7 +102,7 @@ export function optionControls(subject, options) {
   });
   return fill(
     form,
-    options.map((option) => control(subject, option, submit, wait)),
+    options.map((option) => control(session, option, submit, wait)),
     apply,
   );
 }

@@ -14,7 +14,7 @@ export const noteName = (pitch) => `${NAMES[pitch % 12]}${Math.floor(pitch / 12)
 /**
  * @param {Note[]} notes @param {number} given the steps of the prompt
  * @param {number} lowest @param {number} keys @param {number} pitch pixels for each step
- * @returns {import("netloupe/timeline").Row}
+ * @returns {Row}
  */
 export function rollRow(notes, given, lowest, keys, pitch) {
   const top = lowest + keys - 1;

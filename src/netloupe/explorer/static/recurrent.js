@@ -44,6 +44,8 @@ import { pitchFor, tickRow, tokenRow } from "netloupe/timeline";
  * @property {string} shape of the network around it
  * @property {string[] | null} answers the prediction
  * @property {boolean} each_step whether it has an answer for each
+ * @property {boolean} is_embedded whether the network's inputs are tokens
+ * @property {boolean} is_pooled whether its answer comes from all the steps, and not the last alone
  */
 
 /** @typedef {Definition & Steps} Sequence */
@@ -54,12 +56,12 @@ export const TOY_TASK =
 
 /**
  * Adds the controls for a layer and, if `withPass`, for one of its passes.
- * @param {import("netloupe/main").Context} context
+ * @param {Context} context
  * @param {ReturnType<typeof import("netloupe/controls").panel>} controls
  */
-export async function layerChooser({ ask, subject }, controls, withPass = true) {
-  const name = controls.menu("layer", subject.parameters ? "Layer" : "Cell", {
-    values: subject.recurrent,
+export async function layerChooser({ ask, session }, controls, withPass = true) {
+  const name = controls.menu("layer", session.parameters ? "Layer" : "Cell", {
+    values: session.recurrent,
     name: layerName,
   });
   /** @returns {Promise<Sequence>} */

@@ -37,7 +37,7 @@ function rememberScroll(root) {
 
 /**
  * As `fill`, but focus, scrolling and folded parts carry over to the new children.
- * @param {HTMLElement} root @param {import("netloupe/dom").Children} children
+ * @param {HTMLElement} root @param {Children} children
  */
 export function refill(root, ...children) {
   const [focus, scroll] = [rememberFocus(root), rememberScroll(root)];

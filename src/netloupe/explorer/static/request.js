@@ -41,7 +41,7 @@ export function savedValues(name, params, free) {
 }
 
 /** @param {string} text gzip, in base64 */
-export async function unsqueeze(text) {
+export async function decompress(text) {
   const { body } = await fetch(`data:;base64,${text}`);
   return new Response(body?.pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
 }
@@ -84,7 +84,7 @@ async function fromServer(name, params, signal) {
 async function fromFile(name, params, contents) {
   const place = places.get(key(name, params));
   if (place === undefined) throw new Error(`This file does not hold that. It ${NEEDS_PYTHON}`);
-  const answer = unpack(await unsqueeze(contents[place]));
+  const answer = unpack(await decompress(contents[place]));
   if (answer.error) throw new Error(answer.error);
   return answer;
 }

@@ -8,14 +8,14 @@
 import { element } from "netloupe/dom";
 
 /** @typedef {Record<string, string | number | null>} Changes null removes a key */
-/** @typedef {Record<"view" | "run" | "data" | "kind", string>} Scopes the name of each that an address is in */
+/** @typedef {Record<"view" | "run" | "data" | "modality", string>} Scopes the name of each that an address is in */
 
 export const NO_INPUT = { text: null, upload: null, example: null, photo: null };
 
 /** Every other key belongs to its view. @type {Record<string, string[]>} */
 const KEYS = {
-  page: ["subject", "view", "embed"],
-  kind: ["text", "upload", "other", "column", "length", "seed"],
+  page: ["subject", "view", "embed"], // the first is the number of a session
+  modality: ["text", "upload", "other", "column", "length", "seed"],
   data: ["example", "photo"],
   run: ["layer", "channel", "pass", "unit"],
   // These would mean something else for another input, and the last for another view too.
@@ -116,7 +116,7 @@ export function go(changes) {
 /**
  * @param {Changes} changes
  * @param {{class?: string, title?: string, current?: boolean}} options
- * @param {import("netloupe/dom").Children} children
+ * @param {Children} children
  */
 export function link(changes, { current: isCurrent, ...attributes }, ...children) {
   const onclick = (/** @type {MouseEvent} */ event) => {

@@ -6,7 +6,7 @@ import { grid } from "netloupe/grid";
 import { clamp, extremes, number, range } from "netloupe/numbers";
 import { pairs } from "netloupe/windows";
 
-/** @typedef {{plane: number[][], losses: import("netloupe/request").Tensor}} Surface each axis's ends, and rows from the second's high end */
+/** @typedef {{plane: number[][], losses: Tensor}} Surface each axis's ends, and rows from the second's high end */
 /** @typedef {{colour: string, points: number[][], losses: number[]}} Path */
 
 const MOST_FACETS = 54; // along a side

@@ -5,12 +5,10 @@ import { box, element, tip, whenSized } from "netloupe/dom";
 import { ARROWS } from "netloupe/grid";
 import { clamp, span } from "netloupe/numbers";
 
-/** @typedef {import("netloupe/colour").Scale} Scale */
-
 /**
  * @typedef {object} Row
  * @property {string} label
- * @property {import("netloupe/dom").Child | import("netloupe/dom").Child[]} [about] at its left, in place of the label
+ * @property {Child | Child[]} [about] at its left, in place of the label
  * @property {number} height
  * @property {(start: number, stop: number) => Element} draw
  * @property {number} [lines] that it has to point at
@@ -209,7 +207,7 @@ export function tickRow(label, name, steps, pitch, style) {
 }
 
 /**
- * @param {import("netloupe/request").Tensor} values (units, steps)
+ * @param {Tensor} values (units, steps)
  * @param {number[]} order of the units, from the top @param {Scale} scale
  */
 export function heatRow({ shape: [units, steps], data }, order, scale, height = 96) {

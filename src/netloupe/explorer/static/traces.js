@@ -6,7 +6,7 @@ import { amount, extremes, span } from "netloupe/numbers";
 
 /**
  * @param {string} label @param {ArrayLike<number>} values @param {number} pitch @param {number} height
- * @returns {import("netloupe/timeline").Row}
+ * @returns {Row}
  */
 export function traceRow(label, values, pitch, height) {
   const [low, high] = extremes(values);

@@ -51,7 +51,7 @@ class ImageEncoder(Encoder):
         self.positions = nn.Parameter(torch.randn(cells, self.width) * 0.3)
 
     def parts(self) -> Parts:
-        return self.maps.parts()
+        return self.maps.parts()._replace(vision=self)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         lengths = torch.full(pixels.shape[:1], len(self.positions), device=pixels.device)

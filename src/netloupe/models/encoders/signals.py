@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from netloupe.models.base import Encoder, step_mask
+from netloupe.models.base import Encoder, Parts, step_mask
 
 KERNEL = 5
 STRIDES = {1: (1, 1), 2: (2, 1), 4: (2, 2), 8: (4, 2), 16: (4, 4)}
@@ -35,6 +35,9 @@ class SignalEncoder(Encoder):
         )
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in self.convolutions)
         self.relus = nn.ModuleList(nn.ReLU() for _ in self.convolutions)
+
+    def parts(self) -> Parts:
+        return Parts(activation=self.relus[-1])
 
     def forward(self, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         x = (frames - self.mean) / self.std

@@ -42,7 +42,7 @@ class VideoEncoder(Encoder):
         self.dense, self.norm = nn.Linear(features, width), nn.LayerNorm(width)
 
     def parts(self) -> Parts:
-        return self.frames.parts()
+        return self.frames.parts()._replace(vision=self)
 
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor]:
         batch, time = clips.shape[:2]

@@ -17,7 +17,7 @@ const MEASURES = {
   accuracy: { of: (row) => row.accuracy ?? undefined, text: percent },
 };
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render({ askModel }) {
   /** @type {{rows: any[]}} */
   const { rows } = await askModel("architectures");

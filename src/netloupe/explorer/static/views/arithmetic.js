@@ -24,8 +24,6 @@ import { player } from "netloupe/player";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
 import { get, set } from "netloupe/state";
 
-/** @typedef {import("netloupe/network").Layer} Layer */
-/** @typedef {import("netloupe/request").Tensor} Tensor */
 /** @typedef {{operation: string, value: number, terms: any}} Step */
 
 /**
@@ -39,7 +37,7 @@ import { get, set } from "netloupe/state";
  * @property {Step[]} after
  */
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render(context) {
   const network = await context.ask("network");
   /** @type {Layer[]} */
@@ -271,7 +269,7 @@ function written({ operation, terms }, x) {
 
 /** @param {Working} working @param {number} total @param {number} products */
 function chain({ bias, value, after }, total, products) {
-  /** @param {string} title @param {import("netloupe/dom").Children} rest */
+  /** @param {string} title @param {Children} rest */
   const line = (title, ...rest) =>
     element("li", {}, element("b", {}, title), element("span", {}, ...rest));
   const ours = total + (bias ?? 0);

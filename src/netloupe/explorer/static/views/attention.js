@@ -7,8 +7,6 @@ import { live } from "netloupe/live";
 import { item, percent, range, ranking } from "netloupe/numbers";
 import { pitchFor, timeline, tokenRow } from "netloupe/timeline";
 
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-
 /**
  * @typedef {object} Found
  * @property {string[] | null} source
@@ -20,7 +18,7 @@ import { pitchFor, timeline, tokenRow } from "netloupe/timeline";
 
 const MEAN = "mean";
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render({ ask, input }) {
   /** @type {Found} */
   const { source, grid, output, probabilities, layers } = await ask("attention");

@@ -10,7 +10,7 @@ import { fixed, percent, ranking } from "netloupe/numbers";
 
 const [PITCH, LINE, WORD] = [116, 36, 88];
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render({ ask, can }) {
   const usual = await ask("beam");
   const tree = live(async () => {

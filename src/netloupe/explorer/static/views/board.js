@@ -18,9 +18,9 @@ let clickedAt = -Infinity;
 /** @type {Map<string, string>} for each position that was played into here, the one before */
 const before = new Map();
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render({ ask, askModel, input }) {
-  /** @type {{planes: import("netloupe/request").Tensor, names: [string, string][]}} */
+  /** @type {{planes: Tensor, names: [string, string][]}} */
   const { planes, names } = await ask("planes");
   const size = planes.shape[1];
   const nameOf = (/** @type {number} */ point) =>

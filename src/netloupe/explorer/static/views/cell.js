@@ -20,11 +20,9 @@ import {
 import { refill } from "netloupe/refill";
 import { timeline } from "netloupe/timeline";
 
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-
 const WINDOW = 64; // as in sequences.py
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render(context) {
   const body = live(async () => stepped(context, await chooser.refresh(), chooser.pass(), unit));
   const controls = panel(body.refresh);
@@ -37,12 +35,12 @@ export async function render(context) {
     "The diagram and the equations both come from the cell's definition, and the numbers are one " +
     "unit's. Follow a state along the top: a gate near 1 lets it pass, and one near 0 stops it. ";
   return [
-    card("The cell", lead + (context.subject.parameters ? "" : TOY_TASK), controls.node, body.node),
+    card("The cell", lead + (context.session.parameters ? "" : TOY_TASK), controls.node, body.node),
   ];
 }
 
 /**
- * @param {import("netloupe/main").Context} context @param {import("netloupe/recurrent").Sequence} layer
+ * @param {Context} context @param {Sequence} layer
  * @param {number} pass @param {(() => number) & {choose: (unit: number) => void}} unit
  */
 async function stepped({ ask }, layer, pass, unit) {

@@ -8,9 +8,9 @@ import { live } from "netloupe/live";
 import { count, fixed } from "netloupe/numbers";
 import { link } from "netloupe/state";
 
-/** @typedef {{task: string, noun: string, n: number, trivial: string, is_error: boolean, runs: any[]}} Group */
+/** @typedef {{task: string, noun: string, n: number, baseline_name: string, is_error: boolean, runs: any[]}} Group */
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render({ askModel }) {
   /** @type {{groups: Group[]}} */
   const { groups } = await askModel("peers");
@@ -22,13 +22,13 @@ export async function render({ askModel }) {
 }
 
 /** @param {Group} group @param {boolean} isOneOfSeveral @param {number} number */
-async function compared({ task, noun, n, trivial, is_error, runs }, isOneOfSeveral, number) {
-  const { headline, baseline } = runs[0];
+async function compared({ task, noun, n, baseline_name, is_error, runs }, isOneOfSeveral, number) {
+  const { headline: main_metric, baseline } = runs[0];
   const hue = (/** @type {number} */ i) => HUES[i % HUES.length];
   /** @type {[string, string, (value: number) => string][]} */
   const columns = [
     [
-      `Validation ${headline}${is_error ? " (lower is better)" : ""}`,
+      `Validation ${main_metric}${is_error ? " (lower is better)" : ""}`,
       "score",
       (value) => fixed(value, 4),
     ],
@@ -63,7 +63,7 @@ async function compared({ task, noun, n, trivial, is_error, runs }, isOneOfSever
     return [
       box(
         "halves",
-        curves(`validation ${headline}`, (run) => run.headline, { shapes: [rule("y", baseline)] }),
+        curves(`validation ${main_metric}`, () => main_metric, { shapes: [rule("y", baseline)] }),
         curves("validation loss", () => "valid_loss", {}),
       ),
     ];
@@ -77,7 +77,7 @@ async function compared({ task, noun, n, trivial, is_error, runs }, isOneOfSever
     "Given equal time, a cheaper cell gets more steps, so compare the curves against both seconds " +
     "and epochs. Each run has one seed, and a small gap between two scores may be chance.";
   const heads = ["Run", ...columns.map(([title]) => title)];
-  const key = element("span", {}, `The dotted line is the baseline: ${trivial}.`);
+  const key = element("span", {}, `The dotted line is the baseline: ${baseline_name}.`);
   return card(
     isOneOfSeveral ? `${task}, on ${count(n)} validation ${noun}` : "Runs compared",
     runs.length > 1 ? lead : "",

@@ -11,14 +11,13 @@ import { player } from "netloupe/player";
 import { get, set } from "netloupe/state";
 import { covered, outputLength, pairs, readers, taps } from "netloupe/windows";
 
-/** @typedef {import("netloupe/request").Tensor} Tensor */
 /** @typedef {import("netloupe/windows").Window} Window */
 
 const COLOURS = { red: "ff6a5a", green: "5ae07a", blue: "6aa5ff" };
 const [LEARNED, OWN] = ["learned", "your own"];
 const [LARGEST_KERNEL, MOST_TERMS] = [11, 27];
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render({ ask }) {
   const lesson = await ask("lesson");
   /** @type {Tensor | undefined} (filters, channels, ...) */

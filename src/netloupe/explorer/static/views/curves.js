@@ -15,8 +15,8 @@ const ENDINGS = {
   diverged: " Training diverged.",
 };
 
-/** @param {import("netloupe/main").Context} context */
-export async function render({ subject, askModel }) {
+/** @param {Context} context */
+export async function render({ session, askModel }) {
   const run = await askModel("curves");
   const { steps, epochs, settings } = run;
   const bySteps = (/** @type {string} */ key, /** @type {string} */ name) => ({
@@ -40,7 +40,7 @@ export async function render({ subject, askModel }) {
     mode: "lines",
     line: { color: GREY, dash: "dash", width: 1 },
   });
-  const { headline } = subject;
+  const { main_metric } = session;
   const charts = [
     card(
       "Score",
@@ -48,8 +48,8 @@ export async function render({ subject, askModel }) {
         (ENDINGS[run.ending] ?? ""),
       byEpoch(
         [
-          byEpochs(headline, `validation ${headline}`),
-          level(subject.scores.baseline[headline], "baseline"),
+          byEpochs(main_metric, `validation ${main_metric}`),
+          level(session.scores.baseline[main_metric], "baseline"),
         ],
         run.best_epoch,
       ),

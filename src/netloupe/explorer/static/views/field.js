@@ -11,8 +11,6 @@ import { get, set } from "netloupe/state";
 import { outputLength, pairs } from "netloupe/windows";
 
 /** @typedef {import("netloupe/windows").Window & {kind: string}} Window */
-/** @typedef {import("netloupe/network").Layer} Layer */
-/** @typedef {import("netloupe/main").Context} Context */
 
 const FIRST_STACK = "c3.1.1.1_c3.1.1.1_p2.2.0.1_c3.1.1.1_c3.1.1.1_p2.2.0.1_c3.1.1.1";
 const CHOICES = {
@@ -328,5 +326,5 @@ async function measured(context, network) {
   const picker = layerPicker(controls, network.layers, suitable, isHeld, 0.4);
   await body.refresh();
   const lead = "With the model's own weights, branches and activations, on this input.";
-  return [card(`Measured in ${context.subject.name}`, lead, picker.node, controls.node, body.node)];
+  return [card(`Measured in ${context.session.name}`, lead, picker.node, controls.node, body.node)];
 }

@@ -10,15 +10,12 @@ import { layerChooser, scaleFor } from "netloupe/recurrent";
 import { NEEDS_PYTHON } from "netloupe/request";
 import { heatRow, timeline, tokenRow } from "netloupe/timeline";
 
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-/** @typedef {import("netloupe/timeline").Row} Row */
-
 const SHOWN = 3; // channels at a time
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render(context) {
   const { ask, can, has, input } = context;
-  const { pictures, shape, layers: widths, verdict } = await ask("film");
+  const { pictures, shape, layers: widths, verdict, recurrent } = await ask("film");
   const layers = Object.keys(widths);
   const attention = has("attention") && can("attention") && (await ask("attention"));
   const pitch = clamp(Math.floor(860 / pictures.length), 52, 120);
@@ -79,9 +76,8 @@ export async function render(context) {
     values: () => range(Math.ceil((widths[maps()] ?? 0) / SHOWN)).map((page) => SHOWN * page),
     name: (rank) => `${rank + 1}–${rank + SHOWN}`,
   });
-  const overFrames = context.subject.recurrent.filter((name) => !name.startsWith("decoder"));
-  const subject = { ...context.subject, recurrent: overFrames };
-  const chooser = await layerChooser({ ...context, subject }, controls);
+  const session = { ...context.session, recurrent };
+  const chooser = await layerChooser({ ...context, session }, controls);
   const gate = controls.menu("gate", "Gate", {
     values: () => chooser.layer().gates.map(({ name }) => name),
     initial: () => chooser.layer().output,
@@ -96,19 +92,19 @@ export async function render(context) {
   return [card("The clip, frame by frame", lead, controls.node, body.node)];
 }
 
-/** @param {string} label @param {ArrayLike<number>} shares @param {number} pitch @returns {Row} */
-function shareRow(label, shares, pitch) {
-  const cells = Array.from(shares, (share) => (share < 0.05 ? "" : `${Math.round(100 * share)}%`));
+/** @param {string} label @param {ArrayLike<number>} probs @param {number} pitch @returns {Row} */
+function shareRow(label, probs, pitch) {
+  const cells = Array.from(probs, (share) => (share < 0.05 ? "" : `${Math.round(100 * share)}%`));
   return {
-    ...tokenRow(label, cells, pitch, (frame) => shaded(gateScale(), shares[frame])),
-    describe: (frame) => `${label}: ${percent(shares[frame])}`,
+    ...tokenRow(label, cells, pitch, (frame) => shaded(gateScale(), probs[frame])),
+    describe: (frame) => `${label}: ${percent(probs[frame])}`,
   };
 }
 
-/** @param {{best: string[], names: string[], shares: Tensor}} verdict @param {number} pitch */
-const verdictRows = ({ best, names, shares }, pitch) => [
+/** @param {{best: string[], names: string[], probs: Tensor}} verdict @param {number} pitch */
+const verdictRows = ({ best, names, probs }, pitch) => [
   tokenRow("Verdict so far", best, pitch),
-  ...names.map((name, i) => shareRow(name, item(shares, i).data, pitch)),
+  ...names.map((name, i) => shareRow(name, item(probs, i).data, pitch)),
 ];
 
 /** The last layer's, averaged over its heads. @param {{output: string[], layers: {weights: Tensor}[]}} found @param {number} pitch */

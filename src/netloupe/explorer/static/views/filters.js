@@ -11,9 +11,6 @@ import { count, extremes, item, number, range, ranking, shape } from "netloupe/n
 import { sheet } from "netloupe/sheet";
 import { get, set } from "netloupe/state";
 
-/** @typedef {import("netloupe/network").Layer} Layer */
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-/** @typedef {import("netloupe/main").Context} Context */
 /** @typedef {{example: number, image: string, truth: string | null, source: string, drawable: HTMLImageElement}} Picture */
 
 /** @param {Context} context @returns {Promise<Picture[]>} */
@@ -39,7 +36,7 @@ export async function render(context) {
   const body = live(async () => {
     const layer = picker.current();
     const params = { layer: layer.name };
-    const { examples } = context.subject;
+    const { examples } = context.session;
     const searching = new Error(
       examples
         ? `Searching ${count(examples)} examples…`
@@ -68,7 +65,7 @@ export async function render(context) {
     values: () => ["norm", ...(responds() ? ["response"] : []), "similarity", "channel"],
   });
   const shown = controls.choice("show", "Show", {
-    values: context.subject.examples ? ["weights", "best patch"] : ["weights"],
+    values: context.session.examples ? ["weights", "best patch"] : ["weights"],
   });
 
   await body.refresh();
@@ -186,7 +183,7 @@ function layerFilters(context, { layer, filters, maps, patches, gallery }, sorti
         tipped(() => patch.ariaLabel),
         patch,
       );
-      return exampleLink(context.subject, example, "filters", held);
+      return exampleLink(context.session, example, "filters", held);
     });
     fill(
       detail,
@@ -216,7 +213,7 @@ function layerFilters(context, { layer, filters, maps, patches, gallery }, sorti
       hasPatches
         ? figure(
             "What excites it most",
-            `in ${count(gallery.length)} of the ${count(context.subject.examples)} examples`,
+            `in ${count(gallery.length)} of the ${count(context.session.examples)} examples`,
             box("patches", best),
           )
         : note(patches.error?.message ?? "Patches are shown for pictures only."),

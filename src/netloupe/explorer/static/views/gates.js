@@ -22,10 +22,7 @@ import { NEEDS_PYTHON } from "netloupe/request";
 import { set } from "netloupe/state";
 import { heatRow, timeline } from "netloupe/timeline";
 
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-/** @typedef {import("netloupe/recurrent").Sequence} Sequence */
-/** @typedef {import("netloupe/main").Context} Context */
-/** @typedef {{name: string, range: string, values: Tensor, scale: import("netloupe/colour").Scale}} Gate */
+/** @typedef {{name: string, range: string, values: Tensor, scale: Scale}} Gate */
 
 /** Each scores a unit's values over time, and may use the chosen unit's. @type {Record<string, (values: Float32Array, chosen: Float32Array) => number>} */
 const ORDERS = {
@@ -98,7 +95,7 @@ export async function render(context) {
   return [
     card(
       "Gates and states",
-      lead + (context.subject.parameters ? "" : TOY_TASK),
+      lead + (context.session.parameters ? "" : TOY_TASK),
       controls.node,
       maps,
       body.node,
@@ -189,14 +186,14 @@ function heatMaps(layer, gates, chosen, unit, sorting, pitch, pick) {
 }
 
 /** @param {Context} context @param {Sequence} layer @param {number} pass @param {Gate} gate @param {number} unit */
-async function firings({ askModel, canModel, subject }, layer, pass, gate, unit) {
+async function firings({ askModel, canModel, session }, layer, pass, gate, unit) {
   const params = { layer: layer.name, pass, gate: gate.name };
-  if (subject.kind !== "text") return null;
-  if (!subject.examples)
+  if (!session.has_tokens) return null;
+  if (!session.examples)
     return note("Name the data with --data to find the examples where a unit fires most.");
   if (!canModel("firing", params))
     return note(`Searching the examples for this gate ${NEEDS_PYTHON}`);
-  const key = JSON.stringify([subject.index, params]);
+  const key = JSON.stringify([session.index, params]);
   if (searched?.key !== key) searched = { key, found: await askModel("firing", params) };
   const { sequences, steps, values, shown, of } = searched.found;
   const windows = item(values, unit);
@@ -215,11 +212,11 @@ async function firings({ askModel, canModel, subject }, layer, pass, gate, unit)
       element("output", { name: "peak" }, reading(near[around], values.rounded)),
       ...words,
     ];
-    return exampleLink(subject, example, "gates", line);
+    return exampleLink(session, example, "gates", line);
   });
   return figure(
     `Where unit ${unit} of ${gate.name} is highest`,
-    `in ${count(of)} of the ${count(subject.examples)} examples`,
+    `in ${count(of)} of the ${count(session.examples)} examples`,
     box("firings", lines),
   );
 }

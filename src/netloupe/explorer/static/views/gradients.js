@@ -10,16 +10,12 @@ import { axisRow, layerChooser, passName, pitchOf, stepName } from "netloupe/rec
 import { NEEDS_PYTHON, offline } from "netloupe/request";
 import { timeline } from "netloupe/timeline";
 
-/** @typedef {import("netloupe/main").Context} Context */
-/** @typedef {import("netloupe/recurrent").Sequence} Sequence */
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-
 const HEIGHT = 190;
 const ZERO = " A pass cannot move an output by what it reads after it.";
 
 /** @param {Context} context */
 export const render = (context) =>
-  Promise.all([context.subject.parameters ? inModel(context) : [], rivals(context)]).then((cards) =>
+  Promise.all([context.session.parameters ? inModel(context) : [], rivals(context)]).then((cards) =>
     cards.flat(),
   );
 
@@ -40,7 +36,7 @@ async function inModel(context) {
     axis.node.classList.add("slim");
     axis.mark(step());
     const answer = layer.answers?.[layer.each_step ? step() : 0];
-    const role = context.subject.task === "generate" ? "the likeliest next token, " : "";
+    const role = context.session.predicts_next ? "the likeliest next token, " : "";
     const chosen =
       output() === "answer"
         ? `the score of ${role}${answer ? `“${answer.trim() || "␣"}”` : "the blank"}`
@@ -66,7 +62,7 @@ async function inModel(context) {
   });
   const controls = panel(body.refresh);
   const chooser = await layerChooser(context, controls);
-  /** @type {(output: string, step: number, gain: number) => import("netloupe/request").Params} */
+  /** @type {(output: string, step: number, gain: number) => Params} */
   const params = (output, step, gain) => ({
     layer: chooser.layer().name,
     output,
@@ -116,7 +112,7 @@ function tenTo(power) {
 
 /**
  * @param {Sequence} layer @param {{name: string, powers: Tensor}[]} states @param {number} pass
- * @param {number} pitch @returns {import("netloupe/timeline").Row}
+ * @param {number} pitch @returns {Row}
  */
 function logRow(layer, states, pass, pitch) {
   const curves = states.map(({ powers }) => item(powers, pass).data);

@@ -15,7 +15,7 @@ const CHANGES = {
   rotate: { axis: "degrees clockwise", unit: "°", none: 0 },
 };
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render({ ask }) {
   const body = live(async () => changing(change(), await ask("invariance", { change: change() })));
   const controls = panel(body.refresh);

@@ -11,10 +11,7 @@ import { offline } from "netloupe/request";
 import { sheet } from "netloupe/sheet";
 import { get, go, set } from "netloupe/state";
 
-/** @typedef {import("netloupe/network").Layer} Layer */
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render(context) {
   const network = await context.ask("network");
   /** @type {Layer[]} */
@@ -78,7 +75,7 @@ export async function render(context) {
 }
 
 /**
- * @param {import("netloupe/main").Context} context @param {import("netloupe/network").Network} network
+ * @param {Context} context @param {import("netloupe/network").Network} network
  * @param {Layer} layer @param {Tensor} values @param {string} order @param {string} scaling
  */
 function layerMaps(context, network, layer, values, order, scaling) {

@@ -1,6 +1,6 @@
 /** Which labels are taken for which, and the examples that the model gets most wrong. */
 
-import { answerOf } from "netloupe/answers";
+import { answerOf, written } from "netloupe/answers";
 import { exampleLink, wayInto } from "netloupe/chosen";
 import { gateScale, legend, shaded } from "netloupe/colour";
 import { box, card, element, note, result, table } from "netloupe/dom";
@@ -14,12 +14,12 @@ import { get, link } from "netloupe/state";
 const LARGEST_MATRIX = 20;
 const LISTED_PAIRS = 20;
 
-/** @param {import("netloupe/main").Context} context */
-export async function render({ subject, askModel }) {
+/** @param {Context} context */
+export async function render({ session, askModel }) {
   const [truth, predicted] = [get("truth"), get("predicted")];
   const pair = truth !== null && predicted !== null && !offline ? { truth, predicted } : null;
   const found = await askModel("mistakes", { ...pair });
-  if (!subject.classes) return [...tally(subject, found), worst(subject, found, null)];
+  if (!found.confusions.length) return [...tally(session, found), worst(session, found, null)];
   /** @type {Confusion[]} */
   const confusions = found.confusions;
   const labels = [...new Set(confusions.flatMap((found) => [found[0], found[1]]))];
@@ -35,11 +35,11 @@ export async function render({ subject, askModel }) {
           count(n),
         )
       : count(n);
-  const unit = subject.task === "tag" ? "words in " : "";
+  const unit = session.has_tags ? "words in " : "";
   const small = labels.length <= LARGEST_MATRIX;
   const left = card(
     "Confusions",
-    `Counts of ${unit}${count(found.n - (found.unreadable ?? 0))} ${found.unreadable ? "readable " : ""}${found.part ?? "validation"} ${subject.noun}. ` +
+    `Counts of ${unit}${count(found.n - (found.unreadable ?? 0))} ${found.unreadable ? "readable " : ""}${found.part ?? "validation"} ${session.noun}. ` +
       (small
         ? "Rows are true labels and columns predictions, so whatever is off the diagonal is a mistake."
         : `Of ${labels.length} labels, the pairs confused most often.`) +
@@ -55,18 +55,18 @@ export async function render({ subject, askModel }) {
     ),
     small && legend(gateScale(), "share of the row"),
   );
-  return [...tally(subject, found), box("columns", left, worst(subject, found, pair))];
+  return [...tally(session, found), box("columns", left, worst(session, found, pair))];
 }
 
-/** The score as `evaluate` gives it, and what could not be read. @param {import("netloupe/main").Subject} subject @param {any} found */
-function tally({ headline, noun }, { score, n, sampled_from, unreadable, problems }) {
+/** The score as `evaluate` gives it, and what could not be read. @param {Session} session @param {any} found */
+function tally({ main_metric, noun }, { score, n, sampled_from, unreadable, problems }) {
   if (score === undefined) return [];
   const sample = sampled_from ? `, spread over all ${count(sampled_from)}` : "";
   const scored = element(
     "p",
     {},
-    `The ${headline} is `,
-    result("score", fixed(score, headline === "bleu" ? 2 : 4)),
+    `The ${main_metric} is `,
+    result("score", fixed(score, main_metric === "bleu" ? 2 : 4)),
     " on these ",
     result("examples", count(n)),
     ` ${noun}${sample}.`,
@@ -112,54 +112,51 @@ function pairs(confusions, figure) {
 }
 
 /**
- * @param {import("netloupe/main").Subject} subject @param {any} found
+ * @param {Session} session @param {any} found
  * @param {{truth: string, predicted: string} | null} pair
  */
-function worst(subject, found, pair) {
+function worst(session, found, pair) {
   const heading = pair ? `${pair.truth} taken for ${pair.predicted}` : "The worst mistakes";
   if (found.note) return card(heading, found.note);
   if (!found.worst.length) {
     const which = found.unreadable
-      ? `the ${subject.noun} that can be read`
-      : `these ${subject.noun}`;
+      ? `the ${session.noun} that can be read`
+      : `these ${session.noun}`;
     return card(heading, pair ? "There are none." : `The model gets all of ${which} right.`);
   }
-  const held = found.worst.filter((/** @type {any} */ { example }) => wayInto(subject, example));
-  const way = !subject.views.some(({ of_input }) => of_input)
+  const held = found.worst.filter((/** @type {any} */ { example }) => wayInto(session, example));
+  const way = !session.views.some(({ of_input }) => of_input)
     ? ""
     : held.length === found.worst.length
       ? " Choose one to look inside."
       : ` ${held.length ? `Choose one of the first ${held.length} to look inside. Any other` : "Looking inside one"} ${NEEDS_PYTHON}`;
-  const items = found.worst.map((/** @type {any} */ { example, input, answer, truth, source }) => {
+  const items = found.worst.map((/** @type {any} */ mistake) => {
+    const { example, input, answer, summary, truth, source } = mistake;
     const content = input.image
       ? [
           element("img", { src: input.image, alt: source }),
           element(
             "div",
             { class: "wrong" },
-            answer.prediction,
-            answer.probabilities && ` (${percent(answer.probabilities[answer.prediction])})`,
+            summary ?? answer.prediction,
+            !summary &&
+              answer.probabilities &&
+              ` (${percent(answer.probabilities[answer.prediction])})`,
           ),
-          element("div", {}, `true: ${truth}`),
+          element("div", {}, `true: ${written(truth)}`),
         ]
       : [
           input.strokes
             ? inkPicture(input.strokes)
-            : subject.task !== "tag" && element("p", { class: "excerpt" }, input.text),
-          answerOf(subject, answer, truth),
+            : !session.has_tags && element("p", { class: "excerpt" }, input.text),
+          answerOf(session, mistake),
         ];
     content.push(element("div", { class: "soft source", title: source }, source));
-    return exampleLink(subject, example, undefined, content);
+    return exampleLink(session, example, undefined, content);
   });
   return card(
     heading,
-    `${items.length} of the ${count(found.wrong)} ` +
-      (subject.classes
-        ? "with a mistake, highest loss first. A confident mistake is often a wrong label."
-        : subject.task === "play"
-          ? "where it would have played elsewhere, starting with the moves that it finds least likely."
-          : "that are not exactly their reference, starting with the references that it finds least likely.") +
-      way,
+    `${items.length} of the ${count(found.wrong)} ${session.wording?.mistakes}${way}`,
     pair &&
       element(
         "p",

@@ -12,8 +12,8 @@ const MOST_SURPRISE = 7; // nats, at the end of the scale: about one chance in a
 /** @param {string} piece */
 const visible = (piece) => piece.replaceAll(" ", "␣").replaceAll("\n", "↵");
 
-/** @param {import("netloupe/main").Context} context */
-export async function render({ ask, can, subject, input }) {
+/** @param {Context} context */
+export async function render({ ask, can, session, input }) {
   const found = await ask("surprise");
   /** @type {string[]} */
   const pieces = found.pieces;
@@ -78,11 +78,11 @@ export async function render({ ask, can, subject, input }) {
   });
   const temperature = controls.slider("temperature", "Temperature", {
     values: /** @type {number[]} */ (found.temperatures),
-    initial: Number(subject.settings?.temperature),
+    initial: Number(session.settings?.temperature),
   });
   const topP = controls.slider("top_p", "Top-p", {
     values: /** @type {number[]} */ (found.top_ps),
-    initial: Number(subject.settings?.top_p),
+    initial: Number(session.settings?.top_p),
   });
   const seeds = panel(carried.refresh);
   const seed = seeds.slider("seed", "Seed", { values: range(20) });

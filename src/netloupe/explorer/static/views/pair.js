@@ -12,15 +12,13 @@ import { NEEDS_PYTHON, offline } from "netloupe/request";
 import { get, link, set } from "netloupe/state";
 import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
 
-/** @typedef {import("netloupe/timeline").Row} Row */
-
 /**
  * @typedef {object} Compared
  * @property {string} name
  * @property {boolean} remembers
  * @property {string[][]} tokens of each input
  * @property {(number | null)[][]} columns each one's step in each input
- * @property {{name: string, values: import("netloupe/request").Tensor}[]} states
+ * @property {{name: string, values: Tensor}[]} states
  * @property {[string, number][][][]} answers for each input and step, the prediction and its rivals
  * @property {(number | null)[]} shifts
  * @property {[string, string[]] | null} times
@@ -29,11 +27,11 @@ import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
  * @property {number | null} apart
  */
 
-/** @param {import("netloupe/main").Context} context */
-export async function render({ ask, has, subject }) {
+/** @param {Context} context */
+export async function render({ ask, has, session }) {
   const field = element("input", {
     type: "text",
-    "aria-label": "The other sentence",
+    "aria-label": `The other ${session.form?.noun}`,
     disabled: offline,
     value: get("other"),
   });
@@ -43,7 +41,7 @@ export async function render({ ask, has, subject }) {
     field.value = found.other ?? "";
     keepDraft(field, other);
     return found.models.map((/** @type {Compared} */ model, /** @type {number} */ i) =>
-      box("card", compared(model, subject, !i && has("gates"))),
+      box("card", compared(model, session, !i && has("gates"))),
     );
   });
   const onsubmit = (/** @type {Event} */ event) => {
@@ -63,12 +61,12 @@ export async function render({ ask, has, subject }) {
     "carried something there from another word: going forward from an earlier one, and going " +
     "backward from a later one.";
   const hint =
-    subject.task === "tag" &&
+    session.has_tags &&
     body.node.children.length < 2 &&
     "To see a network without memory fail at this, train one with --model feedforward and name it with --against.";
-  const words = subject.kind === "text" && [
+  const words = session.takes_typing && [
     form,
-    offline ? note(`Another sentence ${NEEDS_PYTHON}`) : hint && note(hint),
+    offline ? note(`Another ${session.form?.noun} ${NEEDS_PYTHON}`) : hint && note(hint),
   ];
   return [card("Two inputs side by side", lead, words), body.node];
 }
@@ -113,11 +111,10 @@ function unitTable({ units }, nameOf, isLinked) {
   );
 }
 
-/** @param {Compared} model @param {import("netloupe/main").Subject} subject @param {boolean} isLinked */
-function compared(model, { kind, task }, isLinked) {
+/** @param {Compared} model @param {Session} session @param {boolean} isLinked */
+function compared(model, { has_tokens: isText, has_tags }, isLinked) {
   const { name, remembers, tokens, times, columns, states, answers, shifts, verdicts, apart } =
     model;
-  const isText = kind === "text";
   const inColumns = (/** @type {number} */ side) =>
     columns.map((steps) => (steps[side] === null ? null : tokens[side][steps[side]]));
   const sides = [0, 1].map(inColumns);
@@ -140,8 +137,7 @@ function compared(model, { kind, task }, isLinked) {
   const answerRows = answers.map((steps, side) => {
     const listed = columns.map((column) => (column[side] === null ? null : steps[column[side]]));
     const best = listed.map(
-      (tags) =>
-        tags && (tags[0][0] === "O" ? "·" : task === "tag" ? tagLabel(tags[0][0]) : tags[0][0]),
+      (tags) => tags && (tags[0][0] === "O" ? "·" : has_tags ? tagLabel(tags[0][0]) : tags[0][0]),
     );
     return {
       ...tokenRow(
@@ -186,9 +182,9 @@ function compared(model, { kind, task }, isLinked) {
   );
   const verdict = answers.length
     ? [
-        task === "tag" ? "It tags " : "Its likeliest next token differs after ",
+        has_tags ? "It tags " : "Its likeliest next token differs after ",
         result("changed", changed.length),
-        ` of the ${same.length} shared ${task === "tag" ? "words differently" : "tokens"}.`,
+        ` of the ${same.length} shared ${has_tags ? "words differently" : "tokens"}.`,
         !remembers && " It has no memory, so it cannot tell two uses of a word apart.",
       ]
     : verdicts.length

@@ -21,9 +21,6 @@ import {
 import { player } from "netloupe/player";
 import { covered, outputLength, pairs, readers, taps } from "netloupe/windows";
 
-/** @typedef {import("netloupe/network").Layer} Layer */
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-
 const [HANDY_SIDE, LARGEST_MAP, MOST_LISTED] = [12, 256 * 256, 9];
 const EDGES = "edges of the picture";
 
@@ -43,7 +40,7 @@ function edgeMaps(pictures) {
   return { shape: [2, axis.length, axis.length], data: Float32Array.from(values) };
 }
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render({ ask, can }) {
   const [lesson, network] = await Promise.all([ask("lesson"), ask("network")]);
   const edges = edgeMaps(lesson.grey);

@@ -19,11 +19,9 @@ import { live } from "netloupe/live";
 import { count, item, number, percent, range, ranking, span } from "netloupe/numbers";
 import { pitchFor, timeline, tokenRow } from "netloupe/timeline";
 
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-
 const [HEIGHT, LISTED] = [150, 8];
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render({ ask }) {
   /** @type {{pieces: string[], steps: number, labels: string[], so_far: Tensor, weights: Tensor}} */
   const { pieces, steps, labels, so_far, weights } = await ask("reading");
@@ -85,7 +83,7 @@ export async function render({ ask }) {
   ];
 }
 
-/** @param {string[]} labels @param {Tensor} shares before the first piece, and after each @param {number} pitch @returns {import("netloupe/timeline").Row} */
+/** @param {string[]} labels @param {Tensor} shares before the first piece, and after each @param {number} pitch @returns {Row} */
 function curves(labels, shares, pitch) {
   const after = (/** @type {number} */ piece) => item(shares, piece + 1).data;
   const y = (/** @type {number} */ share) => 5 + (HEIGHT - 10) * (1 - share);

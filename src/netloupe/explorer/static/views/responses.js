@@ -5,11 +5,11 @@ import { box, card, note, result, table } from "netloupe/dom";
 import { extremes, item, number, range, ranking } from "netloupe/numbers";
 import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
 
-/** @typedef {{name: string, reach: number, values: import("netloupe/request").Tensor}} Layer */
+/** @typedef {{name: string, reach: number, values: Tensor}} Layer */
 
 const LISTED = 10;
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render({ ask }) {
   /** @type {{tokens: string[], layers: Layer[]}} */
   const { tokens, layers } = await ask("responses");

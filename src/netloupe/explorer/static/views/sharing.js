@@ -9,12 +9,10 @@ import { layerName } from "netloupe/network";
 import { compact, count, range, span, sum } from "netloupe/numbers";
 import { covered, pairs, readers, taps } from "netloupe/windows";
 
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-
 const MOST_WIRED = 12;
 
-/** @param {import("netloupe/main").Context} context */
-export async function render({ ask, askModel, subject }) {
+/** @param {Context} context */
+export async function render({ ask, askModel, session }) {
   const [lesson, { layers }] = await Promise.all([ask("lesson"), askModel("sharing")]);
   /** @type {Tensor[]} */
   const pictures = lesson.grey;
@@ -37,7 +35,7 @@ export async function render({ ask, askModel, subject }) {
     "weights. Point at a unit or a pixel to see its connections.";
   return [
     card("Parameter sharing", lead, controls.node, body.node),
-    ...inModel(subject.name, layers),
+    ...inModel(session.name, layers),
   ];
 }
 

@@ -14,38 +14,34 @@ import { recording } from "netloupe/sound";
 import { heatRow, tickRow, timeline } from "netloupe/timeline";
 import { traceRow } from "netloupe/traces";
 
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-/** @typedef {import("netloupe/timeline").Row} Row */
-/** @typedef {import("netloupe/colour").Scale} Scale */
-
-/** @type {Record<string, [string, string]>} */
+/** The first of these that a plot has gives its title and lead. @type {Record<string, [string, string]>} */
 const ABOUT = {
-  audio: [
+  spectrogram: [
     "The sound",
     "The spectrogram is what the network hears: low pitches at the bottom, and louder in colour. Click it to listen from there.",
   ],
-  strokes: [
+  path: [
     "The pen's way",
     "The network follows the pen in steps of equal length. Point at a step to find it in the writing.",
   ],
-  sensors: ["The series", "Each column of the file, as the network gets it."],
-  series: [
+  measured: [
     "Inside the forecast",
     "The network reads the window in patches of rows, one patch at each step, and then gives all the rows to come at once.",
   ],
-  music: [
+  notes: [
     "The music",
     "Any grey notes were given, and the network played on. Below them is how likely it thought each key, one step ahead. Another seed gives another piece. Click the roll to play from there.",
   ],
+  lines: ["The series", "Each column of the file, as the network gets it."],
 };
 
 const ALIGNED =
   " CTC gives a character or a blank at each step. The transcript is what is left once repeats are " +
   "merged and blanks dropped. It is chosen as a whole, so a step's likeliest character may differ.";
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render(context) {
-  const { ask, can, subject, input } = context;
+  const { ask, can, session, input } = context;
   const found = await ask("signal");
   const frames = found.frames - (found.prediction?.length ?? 0);
   const pitch = clamp(Math.floor(800 / frames), found.alignment ? 10 / found.stride : 2, 40);
@@ -59,7 +55,7 @@ export async function render(context) {
     const frame = playback?.frame() ?? null;
     if (frame !== null) axis?.mark(Math.min(frames - 1, frame));
   }
-  const writing = found.way && penOnWriting(found, input.strokes);
+  const writing = found.path && penOnWriting(found, input.strokes);
 
   const body = live(async () => {
     const rows = [timeRow(found, frames, pitch), ...pictureRows(found, frames, pitch)];
@@ -85,16 +81,16 @@ export async function render(context) {
     return [drawn.node, layer && !isHeld && note(`This gate ${NEEDS_PYTHON}`)];
   });
   const controls = panel(body.refresh);
-  const chooser = subject.recurrent.length ? await layerChooser(context, controls) : null;
+  const chooser = session.recurrent.length ? await layerChooser(context, controls) : null;
   const gate = controls.menu("gate", "Gate", {
     values: () => chooser?.layer().gates.map(({ name }) => name) ?? [""],
     initial: () => chooser?.layer().output ?? "",
   });
   await body.refresh();
-  const [title, lead] = ABOUT[subject.kind ?? ""];
+  const [title, lead] = ABOUT[Object.keys(ABOUT).find((key) => key in found) ?? "lines"];
   const player = playback && box("row", playback.node, found.notes && midiLink(found, input));
   return [
-    ...(found.prediction ? [forecastCard(found, subject.scores.coverage)] : []),
+    ...(found.prediction ? [forecastCard(found, session.scores.coverage)] : []),
     card(
       title,
       lead + (found.alignment ? ALIGNED : ""),
@@ -112,11 +108,11 @@ function midiLink({ midi, no_midi }, { answer }) {
 }
 
 /** The writing, with a dot that `show` moves to a step. @param {any} found @param {number[][][]} strokes */
-function penOnWriting({ way, frames }, strokes) {
+function penOnWriting({ path, frames }, strokes) {
   const pen = svg("circle", { r: 0.16 });
   /** @param {number} step */
   function show(step) {
-    const [cx, cy] = item(way, clamp(step, 0, frames - 1)).data;
+    const [cx, cy] = item(path, clamp(step, 0, frames - 1)).data;
     pen.setAttribute("cx", `${cx}`);
     pen.setAttribute("cy", `${cy}`);
   }
@@ -136,8 +132,8 @@ const wordRow = (label, text) => ({
 });
 
 /** @param {any} found @param {number} frames @param {number} pitch */
-function timeRow({ ticks, is_dated, seconds, way }, frames, pitch) {
-  const label = is_dated ? "Date" : seconds ? "Seconds" : way ? "Step" : "Row";
+function timeRow({ ticks, is_dated, seconds, path }, frames, pitch) {
+  const label = is_dated ? "Date" : seconds ? "Seconds" : path ? "Step" : "Row";
   const name = (/** @type {number} */ frame) =>
     ticks?.[frame] ?? (seconds ? `${fixed(frame * seconds)} s` : `${frame}`);
   return tickRow(label, name, frames, pitch);
@@ -172,7 +168,7 @@ function pictureRows(found, frames, pitch) {
     );
   }
   if (found.alignment) {
-    const { path, best, shares } = found.alignment;
+    const { path, best, probs } = found.alignment;
     const visible = (/** @type {string} */ name) => (name === " " ? "␣" : name);
     const names = found.alignment.names.map(
       (/** @type {string} */ name) => visible(name) || "blank",
@@ -183,7 +179,7 @@ function pictureRows(found, frames, pitch) {
       );
     rows.push(symbolRow("The transcript", path));
     if (`${best}` !== `${path}`) rows.push(symbolRow("Likeliest alone", best));
-    rows.push(stepRow(found, "Each character", shares, gateScale(), { names }));
+    rows.push(stepRow(found, "Each character", probs, gateScale(), { names }));
   }
   return rows;
 }

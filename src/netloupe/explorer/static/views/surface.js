@@ -12,7 +12,6 @@ import { NEEDS_PYTHON, offline } from "netloupe/request";
 import { get, set } from "netloupe/state";
 import { terrain } from "netloupe/terrain";
 
-/** @typedef {import("netloupe/main").Context} Context */
 /** @typedef {{points: number[][], losses: number[], norms: number[]}} Descent */
 
 const [STEPS, TOY_START] = [60, [4.2, -2.6]];
@@ -55,7 +54,7 @@ function descend(point, rate, clip) {
 }
 
 /** @param {Context} context */
-export async function render({ askModel, canModel, subject }) {
+export async function render({ askModel, canModel, session }) {
   const lesson =
     "One unit, h = σ(w h + b), runs for 50 steps and should end at 0.7, as in Pascanu, Mikolov and " +
     "Bengio (2013). The same weight acts 50 times, so the loss is a plateau that ends in a cliff. " +
@@ -67,7 +66,7 @@ export async function render({ askModel, canModel, subject }) {
     path: async (start, rate, clip) => descend(start, rate, clip),
   });
   const cards = [card("The error surface of one unit", lesson, ...(await toy))];
-  if (!subject.scores) return cards;
+  if (!session.scores) return cards;
 
   const own = live(async () => {
     const surface = await askModel("surface").catch(failure);
@@ -94,7 +93,7 @@ export async function render({ askModel, canModel, subject }) {
     return [
       ...drawn,
       note(
-        `The loss is that of ${count(surface.examples)} of the ${count(subject.examples)} examples.`,
+        `The loss is that of ${count(surface.examples)} of the ${count(session.examples)} examples.`,
         offline && ` Another start ${NEEDS_PYTHON}`,
       ),
     ];
@@ -106,7 +105,7 @@ export async function render({ askModel, canModel, subject }) {
   const history = await askModel("curves");
   await own.refresh();
   return [
-    card(`The error surface of ${subject.name}`, lead, own.node),
+    card(`The error surface of ${session.name}`, lead, own.node),
     normsCard(history),
     ...cards,
   ];

@@ -22,7 +22,7 @@ import { refill } from "netloupe/refill";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
 import { go } from "netloupe/state";
 
-/** @typedef {{points: import("netloupe/request").Tensor, width: number, separation: number | null}} Projection */
+/** @typedef {{points: Tensor, width: number, separation: number | null}} Projection */
 
 const LEAD =
   "Each point is one example's output at a layer, averaged over positions and projected on its " +
@@ -30,9 +30,9 @@ const LEAD =
   "trained on, a new last layer is all that they need.";
 const [WIDTH, HEIGHT, EDGE] = [720, 520, 24];
 
-/** @param {import("netloupe/main").Context} context */
-export async function render({ askModel, subject }) {
-  if (!subject.examples)
+/** @param {Context} context */
+export async function render({ askModel, session }) {
+  if (!session.examples)
     return [
       card(
         "Transfer learning",
@@ -70,7 +70,7 @@ export async function render({ askModel, subject }) {
       element("img", { src: image, alt: "" }),
       `${truth ?? ""}\n${source}`.trim(),
     ];
-    const way = wayInto(subject, example, "maps");
+    const way = wayInto(session, example, "maps");
     const reason = `${[truth, source].filter(Boolean).join(", ")}. Looking inside it ${NEEDS_PYTHON}`;
     const onclick = () =>
       way ? go(way) : fill(picked, element("img", { src: image, alt: "" }), note(reason));
@@ -113,7 +113,7 @@ export async function render({ askModel, subject }) {
         (room, axis) => (room - 2 * EDGE) / (ends[axis][1] - ends[axis][0] || 1),
       ),
     );
-    /** @param {import("netloupe/request").Tensor} plane @param {number} i */
+    /** @param {Tensor} plane @param {number} i */
     const place = (plane, i) =>
       [WIDTH, HEIGHT].map(
         (room, axis) =>

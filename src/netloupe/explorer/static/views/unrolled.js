@@ -11,7 +11,6 @@ import { layerChooser } from "netloupe/recurrent";
 
 /** @typedef {{shape: string, coding: string, feedback: string, layers: number, directions: number}} Design */
 /** @typedef {{x: number, y: number, column: number, draw: SVGElement[], sources: Node[]}} Node */
-/** @typedef {import("netloupe/request").Tensor} Tensor */
 
 /** @type {Record<string, {tokens: string[], answers: string[], about: string}>} */
 const SHAPES = {
@@ -48,11 +47,11 @@ const WEIGHTS = {
 };
 const [MOST_STEPS, MOST_LAYERS, PITCH, SHOWN_UNITS] = [9, 4, 116, 8];
 
-/** @param {import("netloupe/main").Context} context */
+/** @param {Context} context */
 export async function render(context) {
-  const { subject, ask, can } = context;
+  const { session, ask, can } = context;
   const body = live(async () => {
-    const layer = subject.parameters ? await chooser.refresh() : chooser.layer();
+    const layer = session.parameters ? await chooser.refresh() : chooser.layer();
     const design = {
       shape: shape(),
       coding: coding(),
@@ -60,7 +59,7 @@ export async function render(context) {
       layers: layers(),
       directions: directions(),
     };
-    if (!subject.parameters || JSON.stringify(design) !== JSON.stringify(own())) {
+    if (!session.parameters || JSON.stringify(design) !== JSON.stringify(own())) {
       return [
         ...unrolled(design, SHAPES[design.shape]),
         note(`${SHAPES[design.shape].about} This is a drawing: no model gave these answers.`),
@@ -89,17 +88,17 @@ export async function render(context) {
       layer.steps > MOST_STEPS
         ? ` These are steps ${count(first + 1)} to ${count(first + MOST_STEPS)} of ${count(layer.steps)}.`
         : "";
-    const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares, and the input vectors are only sketched.${layer.each_step && subject.task === "generate" ? " Each answer is the likeliest next token." : ""}`;
+    const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares, and the input vectors are only sketched.${layer.each_step && session.predicts_next ? " Each answer is the likeliest next token." : ""}`;
     return [
       ...unrolled(
         design,
         {
           tokens,
-          pools: subject.task === "classify",
+          pools: layer.is_pooled,
           answers: (layer.answers ?? [])
             .slice(layer.each_step ? first : 0)
             .map((answer) =>
-              subject.task === "tag" ? tagLabel(answer) : answer.trim() || (answer ? "␣" : "blank"),
+              session.has_tags ? tagLabel(answer) : answer.trim() || (answer ? "␣" : "blank"),
             ),
         },
         states,
@@ -111,18 +110,14 @@ export async function render(context) {
   const controls = panel(body.refresh);
   const chooser = await layerChooser(
     context,
-    subject.parameters ? controls : panel(() => {}),
+    session.parameters ? controls : panel(() => {}),
     false,
   );
   /** @returns {Design} */
   function own() {
-    const { shape, cell, layers, directions } = chooser.layer();
-    const coding =
-      subject.kind === "text" || !subject.parameters
-        ? subject.settings?.one_hot
-          ? "one-hot"
-          : "embedded"
-        : "features";
+    const { shape, cell, layers, directions, is_embedded } = chooser.layer();
+    const words = session.settings?.one_hot ? "one-hot" : "embedded";
+    const coding = is_embedded || !session.parameters ? words : "features";
     return {
       shape,
       coding,

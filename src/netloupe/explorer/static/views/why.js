@@ -19,10 +19,8 @@ import {
 } from "netloupe/numbers";
 import { NEEDS_PYTHON } from "netloupe/request";
 
-/** @typedef {import("netloupe/request").Tensor} Tensor */
-
-/** @param {import("netloupe/main").Context} context */
-export async function render({ ask, can, input, subject }) {
+/** @param {Context} context */
+export async function render({ ask, can, input, session }) {
   const first = await ask("why");
   const ranked = ranking(first.scores.data).filter((target) => can("why", { target }));
   let found = first;
@@ -39,7 +37,7 @@ export async function render({ ask, can, input, subject }) {
       ranked.length < first.scores.data.length && note(`Any other class ${NEEDS_PYTHON}`),
     ];
   });
-  const label = (/** @type {number} */ index) => subject.classes?.[index] ?? `class ${index}`;
+  const label = (/** @type {number} */ index) => session.classes?.[index] ?? `class ${index}`;
   const controls = panel(body.refresh);
   const target = controls.menu("class", "Class", { values: ranked, name: label });
   /** @type {string[]} */
@@ -155,7 +153,7 @@ function softmax({ scores, listed, target }, held, choose) {
     result(name, percent(part / total)),
     bar(part / total),
   ];
-  /** @type {import("netloupe/dom").Children[]} */
+  /** @type {Children[]} */
   const rows = listed.map((/** @type {{index: number, label: string}} */ { index, label }) => [
     element(
       "button",

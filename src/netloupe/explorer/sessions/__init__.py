@@ -1,0 +1,1 @@
+"""A session is a model with its inputs and examples. It tells the views what it can do."""

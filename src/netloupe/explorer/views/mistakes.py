@@ -1,0 +1,73 @@
+"""What a run still gets wrong."""
+
+from typing import Any
+
+import numpy as np
+
+from netloupe.data.examples import located
+from netloupe.explorer.cancelling import stop_if_cancelled
+from netloupe.explorer.params import Params, Response
+from netloupe.explorer.sessions.run import RunSession
+from netloupe.explorer.view import TRAINING, View
+from netloupe.recipes.evaluation import EncodedDataset, confusions, eval_outputs
+from netloupe.tasks.task import EvalBatch, HasLabels
+
+MOST_MISTAKES = 24
+
+
+def mistakes(session: RunSession, params: Params) -> Response:
+    """Return the confusions, and the mistakes with the highest loss: of any pair that is named."""
+    if not session.examples:
+        run = session.run
+        return {"confusions": run.confusions, "n": run.scores["n"], "note": session.no_examples}
+    pipeline, examples, unreadable = session.pipeline, session.examples, session.data.unreadable
+    predictions, wrong = session.cached("mistakes", lambda: _evaluate(session))
+    counts = session.cached("confusions", lambda: confusions(pipeline, examples, predictions))
+    truths = [example.target for example in (*examples, *unreadable)]
+    scores = pipeline.task.score(truths, [*predictions, *(None for _ in unreadable)])
+    if "truth" in params:
+        wrong = [w for w in wrong if (params["truth"], params.get("predicted")) in w["pairs"]]
+    shown, worst = wrong[:MOST_MISTAKES], []
+    answers = pipeline.predict([examples[mistake["example"]].input for mistake in shown])
+    for mistake, answer in zip(shown, answers, strict=True):
+        value, truth, source, _ = examples[mistake["example"]]
+        input = {key: item for key, item in session.render(value).items() if key != "sound"}
+        outcome = {"answer": answer, "summary": session.summarise(answer), "truth": truth}
+        worst.append({**mistake, **outcome, "input": input, "source": source})
+    return {
+        "confusions": counts,
+        "n": len(truths),
+        "sampled_from": session.data.sampled_from,
+        "score": scores[pipeline.task.main_metric],
+        "part": "validation" if session.has_own_data else getattr(session.split, "name", "given"),
+        "wrong": len(wrong) + (0 if "truth" in params else len(unreadable)),
+        "worst": worst,
+        "unreadable": len(unreadable),
+        "problems": [located(e, e.input) for e in unreadable[:MOST_MISTAKES]],
+    }
+
+
+def _evaluate(session: RunSession) -> tuple[list[Any], list[dict[str, Any]]]:
+    """Return the prediction for each example, and the wrong ones from the highest loss down."""
+    pipeline, examples, task = session.pipeline, session.examples, session.pipeline.task
+    losses = [0.0] * len(examples)  # which stays if training never saw the label
+
+    def note_losses(batch: EvalBatch) -> None:
+        stop_if_cancelled()
+        for row, i in enumerate(batch.order):
+            targets = tuple(tensor[row, None] for tensor in batch.targets)
+            if count := task.count(targets):
+                losses[i] = count * float(task.loss(batch.outputs[row, None], targets))
+
+    predictions = eval_outputs(EncodedDataset(pipeline, examples), note_losses)
+    pairs = task.label_pairs if isinstance(task, HasLabels) else lambda *_: []
+    wrong: list[dict[str, Any]] = [
+        {"example": i, "loss": losses[i], "pairs": pairs(e.target, p)}
+        for i, (e, p) in enumerate(zip(examples, predictions, strict=True))
+        if np.any(e.target != p)
+    ]
+    wrong.sort(key=lambda mistake: (-mistake["loss"], mistake["example"]))
+    return predictions, wrong
+
+
+VIEW = View("Mistakes", TRAINING, lambda s: s.has_mistakes, [mistakes], of_input=False)

@@ -2,6 +2,7 @@
 
 import { box, element } from "netloupe/dom";
 import { number, percent } from "netloupe/numbers";
+import { inline, soft } from "netloupe/widgets";
 
 /** @param {Session} session @param {{answer: any, truth?: any, summary?: string | null}} outcome */
 export function answerOf(session, { answer, truth, summary }) {
@@ -11,8 +12,7 @@ export function answerOf(session, { answer, truth, summary }) {
     "verdict",
     element("strong", {}, (summary ?? answer.prediction) || "(nothing)"),
     answer.cut && element("span", { class: "wrong" }, "Stopped, as the model had not ended it."),
-    truth != null &&
-      element("span", { class: "soft" }, `${session.wording?.truth}: ${written(truth)}`),
+    truth != null && soft(`${session.wording?.truth}: ${written(truth)}`),
   );
 }
 
@@ -31,16 +31,10 @@ function verdict({ classes, wording }, { prediction, probabilities }, truth) {
   const ranked = Object.entries(probabilities).sort(
     (a, b) => Number(b[0] === prediction) - Number(a[0] === prediction) || b[1] - a[1],
   );
-  const likeliest = ranked
-    .slice(0, 3)
-    .map(([label, share], rank) =>
-      element(
-        "span",
-        { class: rank > 0 && "soft" },
-        element(rank ? "span" : "strong", {}, label),
-        ` (${percent(share)})`,
-      ),
-    );
+  const likeliest = ranked.slice(0, 3).map(([label, share], rank) => {
+    const parts = [element(rank ? "span" : "strong", {}, label), ` (${percent(share)})`];
+    return rank ? soft(parts) : inline(parts);
+  });
   const judged = { class: truth !== ranked[0][0] && classes?.includes(truth) ? "wrong" : "soft" };
   const target = truth != null && `${wording?.truth ?? "True class"}: ${truth}`;
   return box("verdict", likeliest, target && element("span", judged, target));

@@ -30,6 +30,7 @@ export function rule(axis, at) {
   return { type: "line", ...ends, [`${other}ref`]: "paper", line };
 }
 
+const AXIS = { zeroline: false, minorloglabels: "complete", exponentformat: "e", automargin: true };
 export const MARGIN = { l: 56, r: 12, t: 30, b: 42 };
 
 /** @typedef {{x?: Record<string, unknown>, y?: Record<string, unknown>, [more: string]: unknown}} Layout */
@@ -37,28 +38,20 @@ export const MARGIN = { l: 56, r: 12, t: 30, b: 42 };
 /** Plotly would name every digit of a short logarithmic axis, each over the next. @param {number[]} values */
 function logTicks(values) {
   const [low, high] = extremes(values.map(Math.log10));
-  return high - low < 0.7
-    ? {}
-    : high - low < 3
-      ? { dtick: "D2" }
-      : { dtick: Math.ceil((high - low) / 6) };
+  if (high - low < 0.7) return {};
+  return { dtick: high - low < 3 ? "D2" : Math.ceil((high - low) / 6) };
 }
 
 /** @param {any[]} traces @param {Layout} layout @param {boolean} isDark */
 function styled(traces, { x = {}, y = {}, ...more }, isDark) {
   const [color, gridcolor] = isDark ? ["#9ba4b0", "#2c313a"] : ["#5b6470", "#ebecee"];
-  /** @param {string} name @param {Record<string, unknown>} own */
-  const axis = (name, { title, ...own }) => ({
-    ...(own.type === "log" && logTicks(traces.flatMap((trace) => trace[name]))),
+  /** @param {string} name @param {Record<string, unknown>} settings */
+  const axis = (name, { title, ...settings }) => ({
+    ...(settings.type === "log" && logTicks(traces.flatMap((trace) => trace[name]))),
     title: { text: title, standoff: 8 },
-    ...{
-      gridcolor,
-      zeroline: false,
-      minorloglabels: "complete",
-      exponentformat: "e",
-      automargin: true,
-    },
-    ...own,
+    ...AXIS,
+    gridcolor,
+    ...settings,
   });
   return {
     margin: MARGIN,
@@ -83,8 +76,8 @@ export function chart(label, traces, layout = {}) {
   library ??= load();
   busy(library);
   whenSized(node, async (width) => {
-    const own = styled(traces, layout instanceof Function ? layout(width) : layout, dark.matches);
-    (await library).react(node, traces, { ...own, width }, { displayModeBar: false });
+    const full = styled(traces, layout instanceof Function ? layout(width) : layout, dark.matches);
+    (await library).react(node, traces, { ...full, width }, { displayModeBar: false });
   });
   return node;
 }

@@ -19,8 +19,8 @@ export function chosenInput({ index, options, columns }) {
   const plain = { session: index, ...namedInput() };
   const applies = (/** @type {string} */ key) =>
     get(key) !== null && (key !== "column" || columns?.slice(1).includes(`${get(key)}`));
-  const own = options.filter(applies).map((key) => [key, get(key)]);
-  const refined = { ...plain, ...Object.fromEntries(own) };
+  const settings = options.filter(applies).map((key) => [key, get(key)]);
+  const refined = { ...plain, ...Object.fromEntries(settings) };
   return canAnswer("input", refined) ? refined : plain;
 }
 

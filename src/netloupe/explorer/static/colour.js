@@ -1,7 +1,8 @@
 /** One palette for each quantity: blue to orange for signed values, and green for 0 to 1. */
 
-import { element } from "netloupe/dom";
+import { bitmap, element } from "netloupe/dom";
 import { extremes, number } from "netloupe/numbers";
+import { inline } from "netloupe/widgets";
 
 /** @typedef {{low: number, high: number, colours: Uint32Array}} Scale */
 
@@ -104,10 +105,7 @@ export const shaded = (scale, value) =>
  * @param {string[]} ends
  */
 export function legend(scale, note, ends = [scale.low, scale.high].map((end) => number(end, 2))) {
-  const strip = element("canvas", { width: 256, height: 1 });
-  const pixels = new ImageData(256, 1);
-  new Uint32Array(pixels.data.buffer).set(scale.colours);
-  strip.getContext("2d")?.putImageData(pixels, 0, 0);
-  const [low, high] = ends.map((end) => element("span", {}, end));
-  return element("span", { class: "legend" }, low, strip, high, element("span", {}, note));
+  const strip = bitmap(256, 1, (pixels) => pixels.set(scale.colours));
+  const [low, high] = ends.map((end) => inline(end));
+  return element("span", { class: "legend" }, low, strip, high, inline(note));
 }

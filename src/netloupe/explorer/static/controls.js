@@ -6,6 +6,7 @@
 import { box, element, fill } from "netloupe/dom";
 import { nearest } from "netloupe/numbers";
 import { get, set } from "netloupe/state";
+import { inline, labelled } from "netloupe/widgets";
 
 /**
  * @template Value
@@ -23,14 +24,8 @@ function slider(label, pick) {
   const input = element("input", { type: "range", min: 0, "aria-label": label });
   const shown = element("b");
   input.addEventListener("input", () => pick(Number(input.value)));
-  const node = element(
-    "label",
-    { class: "control" },
-    element("span", {}, label, " ", shown),
-    input,
-  );
   return [
-    node,
+    labelled([label, " ", shown], input),
     (names, index) => {
       input.max = `${names.length - 1}`;
       input.value = `${index}`;
@@ -40,19 +35,20 @@ function slider(label, pick) {
   ];
 }
 
+/** Gives a node a child for each name, unless it has just those. @param {Element} node @param {string[]} names @param {(name: string, i: number) => Node} make */
+function relist(node, names, make) {
+  const shown = [...node.children].map((child) => child.textContent);
+  if (`${shown}` !== `${names}`) fill(node, names.map(make));
+}
+
 /** @type {Widget} */
 function menu(label, pick) {
   const select = element("select", { "aria-label": label });
   select.addEventListener("change", () => pick(select.selectedIndex));
   return [
-    element("label", { class: "control" }, element("span", {}, label), select),
+    labelled([label], select),
     (names, index) => {
-      if (`${[...select.options].map((option) => option.text)}` !== `${names}`) {
-        fill(
-          select,
-          names.map((name) => element("option", {}, name)),
-        );
-      }
+      relist(select, names, (name) => element("option", {}, name));
       select.selectedIndex = index;
     },
   ];
@@ -62,14 +58,9 @@ function menu(label, pick) {
 function choice(label, pick) {
   const group = element("div", { class: "segments", role: "group", "aria-label": label });
   return [
-    box("control", element("span", {}, label), group),
+    box("control", inline(label), group),
     (names, index) => {
-      if (`${[...group.children].map((button) => button.textContent)}` !== `${names}`) {
-        fill(
-          group,
-          names.map((name, i) => element("button", { onclick: () => pick(i) }, name)),
-        );
-      }
+      relist(group, names, (name, i) => element("button", { onclick: () => pick(i) }, name));
       [...group.children].forEach((button, i) => {
         button.ariaPressed = `${i === index}`;
       });
@@ -77,8 +68,8 @@ function choice(label, pick) {
   ];
 }
 
-/** @template Value @param {Value | (() => Value)} given @returns {Value} */
-const now = (given) => (given instanceof Function ? given() : given);
+/** @template Value @param {Value | (() => Value)} source @returns {Value} */
+const now = (source) => (source instanceof Function ? source() : source);
 
 /** A row of controls. @param {() => unknown} onChange */
 export function panel(onChange) {
@@ -102,8 +93,8 @@ export function panel(onChange) {
         const listed = now(values);
         const wanted = [get(key), initial === undefined ? null : `${now(initial)}`];
         for (const text of wanted.filter((text) => text !== null)) {
-          const found = listed.find((value) => `${value}` === text);
-          if (found !== undefined) return found;
+          const match = listed.find((value) => `${value}` === text);
+          if (match !== undefined) return match;
           if (typeof listed[0] === "number" && Number.isFinite(Number(text))) {
             return nearest(listed, (value) => Math.abs(Number(value) - Number(text)));
           }
@@ -119,10 +110,8 @@ export function panel(onChange) {
       const refresh = () => {
         const listed = now(values);
         control.hidden = listed.length < (widget === slider ? 1 : 2);
-        show(
-          listed.map((value) => name(value)),
-          listed.indexOf(read()),
-        );
+        const names = listed.map((value) => name(value));
+        show(names, listed.indexOf(read()));
       };
       updates.push(refresh);
       refresh();

@@ -4,7 +4,7 @@
  */
 
 import { cssColour, inkOn } from "netloupe/colour";
-import { box, fill, svg } from "netloupe/dom";
+import { box, fill, rect, svg } from "netloupe/dom";
 import { fixed, number, range } from "netloupe/numbers";
 import { scaleFor } from "netloupe/recurrent";
 import { DOWN, LEFT, RIGHT, route, UP } from "netloupe/routing";
@@ -210,11 +210,8 @@ const pixel = ([x, y]) => [x * ACROSS, y * DOWNWARD];
 /** With rounded corners, and ending at the edge of its target. @param {Wire} wire @param {Point[]} path */
 function drawWire({ arrow, style, from }, path) {
   const points = path.map(pixel);
-  const toward = (
-    /** @type {number[]} */ a,
-    /** @type {number[]} */ b,
-    /** @type {number[]} */ by,
-  ) => a.map((at, axis) => at + Math.sign(b[axis] - at) * by[axis]);
+  /** @param {number[]} a @param {number[]} b @param {number[]} by */
+  const toward = (a, b, by) => a.map((at, axis) => at + Math.sign(b[axis] - at) * by[axis]);
   if (points.length < 2) return [];
   const [last, before] = [points[points.length - 1], points[points.length - 2]];
   const end = toward(last, before, arrow ?? [0, 0]);
@@ -254,40 +251,18 @@ export function diagram(definition) {
       .filter((j) => parts[j].kind === "constant")
       .map((j) => parts[j].name);
     const isEnd = ends.some(({ name }) => name.replace("′", "") === part.name);
-    const shape = svg("rect", {
-      class: part.kind,
-      x: x - w,
-      y: y - h,
-      width: 2 * w,
-      height: 2 * h,
-      rx: part.kind === "layer" ? 3 : h,
-    });
-    const [symbol, value] = [
-      label("symbol", x, y + 5, symbolOf(part)),
-      label("value", x + 8, y - h - 5),
-    ];
-    const name = label(
-      "name",
-      x - 8,
-      y - h - 5,
-      [isEnd ? "" : part.name, ...constants].join(" ").trim(),
-    );
-    return {
-      shape,
-      symbol,
-      value,
-      group: svg("g", { "data-name": part.name }, shape, symbol, name, value),
-    };
+    const rx = part.kind === "layer" ? 3 : h;
+    const shape = rect(x - w, y - h, 2 * w, 2 * h, { class: part.kind, rx });
+    const symbol = label("symbol", x, y + 5, symbolOf(part));
+    const value = label("value", x + 8, y - h - 5);
+    const caption = [isEnd ? "" : part.name, ...constants].join(" ").trim();
+    const name = label("name", x - 8, y - h - 5, caption);
+    const group = svg("g", { "data-name": part.name }, shape, symbol, name, value);
+    return { shape, symbol, value, group };
   });
   const [right, bottom] = pixel([width - 1, height - 1]);
-  const frame = svg("rect", {
-    class: "frame",
-    x: 1.4 * ACROSS,
-    y: 4,
-    width: right - 2.4 * ACROSS,
-    height: bottom - 0.6 * DOWNWARD - 4,
-    rx: 18,
-  });
+  const [frameWidth, frameHeight] = [right - 2.4 * ACROSS, bottom - 0.6 * DOWNWARD - 4];
+  const frame = rect(1.4 * ACROSS, 4, frameWidth, frameHeight, { class: "frame", rx: 18 });
   const picture = svg(
     "svg",
     {
@@ -311,12 +286,8 @@ export function diagram(definition) {
     show(values, reach) {
       drawn.forEach((part, i) => {
         if (!part) return;
-        fill(
-          part.value,
-          values[i]
-            .map((value) => (Math.abs(value) < 100 ? fixed(value) : number(value, 2)))
-            .join(", "),
-        );
+        const texts = values[i].map((x) => (Math.abs(x) < 100 ? fixed(x) : number(x, 2)));
+        fill(part.value, texts.join(", "));
         const scale = scaleFor(parts[i].range, [-reach, reach]);
         part.shape?.setAttribute("fill", cssColour(scale, values[i][0]));
         part.symbol?.setAttribute("fill", inkOn(scale, values[i][0]));

@@ -40,6 +40,21 @@ export const element = (tag, attributes = {}, ...children) =>
 export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+/** @param {number} x @param {number} y @param {number} width @param {number} height */
+export const rect = (x, y, width, height, attributes = {}) =>
+  svg("rect", { x, y, width, height, ...attributes });
+
+/**
+ * A canvas, whose pixels `paint` sets row by row.
+ * @param {number} width @param {number} height @param {(pixels: Uint32Array) => void} paint
+ */
+export function bitmap(width, height, paint) {
+  const [canvas, image] = [element("canvas", { width, height }), new ImageData(width, height)];
+  paint(new Uint32Array(image.data.buffer));
+  canvas.getContext("2d")?.putImageData(image, 0, 0);
+  return canvas;
+}
+
 /** @param {string} classes @param {Children} children */
 export const box = (classes, ...children) => element("div", { class: classes }, ...children);
 
@@ -60,31 +75,6 @@ export function figure(title, detail, ...children) {
   const caption = [element("b", {}, title), " ", element("span", { class: "soft" }, detail)];
   return element("figure", {}, element("figcaption", {}, caption), ...children);
 }
-
-/** @param {Child[]} heads @param {(Child | Child[])[][]} rows */
-export function table(heads, rows, classes = "") {
-  const head = heads.map((name) => element("th", { scope: "col" }, name));
-  const body = rows.map((row) =>
-    element(
-      "tr",
-      {},
-      row.map((cell) => element("td", {}, cell)),
-    ),
-  );
-  const parts = [element("thead", {}, element("tr", {}, head)), element("tbody", {}, body)];
-  return box("scroll", element("table", { class: `listing ${classes}` }, parts));
-}
-
-/** A number that stands out in a formula. @param {string} name @param {Child} text */
-export const result = (name, text) => element("output", { name }, text);
-
-/** @param {number} share from 0 to 1 */
-export const bar = (share, colour = "var(--accent)") =>
-  element("div", { class: "bar", style: `width: ${100 * share}%; background: ${colour}` });
-
-/** A key's square of colour. @param {string} colour */
-export const swatch = (colour) =>
-  element("span", { class: "swatch", style: `background: ${colour}` });
 
 /** Saves what an address holds as a file. @param {string} name @param {string} href */
 export const download = (name, href) => element("a", { href, download: name }).click();

@@ -6,6 +6,7 @@ import { live } from "netloupe/live";
 import { several } from "netloupe/numbers";
 import { canAnswer, request } from "netloupe/request";
 import { link, NO_INPUT } from "netloupe/state";
+import { bold, soft } from "netloupe/widgets";
 
 /** @typedef {{title: string, evidence: string, advice: string, link: Record<string, string | number>}} Finding */
 
@@ -24,37 +25,26 @@ export async function findingsList(session) {
   return list.node;
 }
 
-/** @param {Session} session @param {{findings: Finding[], checked: string[], not_run: Record<string, string>}} found */
+/** @param {Session} session @param {{findings: Finding[], checked: string[], not_run: Record<string, string>}} findings */
 function report(session, { findings, checked, not_run }) {
   const byReason = Map.groupBy(Object.keys(not_run), (name) => not_run[name]);
   const gaps = [...byReason].map(([reason, names]) =>
-    note(element("b", {}, `Not checked for ${listed(names)}. `), reason),
+    note(bold(`Not checked for ${listed(names)}. `), reason),
   );
   if (!findings.length) {
-    const quiet =
-      checked.length > 0 &&
-      element(
-        "details",
-        { class: "soft" },
-        element(
-          "summary",
-          {},
-          `No findings from ${gaps.length ? "the " : ""}${several(checked.length, "check")}${gaps.length ? " that could run" : ""}.`,
-        ),
-        `It was checked for ${listed(checked)}.`,
-      );
-    return [box("checks", quiet, gaps)];
+    const checks = several(checked.length, "check");
+    const summary = `No findings from ${gaps.length ? `the ${checks} that could run` : checks}.`;
+    const parts = [element("summary", {}, summary), `It was checked for ${listed(checked)}.`];
+    return [
+      box("checks", checked.length > 0 && element("details", { class: "soft" }, parts), gaps),
+    ];
   }
   const items = findings.map((finding) => item(session, finding));
-  return [
-    element(
-      "details",
-      { class: "card findings", open: true },
-      element("summary", {}, several(findings.length, "finding")),
-      element("ul", {}, items),
-      gaps,
-    ),
+  const parts = [
+    element("summary", {}, several(findings.length, "finding")),
+    element("ul", {}, items),
   ];
+  return [element("details", { class: "card findings", open: true }, parts, gaps)];
 }
 
 /** @param {Session} session @param {Finding} finding */
@@ -69,13 +59,6 @@ function item(session, { title, evidence, advice, link: to }) {
       ? wayInto(session, Number(to.example), wanted.name)
       : { ...NO_INPUT, ...to, view: wanted.name });
   const view = changes && views.find(({ name }) => name === changes.view);
-  return element(
-    "li",
-    {},
-    element("b", {}, `${title}. `),
-    `${evidence} `,
-    element("span", { class: "soft" }, advice),
-    " ",
-    changes && view && link(changes, {}, `See it in ${view.title}`),
-  );
+  const way = changes && view && link(changes, {}, `See it in ${view.title}`);
+  return element("li", {}, bold(`${title}. `), `${evidence} `, soft(advice), " ", way);
 }

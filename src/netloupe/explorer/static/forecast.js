@@ -2,8 +2,9 @@
 
 import { chart, chartImage, GREY, literal } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
-import { box, card, download, element, table } from "netloupe/dom";
-import { amount, extremes, percent, range } from "netloupe/numbers";
+import { box, card, download, element } from "netloupe/dom";
+import { amount, extremes, percent, range, span } from "netloupe/numbers";
+import { table } from "netloupe/widgets";
 
 /**
  * @typedef {object} Forecast as `plot` in forecast.py gives it
@@ -23,22 +24,22 @@ import { amount, extremes, percent, range } from "netloupe/numbers";
 const [BLUE, ORANGE] = HUES;
 const REPORT = { width: 1000, height: 480 };
 
-/** Writes a value with enough digits to tell the ends of the narrowest interval apart. @param {Forecast} found */
+/** Writes a value with enough digits to tell the ends of the narrowest interval apart. @param {Forecast} plot */
 function writerOf({ lower, upper, measured }) {
   const [low, high] = extremes(measured);
   const narrowest = extremes(upper.map((end, i) => end - lower[i]))[0];
   return (/** @type {number} */ value) => amount(value, narrowest || high - low);
 }
 
-/** @param {Forecast} found */
+/** @param {Forecast} plot */
 const intervalName = ({ coverage }) => `${Number((100 * coverage).toFixed(1))}% interval`;
 
-/** @param {Forecast} found */
-function traces(found) {
-  const { ticks, measured, prediction, lower, upper, seasonal, season } = found;
-  const x = found.is_dated ? ticks : ticks.map(Number);
+/** @param {Forecast} plot */
+function traces(plot) {
+  const { ticks, measured, prediction, lower, upper, seasonal, season } = plot;
+  const x = plot.is_dated ? ticks : ticks.map(Number);
   const now = ticks.length - prediction.length;
-  const [ahead, written] = [x.slice(now), writerOf(found)];
+  const [ahead, written] = [x.slice(now), writerOf(plot)];
   const mode = ahead.length > 40 ? "lines" : "lines+markers";
   /** @param {string} name @param {unknown[]} x @param {number[]} y @param {object} more */
   const line = (name, x, y, more) => ({
@@ -53,13 +54,13 @@ function traces(found) {
     ahead.length > 1
       ? [
           line("", ahead, upper, { ...unnamed, line: { width: 0, color: shade } }),
-          line(intervalName(found), ahead, lower, {
+          line(intervalName(plot), ahead, lower, {
             ...{ ...ends, fill: "tonexty", fillcolor: shade, legendrank: 3 },
             line: { width: 0, color: shade },
           }),
         ]
       : [
-          line(intervalName(found), [ahead[0], ahead[0]], [lower[0], upper[0]], {
+          line(intervalName(plot), [ahead[0], ahead[0]], [lower[0], upper[0]], {
             text: [ends.text[0], ends.text[0]],
             ...{ line: { width: 14, color: shade }, legendrank: 3 },
           }),
@@ -98,17 +99,14 @@ function dateFormats(ticks) {
   return [`${clock}<br>%-d %b %Y`, `%a %-d %B %Y, ${clock}`];
 }
 
-/** @param {Forecast} found @param {number} width */
+/** @param {Forecast} plot @param {number} width */
 function layout({ ticks, prediction, column, series, is_dated, season }, width) {
   const now = ticks.length - prediction.length;
   const at = (/** @type {number} */ row) => (is_dated ? ticks[row] : Number(ticks[row]));
   // Ticks are counted back from the forecast's last row, and fall on the same place in each season.
   const least = Math.ceil(ticks.length / Math.max(2, Math.floor((width - 80) / 86)));
   const fits = (/** @type {number} */ rows) => season % rows === 0 || rows % season === 0;
-  const apart =
-    range(least + 1)
-      .map((i) => least + i)
-      .find(fits) ?? least;
+  const apart = span(least, 2 * least).find(fits) ?? least;
   const rows = range(ticks.length).filter((row) => (ticks.length - 1 - row) % apart === 0);
   const [tickformat, hoverformat] = is_dated ? dateFormats(ticks) : [",d", ",d"];
   const title = literal(`Forecast of ${column}${series && ` for ${series}`}`);
@@ -137,10 +135,10 @@ function layout({ ticks, prediction, column, series, is_dated, season }, width) 
   };
 }
 
-/** @param {Forecast} found */
-function numbers(found) {
-  const { ticks, prediction, lower, upper, measured } = found;
-  const [now, written] = [ticks.length - prediction.length, writerOf(found)];
+/** @param {Forecast} plot */
+function numbers(plot) {
+  const { ticks, prediction, lower, upper, measured } = plot;
+  const [now, written] = [ticks.length - prediction.length, writerOf(plot)];
   const isKnown = measured.length > now;
   const rows = prediction.map((value, i) => [
     ticks[now + i],
@@ -148,30 +146,26 @@ function numbers(found) {
       Number.isFinite(value) ? written(value) : "",
     ),
   ]);
-  const heads = [found.is_dated ? "Date" : "Row", "Forecast", "Lower", "Upper"];
-  return element(
-    "details",
-    {},
-    element("summary", {}, "The numbers"),
-    table(isKnown ? [...heads, "Measured"] : heads, rows, "tight amounts"),
-  );
+  const heads = [plot.is_dated ? "Date" : "Row", "Forecast", "Lower", "Upper"];
+  const listing = table(isKnown ? [...heads, "Measured"] : heads, rows, "tight amounts");
+  return element("details", {}, element("summary", {}, "The numbers"), listing);
 }
 
-/** @param {Forecast} found @param {number} covered the share of validation values that the interval held */
-export function forecastCard(found, covered) {
-  const drawn = chart("Forecast", traces(found), (width) => layout(found, width));
+/** @param {Forecast} plot @param {number} covered the share of validation values that the interval held */
+export function forecastCard(plot, covered) {
+  const drawn = chart("Forecast", traces(plot), (width) => layout(plot, width));
   drawn.classList.add("tall");
-  const name = ["forecast", found.series, found.column].filter(Boolean).join(" ");
+  const name = ["forecast", plot.series, plot.column].filter(Boolean).join(" ");
   const saver = (/** @type {string} */ format) => {
-    const image = () => chartImage(traces(found), layout(found, REPORT.width), format, REPORT);
+    const image = () => chartImage(traces(plot), layout(plot, REPORT.width), format, REPORT);
     const onclick = async () => download(`${name}.${format}`, await image());
     return element("button", { onclick }, `Download ${format.toUpperCase()}`);
   };
-  const last = found.ticks[found.ticks.length - found.prediction.length - 1];
+  const last = plot.ticks[plot.ticks.length - plot.prediction.length - 1];
   const lead =
-    `The network is given the rows up to ${found.is_dated ? "" : "row "}${last}, at the vertical ` +
-    `line. On the validation part, the ${intervalName(found)} held ${percent(covered)} of the true values. ` +
+    `The network is given the rows up to ${plot.is_dated ? "" : "row "}${last}, at the vertical ` +
+    `line. On the validation part, the ${intervalName(plot)} held ${percent(covered)} of the true values. ` +
     "Trust the forecast where it stays nearer to them than the dotted baseline does, which repeats the last " +
-    (found.season > 1 ? "season." : "value.");
-  return card("The forecast", lead, drawn, box("row", saver("png"), saver("svg")), numbers(found));
+    (plot.season > 1 ? "season." : "value.");
+  return card("The forecast", lead, drawn, box("row", saver("png"), saver("svg")), numbers(plot));
 }

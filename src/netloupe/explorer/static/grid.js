@@ -1,7 +1,7 @@
 /** One picture or grid of numbers, which the pointer and the arrow keys can read. */
 
 import { colourOf, inkOn } from "netloupe/colour";
-import { element, svg, tip } from "netloupe/dom";
+import { bitmap, element, svg, tip } from "netloupe/dom";
 import { clamp, fixed, number } from "netloupe/numbers";
 
 /** @typedef {[number, number]} Place a row and a column */
@@ -30,6 +30,30 @@ export const ARROWS = {
   ArrowUp: [-1, 0],
   ArrowDown: [1, 0],
 };
+
+/**
+ * Lets the pointer and the keyboard both read a picture, and choose in it.
+ * @param {HTMLElement | SVGElement} node
+ * @param {object} handlers
+ * @param {(event: MouseEvent) => void} handlers.follow reads what is under the pointer
+ * @param {(move: Place) => void} handlers.step reads so many rows and columns further
+ * @param {(event: MouseEvent | KeyboardEvent) => void} handlers.pick chooses what was last read
+ * @param {() => void} handlers.leave
+ */
+export function readable(node, { follow, step, pick, leave }) {
+  const target = /** @type {HTMLElement} */ (node);
+  target.addEventListener("pointermove", follow);
+  target.addEventListener("click", follow);
+  target.addEventListener("click", pick);
+  target.addEventListener("pointerleave", leave);
+  target.addEventListener("blur", leave);
+  target.addEventListener("keydown", (event) => {
+    if (event.key === "Enter") pick(event);
+    if (!ARROWS[event.key]) return;
+    event.preventDefault();
+    step(ARROWS[event.key]);
+  });
+}
 
 /** @param {Area[]} areas */
 const outline = (areas) =>
@@ -94,8 +118,7 @@ function paint({ shape: [rows, columns], data, scale, isPadding, numbered = 0 },
   if (!data || !scale) return null;
   const step = Math.ceil(Math.max(rows, columns) / 4096); // a canvas may not be much wider
   const [height, width] = [Math.ceil(rows / step), Math.ceil(columns / step)];
-  const image = new ImageData(width, height);
-  const pixels = new Uint32Array(image.data.buffer);
+  const pixels = new Uint32Array(width * height);
   const crosses = [];
   for (let row = 0, i = 0; row < rows; row += step) {
     for (let column = 0; column < columns; column += step, i++) {
@@ -112,9 +135,7 @@ function paint({ shape: [rows, columns], data, scale, isPadding, numbered = 0 },
     }
   }
   drawing.append(svg("path", { class: "broken", d: crosses.join("") }));
-  const canvas = element("canvas", { width, height });
-  canvas.getContext("2d")?.putImageData(image, 0, 0);
-  return canvas;
+  return bitmap(width, height, (image) => image.set(pixels));
 }
 
 /** @param {HTMLElement} node @param {Options} options */
@@ -141,17 +162,6 @@ function listen(node, { shape: [rows, columns], data, rounded, where, point, cho
     point?.(null);
   }
   node.classList.toggle("choosable", !!choose);
-  node.addEventListener("pointermove", follow);
-  node.addEventListener("click", (event) => {
-    follow(event);
-    choose?.(place);
-  });
-  node.addEventListener("keydown", (event) => {
-    if (event.key === "Enter") choose?.(place);
-    if (!ARROWS[event.key]) return;
-    event.preventDefault();
-    read(place[0] + ARROWS[event.key][0], place[1] + ARROWS[event.key][1]);
-  });
-  node.addEventListener("pointerleave", leave);
-  node.addEventListener("blur", leave);
+  const step = (/** @type {Place} */ [down, right]) => read(place[0] + down, place[1] + right);
+  readable(node, { follow, step, leave, pick: () => choose?.(place) });
 }

@@ -66,13 +66,7 @@ export function pad(read, classes = "") {
     strokes = [];
     fill(paper, hint);
   };
-  return box(
-    "row padded",
-    paper,
-    box(
-      "stack close",
-      element("button", { onclick: () => strokes.length && read(strokes) }, "Read it"),
-      element("button", { onclick: clear }, "Clear"),
-    ),
-  );
+  const submit = element("button", { onclick: () => strokes.length && read(strokes) }, "Read it");
+  const buttons = box("stack close", submit, element("button", { onclick: clear }, "Clear"));
+  return box("row padded", paper, buttons);
 }

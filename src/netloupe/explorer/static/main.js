@@ -19,6 +19,7 @@ import {
   savedValues,
 } from "netloupe/request";
 import { connect, get, go, link } from "netloupe/state";
+import { soft } from "netloupe/widgets";
 
 const PATIENCE = 200; // ms, after which a view that has not come is shown as loading
 
@@ -69,20 +70,20 @@ const ENDINGS = {
 /** @param {Session} session @param {boolean} ofInput */
 async function contextOf(session, ofInput) {
   const model = { session: session.index };
-  const own = ofInput ? chosenInput(session) : model;
+  const ofThis = ofInput ? chosenInput(session) : model;
   return {
     session,
-    input: ofInput ? await request("input", own) : null,
+    input: ofInput ? await request("input", ofThis) : null,
     /** About this input. @param {string} name @param {Params} [params] */
-    ask: (name, params) => request(name, { ...own, ...params }),
+    ask: (name, params) => request(name, { ...ofThis, ...params }),
     /** About the model, whatever its input. @param {string} name @param {Params} [params] */
     askModel: (name, params) => request(name, { ...model, ...params }),
     /** @param {string} name @param {Params} [params] */
-    can: (name, params) => canAnswer(name, { ...own, ...params }),
+    can: (name, params) => canAnswer(name, { ...ofThis, ...params }),
     /** @param {string} name @param {Params} [params] */
     canModel: (name, params) => canAnswer(name, { ...model, ...params }),
     /** @param {string} name @param {Params} params @param {string} free */
-    saved: (name, params, free) => savedValues(name, { ...own, ...params }, free),
+    saved: (name, params, free) => savedValues(name, { ...ofThis, ...params }, free),
     /** @param {string} view */
     has: (view) => session.views.some(({ name }) => name === view),
   };
@@ -92,9 +93,8 @@ async function contextOf(session, ofInput) {
 function summary({ scores, main_metric, network, parameters, noun, baseline_name, ending }) {
   const size = parameters ? `${count(parameters)} parameters` : "";
   if (!scores) return size;
-  const [ours, theirs] = [scores, scores.baseline].map((found) =>
-    found[main_metric].toFixed(main_metric === "bleu" ? 1 : 3),
-  );
+  const digits = main_metric === "bleu" ? 1 : 3;
+  const [ours, theirs] = [scores, scores.baseline].map((all) => all[main_metric].toFixed(digits));
   const score = `${main_metric} ${ours} on ${count(scores.n)} validation ${noun}`;
   const parts = [`${network}, ${size}`, score, `baseline ${theirs} (${baseline_name})`];
   return [...parts, ENDINGS[ending ?? ""]].filter(Boolean).join(" · ");
@@ -108,7 +108,7 @@ function header(sessions, session) {
   return [
     element("h1", {}, "netloupe"),
     sessions.length > 1 ? names : element("strong", {}, session.name),
-    element("span", { class: "soft" }, summary(session)),
+    soft(summary(session)),
   ];
 }
 
@@ -122,15 +122,9 @@ function navigation(views, view) {
       link({ view: name }, { current: name === view.name }, title),
     ),
   ]);
-  const options = groups.map((label) =>
-    element(
-      "optgroup",
-      { label },
-      within(label).map(({ name, title }) =>
-        element("option", { value: name, selected: name === view.name }, title),
-      ),
-    ),
-  );
+  const option = (/** @type {View} */ { name, title }) =>
+    element("option", { value: name, selected: name === view.name }, title);
+  const options = groups.map((label) => element("optgroup", { label }, within(label).map(option)));
   const menu = element("select", { "aria-label": "View" }, options);
   menu.addEventListener("change", () => go({ view: menu.value }));
   return [box("links", links), menu];
@@ -190,7 +184,7 @@ function start(about) {
   async function draw(scroll) {
     abandonRequests();
     stopWaiting();
-    const [{ session, view }, own] = [placeOf({ get }), ++drawing];
+    const [{ session, view }, turn] = [placeOf({ get }), ++drawing];
     const isAlone = about.alone || get("embed") !== null;
     document.title = `${view.title} · ${session.name} · netloupe`;
     document.body.classList.toggle("alone", isAlone);
@@ -203,13 +197,13 @@ function start(about) {
     page.inert = isElsewhere;
     page.classList.add("stale");
     setTimeout(() => {
-      if (own !== drawing || !page.inert) return;
+      if (turn !== drawing || !page.inert) return;
       shown = "";
       page.classList.remove("stale");
       fill(page, element("p", { class: "card loading", role: "status" }, `Loading ${view.title}…`));
     }, PATIENCE);
     const nodes = await content(session, view, isAlone);
-    if (own !== drawing) return;
+    if (turn !== drawing) return;
     [shown, page.inert] = [place, false];
     page.classList.remove("stale");
     tip(null);

@@ -1,11 +1,12 @@
 /** A convolutional network as a map to pick a layer from, and its input with a unit's field on it. */
 
 import { fittedScale } from "netloupe/colour";
-import { box, element, fill, note, svg, tip, whenSized } from "netloupe/dom";
+import { box, element, fill, note, rect, svg, tip, whenSized } from "netloupe/dom";
 import { grid } from "netloupe/grid";
 import { nearest, shape } from "netloupe/numbers";
 import { NEEDS_PYTHON } from "netloupe/request";
 import { get } from "netloupe/state";
+import { inline } from "netloupe/widgets";
 
 /**
  * @typedef {object} Field
@@ -47,11 +48,12 @@ export function describeField({ field, unknown }) {
  * Adds a depth slider and a menu to `controls`, and draws the network above them.
  * @param {ReturnType<typeof import("netloupe/controls").panel>} controls
  * @param {Layer[]} layers
- * @param {Layer[]} suitable
+ * @param {(layer: Layer) => unknown} suits
  * @param {(layer: Layer) => boolean} isHeld whether a saved page holds it
  * @param {number} depth from 0 to 1, at which it opens
  */
-export function layerPicker(controls, layers, suitable, isHeld, depth = 0) {
+export function layerPicker(controls, layers, suits, isHeld, depth = 0) {
+  const suitable = layers.filter(suits);
   const offered = suitable.filter(isHeld);
   if (!offered.length) throw new Error(`This view of this input ${NEEDS_PYTHON}`);
   const places = new Map(layers.map((layer, i) => [layer.name, i]));
@@ -70,12 +72,9 @@ export function layerPicker(controls, layers, suitable, isHeld, depth = 0) {
   });
   const map = networkMap(layers, offered, places, name.choose);
   const left = suitable.length - offered.length;
+  const missing = left > 0 && note(`Showing the other ${left} layers ${NEEDS_PYTHON}`);
   return {
-    node: box(
-      "stack",
-      map.node,
-      left > 0 && note(`Showing the other ${left} layers ${NEEDS_PYTHON}`),
-    ),
+    node: box("stack", map.node, missing),
     choose: name.choose,
     /** The chosen layer, which this also marks on the map. */
     current() {
@@ -116,14 +115,7 @@ function networkMap(layers, offered, places, choose) {
     const parts = layers.flatMap((layer, i) => {
       const classes = `${layer.role} ${offered.includes(layer) ? "" : "faint"}`;
       const [x, y] = [centre(i) - thick / 2, middle - half(layer)];
-      const block = svg("rect", {
-        class: classes,
-        x,
-        y,
-        width: thick,
-        height: 2 * half(layer),
-        rx: 1.5,
-      });
+      const block = rect(x, y, thick, 2 * half(layer), { class: classes, rx: 1.5 });
       const arcs = layer.sources
         .map((source) => places.get(source) ?? i)
         .filter((from) => from < i - 1)
@@ -139,11 +131,8 @@ function networkMap(layers, offered, places, choose) {
       free = x + 7.1 * text.length + 8;
       return [block, ...arcs, svg("text", { x, y: height - 4 }, text)];
     });
-    const spine = svg("path", {
-      class: "shortcut",
-      d: `M${centre(0)} ${middle}H${centre(layers.length - 1)}`,
-    });
-    fill(drawing, spine, parts, cursor);
+    const spine = `M${centre(0)} ${middle}H${centre(layers.length - 1)}`;
+    fill(drawing, svg("path", { class: "shortcut", d: spine }), parts, cursor);
     mark(marked);
   }
 
@@ -167,7 +156,7 @@ function networkMap(layers, offered, places, choose) {
   };
   const keys = Object.entries(roles)
     .filter(([role]) => layers.some((layer) => layer.role === role))
-    .map(([role, name]) => element("span", {}, element("span", { class: `swatch ${role}` }), name));
+    .map(([role, name]) => inline(element("span", { class: `swatch ${role}` }), name));
   const node = box("", drawing, box("keys", keys));
   whenSized(node, draw);
   return { node, mark };
@@ -181,14 +170,8 @@ function networkMap(layers, offered, places, choose) {
 export function inputPicture({ image }, { size, signal }, point) {
   const plane = signal?.shape ?? [1, 1, ...size].slice(-2);
   const values = signal && { data: signal.data, scale: fittedScale(signal.data) };
-  const shown = grid({
-    label: "The input",
-    shape: plane,
-    image,
-    ...values,
-    spotlight: true,
-    point,
-  });
+  const options = { label: "The input", shape: plane, image, spotlight: true, point };
+  const shown = grid({ ...options, ...values });
   return {
     node: shown.node,
     /** @param {Layer} layer @param {number[] | null} place */

@@ -4,6 +4,7 @@ import { chosenInput } from "netloupe/chosen";
 import { box, element, fill } from "netloupe/dom";
 import { canAnswer, offline } from "netloupe/request";
 import { go } from "netloupe/state";
+import { inline } from "netloupe/widgets";
 
 /**
  * @typedef {object} Option as the session describes it: a menu of `values`, or a field of a `type`
@@ -32,10 +33,14 @@ function control(session, option, submit, wait) {
   const isHeld = (/** @type {string} */ chosen) =>
     canAnswer("input", chosen === option.default ? others : { ...others, [name]: chosen });
   const titled = (/** @type {Children} */ ...children) =>
-    box("control", element("span", {}, label), box("joined", ...children));
+    box("control", inline(label), box("joined", ...children));
   if (values) {
-    const items = values.map((own) =>
-      element("option", { value: own, selected: own === value, disabled: !isHeld(own) }, own),
+    const items = values.map((choice) =>
+      element(
+        "option",
+        { value: choice, selected: choice === value, disabled: !isHeld(choice) },
+        choice,
+      ),
     );
     const menu = element("select", { name, "aria-label": label, onchange: submit }, items);
     return values.length > 1 && titled(menu);
@@ -53,21 +58,15 @@ function control(session, option, submit, wait) {
   field.addEventListener("input", wait);
   field.addEventListener("change", () => isTyped || submit());
   /** @param {string | undefined} to @param {string} way @param {string} sign */
-  const stepper = (to, way, sign) =>
-    to !== undefined &&
-    element(
-      "button",
-      {
-        type: "button",
-        "aria-label": `${label}: ${way}`,
-        disabled: to === value || !isHeld(to),
-        onclick() {
-          field.value = to;
-          submit();
-        },
-      },
-      sign,
-    );
+  function stepper(to, way, sign) {
+    if (to === undefined) return null;
+    const onclick = () => {
+      field.value = to;
+      submit();
+    };
+    const state = { "aria-label": `${label}: ${way}`, disabled: to === value || !isHeld(to) };
+    return element("button", { type: "button", ...state, onclick }, sign);
+  }
   return titled(stepper(previous, "previous", "‹"), field, stepper(next, "next", "›"));
 }
 
@@ -100,9 +99,6 @@ export function optionControls(session, options) {
     const isElsewhere = !(to instanceof Element && (form.contains(to) || to.matches("a, button")));
     if (!apply.hidden && isElsewhere && form.isConnected && form.checkValidity()) submit();
   });
-  return fill(
-    form,
-    options.map((option) => control(session, option, submit, wait)),
-    apply,
-  );
+  const controls = options.map((option) => control(session, option, submit, wait));
+  return fill(form, controls, apply);
 }

@@ -1,6 +1,6 @@
 /** A piano roll: its picture, and its sound. */
 
-import { element, svg } from "netloupe/dom";
+import { element, rect, svg } from "netloupe/dom";
 
 /** @typedef {[number, number, number]} Note its pitch, its first step and its steps */
 
@@ -23,23 +23,14 @@ export function rollRow(notes, given, lowest, keys, pitch) {
     height: keys * KEY,
     lines: keys,
     describe: (step, line) => `${noteName(top - line)}, step ${step}`,
-    draw: (start, stop) =>
-      svg(
-        "svg",
-        { class: "roll" },
-        notes
-          .filter(([, first, steps]) => first < stop && first + steps > start)
-          .map(([key, first, steps]) =>
-            svg("rect", {
-              class: first < given && "given",
-              x: (first - start) * pitch,
-              y: (top - key) * KEY,
-              width: steps * pitch - 1,
-              height: KEY,
-              rx: 2,
-            }),
-          ),
-      ),
+    draw(start, stop) {
+      const visible = notes.filter(([, first, steps]) => first < stop && first + steps > start);
+      const bars = visible.map(([key, first, steps]) => {
+        const style = { class: first < given && "given", rx: 2 };
+        return rect((first - start) * pitch, (top - key) * KEY, steps * pitch - 1, KEY, style);
+      });
+      return svg("svg", { class: "roll" }, bars);
+    },
   };
 }
 

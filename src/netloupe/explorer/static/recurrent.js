@@ -71,9 +71,18 @@ export async function layerChooser({ ask, session }, controls, withPass = true) 
     values: () => range(withPass ? layer.layers * layer.directions : 1),
     name: (index) => passName(layer, index),
   });
+  /** @param {string} name */
+  const gateNamed = (name) => layer.gates.find((gate) => gate.name === name);
   return {
     pass,
     layer: () => layer,
+    gateNamed,
+    /** Adds a menu of the chosen layer's gates. */
+    gateMenu: () =>
+      controls.menu("gate", "Gate", {
+        values: () => layer.gates.map(({ name }) => name),
+        initial: () => layer.output,
+      }),
     /** Fetches the chosen layer, and fits the controls to it. */
     async refresh() {
       if (name() !== layer.name) {

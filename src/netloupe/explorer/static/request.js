@@ -34,7 +34,7 @@ export function abandonRequests() {
 /** The values of `free` with which a saved page can answer. @param {string} name @param {Params} params @param {string} free */
 export function savedValues(name, params, free) {
   const others = (saved?.index ?? []).filter(([[request]]) => request === name);
-  const values = others.map(([[, given]]) => JSON.stringify(given[free])).filter(Boolean);
+  const values = others.map(([[, asked]]) => JSON.stringify(asked[free])).filter(Boolean);
   return [...new Set(values)]
     .map((text) => JSON.parse(text))
     .filter((value) => canAnswer(name, { ...params, [free]: value }));

@@ -54,10 +54,8 @@ export function sheet(options) {
 
   function draw() {
     const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-    const [image, scroll] = [
-      new ImageData(canvas.width, canvas.height),
-      Math.round(node.scrollTop),
-    ];
+    const image = new ImageData(canvas.width, canvas.height);
+    const scroll = Math.round(node.scrollTop);
     const pixels = new Uint32Array(image.data.buffer);
     const columnAt = Int32Array.from({ length: width }, (_, x) => (x * columns) / width);
     const first = Math.floor(scroll / (height + GAP)) * across;
@@ -66,10 +64,8 @@ export function sheet(options) {
       const [[left, top], colour] = [boxOf(first + i), options.colours(tile)];
       const [from, to] = [Math.max(0, scroll - top), Math.min(height, scroll + image.height - top)];
       for (let y = from, last = -1; y < to; y++) {
-        const [row, at] = [
-          Math.floor((y * rows) / height),
-          (top + y - scroll) * image.width + left,
-        ];
+        const row = Math.floor((y * rows) / height);
+        const at = (top + y - scroll) * image.width + left;
         if (row === last) pixels.copyWithin(at, at - image.width, at - image.width + width);
         else {
           for (let x = 0; x < width; x++) {

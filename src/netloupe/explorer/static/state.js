@@ -89,8 +89,8 @@ function destination(changes) {
   if ("text" in changes) return next; // a new input starts afresh
   const isSameInput = inputOf(next) === inputOf(current);
   const isSamePlace = from.view === to.view && from.run === to.run;
-  const own = isSameInput ? settingsOf("input") : (memory.get(inputOf(next)) ?? []);
-  return applied([...next, ...own, ...(isSamePlace ? settingsOf("moment") : [])], changes);
+  const ofInput = isSameInput ? settingsOf("input") : (memory.get(inputOf(next)) ?? []);
+  return applied([...next, ...ofInput, ...(isSamePlace ? settingsOf("moment") : [])], changes);
 }
 
 function write() {

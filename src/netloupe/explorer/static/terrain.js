@@ -35,10 +35,8 @@ export function terrain({ plane, losses }, axes, choose) {
         .join(", "),
     choose: choose && (([row, column]) => choose(pointAt(row, column))),
   });
-  const [above, aside] = [
-    svg("svg", { class: "paths", viewBox: "0 0 400 400" }),
-    svg("svg", { class: "paths", viewBox: "0 0 500 400" }),
-  ];
+  const above = svg("svg", { class: "paths", viewBox: "0 0 400 400" });
+  const aside = svg("svg", { class: "paths", viewBox: "0 0 500 400" });
   plan.node.append(above);
   const canvas = element("canvas", { class: "smooth" });
   const relief = box("relief", canvas, aside);
@@ -66,15 +64,12 @@ export function terrain({ plane, losses }, axes, choose) {
         [1, 0],
       ].map(([down, right]) => [row + down * step, column + right * step]);
       const heights = corners.map(([y, x]) => losses.data[y * side + x]);
-      return {
-        heights,
-        points: corners.map(([y, x], i) => project(shareOf(pointAt(y, x)), heights[i])),
-      };
+      const points = corners.map(([y, x], i) => project(shareOf(pointAt(y, x)), heights[i]));
+      return { heights, points };
     });
     facets.sort((a, b) => a.points[0][2] - b.points[0][2]);
-    for (const { heights, points } of facets.filter(({ heights }) =>
-      heights.every((height) => colourOf(scale, height)),
-    )) {
+    for (const { heights, points } of facets) {
+      if (!heights.every((height) => colourOf(scale, height))) continue;
       pen.beginPath();
       for (const [x, y] of points) pen.lineTo(x, y);
       pen.fillStyle = cssColour(scale, extremes(heights).reduce((a, b) => a + b) / 2);
@@ -88,17 +83,10 @@ export function terrain({ plane, losses }, axes, choose) {
   const ranges = axes.map(
     (name, axis) => `${name} ${number(plane[axis][0])} to ${number(plane[axis][1])}`,
   );
+  const key = legend(scale, "loss, its own scale");
+  const top = figure("From above", `→ ${ranges[0]}, ↑ ${ranges[1]}`, plan.node, key);
   return {
-    node: box(
-      "halves uneven",
-      figure(
-        "From above",
-        `→ ${ranges[0]}, ↑ ${ranges[1]}`,
-        plan.node,
-        legend(scale, "loss, its own scale"),
-      ),
-      figure("In relief", "", relief),
-    ),
+    node: box("halves uneven", top, figure("In relief", "", relief)),
     /** @param {Path[]} paths @param {number} degrees by which the relief is turned */
     show(paths, degrees) {
       if (turn !== (degrees * Math.PI) / 180) {
@@ -108,22 +96,18 @@ export function terrain({ plane, losses }, axes, choose) {
       /** @param {(share: number[], loss: number) => number[]} place */
       const drawn = (place) =>
         paths.map(({ colour, points, losses }) => {
-          const places = points.map((point, i) =>
-            place(
-              shareOf(point).map((share) => clamp(share, -20, 20)),
-              losses[i] || 0,
-            ).slice(0, 2),
+          const shares = points.map((point) =>
+            shareOf(point).map((share) => clamp(share, -20, 20)),
           );
+          const places = shares.map((share, i) => place(share, losses[i] || 0).slice(0, 2));
           const dots = places.map(([cx, cy], i) =>
             svg("circle", { cx, cy, r: i === places.length - 1 ? 5 : 2 }),
           );
           return svg("g", { color: colour }, svg("polyline", { points: places.join(" ") }), dots);
         });
       const onPlan = (/** @type {number} */ share) => (400 * (0.5 + share * (side - 1))) / side;
-      fill(
-        above,
-        drawn(([u, v]) => [onPlan(u), onPlan(1 - v)]),
-      );
+      const fromAbove = drawn(([u, v]) => [onPlan(u), onPlan(1 - v)]);
+      fill(above, fromAbove);
       fill(aside, drawn(project));
     },
   };

@@ -1,8 +1,8 @@
 /** Rows along one shared axis of steps. Only the stretches near the screen are drawn. */
 
 import { colourOf } from "netloupe/colour";
-import { box, element, tip, whenSized } from "netloupe/dom";
-import { ARROWS } from "netloupe/grid";
+import { bitmap, box, element, tip, whenSized } from "netloupe/dom";
+import { readable } from "netloupe/grid";
 import { clamp, span } from "netloupe/numbers";
 
 /**
@@ -49,10 +49,8 @@ export function timeline(steps, pitch, rows, choose) {
   const bands = lanes.map(({ row, node }) =>
     box("band", box("about", row.about ?? row.label), node),
   );
-  const node = box(
-    "timeline",
-    element("div", { style: `--pitch: ${pitch}px` }, bands, chosen, cursor),
-  );
+  const content = element("div", { style: `--pitch: ${pitch}px` }, bands, chosen, cursor);
+  const node = box("timeline", content);
 
   function draw() {
     const { scrollLeft, scrollTop, clientWidth, clientHeight } = node;
@@ -95,17 +93,11 @@ export function timeline(steps, pitch, rows, choose) {
     const lines = row.lines ?? 1;
     let [step, line] = [0, 0];
     const read = (/** @type {number} */ across, /** @type {number} */ down) => {
-      [step, line] = [
-        clamp(Math.floor(across), 0, steps - 1),
-        clamp(Math.floor(down), 0, lines - 1),
-      ];
+      step = clamp(Math.floor(across), 0, steps - 1);
+      line = clamp(Math.floor(down), 0, lines - 1);
       const { left, top } = node.getBoundingClientRect();
-      if (row.describe)
-        tip(
-          row.describe(step, line),
-          left + (step + 0.5) * pitch,
-          top + (line * row.height) / lines,
-        );
+      const [x, y] = [left + (step + 0.5) * pitch, top + (line * row.height) / lines];
+      if (row.describe) tip(row.describe(step, line), x, y);
       place(cursor, step);
     };
     const follow = (/** @type {MouseEvent} */ { x, y }) => {
@@ -118,20 +110,12 @@ export function timeline(steps, pitch, rows, choose) {
       place(cursor, null);
     };
     node.classList.toggle("choosable", !!(row.choose ?? choose));
-    node.addEventListener("pointermove", follow);
-    node.addEventListener("pointerleave", leave);
-    node.addEventListener("blur", leave);
-    node.addEventListener("click", (event) => {
-      follow(event);
-      pick();
-    });
-    node.addEventListener("keydown", (event) => {
-      if (event.key === "Enter") pick();
-      if (!ARROWS[event.key]) return;
-      event.preventDefault();
-      bringIntoView(step + ARROWS[event.key][1]);
-      read(step + ARROWS[event.key][1], line + ARROWS[event.key][0]);
-    });
+    /** @param {number[]} move */
+    const move = ([down, right]) => {
+      bringIntoView(step + right);
+      read(step + right, line + down);
+    };
+    readable(node, { follow, step: move, pick, leave });
   }
   let marked = /** @type {number | null} */ (null);
   for (const beam of [cursor, chosen]) place(beam, null);
@@ -217,15 +201,16 @@ export function heatRow({ shape: [units, steps], data }, order, scale, height = 
     /** @param {number} start @param {number} stop */
     draw(start, stop) {
       const width = stop - start;
-      const image = new ImageData(width, units);
-      const pixels = new Uint32Array(image.data.buffer);
-      order.forEach((unit, line) => {
-        for (let t = 0; t < width; t++)
-          pixels[line * width + t] = colourOf(scale, data[unit * steps + start + t]);
+      return bitmap(width, units, (pixels) => {
+        for (const [line, unit] of order.entries()) {
+          for (let t = 0; t < width; t++)
+            pixels[line * width + t] = colourOf(scale, data[unit * steps + start + t]);
+        }
       });
-      const canvas = element("canvas", { width, height: units });
-      canvas.getContext("2d")?.putImageData(image, 0, 0);
-      return canvas;
     },
   };
 }
+
+/** A number beside a row's own vertical axis. @param {number} y @param {Children} children */
+export const tickAt = (y, ...children) =>
+  element("span", { class: "tick", style: `top: ${y}px` }, ...children);

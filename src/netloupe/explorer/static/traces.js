@@ -3,6 +3,7 @@
 import { HUES } from "netloupe/colour";
 import { element, svg } from "netloupe/dom";
 import { amount, extremes, span } from "netloupe/numbers";
+import { tickAt } from "netloupe/timeline";
 
 /**
  * @param {string} label @param {ArrayLike<number>} values @param {number} pitch @param {number} height
@@ -13,7 +14,7 @@ export function traceRow(label, values, pitch, height) {
   const y = (/** @type {number} */ value) =>
     8 + (height - 16) * (high > low ? (high - value) / (high - low) : 0.5);
   const ticks = [...new Set([low, high])].map((value) =>
-    element("span", { class: "tick", style: `top: ${y(value)}px` }, amount(value, high - low)),
+    tickAt(y(value), amount(value, high - low)),
   );
   return {
     label,

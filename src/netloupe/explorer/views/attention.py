@@ -21,13 +21,16 @@ def attention(session: TranslatorSession, params: Params) -> Response:
     ids, layers = session.output_ids([traced.value])[0], attended(session.model, *traced.inputs)
     if sum(weights.numel() for weights in layers.values()) > MOST_NUMBERS:
         raise UserError("That is too long for the page. Use netloupe.probe.attended in Python.")
+    pointers = {name for name in layers if isinstance(traced.calls[name].module, Pointer)}
     features = traced.output_of(session.parts.cnn) if session.has_planes else None
     return {
         "source": session.tokens(traced.value),
         "grid": None if features is None else list(features.shape[2:]) or [1, 1],
         "output": list(map(session.label, ids)),
         "probabilities": traced.output[0].softmax(-1)[range(len(ids)), ids].tolist(),
-        "layers": [{"name": name, "weights": weights[0]} for name, weights in layers.items()],
+        "layers": [
+            {"name": n, "copies": n in pointers, "weights": w[0]} for n, w in layers.items()
+        ],
     }
 
 

@@ -3,9 +3,10 @@
 import { chart, literal } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { bar, box, card, element, note, svg, table, tipped } from "netloupe/dom";
+import { box, card, element, note, rect, svg, tipped } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { compact, count, percent, shape } from "netloupe/numbers";
+import { bar, bold, table } from "netloupe/widgets";
 
 /** @type {Record<string, {of: (row: any) => number | undefined, text: (value: number) => string}>} */
 const MEASURES = {
@@ -41,14 +42,10 @@ export async function render({ askModel }) {
     "Multiply-adds are for one picture of 224 pixels, or 32 for LeNet-5. Accuracy is top-1 on " +
     "ImageNet, as published for torchvision's first weights. A star marks a field that " +
     "squeeze-and-excitation makes global: the number is that of the convolutions alone.";
+  const key = "A disc's area follows the number of parameters.";
   return [
     card("Architectures compared", lead, above.node, list.node, note(method)),
-    card(
-      "What accuracy costs",
-      "A disc's area follows the number of parameters.",
-      below.node,
-      plot.node,
-    ),
+    card("What accuracy costs", key, below.node, plot.node),
   ];
 }
 
@@ -58,14 +55,7 @@ function silhouette(stages) {
   const blocks = stages.map(([channels, side]) => {
     const [width, height] = [2 + Math.sqrt(channels) / 2, Math.min(36, 3 + 2.2 * Math.sqrt(side))];
     x += width + 2;
-    return svg("rect", {
-      class: "convolution",
-      x: x - width - 2,
-      y: 18 - height / 2,
-      width,
-      height,
-      rx: 1,
-    });
+    return rect(x - width - 2, 18 - height / 2, width, height, { class: "convolution", rx: 1 });
   });
   const told = tipped(() => stages.map(shape).join("\n"));
   return svg("svg", { class: "silhouette", viewBox: `0 0 ${Math.max(x, 84)} 36`, ...told }, blocks);
@@ -83,11 +73,7 @@ function comparison(rows) {
       return name === "year" ? shown : [shown, bar(value / most, HUES[row.own ? 1 : 0])];
     });
     const idea = row.idea ?? `Your model, on an input of ${shape(row.input)}.`;
-    return [
-      box("idea", element("b", {}, row.title), note(idea)),
-      silhouette(row.stages),
-      ...measures,
-    ];
+    return [box("idea", bold(row.title), note(idea)), silhouette(row.stages), ...measures];
   });
   const heads = Object.keys(MEASURES).map((name) => name[0].toUpperCase() + name.slice(1));
   return table(["Network and its new idea", "Maps", ...heads], cells, "measures");

@@ -2,7 +2,7 @@
 
 import { fittedScale, legend } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, figure, fill, note, result, svg, tipped } from "netloupe/dom";
+import { box, card, element, figure, fill, note, rect, svg, tipped } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
 import { live } from "netloupe/live";
 import { inputPicture, layerName, layerPicker } from "netloupe/network";
@@ -23,11 +23,12 @@ import {
 import { player } from "netloupe/player";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
 import { get, set } from "netloupe/state";
+import { bold, formula, inline, result, soft } from "netloupe/widgets";
 
 /** @typedef {{operation: string, value: number, terms: any}} Step */
 
 /**
- * @typedef {object} Working as `Arithmetic` in products.py
+ * @typedef {object} Working as `Arithmetic` in arithmetic.py
  * @property {Tensor} inputs
  * @property {Tensor} weights
  * @property {Tensor} padding
@@ -48,12 +49,7 @@ export async function render(context) {
   const savedUnits = ({ name }) => context.saved("arithmetic", { layer: name }, "unit");
   const isHeld = (/** @type {Layer} */ layer) =>
     !offline || (savedUnits(layer).length > 0 && context.can("maps", { layer: layer.name }));
-  const picker = layerPicker(
-    controls,
-    layers,
-    layers.filter((layer) => layer.convolution),
-    isHeld,
-  );
+  const picker = layerPicker(controls, layers, (layer) => layer.convolution, isHeld);
   let varied = 0;
   const channel = controls.slider("channel", "Channel", {
     initial: () => varied,
@@ -65,15 +61,10 @@ export async function render(context) {
   function unitOf(layer, { shape: [rows, columns], data }) {
     if (offline) return savedUnits(layer).find(([c]) => c === channel()) ?? [];
     const peak = Math.max(0, data.indexOf(extremes(data)[1]));
-    const [y, x] = get("at")?.split("_").map(Number) ?? [
-      Math.floor(peak / columns),
-      peak % columns,
-    ];
-    const place = [
-      Math.floor(layer.shape[1] / 2),
-      clamp(y | 0, 0, rows - 1),
-      clamp(x | 0, 0, columns - 1),
-    ];
+    const atPeak = [Math.floor(peak / columns), peak % columns];
+    const [y, x] = get("at")?.split("_").map(Number) ?? atPeak;
+    const middle = Math.floor(layer.shape[1] / 2);
+    const place = [middle, clamp(y | 0, 0, rows - 1), clamp(x | 0, 0, columns - 1)];
     return [channel(), ...place.slice(4 - layer.shape.length)];
   }
 
@@ -105,18 +96,12 @@ export async function render(context) {
     picture.show(layer, place);
     const where = `[${unit.join(",\u00a0")}]`;
     const subset = `This file holds the exact arithmetic of ${savedUnits(layer).length} of this layer's strongest units. Any other ${NEEDS_PYTHON}`;
-    return [
-      box(
-        "beside",
-        box(
-          "pair",
-          figure("Input", "what the unit sees", picture.node),
-          figure(layerName(layer.name), where, output.node, legend(scale, "its own scale")),
-        ),
-        box("stack", stepper(working)),
-      ),
-      offline && note(subset),
+    const pictures = [
+      figure("Input", "what the unit sees", picture.node),
+      figure(layerName(layer.name), where, output.node, legend(scale, "its own scale")),
     ];
+    const sides = [box("pair", pictures), box("stack", stepper(working))];
+    return [box("beside", sides), offline && note(subset)];
   }
 
   await body.refresh();
@@ -141,7 +126,7 @@ function stepper(working) {
   const parts = { Inputs: inputs.data, Weights: weights.data, Products: products };
   const scales = Object.values(parts).map(fittedScale);
   const lines = chain(working, sum(products), products.length);
-  const [patches, now] = [box("equation three"), element("p", { class: "formula" })];
+  const [patches, now] = [box("equation three"), formula()];
   const shares = channelBars(byChannel, first_channel, (c) => steps.seek((c + 1) * each - 1));
   /** @type {ReturnType<typeof grid>[]} */
   let grids = [];
@@ -164,14 +149,10 @@ function stepper(working) {
         },
       }),
     );
-    const figures = Object.keys(parts).map((title, part) =>
-      figure(
-        title,
-        !part && `channel ${first_channel + channel}`,
-        grids[part].node,
-        legend(scales[part], "shared"),
-      ),
-    );
+    const figures = Object.keys(parts).map((title, part) => {
+      const detail = !part && `channel ${first_channel + channel}`;
+      return figure(title, detail, grids[part].node, legend(scales[part], "shared"));
+    });
     fill(patches, figures[0], box("sign", "×"), figures[1], box("sign", "="), figures[2]);
     shares.mark(channel);
   }
@@ -184,10 +165,10 @@ function stepper(working) {
     grids[2].reveal((i % each) + 1);
     fill(
       now,
-      element("span", { class: "soft" }, `Product ${count(i + 1)} of ${count(products.length)}: `),
+      soft(`Product ${count(i + 1)} of ${count(products.length)}: `),
       `${number(inputs.data[i])} × ${term(weights.data[i])} = `,
       result("product", number(products[i])),
-      element("span", { class: "soft" }, " · sum so far: "),
+      soft(" · sum so far: "),
       result("running", number(running[i])),
     );
   }
@@ -220,22 +201,11 @@ function channelBars(sums, first, choose) {
   const cursor = svg("rect", { class: "cursor", y: -1, width: 1, height: 2 });
   const bars = sums.map((value, c) => {
     const height = Math.abs(value) / reach || 0;
-    const attributes = {
-      onclick: () => choose(c),
-      ...tipped(() => `channel ${first + c}: ${number(value)}`),
-    };
-    return svg(
-      "g",
-      attributes,
-      svg("rect", { x: c, y: -1, width: 1, height: 2, fill: "transparent" }),
-      svg("rect", {
-        class: value < 0 ? "negative" : "positive",
-        x: c + 0.1,
-        y: value < 0 ? 0 : -height,
-        width: 0.8,
-        height,
-      }),
-    );
+    const sign = { class: value < 0 ? "negative" : "positive" };
+    const target = rect(c, -1, 1, 2, { fill: "transparent" });
+    const attributes = tipped(() => `channel ${first + c}: ${number(value)}`);
+    const bar = rect(c + 0.1, value < 0 ? 0 : -height, 0.8, height, sign);
+    return svg("g", { ...attributes, onclick: () => choose(c) }, target, bar);
   });
   const viewBox = `0 -1.05 ${Math.max(sums.length, 24)} 2.1`;
   const node = svg("svg", { class: "bars", viewBox, preserveAspectRatio: "none" }, bars, cursor);
@@ -246,10 +216,8 @@ function channelBars(sums, first, choose) {
 function written({ operation, terms }, x) {
   if (operation === "batch_norm") {
     const spread = `√(${number(terms.variance)} + ${number(terms.epsilon)})`;
-    return [
-      "Batch norm",
-      `(${x} − ${term(terms.mean)}) / ${spread} × ${term(terms.scale)} + ${term(terms.shift)}`,
-    ];
+    const scaled = `(${x} − ${term(terms.mean)}) / ${spread} × ${term(terms.scale)}`;
+    return ["Batch norm", `${scaled} + ${term(terms.shift)}`];
   }
   if (terms.window) {
     const values = terms.window.map((/** @type {number} */ value) => number(value)).join(", ");
@@ -261,17 +229,14 @@ function written({ operation, terms }, x) {
   const sign = { add: "+", mul: "×" }[operation];
   if (sign && "other" in terms)
     return [operation === "add" ? "Add a branch" : "Multiply", `${x} ${sign} ${term(terms.other)}`];
-  return [
-    operation,
-    `${operation}(${[x, ...Object.values(terms).map((other) => number(other))].join(", ")})`,
-  ];
+  const operands = [x, ...Object.values(terms).map((other) => number(other))];
+  return [operation, `${operation}(${operands.join(", ")})`];
 }
 
 /** @param {Working} working @param {number} total @param {number} products */
 function chain({ bias, value, after }, total, products) {
   /** @param {string} title @param {Children} rest */
-  const line = (title, ...rest) =>
-    element("li", {}, element("b", {}, title), element("span", {}, ...rest));
+  const line = (title, ...rest) => element("li", {}, bold(title), inline(...rest));
   const ours = total + (bias ?? 0);
   return [
     line("Sum", `of all ${count(products)} products = `, result("sum", number(total, 6))),
@@ -279,12 +244,12 @@ function chain({ bias, value, after }, total, products) {
       "Bias",
       bias === null ? "none in this layer, so " : `${number(total, 6)} + ${term(bias, 6)} = `,
       result("biased", number(ours, 6)),
-      element("span", { class: "soft" }, " · the model's own number: "),
+      soft(" · the model's own number: "),
       result("model", number(value, 6)),
     ),
     ...after.map((step, i) => {
-      const [title, formula] = written(step, number(after[i - 1]?.value ?? value));
-      return line(title, `${formula} = `, result("after", number(step.value, 6)));
+      const [title, working] = written(step, number(after[i - 1]?.value ?? value));
+      return line(title, `${working} = `, result("after", number(step.value, 6)));
     }),
   ];
 }

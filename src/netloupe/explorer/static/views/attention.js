@@ -8,19 +8,22 @@ import { item, percent, range, ranking } from "netloupe/numbers";
 import { pitchFor, timeline, tokenRow } from "netloupe/timeline";
 
 /**
- * @typedef {object} Found
+ * @typedef {object} Attention
  * @property {string[] | null} source
  * @property {number[] | null} grid a picture's rows and columns of cells
  * @property {string[]} output
  * @property {number[]} probabilities
- * @property {{name: string, weights: Tensor}[]} layers each (heads, output, source)
+ * @property {{name: string, copies: boolean, weights: Tensor}[]} layers each (heads, output, source)
  */
 
 const MEAN = "mean";
 
+/** @param {number} weight */
+const tipOf = (weight) => tipped(() => percent(weight));
+
 /** @param {Context} context */
 export async function render({ ask, input }) {
-  /** @type {Found} */
+  /** @type {Attention} */
   const { source, grid, output, probabilities, layers } = await ask("attention");
   if (source && !source.length) throw new Error("There are no words to read.");
   const layer = () => layers.find(({ name }) => name === layerName()) ?? layers[0];
@@ -35,17 +38,10 @@ export async function render({ ask, input }) {
 
   const one = live(() => {
     const weights = weightsAt(step());
-    const words = output.map((text, i) =>
-      element(
-        "button",
-        {
-          "aria-pressed": `${i === step()}`,
-          "aria-label": `Token ${i + 1}: ${text}`,
-          onclick: () => step.choose(i),
-        },
-        text.trim() || "␣",
-      ),
-    );
+    const words = output.map((text, i) => {
+      const state = { "aria-pressed": `${i === step()}`, "aria-label": `Token ${i + 1}: ${text}` };
+      return element("button", { ...state, onclick: () => step.choose(i) }, text.trim() || "␣");
+    });
     const most = ranking(weights)[0];
     const where = source ? `“${source[most].trim()}”` : "one cell";
     return [
@@ -68,7 +64,10 @@ export async function render({ ask, input }) {
   const layerName = controls.choice("attends", "Layer", {
     values: layers.map(({ name }) => name),
     initial: layers.at(-1)?.name,
-    name: (name) => (name === "pointer" ? "copying" : `${Number(name.split(".")[1]) + 1}`),
+    name(name) {
+      const depth = layers.findIndex((layer) => layer.name === name);
+      return layers[depth].copies ? "copying" : `${depth + 1}`;
+    },
   });
   const head = controls.choice("head", "Head", {
     values: () => {
@@ -82,20 +81,14 @@ export async function render({ ask, input }) {
     "Before it writes a token, the decoder spreads its attention over the source. Each step of " +
     "the source has already read its neighbours, so a weight can fall just beside the word that " +
     "matters." +
-    (layers.at(-1)?.name === "pointer"
+    (layers.at(-1)?.copies
       ? " Copying shows how likely each token of the source is to be copied as it stands."
       : "");
-  return [
-    card("Attention", lead, controls.node, one.node),
-    source &&
-      output.length > 2 &&
-      card(
-        "All of it",
-        "A row for each token written and a column for each one read. A diagonal means that the " +
-          "two have the same order, and a jump shows where they differ.",
-        all.node,
-      ),
-  ].filter((node) => node instanceof Node);
+  const key =
+    "A row for each token written and a column for each one read. A diagonal means that the " +
+    "two have the same order, and a jump shows where they differ.";
+  const whole = source && output.length > 2 ? [card("All of it", key, all.node)] : [];
+  return [card("Attention", lead, controls.node, one.node), ...whole];
 }
 
 /** @param {string[]} source @param {Float32Array} weights @param {number} question its tokens */
@@ -103,11 +96,7 @@ function shadedSource(source, weights, question) {
   const scale = gateScale();
   const words = source.map((text, i) => [
     i > 0 && i !== question && text.startsWith(" ") && " ",
-    element(
-      "span",
-      { style: shaded(scale, weights[i]), ...tipped(() => percent(weights[i])) },
-      text.trim(),
-    ),
+    element("span", { style: shaded(scale, weights[i]), ...tipOf(weights[i]) }, text.trim()),
   ]);
   return [
     question > 0 && box("running", ...words.slice(0, question)),
@@ -118,18 +107,12 @@ function shadedSource(source, weights, question) {
 /** @param {string} image @param {number[]} grid @param {Float32Array} weights */
 function overlay(image, [rows, columns], weights) {
   const cells = [...weights].map((weight) =>
-    element("span", {
-      style: `background: ${cssColour(gateScale(), weight)}`,
-      ...tipped(() => percent(weight)),
-    }),
+    element("span", { style: `background: ${cssColour(gateScale(), weight)}`, ...tipOf(weight) }),
   );
   const style = `grid-template: repeat(${rows}, 1fr) / repeat(${columns}, 1fr)`;
+  const picture = element("img", { src: image, alt: "The input" });
   return [
-    box(
-      "attended",
-      element("img", { src: image, alt: "The input" }),
-      element("div", { style }, cells),
-    ),
+    box("attended", picture, element("div", { style }, cells)),
     note("Each cell of the last feature maps sees much of the picture around it."),
   ];
 }

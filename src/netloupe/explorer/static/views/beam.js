@@ -1,9 +1,10 @@
 /** The outputs that a beam search considered, as a tree. */
 
 import { panel } from "netloupe/controls";
-import { box, card, element, note, result, svg, table, tipped } from "netloupe/dom";
+import { box, card, element, note, rect, svg, tipped } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { fixed, percent, ranking } from "netloupe/numbers";
+import { result, table } from "netloupe/widgets";
 
 /** @typedef {{parent: number, token: number, text: string, log_probability: number}} Branch */
 /** @typedef {{tokens: number[], text: string, log_probability: number, merit: number, is_cut: boolean}} Hypothesis */
@@ -14,14 +15,14 @@ const [PITCH, LINE, WORD] = [116, 36, 88];
 export async function render({ ask, can }) {
   const usual = await ask("beam");
   const tree = live(async () => {
-    const found = width() === usual.width ? usual : await ask("beam", { width: width() });
-    const rows = found.hypotheses.map((/** @type {Hypothesis} */ one, /** @type {number} */ i) => [
+    const search = width() === usual.width ? usual : await ask("beam", { width: width() });
+    const rows = search.hypotheses.map((/** @type {Hypothesis} */ one, /** @type {number} */ i) => [
       [element(i ? "span" : "strong", {}, one.text || "(nothing)"), one.is_cut && " (stopped)"],
       result("total", fixed(one.log_probability)),
       result("each", fixed(one.merit, 3)),
     ]);
     return [
-      box("scroll", draw(found.steps, found.hypotheses[0].tokens, found.end)),
+      box("scroll", draw(search.steps, search.hypotheses[0].tokens, search.end)),
       table(["Finished output", "Log-probability", "For each token"], rows, "measures"),
       note("The best for each token wins, as the total alone would favour short outputs."),
     ];
@@ -53,39 +54,27 @@ function draw(steps, best, end) {
     winner = chosen;
     const x = step * PITCH + PITCH - WORD;
     return branches.map(({ parent, token, text, log_probability }, row) => {
-      const own = Math.exp(log_probability - (step ? steps[step - 1][parent].log_probability : 0));
+      const probability = Math.exp(
+        log_probability - (step ? steps[step - 1][parent].log_probability : 0),
+      );
       const [from, middle] = [x - PITCH + WORD, x - (PITCH - WORD) / 2];
       const [above, y] = [heightOf(step - 1, parent), heightOf(step, row)];
       const word = text.startsWith(" ") || token === end ? text.trim() || "␣" : `-${text}`;
       const kind = [row === chosen && "won", token === end && "ended"].filter(Boolean).join(" ");
+      const [odds, total] = [percent(probability), fixed(log_probability)];
+      const short = word.length > 12 ? `${word.slice(0, 11)}…` : word;
       return svg(
         "g",
-        {
-          class: kind,
-          ...tipped(() => `${text}: ${percent(own)}\nlog-probability ${fixed(log_probability)}`),
-        },
-        svg("path", {
-          d: `M${from} ${above}C${middle} ${above} ${middle} ${y} ${x} ${y}`,
-        }),
-        svg("rect", { x, y: y - 15, width: WORD, height: 30, rx: 5 }),
-        svg(
-          "text",
-          { x: x + WORD / 2, y: y - 1 },
-          word.length > 12 ? `${word.slice(0, 11)}…` : word,
-        ),
-        svg(
-          "text",
-          { x: x + WORD / 2, y: y + 11, class: "share" },
-          `${percent(own)} · ${fixed(log_probability)}`,
-        ),
+        { class: kind, ...tipped(() => `${text}: ${odds}\nlog-probability ${total}`) },
+        svg("path", { d: `M${from} ${above}C${middle} ${above} ${middle} ${y} ${x} ${y}` }),
+        rect(x, y - 15, WORD, 30, { rx: 5 }),
+        svg("text", { x: x + WORD / 2, y: y - 1 }, short),
+        svg("text", { x: x + WORD / 2, y: y + 11, class: "share" }, `${odds} · ${total}`),
       );
     });
   });
   const height = LINE * Math.max(...steps.map((branches) => branches.length));
   const size = { width: steps.length * PITCH + 2, height };
-  return svg(
-    "svg",
-    { class: "search", role: "img", "aria-label": "The search", ...size },
-    ...columns,
-  );
+  const attributes = { class: "search", role: "img", "aria-label": "The search", ...size };
+  return svg("svg", attributes, ...columns);
 }

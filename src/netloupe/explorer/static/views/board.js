@@ -3,7 +3,7 @@
 import { cssColour, gateScale, inkOn, legend } from "netloupe/colour";
 import { panel } from "netloupe/controls";
 import { box, card, element, failure, figure, fill, note, svg, tip } from "netloupe/dom";
-import { ARROWS, grid } from "netloupe/grid";
+import { grid, readable } from "netloupe/grid";
 import { busy, live } from "netloupe/live";
 import { clamp, item, percent, range, sum } from "netloupe/numbers";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
@@ -73,8 +73,8 @@ export async function render({ ask, askModel, input }) {
       plane === null
         ? legend(gateScale(), "probability", ["0", percent(most)])
         : note(`Squares mark the ones of “${planeName(plane)}”. Choose it again for the policy.`);
-    const gallery = [...Map.groupBy(range(names.length), (i) => names[i][0])].map(([name, own]) =>
-      figure(name, "", box("plane-row", own.map(planeButton))),
+    const gallery = [...Map.groupBy(range(names.length), (i) => names[i][0])].map(([name, group]) =>
+      figure(name, "", box("plane-row", group.map(planeButton))),
     );
     return [box("halves board", figure(input.text, "", drawing, key), box("features", gallery))];
   });
@@ -90,12 +90,8 @@ export async function render({ ask, askModel, input }) {
     };
     const title = `${planeName(i)} (${sum(data)} points)`;
     const state = { "aria-label": planeName(i), "aria-pressed": `${i === chosen()}` };
-    return element(
-      "button",
-      { onclick, title, ...state },
-      picture,
-      names[i][1].replace(" or more", "+"),
-    );
+    const value = names[i][1].replace(" or more", "+");
+    return element("button", { onclick, title, ...state }, picture, value);
   }
 
   const controls = panel(() => {});
@@ -119,16 +115,9 @@ export async function render({ ask, askModel, input }) {
   const passes = words.slice(-2).filter((word) => word.endsWith("pass")).length;
   const news =
     passes === 2 ? "Both sides have passed." : input.last === -1 && "The last move was a pass.";
-  return [
-    card(
-      "The board",
-      lead,
-      offline ? note(`Playing ${NEEDS_PYTHON}`) : controls.node,
-      news && element("p", { role: "status" }, news),
-      problem,
-      body.node,
-    ),
-  ];
+  const moves = offline ? note(`Playing ${NEEDS_PYTHON}`) : controls.node;
+  const status = news && element("p", { role: "status" }, news);
+  return [card("The board", lead, moves, status, problem, body.node)];
 }
 
 /** @param {number} point @param {number} size */
@@ -172,6 +161,7 @@ function board({ stones, last, mover }, size, { layer, describe, choose }) {
   const [end, edge] = [size - 1, size > 11 ? 3 : 2];
   const marked = [edge, end - edge, ...(size % 2 && size > 13 ? [end / 2] : [])];
   const stars = marked.flatMap((cx) => marked.map((cy) => svg("circle", { cx, cy, r: 0.1 })));
+  const lines = range(size).map((i) => `M0 ${i}H${end}M${i} 0V${end}`);
   const cursor = svg("circle", { r: 0.47, class: `${COLOURS[mover]} ghost`, display: "none" });
   const node = svg(
     "svg",
@@ -182,11 +172,7 @@ function board({ stones, last, mover }, size, { layer, describe, choose }) {
       "aria-label": "The board",
       tabindex: 0,
     },
-    svg("path", {
-      d: range(size)
-        .map((i) => `M0 ${i}H${end}M${i} 0V${end}`)
-        .join(""),
-    }),
+    svg("path", { d: lines.join("") }),
     stars,
     range(size).map((i) => svg("text", { x: i, y: -0.75 }, COLUMNS[i])),
     range(size).map((i) => svg("text", { x: -0.9, y: i + 0.15 }, size - i)),
@@ -219,22 +205,18 @@ function board({ stones, last, mover }, size, { layer, describe, choose }) {
     cursor.setAttribute("display", "none");
     tip(null);
   }
-  node.addEventListener("pointermove", follow);
-  node.addEventListener("click", (event) => {
-    follow(event);
-    const isSecond = event.detail > 1 || event.timeStamp - clickedAt < TOO_SOON;
+  /** @param {MouseEvent | KeyboardEvent} event */
+  function pick(event) {
+    const isKey = event instanceof KeyboardEvent;
+    const isSecond = isKey
+      ? event.repeat
+      : event.detail > 1 || event.timeStamp - clickedAt < TOO_SOON;
     if (!isPointing() || isSecond) return;
-    clickedAt = event.timeStamp;
+    if (!isKey) clickedAt = event.timeStamp;
     choose(point);
-  });
-  node.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && isPointing() && !event.repeat) choose(point);
-    if (!ARROWS[event.key]) return;
-    event.preventDefault();
-    const { cx, cy } = centre(point, size);
-    read(cy + ARROWS[event.key][0], cx + ARROWS[event.key][1]);
-  });
-  node.addEventListener("pointerleave", leave);
-  node.addEventListener("blur", leave);
+  }
+  /** @param {number[]} move */
+  const step = ([down, right]) => read(Math.floor(point / size) + down, (point % size) + right);
+  readable(node, { follow, step, pick, leave });
   return node;
 }

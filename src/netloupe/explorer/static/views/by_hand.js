@@ -3,13 +3,14 @@
 import { shaded } from "netloupe/colour";
 import { panel } from "netloupe/controls";
 import { DIAGRAM_KEY, diagram } from "netloupe/diagram";
-import { box, card, element, note, result, table } from "netloupe/dom";
+import { box, card, element, note } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { clamp, fixed, range, sum } from "netloupe/numbers";
 import { player } from "netloupe/player";
 import { equation, scaleFor, updateNote } from "netloupe/recurrent";
 import { refill } from "netloupe/refill";
 import { get, set } from "netloupe/state";
+import { bold, inline, labelled, result, rowButton, table } from "netloupe/widgets";
 
 /** @typedef {import("netloupe/recurrent").Definition} Definition */
 /** @typedef {Record<string, number>} Settings x and the gates, at one step */
@@ -53,11 +54,8 @@ function work({ parts, states }, script) {
     /** @type {number[]} */
     const values = [];
     for (const { kind, name, operation, inputs } of parts) {
-      values.push(
-        kind === "state"
-          ? old[name]
-          : (settings[name] ?? OPERATIONS[operation](inputs.map((i) => values[i]))),
-      );
+      const fixedValue = kind === "state" ? old[name] : settings[name];
+      values.push(fixedValue ?? OPERATIONS[operation](inputs.map((i) => values[i])));
     }
     for (const name of states)
       old[name] = values[parts.findLastIndex((part) => part.name === name)];
@@ -102,21 +100,16 @@ function bench(definition) {
   const { parts, states, cell } = definition;
   const presets = actions(definition);
   const names = ["x", ...Object.keys(presets.write)];
-  const limits = (/** @type {string} */ name) =>
-    name === "x" ? [-MOST_INPUT, MOST_INPUT] : [0, 1];
+  /** @type {(name: string) => [number, number]} */
+  const limits = (name) => (name === "x" ? [-MOST_INPUT, MOST_INPUT] : [0, 1]);
   const stored = (get(cell) ?? "").split("_").map(Number);
   const isStored = stored.length === names.length * SCRIPT.length && stored.every(Number.isFinite);
   /** @type {Settings[]} */
-  const script = SCRIPT.map((action, step) =>
-    isStored
-      ? Object.fromEntries(
-          names.map((name, i) => [
-            name,
-            clamp(stored[step * names.length + i], limits(name)[0], limits(name)[1]),
-          ]),
-        )
-      : { x: INPUTS[step], ...(presets[action] ?? presets.keep) },
-  );
+  const script = SCRIPT.map((action, step) => {
+    if (!isStored) return { x: INPUTS[step], ...(presets[action] ?? presets.keep) };
+    const values = names.map((name, i) => clamp(stored[step * names.length + i], ...limits(name)));
+    return Object.fromEntries(names.map((name, i) => [name, values[i]]));
+  });
   const [drawing, history, working] = [diagram(definition), box(""), box("")];
   /** @param {Settings} changes */
   function change(changes) {
@@ -127,16 +120,10 @@ function bench(definition) {
   const sliders = names.map((name) => {
     const [min, max] = limits(name);
     const label = name === "x" ? "Input x" : `${name} gate`;
-    const [input, shown] = [
-      element("input", { type: "range", min, max, step: 0.05, "aria-label": label }),
-      element("b"),
-    ];
+    const input = element("input", { type: "range", min, max, step: 0.05, "aria-label": label });
+    const shown = bold();
     input.addEventListener("input", () => change({ [name]: input.valueAsNumber }));
-    return {
-      input,
-      shown,
-      node: element("label", { class: "control" }, element("span", {}, label, " ", shown), input),
-    };
+    return { input, shown, node: labelled([label, " ", shown], input) };
   });
   const buttons = Object.entries(presets).map(([action, settings]) =>
     element("button", { onclick: () => change(settings) }, action),
@@ -149,10 +136,8 @@ function bench(definition) {
   /** @param {number} step */
   function show(step) {
     const values = work(definition, script);
-    drawing.show(
-      values[step].map((value) => [value]),
-      MOST_INPUT,
-    );
+    const now = values[step].map((value) => [value]);
+    drawing.show(now, MOST_INPUT);
     sliders.forEach(({ input, shown }, i) => {
       input.value = `${script[step][names[i]]}`;
       shown.textContent = fixed(script[step][names[i]]);
@@ -164,14 +149,10 @@ function bench(definition) {
       const cells = values.map((all) =>
         element("output", { name, style: shaded(scale, all[i]) }, fixed(all[i])),
       );
-      return [states.includes(name) ? element("b", {}, `${name}′`) : name, ...cells];
+      return [states.includes(name) ? bold(`${name}′`) : name, ...cells];
     });
     const heads = range(script.length).map((t) =>
-      element(
-        "button",
-        { class: "plain", "aria-pressed": t === step && "true", onclick: () => time.seek(t) },
-        `${t + 1} ${actionAt(t) ?? ""}`,
-      ),
+      rowButton(`${t + 1} ${actionAt(t) ?? ""}`, t === step, () => time.seek(t)),
     );
     refill(history, table(["Step", ...heads], rows, "measures tight history"));
     const lines = definition.equations.flatMap(([name, mathml]) => {
@@ -184,21 +165,11 @@ function bench(definition) {
     });
     refill(working, table(["Equation", `At step ${step + 1}`], lines, "measures tight worked"));
   }
-  const time = player({
-    key: "t",
-    label: "Step",
-    steps: script.length,
-    rate: 0.6,
-    still: 0,
-    plays: false,
-    show,
-  });
+  const steps = script.length;
+  const time = player({ key: "t", label: "Step", steps, rate: 0.6, still: 0, plays: false, show });
+  const choices = box("control", inline("At this step"), box("segments", buttons));
   return [
-    box(
-      "controls",
-      box("control", element("span", {}, "At this step"), box("segments", buttons)),
-      sliders.map(({ node }) => node),
-    ),
+    box("controls", choices, ...sliders.map(({ node }) => node)),
     drawing.node,
     time.node,
     history,

@@ -3,7 +3,7 @@
 import { gateScale, legend, signedScale } from "netloupe/colour";
 import { panel } from "netloupe/controls";
 import { DIAGRAM_KEY, diagram } from "netloupe/diagram";
-import { box, card, failure, fill, note, result, table } from "netloupe/dom";
+import { box, card, failure, fill, note } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
 import { busy, live } from "netloupe/live";
 import { extremes, item, number, range } from "netloupe/numbers";
@@ -19,8 +19,9 @@ import {
 } from "netloupe/recurrent";
 import { refill } from "netloupe/refill";
 import { timeline } from "netloupe/timeline";
+import { result, table } from "netloupe/widgets";
 
-const WINDOW = 64; // as in sequences.py
+const WINDOW = 64; // as in cell.py
 
 /** @param {Context} context */
 export async function render(context) {
@@ -49,12 +50,8 @@ async function stepped({ ask }, layer, pass, unit) {
   const timeOf = (/** @type {number} */ step) => (isBackward ? steps - 1 - step : step);
   const [drawing, listing] = [diagram(layer), box("")];
   const pitch = pitchOf(layer);
-  const axis = timeline(
-    steps,
-    pitch,
-    [axisRow(isBackward ? "Read backward" : "Input", layer, pitch)],
-    (t) => time.seek(timeOf(t)),
-  );
+  const row = axisRow(isBackward ? "Read backward" : "Input", layer, pitch);
+  const axis = timeline(steps, pitch, [row], (t) => time.seek(timeOf(t)));
   /** @type {{window: number, values: Promise<Tensor[]>} | undefined} */
   let held;
 
@@ -63,16 +60,12 @@ async function stepped({ ask }, layer, pass, unit) {
     const window = Math.floor(t / WINDOW);
     axis.mark(t);
     if (held?.window !== window) {
-      held = {
-        window,
-        values: busy(ask("parts", { layer: layer.name, pass, window })).then(
-          ({ values }) => values,
-        ),
-      };
+      const asked = busy(ask("parts", { layer: layer.name, pass, window }));
+      held = { window, values: asked.then(({ values }) => values) };
     }
     const all = await held.values;
     const now = all.map((values) => item(values, t % WINDOW).data);
-    const own = now.map((data, i) =>
+    const shown = now.map((data, i) =>
       parts[i].kind === "input" || data.length === 1
         ? [...data]
         : [...data.slice(unit(), unit() + 1)],
@@ -81,7 +74,7 @@ async function stepped({ ask }, layer, pass, unit) {
       parts[i].name && parts[i].kind !== "input" ? extremes(data) : [],
     );
     const reach = Math.max(1, ...ends.map(Math.abs));
-    drawing.show(own, reach);
+    drawing.show(shown, reach);
     const rows = layer.equations.map(([name, mathml]) => {
       const i = parts.findLastIndex((part) => part.name === name);
       if (i < 0) return [equation(mathml), "", ""];
@@ -97,22 +90,16 @@ async function stepped({ ask }, layer, pass, unit) {
         choose: ([, column]) => unit.choose(column),
       });
       strip.mark(unit() < now[i].length ? [cellAt([0, unit()])] : []);
-      return [
-        equation(mathml),
-        result(name, own[i].map((value) => number(value)).join()),
-        box("strip", strip.node),
-      ];
+      const value = result(name, shown[i].map((value) => number(value)).join());
+      return [equation(mathml), value, box("strip", strip.node)];
     });
     const keys = [
       legend(gateScale(), "gates"),
       legend(signedScale(1), "tanh"),
       legend(signedScale(reach), "the rest, shared"),
     ];
-    refill(
-      listing,
-      table(["Equation", `Unit ${unit()}`, "Every unit"], rows, "measures equations"),
-      box("row", keys),
-    );
+    const heads = ["Equation", `Unit ${unit()}`, "Every unit"];
+    refill(listing, table(heads, rows, "measures equations"), box("row", keys));
   }
 
   const time = player({

@@ -2,13 +2,14 @@
 
 import { fittedScale, legend, pixelScale, shaded, signedScale } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, figure, fill, note, result } from "netloupe/dom";
+import { box, card, element, figure, fill, note } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
 import { preset, presets } from "netloupe/kernels";
 import { live } from "netloupe/live";
 import { extremes, item, number, range, shape, span, sum, term } from "netloupe/numbers";
 import { player } from "netloupe/player";
 import { get, set } from "netloupe/state";
+import { formula, result, soft } from "netloupe/widgets";
 import { covered, outputLength, pairs, readers, taps } from "netloupe/windows";
 
 /** @typedef {import("netloupe/windows").Window} Window */
@@ -41,20 +42,20 @@ export async function render({ ask }) {
     ],
     name: (name) => (name === LEARNED ? `learned by ${lesson.learned.layer}` : name),
   });
-  const given = () => (source() === LEARNED ? learned : undefined);
-  const filter = what.slider("filter", "Filter", { values: () => range(given()?.shape[0] ?? 0) });
+  const trained = () => (source() === LEARNED ? learned : undefined);
+  const filter = what.slider("filter", "Filter", { values: () => range(trained()?.shape[0] ?? 0) });
   const channels = what.choice("channels", "Channels", {
-    values: () => (given() ? [given()?.shape[1] ?? 1] : [1, 3]),
+    values: () => (trained() ? [trained()?.shape[1] ?? 1] : [1, 3]),
     name: (count) => (count === 1 ? "grey" : "red, green, blue"),
   });
   const side = what.slider("side", "Input size", {
-    values: () => sides.filter((/** @type {number} */ n) => n >= (given()?.shape.at(-1) ?? 0)),
-    initial: () => (given() ? 32 : 12),
+    values: () => sides.filter((/** @type {number} */ n) => n >= (trained()?.shape.at(-1) ?? 0)),
+    initial: () => (trained() ? 32 : 12),
   });
   const padding = how.slider("padding", "Padding", { values: span(0, 5), initial: 1 });
   const room = () => Number(side()) + 2 * padding();
   const kernel = how.slider("kernel", "Kernel size", {
-    values: () => given()?.shape.slice(-1) ?? span(1, Math.min(LARGEST_KERNEL, room())),
+    values: () => trained()?.shape.slice(-1) ?? span(1, Math.min(LARGEST_KERNEL, room())),
     initial: 3,
   });
   const stride = how.slider("stride", "Stride", { values: span(1, 5) });
@@ -64,11 +65,11 @@ export async function render({ ask }) {
 
   /** Flat, by channel, row and column. @param {number} rows */
   function weights(rows) {
-    const chosen = given();
+    const chosen = trained();
     if (chosen) return [...item(chosen, filter()).data];
-    const own = (get("values") ?? "").split("_").map(Number);
-    const fits = own.length === channels() * rows * kernel() && own.every(Number.isFinite);
-    if (source() === OWN && fits) return own;
+    const typed = (get("values") ?? "").split("_").map(Number);
+    const fits = typed.length === channels() * rows * kernel() && typed.every(Number.isFinite);
+    if (source() === OWN && fits) return typed;
     const one = preset(source() === OWN ? "identity" : source(), rows, kernel());
     return range(channels()).flatMap(() => one);
   }
@@ -86,16 +87,10 @@ export async function render({ ask }) {
     };
     const n = Number(side());
     const size = `⌊(${n} + 2 × ${padding()} − ${dilation()} × (${kernel()} − 1) − 1) / ${stride()}⌋ + 1 = `;
-    const formula =
-      "Output size = ⌊(input + 2 × padding − dilation × (kernel − 1) − 1) / stride⌋ + 1 = ";
+    const rule =
+      "Output size= ⌊(input + 2 × padding − dilation × (kernel − 1) − 1) / stride⌋ + 1 = ";
     return [
-      element(
-        "p",
-        { class: "formula" },
-        element("span", { class: "soft" }, formula),
-        size,
-        result("size", outputLength(n, window)),
-      ),
+      formula(soft(rule), size, result("size", outputLength(n, window))),
       sliding(picture, isLine, window, weights(isLine ? 1 : kernel()), edit),
     ];
   }
@@ -234,18 +229,12 @@ function convolved(picture, isLine, window, weights, names) {
 
   const dimensions = (/** @type {number[]} */ sizes) => shape(sizes.slice(isLine ? 1 : 0));
   const padded = window.padding ? `, padded to ${dimensions([rows, columns])}` : "";
-  const planar = box(
-    channels === 1 || isLine ? "stack" : "planes",
-    inputs.map(({ node }) => node),
-  );
+  const nodes = inputs.map(({ node }) => node);
+  const planar = box(channels === 1 || isLine ? "stack" : "planes", nodes);
   const sizes = dimensions(axes.map((axis) => axis.length));
+  const key = legend(pixelScale(), "fixed scale");
   return {
-    input: figure(
-      "Input",
-      dimensions([side, side]) + padded,
-      planar,
-      legend(pixelScale(), "fixed scale"),
-    ),
+    input: figure("Input", dimensions([side, side]) + padded, planar, key),
     output: figure("Output", sizes, out.node, legend(scale, "its own scale")),
     steps: [steps.node, working],
   };
@@ -261,13 +250,12 @@ function editor(first, names, side, edit) {
   const rounded = (/** @type {number} */ weight) =>
     Number(weight.toFixed(Math.abs(weight) < 0.1 ? 3 : 2));
   const cells = weights.map((weight, i) => {
-    const attributes = {
-      type: "number",
-      step: "any",
+    const shown = {
       value: rounded(weight),
       title: number(weight, 6),
+      "aria-label": `Weight ${i + 1}`,
     };
-    const cell = element("input", { ...attributes, "aria-label": `Weight ${i + 1}` });
+    const cell = element("input", { type: "number", step: "any", ...shown });
     cell.addEventListener("input", () => {
       if (!(Math.abs(cell.valueAsNumber) <= 1e6)) return;
       weights[i] = cell.valueAsNumber;
@@ -281,12 +269,9 @@ function editor(first, names, side, edit) {
     return cell;
   });
   shade();
-  const kernels = names.map((name, c) =>
-    element(
-      "div",
-      { class: "weights", title: name, style: `--side: ${side}` },
-      cells.slice(c * each, (c + 1) * each),
-    ),
-  );
+  const kernels = names.map((title, c) => {
+    const attributes = { class: "weights", title, style: `--side: ${side}` };
+    return element("div", attributes, cells.slice(c * each, (c + 1) * each));
+  });
   return box("stack", kernels);
 }

@@ -2,8 +2,9 @@
 
 import { chart, GREY, rule } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
-import { card, element } from "netloupe/dom";
+import { box, card } from "netloupe/dom";
 import { normsCard } from "netloupe/norms";
+import { inline, soft } from "netloupe/widgets";
 
 const [BLUE, ORANGE] = HUES;
 
@@ -41,54 +42,31 @@ export async function render({ session, askModel }) {
     line: { color: GREY, dash: "dash", width: 1 },
   });
   const { main_metric } = session;
+  const kept = `The weights of epoch ${run.best_epoch}, marked by the dotted line, scored best and were kept.`;
+  const overfitting =
+    "Validation loss that climbs while training loss falls means overfitting. Only training has " +
+    "augmentation and dropout, and label smoothing keeps both losses above zero.";
+  const schedule = "It warms up, then falls to zero just as the epochs or minutes run out.";
+  const scores = [
+    byEpochs(main_metric, `validation ${main_metric}`),
+    level(session.scores.baseline[main_metric], "baseline"),
+  ];
+  const losses = [bySteps("loss", "training"), byEpochs("valid_loss", "validation")];
   const charts = [
-    card(
-      "Score",
-      `The weights of epoch ${run.best_epoch}, marked by the dotted line, scored best and were kept.` +
-        (ENDINGS[run.ending] ?? ""),
-      byEpoch(
-        [
-          byEpochs(main_metric, `validation ${main_metric}`),
-          level(session.scores.baseline[main_metric], "baseline"),
-        ],
-        run.best_epoch,
-      ),
-    ),
-    card(
-      "Loss",
-      "Validation loss that climbs while training loss falls means overfitting. Only training has " +
-        "augmentation and dropout, and label smoothing keeps both losses above zero.",
-      byEpoch(
-        [bySteps("loss", "training"), byEpochs("valid_loss", "validation")],
-        run.best_epoch,
-        "log",
-      ),
-    ),
+    card("Score", kept + (ENDINGS[run.ending] ?? ""), byEpoch(scores, run.best_epoch)),
+    card("Loss", overfitting, byEpoch(losses, run.best_epoch, "log")),
     normsCard(run),
-    card(
-      "Learning rate",
-      "It warms up, then falls to zero just as the epochs or minutes run out.",
-      byEpoch([bySteps("learning_rate", "rate")], run.best_epoch),
-    ),
+    card("Learning rate", schedule, byEpoch([bySteps("learning_rate", "rate")], run.best_epoch)),
   ];
   const facts = Object.entries(settings).map(([name, value]) =>
-    element("span", {}, element("span", { class: "soft" }, `${name} `), `${value}`),
+    inline(soft(`${name} `), `${value}`),
   );
-  return [
-    element("div", { class: "columns" }, charts),
-    card(
-      "Settings",
-      "Each can be given to netloupe train.",
-      element("div", { class: "facts" }, facts),
-    ),
-  ];
+  const lead = "Each can be given to netloupe train.";
+  return [box("columns", charts), card("Settings", lead, box("facts", facts))];
 }
 
 /** @param {{name: string}[]} traces @param {number} best */
 function byEpoch(traces, best, type = "linear") {
-  return chart(traces[0].name, traces, {
-    x: { title: "epoch" },
-    y: { type },
-    shapes: [rule("x", best)],
-  });
+  const layout = { x: { title: "epoch" }, y: { type }, shapes: [rule("x", best)] };
+  return chart(traces[0].name, traces, layout);
 }

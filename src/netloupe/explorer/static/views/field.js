@@ -2,12 +2,13 @@
 
 import { fittedScale, legend } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, figure, note, result, svg, table } from "netloupe/dom";
+import { box, card, element, figure, note, svg } from "netloupe/dom";
 import { grid } from "netloupe/grid";
 import { live } from "netloupe/live";
 import { areaUnder, describeField, inputPicture, layerName, layerPicker } from "netloupe/network";
 import { count, extremes, item, percent, range, runningSums, shape, span } from "netloupe/numbers";
 import { get, set } from "netloupe/state";
+import { formula, labelled, result, table } from "netloupe/widgets";
 import { outputLength, pairs } from "netloupe/windows";
 
 /** @typedef {import("netloupe/windows").Window & {kind: string}} Window */
@@ -23,19 +24,13 @@ const SIDES = [28, 32, 64, 96, 128, 224, 299, 512, 1024];
 const [WIDEST, MOST_LAYERS, MOST_CELLS, SHARE] = [20000, 400, 255, 0.95];
 
 /** @param {string} text @returns {Window[]} */
-const parse = (text) =>
-  [...text.matchAll(/([cp])([1-9]\d*)\.([1-9]\d*)\.(\d+)\.([1-9]\d*)/g)].map(
-    ([, letter, ...numbers]) => {
-      const [kernel, stride, padding, dilation] = numbers.map(Number);
-      return {
-        kind: letter === "c" ? "convolution" : "pooling",
-        kernel,
-        stride,
-        padding,
-        dilation,
-      };
-    },
-  );
+function parse(text) {
+  const layers = text.matchAll(/([cp])([1-9]\d*)\.([1-9]\d*)\.(\d+)\.([1-9]\d*)/g);
+  return [...layers].map(([, letter, ...numbers]) => {
+    const [kernel, stride, padding, dilation] = numbers.map(Number);
+    return { kind: letter === "c" ? "convolution" : "pooling", kernel, stride, padding, dilation };
+  });
+}
 
 /** @param {Window[]} stack */
 const written = (stack) =>
@@ -63,16 +58,16 @@ const isValid = (stack, side) =>
 
 /** One unit's gradient with equal weights, along one axis: at each depth, from the input's up. @param {Window[]} stack */
 function gradients(stack) {
-  const found = [Float64Array.of(1)];
+  const depths = [Float64Array.of(1)];
   for (const { kernel, stride, dilation } of [...stack].reverse()) {
-    const above = found[0];
+    const above = depths[0];
     const below = new Float64Array((above.length - 1) * stride + (kernel - 1) * dilation + 1);
     above.forEach((share, i) => {
       for (let k = 0; k < kernel; k++) below[i * stride + k * dilation] += share / kernel;
     });
-    found.unshift(below);
+    depths.unshift(below);
   }
-  return found;
+  return depths;
 }
 
 /** @param {Context} context */
@@ -83,29 +78,19 @@ export async function render(context) {
   ]);
   const body = live(() => {
     const stack = current();
-    return [
-      box(
-        "halves wide",
-        box("stack", editor(stack, side(), change)),
-        box("stack", drawings(stack)),
-      ),
-    ];
+    const layers = box("stack", editor(stack, side(), change));
+    return [box("halves wide", layers, box("stack", drawings(stack)))];
   });
   const current = () => {
     const stack = parse(get("stack") ?? "");
     return isValid(stack, WIDEST) ? stack : parse(FIRST_STACK);
   };
   const controls = panel(body.refresh);
+  /** @type {any[]} */
   const loadable = rows.filter((/** @type {any} */ row) => row.windows?.length);
+  const sides = new Set([...SIDES, WIDEST, ...loadable.map((row) => row.input[0])]);
   const side = controls.slider("side", "Input size", {
-    values: () => {
-      const all = new Set([
-        ...SIDES,
-        WIDEST,
-        ...loadable.map((/** @type {any} */ row) => row.input[0]),
-      ]);
-      return [...all].sort((a, b) => a - b).filter((n) => isValid(current(), n));
-    },
+    values: () => [...sides].sort((a, b) => a - b).filter((n) => isValid(current(), n)),
     initial: 64,
   });
   /** @param {Window[]} stack */
@@ -113,49 +98,39 @@ export async function render(context) {
     set({ stack: written(stack) });
     side.choose(to);
   }
-  const titles = ["…", ...loadable.map((/** @type {any} */ row) => row.title)];
-  const loader = element(
-    "select",
-    { "aria-label": "Load a model" },
-    titles.map((title) => element("option", {}, title)),
-  );
+  const titles = ["…", ...loadable.map((row) => row.title)];
+  const options = titles.map((title) => element("option", {}, title));
+  const loader = element("select", { "aria-label": "Load a model" }, options);
   loader.addEventListener("change", () => {
     const row = loadable[loader.selectedIndex - 1];
     if (row) change(row.windows, row.input[0]);
   });
-  controls.node.prepend(
-    element("label", { class: "control" }, element("span", {}, "Load a model"), loader),
-  );
+  controls.node.prepend(labelled(["Load a model"], loader));
 
   const lead =
     "Each layer widens the field by (kernel − 1) × dilation × the stride so far, so layers after " +
     "a stride count for more. Not all of a field counts alike: far more paths lead from its " +
     "middle than from its edge. A loaded model shows its widest path, with sizes rounded down.";
-  const [own] = await Promise.all([measured(context, network), body.refresh()]);
-  return [card("Receptive-field calculator", lead, controls.node, body.node), ...own];
+  const [inModel] = await Promise.all([measured(context, network), body.refresh()]);
+  return [card("Receptive-field calculator", lead, controls.node, body.node), ...inModel];
 }
 
 /** @param {Window[]} stack @param {number} side @param {(stack: Window[]) => void} change */
 function editor(stack, side, change) {
   /** @param {string} label @param {string} text @param {Window[]} next */
-  const button = (label, text, next) =>
-    element(
-      "button",
-      { "aria-label": label, disabled: !isValid(next, side), onclick: () => change(next) },
-      text,
-    );
+  function button(label, text, next) {
+    const disabled = !isValid(next, side);
+    return element("button", { "aria-label": label, disabled, onclick: () => change(next) }, text);
+  }
   const rows = grow(stack, side).map((field, i) => {
     const menus = Object.entries(CHOICES).map(([key, values]) => {
-      const own = stack[i][/** @type {keyof typeof CHOICES} */ (key)];
+      const setting = stack[i][/** @type {keyof typeof CHOICES} */ (key)];
       const having = (/** @type {number} */ value) =>
         stack.map((w, j) => (i === j ? { ...w, [key]: value } : w));
-      const options = [...new Set([...values, own])].map((value) =>
-        element(
-          "option",
-          { selected: value === own, disabled: !isValid(having(value), side) },
-          value,
-        ),
-      );
+      const options = [...new Set([...values, setting])].map((value) => {
+        const disabled = !isValid(having(value), side);
+        return element("option", { selected: value === setting, disabled }, value);
+      });
       const menu = element("select", { "aria-label": `Layer ${i + 1} ${key}` }, options);
       menu.addEventListener("change", () => change(having(Number(menu.value))));
       return menu;
@@ -171,18 +146,8 @@ function editor(stack, side, change) {
       button(`Remove layer ${i + 1}`, "×", others),
     ];
   });
-  const heads = [
-    "Layer",
-    "Kernel",
-    "Stride",
-    "Padding",
-    "Dilation",
-    "Output",
-    "Field",
-    "its stride",
-    "its padding",
-    "",
-  ];
+  const settings = ["Kernel", "Stride", "Padding", "Dilation"];
+  const heads = ["Layer", ...settings, "Output", "Field", "its stride", "its padding", ""];
   return [
     table(heads, rows, "tight"),
     box(
@@ -213,29 +178,21 @@ function drawings(stack) {
       scale,
       where,
     });
-  const [theory, effect] = [
-    plane("Theoretical field", (share) => (share > 0 ? 0.5 : 0)),
-    plane("Effective field", (share) => share),
-  ];
+  const theory = plane("Theoretical field", (share) => (share > 0 ? 0.5 : 0));
+  const effect = plane("Effective field", (share) => share);
   let cut = 0; // from each edge, while the square inside keeps its share
   for (let inside = 1; (inside - 2 * profile[cut]) ** 2 >= SHARE && 2 * cut + 2 < size; cut++)
     inside -= 2 * profile[cut];
   effect.mark([[cut, cut, size - cut, size - cut].map((at) => at / step)]);
+  const core = `${100 * SHARE}% lies in ${shape([size - 2 * cut, size - 2 * cut])}`;
+  const planes = [
+    figure("Theoretical", shape([size, size]), theory.node),
+    figure("Effective", core, effect.node),
+  ];
+  const method = note("Measured with equal weights, and with pooling that averages.");
   return [
-    box(
-      "planes two",
-      figure("Theoretical", `${shape([size, size])}`, theory.node),
-      figure(
-        "Effective",
-        `${100 * SHARE}% lies in ${shape([size - 2 * cut, size - 2 * cut])}`,
-        effect.node,
-      ),
-    ),
-    box(
-      "row spread",
-      note("Measured with equal weights, and with pooling that averages."),
-      legend(scale, "of the peak"),
-    ),
+    box("planes two", planes),
+    box("row spread", method, legend(scale, "of the peak")),
     figure("From one unit down to the input", "along one axis", cone(stack, layers)),
   ];
 }
@@ -261,12 +218,8 @@ function cone(stack, layers) {
   const dots = (isSmall ? layers : []).flatMap((units, depth) =>
     [...units].map((share, unit) => {
       const [cx, cy] = at(depth, unit);
-      return svg("circle", {
-        cx,
-        cy,
-        r: Math.min(4, 200 / size),
-        class: share > 0 ? "unit" : "unit idle",
-      });
+      const r = Math.min(4, 200 / size);
+      return svg("circle", { cx, cy, r, class: share > 0 ? "unit" : "unit idle" });
     }),
   );
   const parts = [
@@ -278,9 +231,9 @@ function cone(stack, layers) {
 
 /** The same for a layer of the real model, on this input. @param {Context} context @param {import("netloupe/network").Network} network */
 async function measured(context, network) {
-  const suitable = network.layers.filter((layer) => layer.maps && layer.field);
+  const suits = (/** @type {Layer} */ layer) => layer.maps && layer.field;
   const isHeld = (/** @type {Layer} */ { name }) => context.can("effective", { layer: name });
-  if (!network.differentiable || !suitable.some(isHeld)) return [];
+  if (!network.differentiable || !network.layers.filter(suits).some(isHeld)) return [];
   const body = live(async () => {
     const layer = picker.current();
     const field = /** @type {import("netloupe/network").Field} */ (layer.field);
@@ -294,36 +247,27 @@ async function measured(context, network) {
     effect.mark([[top, left, bottom, right]]);
     const sums = runningSums(map.data.slice().sort().reverse());
     const half = 1 + sums.findIndex((total) => total >= sums[sums.length - 1] / 2);
-    const facts = [
-      ["Size", field.size],
-      ["Stride", field.stride],
-      ["Padding", field.padding],
-    ].map(([name, values]) =>
-      element(
-        "p",
-        { class: "formula" },
-        `${name} `,
-        result(`model ${name}`, shape(/** @type {number[]} */ (values))),
-      ),
+    const facts = Object.entries({
+      Size: field.size,
+      Stride: field.stride,
+      Padding: field.padding,
+    });
+    const lines = facts.map(([name, sizes]) =>
+      formula(`${name} `, result(`model ${name}`, shape(sizes))),
     );
+    const share = percent(half / ((bottom - top) * (right - left)));
+    const focus = `Half of the gradient falls on ${count(half)} positions, ${share} of the outlined part.`;
     return [
       box(
         "planes",
         figure("Theoretical", `the middle unit of ${layerName(layer.name)}`, picture.node),
         figure("Effective", "the size of its gradient", effect.node, legend(scale, "of the peak")),
-        box(
-          "stack",
-          facts,
-          note(describeField(layer)),
-          note(
-            `Half of the gradient falls on ${count(half)} positions, ${percent(half / ((bottom - top) * (right - left)))} of the outlined part.`,
-          ),
-        ),
+        box("stack", lines, note(describeField(layer)), note(focus)),
       ),
     ];
   });
   const controls = panel(body.refresh);
-  const picker = layerPicker(controls, network.layers, suitable, isHeld, 0.4);
+  const picker = layerPicker(controls, network.layers, suits, isHeld, 0.4);
   await body.refresh();
   const lead = "With the model's own weights, branches and activations, on this input.";
   return [card(`Measured in ${context.session.name}`, lead, picker.node, controls.node, body.node)];

@@ -52,7 +52,7 @@ export async function render(context) {
     if (can("gate", wanted)) {
       const { values } = await ask("gate", wanted);
       const [units, steps] = values.shape;
-      const kind = layer.gates.find(({ name }) => name === gate())?.range ?? "open";
+      const kind = chooser.gateNamed(gate())?.range ?? "open";
       const [scale, label] = [scaleFor(kind, values.data), `${layer.cell}: ${gate()}`];
       rows.push({
         ...heatRow(values, range(units), scale, 128),
@@ -78,10 +78,7 @@ export async function render(context) {
   });
   const session = { ...context.session, recurrent };
   const chooser = await layerChooser({ ...context, session }, controls);
-  const gate = controls.menu("gate", "Gate", {
-    values: () => chooser.layer().gates.map(({ name }) => name),
-    initial: () => chooser.layer().output,
-  });
+  const gate = chooser.gateMenu();
   await body.refresh();
   const lead =
     "These frames, evenly apart in time, are all that the network sees. A convolutional network " +
@@ -112,7 +109,7 @@ function attentionRows({ output, layers }, pitch) {
   const { weights } = layers[layers.length - 1];
   return output.slice(0, -1).map((word, step) => {
     const heads = range(weights.shape[0]).map((head) => item(item(weights, head), step).data);
-    const mean = heads[0].map((_, frame) => sum(heads.map((own) => own[frame])) / heads.length);
+    const mean = heads[0].map((_, frame) => sum(heads.map((head) => head[frame])) / heads.length);
     return shareRow(`“${word.trim()}”`, mean, pitch);
   });
 }

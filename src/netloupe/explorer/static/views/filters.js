@@ -3,13 +3,14 @@
 import { exampleLink } from "netloupe/chosen";
 import { colourOf, fittedScale, legend, signedScale } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, failure, figure, fill, note, result, tipped } from "netloupe/dom";
+import { bitmap, box, card, element, failure, figure, fill, note, tipped } from "netloupe/dom";
 import { grid } from "netloupe/grid";
 import { busy, live } from "netloupe/live";
 import { areaUnder, describeField, layerName, layerPicker } from "netloupe/network";
 import { count, extremes, item, number, range, ranking, shape } from "netloupe/numbers";
 import { sheet } from "netloupe/sheet";
 import { get, set } from "netloupe/state";
+import { heading, result, smallFormula, soft } from "netloupe/widgets";
 
 /** @typedef {{example: number, image: string, truth: string | null, source: string, drawable: HTMLImageElement}} Picture */
 
@@ -49,17 +50,12 @@ export async function render(context) {
         ? context.askModel("patches", params).catch((error) => ({ error }))
         : { error: searching },
     ]);
-    const found = { layer, filters, maps: maps?.values, patches, gallery: gallery ?? [] };
-    return layerFilters(context, found, order(), shown());
+    const loaded = { layer, filters, maps: maps?.values, patches, gallery: gallery ?? [] };
+    return layerFilters(context, loaded, order(), shown());
   });
   const controls = panel(body.refresh);
   const isHeld = (/** @type {Layer} */ { name }) => context.canModel("filters", { layer: name });
-  const picker = layerPicker(
-    controls,
-    layers,
-    layers.filter((layer) => layer.convolution),
-    isHeld,
-  );
+  const picker = layerPicker(controls, layers, (layer) => layer.convolution, isHeld);
   const responds = () => context.can("maps", { layer: picker.current().name });
   const order = controls.choice("order", "Sort by", {
     values: () => ["norm", ...(responds() ? ["response"] : []), "similarity", "channel"],
@@ -121,7 +117,7 @@ function mosaic({ kernels, colour }) {
 
 /**
  * @param {Context} context
- * @param {{layer: Layer, filters: any, maps?: Tensor, patches: any, gallery: Picture[]}} found
+ * @param {{layer: Layer, filters: any, maps?: Tensor, patches: any, gallery: Picture[]}} loaded
  * @param {string} sorting @param {string} shown
  */
 function layerFilters(context, { layer, filters, maps, patches, gallery }, sorting, shown) {
@@ -151,10 +147,8 @@ function layerFilters(context, { layer, filters, maps, patches, gallery }, sorti
     if (right - left > 0.6 * drawable.width) {
       // So wide a field shows little, so a ring marks where the unit lies in it.
       const centre = [1, 0].map((axis) => (place[axis] + 0.5) / layer.shape[axis + 1]);
-      const [u, v] = [
-        (centre[0] * drawable.width - left) / (right - left),
-        (centre[1] * drawable.height - top) / (bottom - top),
-      ];
+      const u = (centre[0] * drawable.width - left) / (right - left);
+      const v = (centre[1] * drawable.height - top) / (bottom - top);
       pen.beginPath();
       pen.arc(x + u * width, y + v * height, width / 9, 0, 7);
       Object.assign(pen, { strokeStyle: "#fff", lineWidth: width / 48 }).stroke();
@@ -166,11 +160,9 @@ function layerFilters(context, { layer, filters, maps, patches, gallery }, sorti
   function showDetail() {
     const filter = chosen();
     const [rows, columns] = tiles.shape;
-    const canvas = element("canvas", { class: "kernel", width: columns, height: rows });
-    const pixels = Uint32Array.from(range(rows * columns), tiles.colours(filter));
-    canvas
-      .getContext("2d")
-      ?.putImageData(new ImageData(new Uint8ClampedArray(pixels.buffer), columns), 0, 0);
+    const colours = range(rows * columns).map(tiles.colours(filter));
+    const canvas = bitmap(columns, rows, (pixels) => pixels.set(colours));
+    canvas.className = "kernel";
     const map = maps && item(maps, filter);
     const twin = filters.nearest.data[filter];
     const best = range(hasPatches ? patches.values.shape[1] : 0).map((rank) => {
@@ -178,29 +170,18 @@ function layerFilters(context, { layer, filters, maps, patches, gallery }, sorti
       const pen = /** @type {CanvasRenderingContext2D} */ (patch.getContext("2d"));
       const { example, source, truth } = drawPatch(pen, filter, rank, [0, 0, 96, 96]);
       patch.ariaLabel = `${source}${truth ? ` (${truth})` : ""}: ${number(item(patches.values, filter).data[rank])}`;
-      const held = element(
-        "span",
-        tipped(() => patch.ariaLabel),
-        patch,
-      );
-      return exampleLink(context.session, example, "filters", held);
+      const about = tipped(() => patch.ariaLabel);
+      return exampleLink(context.session, example, "filters", element("span", about, patch));
     });
+    const response =
+      map &&
+      grid({ label: "Its map", ...map, scale: fittedScale(map.data), rounded: maps.rounded });
+    const onInput = response && figure("On this input", "", response.node);
+    const searched = `in ${count(gallery.length)} of the ${count(context.session.examples)} examples`;
     fill(
       detail,
-      box(
-        "planes two",
-        figure(`Filter ${filter}`, "", canvas),
-        map &&
-          figure(
-            "On this input",
-            "",
-            grid({ label: "Its map", ...map, scale: fittedScale(map.data), rounded: maps.rounded })
-              .node,
-          ),
-      ),
-      element(
-        "p",
-        { class: "formula small" },
+      box("planes two", figure(`Filter ${filter}`, "", canvas), onInput),
+      smallFormula(
         "Norm ",
         result("norm", number(filters.norms.data[filter])),
         peaks && [", peak response ", result("response", number(peaks[filter], 3))],
@@ -211,11 +192,7 @@ function layerFilters(context, { layer, filters, maps, patches, gallery }, sorti
         ".",
       ),
       hasPatches
-        ? figure(
-            "What excites it most",
-            `in ${count(gallery.length)} of the ${count(context.session.examples)} examples`,
-            box("patches", best),
-          )
+        ? figure("What excites it most", searched, box("patches", best))
         : note(patches.error?.message ?? "Patches are shown for pictures only."),
     );
   }
@@ -244,16 +221,10 @@ function layerFilters(context, { layer, filters, maps, patches, gallery }, sorti
     ? note("Grey is zero. Each filter has its own scale.")
     : legend(signedScale(1), "each filter has its own scale", ["−", "+"]);
   const about = `${count(all.length)} filters of ${shape(filters.shape.slice(1))}. ${describeField(layer)}`;
+  const heaviest = `Each filter is shown by the ${slices} of its ${count(inputs)} input channels that it weighs most.`;
   return [
-    box(
-      "row spread",
-      element("h3", {}, layerName(layer.name), " ", element("span", { class: "soft" }, about)),
-      !showsPatches && key,
-    ),
+    box("row spread", heading(layerName(layer.name), " ", soft(about)), !showsPatches && key),
     box("beside wide", detail, tilesSheet.node),
-    slices < inputs &&
-      note(
-        `Each filter is shown by the ${slices} of its ${count(inputs)} input channels that it weighs most.`,
-      ),
+    slices < inputs && note(heaviest),
   ];
 }

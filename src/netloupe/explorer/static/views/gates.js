@@ -21,6 +21,7 @@ import { refill } from "netloupe/refill";
 import { NEEDS_PYTHON } from "netloupe/request";
 import { set } from "netloupe/state";
 import { heatRow, timeline } from "netloupe/timeline";
+import { bold, result, warning } from "netloupe/widgets";
 
 /** @typedef {{name: string, range: string, values: Tensor, scale: Scale}} Gate */
 
@@ -35,7 +36,7 @@ const ORDERS = {
   likeness: (values, chosen) => -sum(values.map((value, t) => (value - chosen[t]) ** 2)),
 };
 
-/** The last search of the examples, which holds for any input. @type {{key: string, found: any} | undefined} */
+/** The last search of the examples, which holds for any input. @type {{key: string, firing: any} | undefined} */
 let searched;
 
 /** @param {Context} context */
@@ -50,13 +51,8 @@ export async function render(context) {
       held = { key: `${layer.name} ${pass}`, gates: await load(context, layer, pass) };
     const chosen = () => held.gates.find(({ name }) => name === gate()) ?? held.gates[0];
     // Another unit alone leaves the maps, and where they are scrolled to, as they are.
-    const settings = [
-      held.key,
-      order(),
-      zoom(),
-      order() !== "number" && gate(),
-      order() === "likeness" && unit(),
-    ];
+    const sortedBy = [order() !== "number" && gate(), order() === "likeness" && unit()];
+    const settings = [held.key, order(), zoom(), ...sortedBy];
     if (drawnFor !== `${settings}`) {
       const pitch = zoom() === "auto" ? pitchOf(layer) : Number(zoom());
       const drawn = heatMaps(layer, held.gates, chosen, unit, order(), pitch, pick);
@@ -68,12 +64,9 @@ export async function render(context) {
   });
   const controls = panel(body.refresh);
   const chooser = await layerChooser(context, controls);
-  const gate = controls.menu("gate", "Gate", {
-    values: () => chooser.layer().gates.map(({ name }) => name),
-    initial: () => chooser.layer().output,
-  });
+  const gate = chooser.gateMenu();
   const unit = controls.slider("unit", "Unit", {
-    values: () => range(chooser.layer().gates.find(({ name }) => name === gate())?.width ?? 1),
+    values: () => range(chooser.gateNamed(gate())?.width ?? 1),
   });
   const order = controls.menu("order", "Sort units by", {
     values: Object.keys(ORDERS),
@@ -92,15 +85,8 @@ export async function render(context) {
   const lead =
     "Each column is a step and each thin row a unit. A gate near 1 is open and near 0 shut, and a " +
     "stripe in a state is a unit that holds on to something. Click a unit to colour the input by it. ";
-  return [
-    card(
-      "Gates and states",
-      lead + (context.session.parameters ? "" : TOY_TASK),
-      controls.node,
-      maps,
-      body.node,
-    ),
-  ];
+  const toy = context.session.parameters ? "" : TOY_TASK;
+  return [card("Gates and states", lead + toy, controls.node, maps, body.node)];
 }
 
 /** @param {Context} context @param {Sequence} layer @param {number} pass @returns {Promise<Gate[]>} */
@@ -140,7 +126,7 @@ function heatMaps(layer, gates, chosen, unit, sorting, pitch, pick) {
     ...heatRow(values, orders[i], scale),
     label: `${name} at each step`,
     about: [
-      element("b", {}, name),
+      bold(name),
       equation(formulas.get(name) ?? ""),
       legend(scale, range === "open" ? "its own scale" : "fixed"),
     ],
@@ -160,12 +146,7 @@ function heatMaps(layer, gates, chosen, unit, sorting, pitch, pick) {
   return {
     nodes: [
       axis.node,
-      broken > 0 &&
-        element(
-          "p",
-          { class: "wrong" },
-          `${count(broken)} values are NaN or infinite, and are striped.`,
-        ),
+      broken > 0 && warning(`${count(broken)} values are NaN or infinite, and are striped.`),
       note(
         `A prime marks a state's new value.${updateNote(layer)}`,
         gates.some(({ values }) => values.rounded) &&
@@ -194,8 +175,8 @@ async function firings({ askModel, canModel, session }, layer, pass, gate, unit)
   if (!canModel("firing", params))
     return note(`Searching the examples for this gate ${NEEDS_PYTHON}`);
   const key = JSON.stringify([session.index, params]);
-  if (searched?.key !== key) searched = { key, found: await askModel("firing", params) };
-  const { sequences, steps, values, shown, of } = searched.found;
+  if (searched?.key !== key) searched = { key, firing: await askModel("firing", params) };
+  const { sequences, steps, values, shown, of } = searched.firing;
   const windows = item(values, unit);
   const scale = scaleFor(/** @type {any} */ (gate.range), windows.data);
   const around = (windows.shape[1] - 1) / 2;
@@ -208,11 +189,8 @@ async function firings({ askModel, canModel, session }, layer, pass, gate, unit)
         ? []
         : [element(i === around ? "b" : "span", { style: shaded(scale, value) }, token)];
     });
-    const line = [
-      element("output", { name: "peak" }, reading(near[around], values.rounded)),
-      ...words,
-    ];
-    return exampleLink(session, example, "gates", line);
+    const peak = result("peak", reading(near[around], values.rounded));
+    return exampleLink(session, example, "gates", peak, words);
   });
   return figure(
     `Where unit ${unit} of ${gate.name} is highest`,

@@ -3,12 +3,13 @@
 import { chart, rule } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, figure, note, result, svg, swatch } from "netloupe/dom";
+import { box, card, element, figure, note, svg } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { extremes, item, number, range, several, span } from "netloupe/numbers";
 import { axisRow, layerChooser, passName, pitchOf, stepName } from "netloupe/recurrent";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
-import { timeline } from "netloupe/timeline";
+import { tickAt, timeline } from "netloupe/timeline";
+import { keyed, result } from "netloupe/widgets";
 
 const HEIGHT = 190;
 const ZERO = " A pass cannot move an output by what it reads after it.";
@@ -49,12 +50,9 @@ async function inModel(context) {
       ),
     ).length;
     const title = `How much each state moves ${chosen}${isWhole() ? "" : `, at ${stepName(layer, step())}`}`;
+    const drawn = figure(title, passName(layer, pass), axis.node);
     return [
-      box(
-        "halves lopsided",
-        figure(title, passName(layer, pass), axis.node),
-        eigenvalues(spectrum.matrices, gain()),
-      ),
+      box("halves lopsided", drawn, eigenvalues(spectrum.matrices, gain())),
       zeros > 0 &&
         note(`At ${several(zeros, "step")} the gradient is exactly zero, and is not drawn.${ZERO}`),
       offline && note(`This file holds some of these gradients. Any other ${NEEDS_PYTHON}`),
@@ -79,10 +77,8 @@ async function inModel(context) {
     name: (name) => ({ answer: "the model's answer", units: "all units" })[name] ?? "one unit",
   });
   const unit = controls.slider("unit", "Unit", {
-    values() {
-      const { gates, output: own } = chooser.layer();
-      return range(output() === "unit" ? (gates.find(({ name }) => name === own)?.width ?? 1) : 0);
-    },
+    values: () =>
+      range(output() === "unit" ? (chooser.gateNamed(chooser.layer().output)?.width ?? 1) : 0),
   });
   const isWhole = () => output() === "answer" && !chooser.layer().each_step;
   const step = controls.slider("t", "At step", {
@@ -123,15 +119,8 @@ function logRow(layer, states, pass, pitch) {
   const y = (/** @type {number} */ power) =>
     HEIGHT - 10 - ((HEIGHT - 20) * (power / apart - low)) / (high - low);
   const ticks = span(low, high).map((tick) => tick * apart);
-  const keys = states.map(({ name }, i) => element("span", {}, swatch(HUES[i]), name));
-  const numbers = ticks.map((power) =>
-    element(
-      "span",
-      { class: "tick", style: `top: ${y(power)}px` },
-      "10",
-      element("sup", {}, number(power)),
-    ),
-  );
+  const keys = states.map(({ name }, i) => keyed(HUES[i], name));
+  const numbers = ticks.map((power) => tickAt(y(power), "10", element("sup", {}, number(power))));
   return {
     label: "Gradient at each step",
     about: [...keys, ...numbers],
@@ -154,12 +143,8 @@ function logRow(layer, states, pass, pitch) {
         const crosses = span(start, stop - 1)
           .filter((t) => !(curve[t] < Infinity))
           .map((t) => `M${x(t) - 3} 2l6 6m0 -6l-6 6`);
-        return svg(
-          "g",
-          {},
-          svg("path", { class: "curve", d: d + crosses.join(""), stroke: HUES[i] }),
-          dots,
-        );
+        const line = svg("path", { class: "curve", d: d + crosses.join(""), stroke: HUES[i] });
+        return svg("g", {}, line, dots);
       });
       const rules = ticks.map((power) => `M0 ${y(power)}H${(stop - start) * pitch}`).join("");
       return svg("svg", {}, svg("path", { d: rules, stroke: "var(--line)" }), lines);
@@ -182,33 +167,18 @@ function eigenvalues(matrices, gain) {
       d: cloud.map(([re, im]) => `M${re * zoom} ${im * zoom}h0`).join(""),
     }),
   );
-  const keys = matrices.map(({ name, singular }, i) =>
-    element(
-      "span",
-      {},
-      swatch(HUES[i]),
-      "W",
-      element("sub", {}, name),
-      " ",
+  const keys = matrices.map(({ name, singular }, i) => {
+    const radius = [
       result(`radius ${name}`, number(radii[i], 3)),
       singular && " (singular values)",
-    ),
-  );
+    ];
+    return keyed(HUES[i], "W", element("sub", {}, name), " ", radius);
+  });
   const axes = svg("path", { d: "M-100 0H100M0 -100V100", stroke: "var(--line)" });
-  const picture = svg(
-    "svg",
-    { class: "spectrum", viewBox: "-100 -100 200 200" },
-    axes,
-    svg("circle", { r: zoom }),
-    dots,
-  );
-  return figure(
-    "Eigenvalues",
-    "and the unit circle",
-    picture,
-    note("Spectral radius of each recurrent matrix:"),
-    box("keys", keys),
-  );
+  const frame = { class: "spectrum", viewBox: "-100 -100 200 200" };
+  const picture = svg("svg", frame, axes, svg("circle", { r: zoom }), dots);
+  const key = [note("Spectral radius of each recurrent matrix:"), box("keys", keys)];
+  return figure("Eigenvalues", "and the unit circle", picture, key);
 }
 
 /** @param {Context} context */
@@ -218,12 +188,8 @@ async function rivals({ askModel }) {
     const { curves } = await askModel("fading", { radius: radius() });
     const traces = Object.entries(curves).map(([name, byKeep]) => {
       const powers = [...byKeep[first.keeps.indexOf(keep())].data].reverse();
-      return {
-        name,
-        x: range(powers.length),
-        y: powers.map((power) => 10 ** power),
-        mode: "lines",
-      };
+      const y = powers.map((power) => 10 ** power);
+      return { name, x: range(powers.length), y, mode: "lines" };
     });
     const layout = {
       x: { title: "steps back from the output", autorange: "reversed" },

@@ -3,10 +3,11 @@
 import { chart, literal, MARGIN } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { bar, box, card, element, figure, fill, note, result } from "netloupe/dom";
+import { box, card, element, figure, fill, note } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { count, nearest, number, percent, range } from "netloupe/numbers";
 import { player } from "netloupe/player";
+import { bar, formula, result, warning } from "netloupe/widgets";
 
 /** @type {Record<string, {axis: string, unit: string, none: number}>} */
 const CHANGES = {
@@ -28,18 +29,15 @@ export async function render({ ask }) {
   return [card("Shift, scale and rotation", lead, controls.node, body.node)];
 }
 
-/** @param {string} change @param {{label: string, amounts: number[], frames: string[], models: any[]}} found */
+/** @param {string} change @param {{label: string, amounts: number[], frames: string[], models: any[]}} sweep */
 function changing(change, { label, amounts, frames, models }) {
   const { axis, unit, none } = CHANGES[change];
   const placed = change === "scale" ? amounts.map(Math.log10) : amounts;
   const ends = [placed[0], placed[placed.length - 1]];
   const shareOf = (/** @type {number} */ step) =>
     (placed[step] - ends[0]) / (ends[1] - ends[0] || 1);
-  const [picture, caption, answers] = [
-    element("img", { class: "picture", alt: "The changed picture" }),
-    result("amount", ""),
-    box("stack"),
-  ];
+  const picture = element("img", { class: "picture", alt: "The changed picture" });
+  const [caption, answers] = [result("amount", ""), box("stack")];
   /** @type {HTMLElement[]} */
   const needles = [];
 
@@ -74,11 +72,8 @@ function changing(change, { label, amounts, frames, models }) {
     track.addEventListener("pointerleave", () => steps.hold(false));
     track.addEventListener("click", (event) => steps.seek(under(event)));
     const y = { range: [0, 1.02], tickformat: ".0%" };
-    return box(
-      "tracked",
-      chart(title, traces, { x, y, margin: { ...MARGIN, autoexpand: false } }),
-      track,
-    );
+    const drawn = chart(title, traces, { x, y, margin: { ...MARGIN, autoexpand: false } });
+    return box("tracked", drawn, track);
   }
 
   /** @param {number} step */
@@ -86,59 +81,32 @@ function changing(change, { label, amounts, frames, models }) {
     picture.src = frames[step];
     caption.textContent = number(amounts[step], 3) + unit;
     for (const needle of needles) needle.style.left = `${100 * shareOf(step)}%`;
-    const lines = models.map(({ name, probabilities, predictions, confidences }, i) =>
-      box(
+    const lines = models.map(({ name, probabilities, predictions, confidences }, i) => {
+      const instead = `It says ${predictions[step]}, ${percent(confidences.data[step])}`;
+      return box(
         "",
         models.length > 1 && note(name),
-        element(
-          "p",
-          { class: "formula" },
-          `${label} `,
-          result(`probability ${i}`, percent(probabilities.data[step])),
-        ),
+        formula(`${label} `, result(`probability ${i}`, percent(probabilities.data[step]))),
         bar(probabilities.data[step], HUES[i]),
-        element(
-          "p",
-          { class: "wrong" },
-          predictions[step] === label
-            ? "\u00a0"
-            : `It says ${predictions[step]}, ${percent(confidences.data[step])}`,
-        ),
-      ),
-    );
+        warning(predictions[step] === label ? "\u00a0" : instead),
+      );
+    });
     fill(answers, lines);
   }
 
   const scored = models[0].n;
+  const sample = scored && `on ${count(scored)} examples, all changed alike`;
   const charts = [
     figure(`Probability of ${label}`, "for this picture", curves("Probability", "probabilities")),
-    scored &&
-      figure(
-        "Accuracy",
-        `on ${count(scored)} examples, all changed alike`,
-        curves("Accuracy", "accuracy"),
-      ),
+    scored && figure("Accuracy", sample, curves("Accuracy", "accuracy")),
   ];
-  const steps = player({
-    label: "Amount",
-    steps: amounts.length,
-    rate: 4,
-    still: amounts.indexOf(none),
-    show,
-  });
+  const still = amounts.indexOf(none);
+  const steps = player({ label: "Amount", steps: amounts.length, rate: 4, still, show });
   const compare =
     "To compare a second run, train one with --set augment=crop,scale,rotate and name it with --against.";
+  const changed = figure(change[0].toUpperCase() + change.slice(1), caption, picture);
   return [
-    box(
-      "beside",
-      box(
-        "stack",
-        figure(change[0].toUpperCase() + change.slice(1), caption, picture),
-        steps.node,
-        answers,
-      ),
-      box("stack", charts),
-    ),
+    box("beside", box("stack", changed, steps.node, answers), box("stack", charts)),
     note("The edge is repeated into what comes into view. ", models.length < 2 && compare),
   ];
 }

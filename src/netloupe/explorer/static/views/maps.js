@@ -10,6 +10,7 @@ import { countBroken, extremes, item, mostVaried, range, ranking, shape } from "
 import { offline } from "netloupe/request";
 import { sheet } from "netloupe/sheet";
 import { get, go, set } from "netloupe/state";
+import { heading, inline, soft, warning } from "netloupe/widgets";
 
 /** @param {Context} context */
 export async function render(context) {
@@ -24,12 +25,7 @@ export async function render(context) {
   });
   const controls = panel(body.refresh);
   const isHeld = (/** @type {Layer} */ { name }) => context.can("maps", { layer: name });
-  const picker = layerPicker(
-    controls,
-    layers,
-    layers.filter((layer) => layer.maps),
-    isHeld,
-  );
+  const picker = layerPicker(controls, layers, (layer) => layer.maps, isHeld);
   const order = controls.choice("order", "Order", { values: ["channel", "response"] });
   const scale = controls.choice("scale", "Scale", { values: ["each its own", "shared"] });
 
@@ -38,12 +34,7 @@ export async function render(context) {
   const glimpses = landmarks
     .filter(({ layer }) => context.can("maps", { layer }))
     .map(({ layer, channel, values }) => {
-      const map = grid({
-        label: "",
-        shape: values.shape.slice(1),
-        data: values.data,
-        scale: fittedScale(values.data),
-      });
+      const map = grid({ label: "", ...item(values, 0), scale: fittedScale(values.data) });
       map.node.inert = true;
       const onclick = () => {
         set({ channel });
@@ -54,7 +45,7 @@ export async function render(context) {
         "button",
         { value: layer, title, onclick },
         map.node,
-        element("span", {}, layerName(layer)),
+        inline(layerName(layer)),
       );
     });
 
@@ -63,15 +54,12 @@ export async function render(context) {
     "Each layer turns its input into maps, one for each channel. Early maps are fine and answer to " +
     "edges and colours; later ones are coarse and answer to parts and whole objects. Point at a " +
     "unit to outline what it sees, or at the input to find the units that see it.";
-  return [
-    card(
-      "Feature maps by depth",
-      lead,
-      picker.node,
-      box("halves narrow", controls.node, glimpses.length > 1 && box("glimpses", glimpses)),
-    ),
-    box("card", body.node),
-  ];
+  const choices = box(
+    "halves narrow",
+    controls.node,
+    glimpses.length > 1 && box("glimpses", glimpses),
+  );
+  return [card("Feature maps by depth", lead, picker.node, choices), box("card", body.node)];
 }
 
 /**
@@ -141,33 +129,12 @@ function layerMaps(context, network, layer, values, order, scaling) {
       ? legend(shared, "shared in this layer")
       : legend(shared, "each map has its own scale", [shared.low < 0 ? "−" : "0", "+"]);
   const broken = countBroken(values.data);
+  const about = `${layer.type}, ${shape(layer.shape)}. ${describeField(layer)}`;
+  const input = figure("Input", shape(network.size), picture.node);
   return [
-    box(
-      "row spread",
-      element(
-        "h3",
-        {},
-        layerName(layer.name),
-        " ",
-        element(
-          "span",
-          { class: "soft" },
-          `${layer.type}, ${shape(layer.shape)}. ${describeField(layer)}`,
-        ),
-      ),
-      key,
-    ),
-    broken > 0 &&
-      element(
-        "p",
-        { class: "wrong" },
-        `${broken} values are NaN or infinite. They are striped or crossed.`,
-      ),
-    box(
-      "beside",
-      box("pair", figure("Input", shape(network.size), picture.node), detail),
-      all.node,
-    ),
+    box("row spread", heading(layerName(layer.name), " ", soft(about)), key),
+    broken > 0 && warning(`${broken} values are NaN or infinite. They are striped or crossed.`),
+    box("beside", box("pair", input, detail), all.node),
     layer.shape.length > 3 && note("These are the middle slices of 3-D maps."),
     values.rounded && note("In this file each map is rounded to 255 levels."),
   ];

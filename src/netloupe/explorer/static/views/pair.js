@@ -2,7 +2,7 @@
 
 import { tagLabel } from "netloupe/answers";
 import { fittedScale, legend } from "netloupe/colour";
-import { bar, box, card, element, figure, note, result, svg, table } from "netloupe/dom";
+import { box, card, element, figure, note, rect, svg } from "netloupe/dom";
 import { keepDraft } from "netloupe/drafts";
 import { reading } from "netloupe/grid";
 import { live } from "netloupe/live";
@@ -11,6 +11,7 @@ import { axisRow } from "netloupe/recurrent";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
 import { get, link, set } from "netloupe/state";
 import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
+import { bar, bold, heading, result, table } from "netloupe/widgets";
 
 /**
  * @typedef {object} Compared
@@ -37,10 +38,10 @@ export async function render({ ask, has, session }) {
   });
   const body = live(async () => {
     const other = offline ? null : get("other");
-    const found = await ask("pair", other === null ? {} : { other });
-    field.value = found.other ?? "";
+    const pair = await ask("pair", other === null ? {} : { other });
+    field.value = pair.other ?? "";
     keepDraft(field, other);
-    return found.models.map((/** @type {Compared} */ model, /** @type {number} */ i) =>
+    return pair.models.map((/** @type {Compared} */ model, /** @type {number} */ i) =>
       box("card", compared(model, session, !i && has("gates"))),
     );
   });
@@ -50,12 +51,8 @@ export async function render({ ask, has, session }) {
     body.refresh();
   };
   await body.refresh();
-  const form = element(
-    "form",
-    { class: "row", onsubmit },
-    field,
-    element("button", { disabled: offline }, "Compare"),
-  );
+  const button = element("button", { disabled: offline }, "Compare");
+  const form = element("form", { class: "row", onsubmit }, field, button);
   const lead =
     "The two inputs are lined up where they agree. A state that differs at the same word must have " +
     "carried something there from another word: going forward from an earlier one, and going " +
@@ -76,18 +73,16 @@ function barRow(label, values, most, text) {
   /** @param {number} t */
   const column = (t) => {
     const height = (values[t] ?? 0) / most || 0;
-    return svg("rect", { x: t + 0.12, y: 1 - height, width: 0.76, height, fill: "var(--accent)" });
+    return rect(t + 0.12, 1 - height, 0.76, height, { fill: "var(--accent)" });
   };
   return {
     label,
     about: [label, note(`from 0 to ${text(most)}`)],
     height: 40,
-    draw: (start, stop) =>
-      svg(
-        "svg",
-        { viewBox: `${start} 0 ${stop - start} 1`, preserveAspectRatio: "none" },
-        span(start, stop - 1).map(column),
-      ),
+    draw(start, stop) {
+      const frame = { viewBox: `${start} 0 ${stop - start} 1`, preserveAspectRatio: "none" };
+      return svg("svg", frame, span(start, stop - 1).map(column));
+    },
     describe: (t) =>
       values[t] === null ? "Only one input has a word here." : `${label}: ${text(values[t])}`,
   };
@@ -124,28 +119,19 @@ function compared(model, { has_tokens: isText, has_tags }, isLinked) {
   const pitch = isText
     ? Math.max(answers.length ? 76 : 0, pitchFor(tokens.flat(), 0))
     : pitchFor(null, columns.length);
+  /** @param {number} t */
+  const emphasis = (t) => !isSame(t) && "font-weight: 700; background: var(--wash)";
   const wordRows = isText
-    ? sides.map((side, i) =>
-        tokenRow(
-          i ? "Second input" : "First input",
-          side,
-          pitch,
-          (t) => !isSame(t) && "font-weight: 700; background: var(--wash)",
-        ),
-      )
+    ? sides.map((side, i) => tokenRow(i ? "Second input" : "First input", side, pitch, emphasis))
     : [axisRow("Step", { tokens: null, times, steps: columns.length }, pitch)];
   const answerRows = answers.map((steps, side) => {
     const listed = columns.map((column) => (column[side] === null ? null : steps[column[side]]));
     const best = listed.map(
       (tags) => tags && (tags[0][0] === "O" ? "·" : has_tags ? tagLabel(tags[0][0]) : tags[0][0]),
     );
+    const style = () => "color: var(--accent); font-size: 0.78rem";
     return {
-      ...tokenRow(
-        side ? "Second answer" : "First answer",
-        best,
-        pitch,
-        () => "color: var(--accent); font-size: 0.78rem",
-      ),
+      ...tokenRow(side ? "Second answer" : "First answer", best, pitch, style),
       describe: (/** @type {number} */ t) =>
         listed[t]?.map(([tag, share]) => `${tag}: ${percent(share)}`).join("\n") ?? "",
     };
@@ -190,7 +176,7 @@ function compared(model, { has_tokens: isText, has_tags }, isLinked) {
     : verdicts.length
       ? verdicts.flatMap(({ prediction, probabilities }, i) => [
           i ? ", and the second " : "The first is ",
-          element("b", {}, prediction),
+          bold(prediction),
           probabilities && ` (${percent(probabilities[prediction])})`,
         ])
       : apart !== null && [
@@ -203,5 +189,5 @@ function compared(model, { has_tokens: isText, has_tags }, isLinked) {
   const nameOf = (/** @type {number} */ t) =>
     isText ? `“${sides[0][t] ?? sides[1][t]}”` : (times?.[1][t] ?? `step ${t}`);
   const units = model.units.length > 0 && unitTable(model, nameOf, isLinked);
-  return [element("h3", {}, name), element("p", {}, verdict), node, units];
+  return [heading(name), element("p", {}, verdict), node, units];
 }

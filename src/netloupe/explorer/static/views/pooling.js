@@ -2,7 +2,7 @@
 
 import { fittedScale, legend } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, figure, fill, note, result } from "netloupe/dom";
+import { box, card, figure, fill, note } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
 import { preset } from "netloupe/kernels";
 import { live } from "netloupe/live";
@@ -19,10 +19,14 @@ import {
   sum,
 } from "netloupe/numbers";
 import { player } from "netloupe/player";
+import { formula, result, smallFormula, soft } from "netloupe/widgets";
 import { covered, outputLength, pairs, readers, taps } from "netloupe/windows";
 
 const [HANDY_SIDE, LARGEST_MAP, MOST_LISTED] = [12, 256 * 256, 9];
 const EDGES = "edges of the picture";
+
+/** The last two axes of a layer's (channels, ...) shape. @param {number[]} shape */
+const planeOf = (shape) => shape.slice(1).slice(-2);
 
 /** Without a model, the maps are the positive parts of two edge filters' outputs. @param {Tensor[]} pictures */
 function edgeMaps(pictures) {
@@ -46,10 +50,7 @@ export async function render({ ask, can }) {
   const edges = edgeMaps(lesson.grey);
   /** @type {Layer[]} */
   const layers = network.layers.filter((/** @type {Layer} */ { maps, name, shape }) => {
-    const cells = shape
-      .slice(1)
-      .slice(-2)
-      .reduce((a, b) => a * b, 1);
+    const cells = planeOf(shape).reduce((a, b) => a * b, 1);
     return maps && cells >= 4 && cells <= LARGEST_MAP && can("maps", { layer: name });
   });
   const handy = nearest(
@@ -72,13 +73,7 @@ export async function render({ ask, can }) {
     name: layerName,
   });
   const dimensions = () => (layers.find(({ name }) => name === source()) ?? edges).shape;
-  const side = () =>
-    Math.min(
-      ...dimensions()
-        .slice(1)
-        .slice(-2)
-        .filter((length) => length > 1),
-    );
+  const side = () => Math.min(...planeOf(dimensions()).filter((length) => length > 1));
   let busiest = 0;
   const channel = controls.slider("of", "Channel", {
     values: () => range(dimensions()[0]),
@@ -111,6 +106,9 @@ const adaptiveTaps = (length, outputs) =>
 /** @param {number[]} values */
 const mean = (values) => sum(values) / values.length;
 
+/** @param {number[]} values */
+const max = (values) => (values.includes(NaN) ? NaN : extremes(values)[1]);
+
 /** @param {Tensor} map @param {number} kernel @param {number} stride @param {number} adaptive */
 function sideBySide(map, kernel, stride, adaptive) {
   const window = { kernel, stride, padding: 0, dilation: 1 };
@@ -118,33 +116,19 @@ function sideBySide(map, kernel, stride, adaptive) {
     map.shape.map((length) => (length > 1 ? make(length) : [[0]]));
   const sliding = along((length) => taps(length, window));
   const scale = fittedScale(map.data);
-  /** @type {{title: string, axes: number[][][], verb: string, reduce: (values: number[]) => number}[]} */
+  const corners = sliding.map((axis) => axis.map(([first]) => [first]));
+  const fitted = along((length) => adaptiveTaps(length, adaptive));
   const ways = [
-    {
-      title: "Max",
-      axes: sliding,
-      verb: "max",
-      reduce: (values) => (values.includes(NaN) ? NaN : extremes(values)[1]),
-    },
+    { title: "Max", axes: sliding, verb: "max", reduce: max },
     { title: "Average", axes: sliding, verb: "mean", reduce: mean },
-    {
-      title: "Subsample",
-      axes: sliding.map((axis) => axis.map(([first]) => [first])),
-      verb: "keep",
-      reduce: mean,
-    },
-    {
-      title: "Adaptive average",
-      axes: along((length) => adaptiveTaps(length, adaptive)),
-      verb: "mean",
-      reduce: mean,
-    },
+    { title: "Subsample", axes: corners, verb: "keep", reduce: mean },
+    { title: "Adaptive average", axes: fitted, verb: "mean", reduce: mean },
   ];
   /** @param {number[][][]} axes @param {number[]} place */
   const under = (axes, [row, column]) =>
     pairs(axes[0][row], axes[1][column]).map(([y, x]) => map.data[y * map.shape[1] + x]);
 
-  const workings = ways.map(() => element("p", { class: "formula small" }));
+  const workings = ways.map(() => smallFormula());
   /** Shows one way's window, and each way's output that reads its corner. @param {number} way @param {number[]} place */
   function explain(way, [row, column]) {
     const [rows, columns] = [ways[way].axes[0][row], ways[way].axes[1][column]];
@@ -205,25 +189,15 @@ function sideBySide(map, kernel, stride, adaptive) {
     figure(title, shape(axes.map((axis) => axis.length)), outputs[i].node, workings[i]),
   );
   const length = map.shape[1];
+  const key = legend(scale, "shared by all five");
+  const source = figure("The map", shape(map.shape), input.node, key, steps.node);
   return [
-    element(
-      "p",
-      { class: "formula" },
-      element("span", { class: "soft" }, "Output size = ⌊(input − window) / stride⌋ + 1 = "),
+    formula(
+      soft("Output size = ⌊(input − window) / stride⌋ + 1 = "),
       `⌊(${length} − ${kernel}) / ${stride}⌋ + 1 = `,
       result("size", outputLength(length, window)),
     ),
-    box(
-      "halves snug",
-      figure(
-        "The map",
-        shape(map.shape),
-        input.node,
-        legend(scale, "shared by all five"),
-        steps.node,
-      ),
-      box("quarters", figures),
-    ),
+    box("halves snug", source, box("quarters", figures)),
     map.rounded && note("In this file the map is rounded to 255 levels."),
   ];
 }

@@ -1,7 +1,8 @@
 /** What a run predicts for an input, where no other view takes one. */
 
 import { written } from "netloupe/answers";
-import { card, table } from "netloupe/dom";
+import { card } from "netloupe/dom";
+import { table } from "netloupe/widgets";
 
 /** @param {Context} context */
 export async function render({ input }) {

@@ -2,22 +2,11 @@
 
 import { fittedScale, HUES, legend, shaded } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import {
-  bar,
-  box,
-  card,
-  element,
-  figure,
-  note,
-  result,
-  svg,
-  swatch,
-  table,
-  tipped,
-} from "netloupe/dom";
+import { box, card, element, figure, note, svg, tipped } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { count, item, number, percent, range, ranking, span } from "netloupe/numbers";
-import { pitchFor, timeline, tokenRow } from "netloupe/timeline";
+import { pitchFor, tickAt, timeline, tokenRow } from "netloupe/timeline";
+import { bar, keyed, result, table } from "netloupe/widgets";
 
 const [HEIGHT, LISTED] = [150, 8];
 
@@ -28,45 +17,29 @@ export async function render({ ask }) {
   if (!pieces.length) throw new Error("There are no words to read.");
   const body = live(() => {
     const chosen = labels.indexOf(label());
-    const own = range(pieces.length).map((i) => item(weights, i).data[chosen]);
-    const scale = fittedScale([...own, -1e-9]);
-    const words = pieces.map((piece, i) =>
-      element(
-        "span",
-        { style: shaded(scale, own[i]), ...tipped(() => `weight: ${number(own[i])}`) },
-        piece,
-      ),
-    );
-    const heaviest = ranking(own.map(Math.abs)).slice(0, LISTED);
-    const rows = heaviest.map((i) => [
-      pieces[i].slice(0, 40),
-      [
-        result("weight", number(own[i])),
-        bar(Math.abs(own[i]) / scale.high, HUES[Number(own[i] > 0)]),
-      ],
-    ]);
-    return [
-      box(
-        "halves wide",
-        figure(
-          `What speaks for ${label()}`,
-          "and against it",
-          box("passage", words),
-          legend(scale, "its own scale"),
-        ),
-        table(["Heaviest", "Change in log-odds"], rows, "measures tight"),
-      ),
-    ];
+    const votes = range(pieces.length).map((i) => item(weights, i).data[chosen]);
+    const scale = fittedScale([...votes, -1e-9]);
+    const words = pieces.map((piece, i) => {
+      const about = tipped(() => `weight: ${number(votes[i])}`);
+      return element("span", { style: shaded(scale, votes[i]), ...about }, piece);
+    });
+    const heaviest = ranking(votes.map(Math.abs)).slice(0, LISTED);
+    const rows = heaviest.map((i) => {
+      const drawn = bar(Math.abs(votes[i]) / scale.high, HUES[Number(votes[i] > 0)]);
+      return [pieces[i].slice(0, 40), [result("weight", number(votes[i])), drawn]];
+    });
+    const shown = [box("passage", words), legend(scale, "its own scale")];
+    const text = figure(`What speaks for ${label()}`, "and against it", shown);
+    const listing = table(["Heaviest", "Change in log-odds"], rows, "measures tight");
+    return [box("halves wide", text, listing)];
   });
   const controls = panel(body.refresh);
   const label = controls.menu("class", "Class", { values: labels });
   await body.refresh();
 
   const pitch = pitchFor(pieces, pieces.length);
-  const axis = timeline(pieces.length, pitch, [
-    tokenRow("Read so far", pieces, pitch),
-    curves(labels, so_far, pitch),
-  ]);
+  const rows = [tokenRow("Read so far", pieces, pitch), curves(labels, so_far, pitch)];
+  const axis = timeline(pieces.length, pitch, rows);
   axis.node.classList.add("medium");
   const forming =
     "At each word, this is what the network would answer if the text ended there. Look for the " +
@@ -87,10 +60,8 @@ export async function render({ ask }) {
 function curves(labels, shares, pitch) {
   const after = (/** @type {number} */ piece) => item(shares, piece + 1).data;
   const y = (/** @type {number} */ share) => 5 + (HEIGHT - 10) * (1 - share);
-  const keys = labels.map((name, i) => element("span", {}, swatch(HUES[i]), name));
-  const ticks = [0, 0.5, 1].map((share) =>
-    element("span", { class: "tick", style: `top: ${y(share)}px` }, `${100 * share}%`),
-  );
+  const keys = labels.map((name, i) => keyed(HUES[i], name));
+  const ticks = [0, 0.5, 1].map((share) => tickAt(y(share), `${100 * share}%`));
   return {
     label: "Probabilities",
     about: [...keys, ...ticks],

@@ -1,9 +1,10 @@
 /** A text CNN's feature maps: where each filter responds along the words. */
 
 import { fittedScale, legend } from "netloupe/colour";
-import { box, card, note, result, table } from "netloupe/dom";
+import { box, card, note } from "netloupe/dom";
 import { extremes, item, number, range, ranking } from "netloupe/numbers";
 import { heatRow, pitchFor, timeline, tokenRow } from "netloupe/timeline";
+import { result, table } from "netloupe/widgets";
 
 /** @typedef {{name: string, reach: number, values: Tensor}} Layer */
 
@@ -48,19 +49,15 @@ export async function render({ ask }) {
       window(last, step),
       result("peak", number(height)),
     ]);
+  const lead =
+    "Each line is one filter sliding along the text, after its ReLU. A filter sees a few words " +
+    "at a time, and responds to the same phrase wherever it stands.";
+  const key =
+    "The last layer passes on only each filter's peak and its mean, so these phrases carry " +
+    "most of the verdict.";
+  const listing = box("", table(["Filter", "Phrase", "Peak"], strongest, "measures tight"));
   return [
-    card(
-      "Feature maps",
-      "Each line is one filter sliding along the text, after its ReLU. A filter sees a few words " +
-        "at a time, and responds to the same phrase wherever it stands.",
-      axis.node,
-      note("The filters are in the order of where they peak."),
-    ),
-    card(
-      "The strongest peaks",
-      "The last layer passes on only each filter's peak and its mean, so these phrases carry " +
-        "most of the verdict.",
-      box("", table(["Filter", "Phrase", "Peak"], strongest, "measures tight")),
-    ),
+    card("Feature maps", lead, axis.node, note("The filters are in the order of where they peak.")),
+    card("The strongest peaks", key, listing),
   ];
 }

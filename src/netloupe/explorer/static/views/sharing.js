@@ -2,11 +2,12 @@
 
 import { HUES, pixelScale } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { bar, box, card, element, figure, note, result, svg, table } from "netloupe/dom";
+import { box, card, figure, note, rect, svg } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
 import { live } from "netloupe/live";
 import { layerName } from "netloupe/network";
 import { compact, count, range, span, sum } from "netloupe/numbers";
+import { bar, bold, formula, result, smallFormula, table } from "netloupe/widgets";
 import { covered, pairs, readers, taps } from "netloupe/windows";
 
 const MOST_WIRED = 12;
@@ -53,7 +54,7 @@ function compared({ shape: [, side], data }, kernel, channels, filters) {
       axis: near.map(() => range(side)),
       connections: dense,
       weights: dense,
-      formula: `${units} × ${channels} × ${side}²`,
+      product: `${units} × ${channels} × ${side}²`,
     },
     {
       title: "Locally connected",
@@ -61,7 +62,7 @@ function compared({ shape: [, side], data }, kernel, channels, filters) {
       axis: near,
       connections: local,
       weights: local,
-      formula: `${units} × ${patch}`,
+      product: `${units} × ${patch}`,
     },
     {
       title: "Convolutional",
@@ -69,7 +70,7 @@ function compared({ shape: [, side], data }, kernel, channels, filters) {
       axis: near,
       connections: local,
       weights: filters * channels * kernel ** 2,
-      formula: `${filters} × ${patch}`,
+      product: `${filters} × ${patch}`,
     },
   ];
   const middle = Math.floor(out / 2);
@@ -91,38 +92,22 @@ function compared({ shape: [, side], data }, kernel, channels, filters) {
       wires.light((_, pixel) => pixel === place[1]);
     }
   }
+  const pixels = { shape: [side, side], data, scale: pixelScale() };
   const panels = kinds.map(({ title, axis }, kind) => ({
     axis,
-    input: grid({
-      label: `${title} input`,
-      shape: [side, side],
-      data,
-      scale: pixelScale(),
-      point: fromPixel,
-    }),
+    input: grid({ label: `${title} input`, ...pixels, point: fromPixel }),
     output: grid({ label: `${title} output`, shape: [out, out], point: fromUnit }),
     wires: wiring(axis, Math.min(side, MOST_WIRED), kernel, kind === 2),
   }));
   fromUnit(null);
-  const figures = kinds.map(({ title, about, connections, weights, formula }, i) =>
+  const figures = kinds.map(({ title, about, connections, weights, product }, i) =>
     figure(
       title,
       about,
       box("planes two", panels[i].input.node, panels[i].output.node),
       panels[i].wires.node,
-      element(
-        "p",
-        { class: "formula small" },
-        result(`${title} connections`, count(connections)),
-        " connections",
-      ),
-      element(
-        "p",
-        { class: "formula" },
-        `${formula} = `,
-        result(`${title} weights`, count(weights)),
-        " weights",
-      ),
+      smallFormula(result(`${title} connections`, count(connections)), " connections"),
+      formula(`${product} = `, result(`${title} weights`, count(weights)), " weights"),
       bar(weights / dense),
     ),
   );
@@ -149,9 +134,7 @@ function wiring(axis, pixels, kernel, shares) {
     ...range(units).map((unit) =>
       svg("circle", { class: "unit", cx: x(unit + (kernel - 1) / 2), cy: 10, r: 6 }),
     ),
-    ...range(pixels).map((pixel) =>
-      svg("rect", { class: "unit idle", x: x(pixel) - 6, y: 86, width: 12, height: 12 }),
-    ),
+    ...range(pixels).map((pixel) => rect(x(pixel) - 6, 86, 12, 12, { class: "unit idle" })),
   ];
   return {
     units,
@@ -166,12 +149,10 @@ function wiring(axis, pixels, kernel, shares) {
 /** @param {string} name @param {[string, number, number, number][]} layers */
 function inModel(name, layers) {
   if (!layers.length) return [];
-  const totals = [1, 2, 3].map((i) =>
-    element("b", {}, compact(sum(layers.map((row) => Number(row[i]))))),
-  );
+  const totals = [1, 2, 3].map((i) => bold(compact(sum(layers.map((row) => Number(row[i]))))));
   const rows = layers.map(([layer, ...counts]) => [layerName(layer), ...counts.map(compact)]);
   const heads = ["Layer", "Convolutional", "Locally connected", "Dense"];
   const lead =
     "The weights of each convolution, and those that a layer without sharing would need in its place.";
-  return [card(`In ${name}`, lead, table(heads, [[element("b", {}, "All"), ...totals], ...rows]))];
+  return [card(`In ${name}`, lead, table(heads, [[bold("All"), ...totals], ...rows]))];
 }

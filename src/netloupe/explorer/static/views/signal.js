@@ -13,6 +13,7 @@ import { NEEDS_PYTHON } from "netloupe/request";
 import { recording } from "netloupe/sound";
 import { heatRow, tickRow, timeline } from "netloupe/timeline";
 import { traceRow } from "netloupe/traces";
+import { inline } from "netloupe/widgets";
 
 /** The first of these that a plot has gives its title and lead. @type {Record<string, [string, string]>} */
 const ABOUT = {
@@ -42,36 +43,36 @@ const ALIGNED =
 /** @param {Context} context */
 export async function render(context) {
   const { ask, can, session, input } = context;
-  const found = await ask("signal");
-  const frames = found.frames - (found.prediction?.length ?? 0);
-  const pitch = clamp(Math.floor(800 / frames), found.alignment ? 10 / found.stride : 2, 40);
+  const plot = await ask("signal");
+  const frames = plot.frames - (plot.prediction?.length ?? 0);
+  const pitch = clamp(Math.floor(800 / frames), plot.alignment ? 10 / plot.stride : 2, 40);
   /** @type {ReturnType<typeof timeline> | undefined} */
   let axis;
   // The player outlives each drawing of the axis, so that choosing a gate does not rewind it.
-  const playback = found.notes
-    ? synthesiser(found.notes, frames, found.seconds, showPlace)
-    : input.sound && recording(input.sound, found.seconds, showPlace);
+  const playback = plot.notes
+    ? synthesiser(plot.notes, frames, plot.seconds, showPlace)
+    : input.sound && recording(input.sound, plot.seconds, showPlace);
   function showPlace() {
     const frame = playback?.frame() ?? null;
     if (frame !== null) axis?.mark(Math.min(frames - 1, frame));
   }
-  const writing = found.path && penOnWriting(found, input.strokes);
+  const writing = plot.path && penOnWriting(plot, input.strokes);
 
   const body = live(async () => {
-    const rows = [timeRow(found, frames, pitch), ...pictureRows(found, frames, pitch)];
-    if (found.maps) {
-      rows.push(stepRow(found, "Feature maps", found.maps, fittedScale(found.maps.data)));
+    const rows = [timeRow(plot, frames, pitch), ...pictureRows(plot, frames, pitch)];
+    if (plot.maps) {
+      rows.push(stepRow(plot, "Feature maps", plot.maps, fittedScale(plot.maps.data)));
     }
     const layer = await chooser?.refresh();
     const wanted = { layer: layer?.name ?? "", pass: chooser?.pass() ?? 0, gate: gate() };
     const isHeld = can("gate", wanted);
     if (layer && isHeld) {
       const { values } = await ask("gate", wanted);
-      const kind = layer.gates.find(({ name }) => name === gate())?.range ?? "open";
-      rows.push(stepRow(found, `${layer.cell}: ${gate()}`, values, scaleFor(kind, values.data)));
+      const kind = chooser?.gateNamed(gate())?.range ?? "open";
+      rows.push(stepRow(plot, `${layer.cell}: ${gate()}`, values, scaleFor(kind, values.data)));
     }
     const drawn = timeline(frames, pitch, rows, playback?.seek);
-    if (!axis) drawn.reveal(0, found.given);
+    if (!axis) drawn.reveal(0, plot.given);
     axis = drawn;
     drawn.node.classList.add("medium", "signal");
     drawn.node.addEventListener("pointermove", ({ x }) =>
@@ -82,32 +83,22 @@ export async function render(context) {
   });
   const controls = panel(body.refresh);
   const chooser = session.recurrent.length ? await layerChooser(context, controls) : null;
-  const gate = controls.menu("gate", "Gate", {
-    values: () => chooser?.layer().gates.map(({ name }) => name) ?? [""],
-    initial: () => chooser?.layer().output ?? "",
-  });
+  const gate = chooser?.gateMenu() ?? (() => "");
   await body.refresh();
-  const [title, lead] = ABOUT[Object.keys(ABOUT).find((key) => key in found) ?? "lines"];
-  const player = playback && box("row", playback.node, found.notes && midiLink(found, input));
-  return [
-    ...(found.prediction ? [forecastCard(found, session.scores.coverage)] : []),
-    card(
-      title,
-      lead + (found.alignment ? ALIGNED : ""),
-      controls.node,
-      player || writing?.node,
-      body.node,
-    ),
-  ];
+  const [title, lead] = ABOUT[Object.keys(ABOUT).find((key) => key in plot) ?? "lines"];
+  const player = playback && box("row", playback.node, plot.notes && midiLink(plot, input));
+  const forecast = plot.prediction ? [forecastCard(plot, session.scores.coverage)] : [];
+  const about = lead + (plot.alignment ? ALIGNED : "");
+  return [...forecast, card(title, about, controls.node, player || writing?.node, body.node)];
 }
 
-/** @param {{midi?: string, no_midi?: string}} found @param {any} input */
+/** @param {{midi?: string, no_midi?: string}} plot @param {any} input */
 function midiLink({ midi, no_midi }, { answer }) {
   const attributes = { class: "button", href: midi, download: `piece-${answer.seed}.mid` };
   return midi ? element("a", attributes, "Download MIDI") : note(`No MIDI file: ${no_midi}`);
 }
 
-/** The writing, with a dot that `show` moves to a step. @param {any} found @param {number[][][]} strokes */
+/** The writing, with a dot that `show` moves to a step. @param {any} plot @param {number[][][]} strokes */
 function penOnWriting({ path, frames }, strokes) {
   const pen = svg("circle", { r: 0.16 });
   /** @param {number} step */
@@ -121,17 +112,16 @@ function penOnWriting({ path, frames }, strokes) {
 }
 
 /** Words at some frames, each free to run over its neighbours. @param {string} label @param {(frame: number) => string} text @returns {Row} */
-const wordRow = (label, text) => ({
-  label,
-  height: 24,
-  draw: (start, stop) =>
-    box(
-      "tokens spilling",
-      span(start, stop - 1).map((frame) => element("span", {}, text(frame))),
-    ),
-});
+function wordRow(label, text) {
+  const cell = (/** @type {number} */ frame) => inline(text(frame));
+  return {
+    label,
+    height: 24,
+    draw: (start, stop) => box("tokens spilling", span(start, stop - 1).map(cell)),
+  };
+}
 
-/** @param {any} found @param {number} frames @param {number} pitch */
+/** @param {any} plot @param {number} frames @param {number} pitch */
 function timeRow({ ticks, is_dated, seconds, path }, frames, pitch) {
   const label = is_dated ? "Date" : seconds ? "Seconds" : path ? "Step" : "Row";
   const name = (/** @type {number} */ frame) =>
@@ -139,54 +129,49 @@ function timeRow({ ticks, is_dated, seconds, path }, frames, pitch) {
   return tickRow(label, name, frames, pitch);
 }
 
-/** @param {any} found @param {number} frames @param {number} pitch @returns {Row[]} */
-function pictureRows(found, frames, pitch) {
-  const each = { ...found, stride: 1 };
-  if (found.measured) return [traceRow(found.column, found.measured.slice(0, frames), pitch, 80)];
-  if (found.notes) {
-    const keys = found.expected.shape[0];
-    const names = range(keys).map((key) => noteName(found.lowest + key));
-    return [
-      rollRow(found.notes, found.given, found.lowest, keys, pitch),
-      stepRow(each, "Expected", found.expected, gateScale(), {
-        names,
-        upward: true,
-        height: 4 * keys,
-      }),
-    ];
+/** @param {any} plot @param {number} frames @param {number} pitch @returns {Row[]} */
+function pictureRows(plot, frames, pitch) {
+  const each = { ...plot, stride: 1 };
+  if (plot.measured) return [traceRow(plot.column, plot.measured.slice(0, frames), pitch, 80)];
+  if (plot.notes) {
+    const keys = plot.expected.shape[0];
+    const names = range(keys).map((key) => noteName(plot.lowest + key));
+    const roll = rollRow(plot.notes, plot.given, plot.lowest, keys, pitch);
+    const options = { names, upward: true, height: 4 * keys };
+    return [roll, stepRow(each, "Expected", plot.expected, gateScale(), options)];
   }
   /** @type {Row[]} */
-  const rows = range(found.lines?.shape[0] ?? 0).map((i) =>
-    traceRow(found.names[i], item(found.lines, i).data, pitch, 52),
+  const rows = range(plot.lines?.shape[0] ?? 0).map((i) =>
+    traceRow(plot.names[i], item(plot.lines, i).data, pitch, 52),
   );
-  if (found.spectrogram) {
-    const [low] = extremes(found.spectrogram.data);
+  if (plot.spectrogram) {
+    const [low] = extremes(plot.spectrogram.data);
     const scale = { ...fittedScale([1]), low: Math.min(low, -1), high: 0 };
-    const names = range(found.spectrogram.shape[0]).map((band) => `band ${band}`);
+    const names = range(plot.spectrogram.shape[0]).map((band) => `band ${band}`);
     rows.push(
-      stepRow(each, "Log power", found.spectrogram, scale, { names, upward: true, height: 160 }),
+      stepRow(each, "Log power", plot.spectrogram, scale, { names, upward: true, height: 160 }),
     );
   }
-  if (found.alignment) {
-    const { path, best, probs } = found.alignment;
+  if (plot.alignment) {
+    const { path, best, probs } = plot.alignment;
     const visible = (/** @type {string} */ name) => (name === " " ? "␣" : name);
-    const names = found.alignment.names.map(
+    const names = plot.alignment.names.map(
       (/** @type {string} */ name) => visible(name) || "blank",
     );
     const symbolRow = (/** @type {string} */ label, /** @type {string[]} */ symbols) =>
       wordRow(label, (frame) =>
-        frame % found.stride ? "" : visible(symbols[frame / found.stride]) || "·",
+        frame % plot.stride ? "" : visible(symbols[frame / plot.stride]) || "·",
       );
     rows.push(symbolRow("The transcript", path));
     if (`${best}` !== `${path}`) rows.push(symbolRow("Likeliest alone", best));
-    rows.push(stepRow(found, "Each character", probs, gateScale(), { names }));
+    rows.push(stepRow(plot, "Each character", probs, gateScale(), { names }));
   }
   return rows;
 }
 
 /**
  * A map with a column for each step of the network, spread over that step's frames.
- * @param {{frames: number, stride: number, offset?: number}} found @param {string} label
+ * @param {{frames: number, stride: number, offset?: number}} plot @param {string} label
  * @param {Tensor} values @param {Scale} scale
  * @param {{names?: string[], upward?: boolean, height?: number}} options
  * @returns {Row}

@@ -3,7 +3,7 @@
 import { chart } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, failure, fill, note, result, swatch } from "netloupe/dom";
+import { box, card, failure, fill, note } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { normsCard } from "netloupe/norms";
 import { count, item, number, range, span } from "netloupe/numbers";
@@ -11,6 +11,7 @@ import { player } from "netloupe/player";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
 import { get, set } from "netloupe/state";
 import { terrain } from "netloupe/terrain";
+import { keyed, result } from "netloupe/widgets";
 
 /** @typedef {{points: number[][], losses: number[], norms: number[]}} Descent */
 
@@ -68,7 +69,7 @@ export async function render({ askModel, canModel, session }) {
   const cards = [card("The error surface of one unit", lesson, ...(await toy))];
   if (!session.scores) return cards;
 
-  const own = live(async () => {
+  const slice = live(async () => {
     const surface = await askModel("surface").catch(failure);
     if (surface instanceof Node) return [note(surface.textContent)];
     const drawn = await landscape("own", surface, ["gain", "bias shift"], surface.start, {
@@ -78,11 +79,8 @@ export async function render({ askModel, canModel, session }) {
       ),
       isFixed: offline,
       async path(start, rate, clip) {
-        const { points, losses, norms } = await askModel("descent", {
-          rate,
-          clip,
-          ...(!offline && { start }),
-        });
+        const params = { rate, clip, ...(!offline && { start }) };
+        const { points, losses, norms } = await askModel("descent", params);
         return {
           points: range(points.shape[0]).map((i) => [...item(points, i).data]),
           losses: [...losses.data],
@@ -90,25 +88,17 @@ export async function render({ askModel, canModel, session }) {
         };
       },
     });
-    return [
-      ...drawn,
-      note(
-        `The loss is that of ${count(surface.examples)} of the ${count(session.examples)} examples.`,
-        offline && ` Another start ${NEEDS_PYTHON}`,
-      ),
-    ];
+    const sample = `The loss is that of ${count(surface.examples)} of the ${count(session.examples)} examples.`;
+    return [...drawn, note(sample, offline && ` Another start ${NEEDS_PYTHON}`)];
   });
   const lead =
     "A slice of this run's real loss. Its recurrent matrices are multiplied by a gain, and all its " +
     "recurrent biases are shifted: the trained network lies at gain 1 and shift 0. The surface " +
     "grows rough where the gain makes the state chaotic.";
   const history = await askModel("curves");
-  await own.refresh();
-  return [
-    card(`The error surface of ${session.name}`, lead, own.node),
-    normsCard(history),
-    ...cards,
-  ];
+  await slice.refresh();
+  const title = `The error surface of ${session.name}`;
+  return [card(title, lead, slice.node), normsCard(history), ...cards];
 }
 
 /**
@@ -141,44 +131,29 @@ async function landscape(key, surface, axes, first, { rates, clips, isFixed, ang
         losses,
       }));
       land.show(paths, turn());
-      const lines = paths.map(({ colour, points }, i) =>
-        element(
-          "span",
-          {},
-          swatch(colour),
-          `Loss ${names[i]} `,
-          result(`${key} ${names[i]}`, number(descents[i].losses[points.length - 1])),
-        ),
-      );
+      const lines = paths.map(({ colour, points, losses }, i) => {
+        const loss = result(`${key} ${names[i]}`, number(losses[points.length - 1]));
+        return keyed(colour, `Loss ${names[i]} `, loss);
+      });
       fill(losses, lines);
     }
     const steps = Math.max(...descents.map(({ points }) => points.length));
-    const time = player({
-      key: `${key}-step`,
-      label: `Step on the ${key} surface`,
-      steps,
-      rate: 10,
-      plays: false,
-      show,
-    });
+    const label = `Step on the ${key} surface`;
+    const time = player({ key: `${key}-step`, label, steps, rate: 10, plays: false, show });
     redraw = () => show(time.step());
     /** @param {string} title @param {"losses" | "norms"} field */
-    const curves = (title, field) =>
-      chart(
-        title,
-        descents.map((descent, i) => ({
-          name: names[i],
-          y: descent[field],
-          mode: "lines",
-          line: { color: colours[i] },
-        })),
-        { x: { title: "step" }, y: { title, type: field === "norms" ? "log" : "linear" } },
-      );
-    return [
-      time.node,
-      losses,
-      box("halves short", curves("loss", "losses"), curves("gradient norm", "norms")),
-    ];
+    function curves(title, field) {
+      const traces = descents.map((descent, i) => ({
+        name: names[i],
+        y: descent[field],
+        mode: "lines",
+        line: { color: colours[i] },
+      }));
+      const type = field === "norms" ? "log" : "linear";
+      return chart(title, traces, { x: { title: "step" }, y: { title, type } });
+    }
+    const charts = box("halves short", curves("loss", "losses"), curves("gradient norm", "norms"));
+    return [time.node, losses, charts];
   });
   const [controls, viewpoint] = [panel(body.refresh), panel(() => redraw())];
   const rate = controls.slider(`${key}-rate`, "Learning rate", {
@@ -195,14 +170,6 @@ async function landscape(key, surface, axes, first, { rates, clips, isFixed, ang
     name: (degrees) => `${degrees}°`,
   });
   await body.refresh();
-  return [
-    box(
-      "row",
-      controls.node,
-      viewpoint.node,
-      !isFixed && note("Click the plan to start from there."),
-    ),
-    land.node,
-    body.node,
-  ];
+  const hint = !isFixed && note("Click the plan to start from there.");
+  return [box("row", controls.node, viewpoint.node, hint), land.node, body.node];
 }

@@ -3,11 +3,12 @@
 import { tagLabel } from "netloupe/answers";
 import { cssColour, fittedScale, HUES } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { box, card, element, note, svg, swatch } from "netloupe/dom";
+import { box, card, note, rect, svg } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { clamp, count, item, range, span } from "netloupe/numbers";
 import { player } from "netloupe/player";
 import { layerChooser } from "netloupe/recurrent";
+import { inline, keyed } from "netloupe/widgets";
 
 /** @typedef {{shape: string, coding: string, feedback: string, layers: number, directions: number}} Design */
 /** @typedef {{x: number, y: number, column: number, draw: SVGElement[], sources: Node[]}} Node */
@@ -50,6 +51,9 @@ const [MOST_STEPS, MOST_LAYERS, PITCH, SHOWN_UNITS] = [9, 4, 116, 8];
 /** @param {Context} context */
 export async function render(context) {
   const { session, ask, can } = context;
+  /** @param {string} answer */
+  const spelled = (answer) =>
+    session.has_tags ? tagLabel(answer) : answer.trim() || (answer ? "␣" : "blank");
   const body = live(async () => {
     const layer = session.parameters ? await chooser.refresh() : chooser.layer();
     const design = {
@@ -59,7 +63,7 @@ export async function render(context) {
       layers: layers(),
       directions: directions(),
     };
-    if (!session.parameters || JSON.stringify(design) !== JSON.stringify(own())) {
+    if (!session.parameters || JSON.stringify(design) !== JSON.stringify(actual())) {
       return [
         ...unrolled(design, SHAPES[design.shape]),
         note(`${SHAPES[design.shape].about} This is a drawing: no model gave these answers.`),
@@ -89,63 +93,41 @@ export async function render(context) {
         ? ` These are steps ${count(first + 1)} to ${count(first + MOST_STEPS)} of ${count(layer.steps)}.`
         : "";
     const about = `This is your ${layer.cell}: ${count(layer.parameters)} weights serve any number of steps. Each state shows its first ${Math.min(SHOWN_UNITS, layer.hidden_size)} of ${layer.hidden_size} units, on a scale that its row shares, and the input vectors are only sketched.${layer.each_step && session.predicts_next ? " Each answer is the likeliest next token." : ""}`;
-    return [
-      ...unrolled(
-        design,
-        {
-          tokens,
-          pools: layer.is_pooled,
-          answers: (layer.answers ?? [])
-            .slice(layer.each_step ? first : 0)
-            .map((answer) =>
-              session.has_tags ? tagLabel(answer) : answer.trim() || (answer ? "␣" : "blank"),
-            ),
-        },
-        states,
-        first,
-      ),
-      note(about + sampled),
-    ];
+    const answers = (layer.answers ?? []).slice(layer.each_step ? first : 0).map(spelled);
+    const text = { tokens, answers, pools: layer.is_pooled };
+    return [...unrolled(design, text, states, first), note(about + sampled)];
   });
   const controls = panel(body.refresh);
-  const chooser = await layerChooser(
-    context,
-    session.parameters ? controls : panel(() => {}),
-    false,
-  );
+  const layerControls = session.parameters ? controls : panel(() => {});
+  const chooser = await layerChooser(context, layerControls, false);
   /** @returns {Design} */
-  function own() {
+  function actual() {
     const { shape, cell, layers, directions, is_embedded } = chooser.layer();
     const words = session.settings?.one_hot ? "one-hot" : "embedded";
     const coding = is_embedded || !session.parameters ? words : "features";
-    return {
-      shape,
-      coding,
-      feedback: cell === "jordan" ? "output" : "state",
-      layers,
-      directions,
-    };
+    const feedback = cell === "jordan" ? "output" : "state";
+    return { shape, coding, feedback, layers, directions };
   }
   const shape = controls.choice("shape", "Shape", {
     values: Object.keys(SHAPES),
-    initial: () => own().shape,
+    initial: () => actual().shape,
   });
   const coding = controls.choice("coding", "Input", {
     values: () => (shape() === "CTC" ? ["features"] : ["one-hot", "embedded", "features"]),
-    initial: () => own().coding,
+    initial: () => actual().coding,
   });
   const feedback = controls.choice("feedback", "Fed back", {
     values: ["state", "output"],
-    initial: () => own().feedback,
+    initial: () => actual().feedback,
     name: (name) => (name === "state" ? "the state (Elman)" : "the output (Jordan)"),
   });
   const layers = controls.slider("layers", "Layers", {
-    values: () => span(1, Math.max(MOST_LAYERS, own().layers)),
-    initial: () => own().layers,
+    values: () => span(1, Math.max(MOST_LAYERS, actual().layers)),
+    initial: () => actual().layers,
   });
   const directions = controls.choice("directions", "Direction", {
     values: [1, 2],
-    initial: () => own().directions,
+    initial: () => actual().directions,
     name: (ways) => (ways > 1 ? "both" : "forward"),
   });
   await body.refresh();
@@ -163,14 +145,7 @@ const label = (x, y, text, classes = "") =>
 /** A row of small squares. @param {number} x @param {number} y @param {string[]} colours */
 const vector = (x, y, colours, side = 9) =>
   colours.map((fill, i) =>
-    svg("rect", {
-      class: "entry",
-      x: x + side * (i - colours.length / 2),
-      y: y - 5,
-      width: side,
-      height: 10,
-      fill,
-    }),
+    rect(x + side * (i - colours.length / 2), y - 5, side, 10, { class: "entry", fill }),
   );
 
 /** @param {Design} design @param {{tokens: string[], answers: string[], pools?: boolean}} text @param {(Tensor | null)[]} [states] */
@@ -187,8 +162,8 @@ function unrolled(
   const nodes = [];
   /** @type {{from: Node, to: Node, path: SVGElement}[]} */
   const edges = [];
-  /** @param {number} column @param {number} y @param {(x: number) => SVGElement[]} draw */
-  function add(column, y, draw, shift = 0) {
+  /** @param {number} column @param {number} y @param {number} shift @param {(x: number) => SVGElement[]} draw */
+  function add(column, y, shift, draw) {
     const x = PITCH * (column + 0.5) + shift;
     nodes.push({ x, y, column, draw: draw(x), sources: [] });
     return nodes[nodes.length - 1];
@@ -196,46 +171,38 @@ function unrolled(
   /** @param {Node} from @param {Node} to @param {keyof typeof WEIGHTS} [weights] */
   function join(from, to, weights) {
     const side = Math.sign(to.column - from.column);
-    const ends =
-      side && to.y >= from.y - 1
-        ? [from.x + 24 * side, from.y, to.x - 27 * side, to.y]
-        : [from.x, from.y - 13, to.x, to.y + 16];
-    const [x0, y0, x1, y1] = ends;
-    const d =
-      side && to.y >= from.y - 1
-        ? `M${x0} ${y0}C${(x0 + x1) / 2} ${y0} ${(x0 + x1) / 2} ${y1} ${x1} ${y1}`
-        : `M${x0} ${y0}C${x0} ${(y0 + y1) / 2} ${x1} ${(y0 + y1) / 2} ${x1} ${y1}`;
+    const isAcross = side && to.y >= from.y - 1;
+    const [x0, y0, x1, y1] = isAcross
+      ? [from.x + 24 * side, from.y, to.x - 27 * side, to.y]
+      : [from.x, from.y - 13, to.x, to.y + 16];
+    const [x, y] = [(x0 + x1) / 2, (y0 + y1) / 2];
+    const bend = isAcross ? `${x} ${y0} ${x} ${y1}` : `${x0} ${y} ${x1} ${y}`;
     to.sources.push(from);
+    const stroke = weights ? WEIGHTS[weights] : "var(--soft)";
+    const style = { class: weights ? "edge" : "edge copy", stroke };
     edges.push({
       from,
       to,
-      path: svg("path", {
-        class: weights ? "edge" : "edge copy",
-        d,
-        stroke: weights ? WEIGHTS[weights] : "var(--soft)",
-      }),
+      path: svg("path", { d: `M${x0} ${y0}C${bend} ${x1} ${y1}`, ...style }),
     });
   }
 
   const words = [...new Set(tokens)].sort();
   let y = height - 16;
-  const inputs = tokens.map((token, t) => add(t, y, (x) => [label(x, y, token)]));
+  const inputs = tokens.map((token, t) => add(t, y, 0, (x) => [label(x, y, token)]));
   /** @param {Node[]} row @param {(t: number) => string[]} colours @param {keyof typeof WEIGHTS} [weights] */
   function code(row, colours, weights) {
     y -= 42;
     return row.map((below, t) => {
-      const node = add(t, y, (x) => vector(x, y, colours(t)));
+      const node = add(t, y, 0, (x) => vector(x, y, colours(t)));
       join(below, node, weights);
       return node;
     });
   }
   const plain = (/** @type {number} */ width) => () => range(width).map(() => "var(--wash)");
-  let coded = code(
-    inputs,
-    coding === "features"
-      ? plain(5)
-      : (t) => words.map((word) => (word === tokens[t] ? "var(--ink)" : "var(--card)")),
-  );
+  const oneHot = (/** @type {number} */ t) =>
+    words.map((word) => (word === tokens[t] ? "var(--ink)" : "var(--card)"));
+  let coded = code(inputs, coding === "features" ? plain(5) : oneHot);
   if (coding === "embedded") coded = code(coded, plain(4), "input");
 
   let below = coded.map((node) => [node]);
@@ -253,37 +220,23 @@ function unrolled(
           range(Math.min(SHOWN_UNITS, values.shape[0])).map((unit) =>
             cssColour(scale, item(values, unit).data[first + t]),
           );
-        const state = add(
-          t,
-          row,
-          (x) => [
-            svg("rect", { class: "state", x: x - 24, y: row - 13, width: 48, height: 26, rx: 7 }),
-            ...(units ? vector(x, row, units, 5) : [label(x, row, "h")]),
-          ],
-          shift,
-        );
+        const state = add(t, row, shift, (x) => [
+          rect(x - 24, row - 13, 48, 26, { class: "state", rx: 7 }),
+          ...(units ? vector(x, row, units, 5) : [label(x, row, "h")]),
+        ]);
         for (const source of below[t]) join(source, state, t < encoded ? "input" : "decoder");
         if (feedback === "state") return { state, fed: state };
-        const fed = add(
-          t,
-          y - 10,
-          (x) => [
-            svg("rect", { class: "state", x: x - 24, y: y - 21, width: 48, height: 22, rx: 11 }),
-            label(x, y - 10, "y"),
-          ],
-          shift,
-        );
+        const fed = add(t, y - 10, shift, (x) => [
+          rect(x - 24, y - 21, 48, 22, { class: "state", rx: 11 }),
+          label(x, y - 10, "y"),
+        ]);
         join(state, fed, "output");
         return { state, fed };
       });
       cells.forEach(({ state }, t) => {
         const before = cells[way ? t + 1 : t - 1];
-        if (before)
-          join(
-            before.fed,
-            state,
-            t === encoded ? undefined : t > encoded ? "decoder" : way ? "backward" : "forward",
-          );
+        const weights = t > encoded ? "decoder" : way ? "backward" : "forward";
+        if (before) join(before.fed, state, t === encoded ? undefined : weights);
       });
       return cells;
     });
@@ -294,22 +247,18 @@ function unrolled(
   const last = tokens.length - 1;
   const answered = shape === "many to one" ? [last] : span(encoded % tokens.length, last);
   answered.forEach((t, i) => {
-    const node = add(t, y, (x) => [label(x, y, answers[i] ?? "output", "answer")]);
-    const sources =
-      shape !== "many to one"
-        ? below[t]
-        : pools
-          ? below.flat()
-          : [below[last][0], ...below[0].slice(1)];
+    const node = add(t, y, 0, (x) => [label(x, y, answers[i] ?? "output", "answer")]);
+    const ends = pools ? below.flat() : [below[last][0], ...below[0].slice(1)];
+    const sources = shape === "many to one" ? ends : below[t];
     for (const source of sources) join(source, node, "output");
     if (encoded <= t && t < last) join(node, inputs[t + 1]);
   });
 
-  /** @param {Node} node @param {(node: Node) => Node[]} next @param {Set<Node>} found */
-  const reach = (node, next, found = new Set()) => {
-    if (found.has(node)) return found;
-    for (const other of next(found.add(node) && node)) reach(other, next, found);
-    return found;
+  /** @param {Node} node @param {(node: Node) => Node[]} next @param {Set<Node>} reached */
+  const reach = (node, next, reached = new Set()) => {
+    if (reached.has(node)) return reached;
+    for (const other of next(reached.add(node) && node)) reach(other, next, reached);
+    return reached;
   };
   /** @param {(node: Node) => boolean} isLit */
   function light(isLit) {
@@ -320,19 +269,11 @@ function unrolled(
   const groups = nodes.map((node) => {
     const onpointerenter = () => {
       time.hold(true);
-      const [before, after] = [
-        reach(node, ({ sources }) => sources),
-        reach(node, (one) => nodes.filter(({ sources }) => sources.includes(one))),
-      ];
+      const before = reach(node, ({ sources }) => sources);
+      const after = reach(node, (one) => nodes.filter(({ sources }) => sources.includes(one)));
       light((other) => before.has(other) || after.has(other));
     };
-    const target = svg("rect", {
-      x: node.x - 30,
-      y: node.y - 14,
-      width: 60,
-      height: 28,
-      fill: "transparent",
-    });
+    const target = rect(node.x - 30, node.y - 14, 60, 28, { fill: "transparent" });
     return svg("g", { onpointerenter, onpointerleave: () => time.hold(false) }, target, node.draw);
   });
   const time = player({
@@ -343,19 +284,9 @@ function unrolled(
     plays: false,
     show: (step) => light(({ column }) => column <= step),
   });
-  const marker = svg(
-    "marker",
-    {
-      id: "head",
-      viewBox: "0 0 8 8",
-      refX: 6,
-      refY: 4,
-      markerWidth: 5,
-      markerHeight: 5,
-      orient: "auto",
-    },
-    svg("path", { d: "M0 0L8 4L0 8Z", fill: "context-stroke" }),
-  );
+  const head = svg("path", { d: "M0 0L8 4L0 8Z", fill: "context-stroke" });
+  const size = { viewBox: "0 0 8 8", markerWidth: 5, markerHeight: 5 };
+  const marker = svg("marker", { id: "head", refX: 6, refY: 4, orient: "auto", ...size }, head);
   const width = PITCH * tokens.length;
   const picture = svg(
     "svg",
@@ -372,10 +303,10 @@ function unrolled(
   picture.ariaLabel = "The unrolled network";
   const keys = Object.entries(WEIGHTS)
     .filter(([, hue]) => edges.some(({ path }) => path.getAttribute("stroke") === hue))
-    .map(([name, hue]) => element("span", {}, swatch(hue), `${name} weights`));
+    .map(([name, hue]) => keyed(hue, `${name} weights`));
   return [
     box("scroll", picture),
-    box("keys", keys, element("span", {}, "A dashed arrow only copies.")),
+    box("keys", keys, inline("A dashed arrow only copies.")),
     time.node,
   ];
 }

@@ -2,7 +2,7 @@
 
 import { fittedScale, legend } from "netloupe/colour";
 import { panel } from "netloupe/controls";
-import { bar, box, card, element, figure, fill, note, result, table } from "netloupe/dom";
+import { box, card, element, figure, fill, note } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
 import { live } from "netloupe/live";
 import { layerName } from "netloupe/network";
@@ -18,20 +18,21 @@ import {
   term,
 } from "netloupe/numbers";
 import { NEEDS_PYTHON } from "netloupe/request";
+import { bar, formula, heading, result, rowButton, smallFormula, table } from "netloupe/widgets";
 
 /** @param {Context} context */
 export async function render({ ask, can, input, session }) {
   const first = await ask("why");
   const ranked = ranking(first.scores.data).filter((target) => can("why", { target }));
-  let found = first;
+  let why = first;
   const body = live(async () => {
-    if (target() !== undefined && found.target !== target())
-      found = await ask("why", { target: target() });
-    const cam = found.cams.find((/** @type {any} */ cam) => cam.layer === layer());
+    if (target() !== undefined && why.target !== target())
+      why = await ask("why", { target: target() });
+    const cam = why.cams.find((/** @type {any} */ cam) => cam.layer === layer());
     const where = cam
       ? gradCam(input.image, cam, strength())
       : note("This model has no feature maps, so there is no Grad-CAM.");
-    const how = [denseLayer(found, label(found.target)), softmax(found, ranked, target.choose)];
+    const how = [denseLayer(why, label(why.target)), softmax(why, ranked, target.choose)];
     return [
       box("halves narrow", box("stack", where), box("stack", ...how)),
       ranked.length < first.scores.data.length && note(`Any other class ${NEEDS_PYTHON}`),
@@ -64,11 +65,8 @@ function gradCam(image, { layer, values }, style) {
   const peak = extremes(map.data)[1];
   const heat = grid({ label: "Grad-CAM", ...map, rounded: values.rounded, scale: HEAT(peak) });
   heat.node.style.aspectRatio = "";
-  const stacked = box(
-    `overlaid ${style === "smooth" ? "smooth" : ""}`,
-    element("img", { src: image, alt: "The input" }),
-    heat.node,
-  );
+  const picture = element("img", { src: image, alt: "The input" });
+  const stacked = box(style === "smooth" ? "overlaid smooth" : "overlaid", picture, heat.node);
   return [
     figure("Grad-CAM", `at ${layerName(layer)}, ${shape(map.shape)}`, stacked),
     peak > 0
@@ -88,7 +86,7 @@ const HEAT = (peak) => ({
   ),
 });
 
-/** @param {any} found @param {string} label */
+/** @param {any} why @param {string} label */
 function denseLayer({ evidence, last, scores, target }, label) {
   if (!evidence)
     return note("The scores do not come straight from a dense layer with a unit for each class.");
@@ -97,14 +95,12 @@ function denseLayer({ evidence, last, scores, target }, label) {
   const products = Array.from(features, (feature, i) => feature * weights[i]);
   let columns = Math.ceil(Math.sqrt(features.length));
   while (features.length % columns) columns++;
-  const working = element("p", { class: "formula small" });
+  const working = smallFormula();
   /** @param {number} i */
   function explain(i) {
     for (const shown of grids) shown.mark([cellAt([Math.floor(i / columns), i % columns])]);
-    fill(
-      working,
-      `Feature ${i}: ${number(features[i])} × ${term(weights[i])} = ${number(products[i])}`,
-    );
+    const product = `${number(features[i])} × ${term(weights[i])} = ${number(products[i])}`;
+    fill(working, `Feature ${i}: ${product}`);
   }
   const parts = Object.entries({ Features: features, Weights: weights, Products: products });
   const grids = parts.map(([label, data]) =>
@@ -127,15 +123,13 @@ function denseLayer({ evidence, last, scores, target }, label) {
     : `The last maps, ${shape(last)}, ${cells === features.length ? "are flattened into" : "are reduced and flattened to"}`;
   const total = sum(products) + evidence.bias;
   return [
-    element("h3", {}, "From flatten to a score"),
+    heading("From flatten to a score"),
     note(
       `${origin} ${count(features.length)} features, which ${layerName(evidence.layer)} weighs.`,
     ),
     box("equation three", figures[0], box("sign", "×"), figures[1], box("sign", "="), figures[2]),
     working,
-    element(
-      "p",
-      { class: "formula" },
+    formula(
       `Sum ${number(sum(products))} + bias ${term(evidence.bias)} = score `,
       result("score", number(total)),
       Math.abs(total - scores.data[target]) > 1e-2 &&
@@ -144,7 +138,7 @@ function denseLayer({ evidence, last, scores, target }, label) {
   ];
 }
 
-/** @param {any} found @param {number[]} held the classes that can be chosen @param {(index: number) => void} choose */
+/** @param {any} why @param {number[]} held the classes that can be chosen @param {(index: number) => void} choose */
 function softmax({ scores, listed, target }, held, choose) {
   const top = extremes(scores.data)[1];
   const raised = Array.from(scores.data, (/** @type {number} */ score) => Math.exp(score - top));
@@ -155,28 +149,14 @@ function softmax({ scores, listed, target }, held, choose) {
   ];
   /** @type {Children[]} */
   const rows = listed.map((/** @type {{index: number, label: string}} */ { index, label }) => [
-    element(
-      "button",
-      {
-        class: "plain",
-        "aria-pressed": index === target && "true",
-        disabled: !held.includes(index),
-        onclick: () => choose(index),
-      },
-      label,
-    ),
+    rowButton(label, index === target, () => choose(index), !held.includes(index)),
     number(scores.data[index]),
     number(raised[index]),
     share(`probability ${index}`, raised[index]),
   ]);
   const rest = total - sum(listed.map((/** @type {any} */ { index }) => raised[index]));
-  if (raised.length > listed.length)
-    rows.push([
-      `${count(raised.length - listed.length)} others`,
-      "",
-      number(rest),
-      share("others", rest),
-    ]);
+  const others = raised.length - listed.length;
+  if (others > 0) rows.push([`${count(others)} others`, "", number(rest), share("others", rest)]);
   const heads = ["Class", "Score", `exp(score − ${term(top)})`, `÷ their sum, ${number(total)}`];
-  return [element("h3", {}, "Softmax"), table(heads, rows, "measures tight")];
+  return [heading("Softmax"), table(heads, rows, "measures tight")];
 }

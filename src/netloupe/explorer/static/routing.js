@@ -46,7 +46,7 @@ export function route(wires, obstacles, labels, width, height) {
     const isForeign = (/** @type {number} */ place) =>
       [...(signals.get(place) ?? [])].some((other) => other !== signal);
     const laid = [...signals]
-      .filter(([place, own]) => own.has(signal) && !isForeign(place))
+      .filter(([place, signals]) => signals.has(signal) && !isForeign(place))
       .map(([place]) => place);
     /** @typedef {{place: number, heading: number, before: Visit | null}} Visit */
     /** @type {Visit[][]} */

@@ -9,11 +9,15 @@ from netloupe.explorer.sessions.base import Session, subsample
 from netloupe.explorer.sessions.run import RunSession
 from netloupe.explorer.sessions.traced import TracedInput
 from netloupe.explorer.view import ANSWER, Prefetch, Prefetches, Saved, View
-from netloupe.explorer.views.gates import gate, saved_gates, saved_layers, sequence
+from netloupe.explorer.views.gates import gate, recurs, saved_gates, saved_layers, sequence
 from netloupe.explorer.wire import Quantised
 from netloupe.models.classifiers import SequenceClassifier
 
 LAYERS, CHANNELS, CLASSES = 8, 12, 6  # that are offered, at most
+
+
+def is_film(session: Session) -> bool:
+    return session.has_frames and recurs(session)
 
 
 def _is_activation(module: nn.Module) -> bool:
@@ -73,4 +77,4 @@ def saved_maps(session: Session, traced: TracedInput) -> Prefetches:
 
 REQUESTS = film, frame_maps, sequence, gate
 SAVED: Saved = [Prefetch(film), saved_maps, saved_layers, saved_gates]
-VIEW = View("Frame by frame", ANSWER, lambda s: s.has_frames, REQUESTS, SAVED, preview_rank=1)
+VIEW = View("Frame by frame", ANSWER, is_film, REQUESTS, SAVED, preview_rank=1)

@@ -85,7 +85,9 @@ export async function render(context) {
     "turns each into maps, and a recurrent one reads them in order. " +
     (verdict
       ? "The verdict under a frame is what it would say if the clip ended there: see how soon it knows."
-      : "Each word's row shows which frames it looked at.");
+      : has("attention")
+        ? "Each word's row shows which frames it looked at."
+        : "");
   return [card("The clip, frame by frame", lead, controls.node, body.node)];
 }
 
@@ -104,7 +106,7 @@ const verdictRows = ({ best, names, probs }, pitch) => [
   ...names.map((name, i) => shareRow(name, item(probs, i).data, pitch)),
 ];
 
-/** The last layer's, averaged over its heads. @param {{output: string[], layers: {weights: Tensor}[]}} found @param {number} pitch */
+/** The last layer's, averaged over its heads. @param {{output: string[], layers: {weights: Tensor}[]}} attention @param {number} pitch */
 function attentionRows({ output, layers }, pitch) {
   const { weights } = layers[layers.length - 1];
   return output.slice(0, -1).map((word, step) => {

@@ -23,7 +23,7 @@ export async function render({ session, askModel }) {
   if (!report.confusions.length) return [...tally(session, report), worst(session, report, null)];
   /** @type {Confusion[]} */
   const confusions = report.confusions;
-  const labels = [...new Set(confusions.flatMap(([a, b]) => [a, b]))];
+  const labels = [...new Set(confusions.flatMap(([truth, predicted]) => [predicted, truth]))];
   labels.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
   const linked = !offline && !report.note;
 

@@ -39,19 +39,19 @@ function oneUnit([weight, bias]) {
 /** @param {number[]} point @param {number} rate @param {number} clip @returns {Descent} */
 function descend(point, rate, clip) {
   /** @type {Descent} */
-  const found = { points: [point], losses: [], norms: [] };
+  const descent = { points: [point], losses: [], norms: [] };
   for (const step of range(STEPS)) {
-    const { loss, gradient } = oneUnit(found.points[step]);
+    const { loss, gradient } = oneUnit(descent.points[step]);
     const norm = Math.hypot(...gradient);
-    found.losses.push(loss);
-    found.norms.push(norm);
-    found.points.push(
-      found.points[step].map(
+    descent.losses.push(loss);
+    descent.norms.push(norm);
+    descent.points.push(
+      descent.points[step].map(
         (at, axis) => at - rate * gradient[axis] * (clip && norm > clip ? clip / norm : 1),
       ),
     );
   }
-  return { ...found, points: found.points.slice(0, -1) };
+  return { ...descent, points: descent.points.slice(0, -1) };
 }
 
 /** @param {Context} context */

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import Error, sync_playwright
 
 import netloupe
+from netloupe.explorer.views import surface
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -62,6 +63,12 @@ def serve():
     for process, _ in servers.values():
         process.terminate()
         process.communicate()
+
+
+@pytest.fixture
+def coarse_surface(monkeypatch):
+    """Gives the error surface its smallest grid, for a test that does not read its values."""
+    monkeypatch.setattr(surface, "SLICE_COST", 1)
 
 
 @pytest.fixture

@@ -78,7 +78,7 @@ def test_the_user_chooses_a_table_a_series_a_column_and_a_date(run, shops, page,
 
     page.get_by_role("link", name="Gates and states").click()
     settle(page)
-    states = netloupe.trace(run.model, *run.encode([known]))["reader"].gates["h"][0, 1]
+    states = netloupe.trace(run.model, *run.encode([known]))["body"].gates["h"][0, 1]
     point(page, "h at each step", states.T.shape, 3, len(states) - 1)
     assert tip(page) == ("h, unit 3, at 2023-04-25", near(states[-1, 3], rel=1e-3))
 

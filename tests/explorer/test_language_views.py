@@ -16,6 +16,7 @@ def saved(run, folder, input):
 
 
 @pytest.mark.parametrize("name", ["translate_run", "question_run", "caption_run", "generate_run"])
+@pytest.mark.usefixtures("coarse_surface")
 def test_every_view_of_a_writer_opens(name, request, page, served):
     explorer = request.getfixturevalue(name).explore()
     address = served(explorer)

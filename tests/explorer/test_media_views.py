@@ -17,6 +17,7 @@ TWO_CLICKS = """(board) => {
 
 
 @pytest.mark.parametrize("name", ["clip", "story", "go"])
+@pytest.mark.usefixtures("coarse_surface")
 def test_every_view_of_a_saved_page_opens(name, request, page, tmp_path):
     explorer = request.getfixturevalue(f"{name}_run").explore()
     views = [view["name"] for view in explorer.request("about")["sessions"][0]["views"]]

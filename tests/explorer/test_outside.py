@@ -65,6 +65,7 @@ def assert_shows(page, run, sequence):
     assert drawn == near(run.predict([sequence])[0]["prediction"], rel=1e-4)
 
 
+@pytest.mark.usefixtures("coarse_surface")
 def test_a_recurrent_regression_has_the_generic_views_and_takes_input(
     train, page, served, tmp_path
 ):

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import pytest
 import torch
 from pages import assert_grid, choose, named, near, outlined, point, settle, shown
 from PIL import Image, ImageDraw, ImageFont
@@ -98,6 +99,7 @@ def test_from_a_confusion_to_its_examples_to_the_inside(page, serve, image_run, 
     expect(page.get_by_role("heading", name="post taken for bar")).to_be_visible()
 
 
+@pytest.mark.usefixtures("coarse_surface")
 def test_users_text_stays_text(page, tmp_path):
     word, label = "</script><img/src=x>$style", "<b>bold</b>"
     lines = (f"{word} B-{label}\n{'a' * i} {'O' if i % 3 else 'B-other'}\n" for i in range(1, 30))

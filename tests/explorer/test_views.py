@@ -38,6 +38,7 @@ def test_confusions_and_mistakes_are_the_models(image_run, shapes, tmp_path):
     assert found["worst"][0]["source"] == "data/post/mislabelled.png"
 
 
+@pytest.mark.usefixtures("coarse_surface")
 def test_a_page_holds_examples_only_when_the_data_is_named(tag_run, bookings):
     served = tag_run.explore()
     sentence = max((e["text"] for e in served.request("about")["sessions"][0]["offers"]), key=len)

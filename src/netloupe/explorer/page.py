@@ -34,8 +34,16 @@ STATIC = Path(__file__).parent / "static"
 MARK = "<!doctype html>\n<!-- netloupe explorer -->"
 # The attributes of a session that the page gets as they are.
 DESCRIBED = (
-    *("name", "form", "input_type", "classes", "options"),
-    *("has_run", "has_tokens", "has_tags", "takes_typing", "predicts_next"),
+    "name",
+    "form",
+    "input_type",
+    "classes",
+    "options",
+    "has_run",
+    "has_tokens",
+    "has_tags",
+    "takes_typing",
+    "predicts_next",
 )
 
 

@@ -174,7 +174,7 @@ function layOut(definition) {
     const length = Math.abs(from[0] - to[0]) + Math.abs(from[1] - to[1]);
     return style === "rail" || style === "bus"
       ? -length
-      : length + 999 * Number(style === "peephole");
+      : length + (style === "peephole" ? 999 : 0);
   };
   wires.sort((a, b) => turn(a) - turn(b));
   const labels = points.flatMap(([x, y], i) =>

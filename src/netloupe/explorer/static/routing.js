@@ -76,11 +76,11 @@ export function route(wires, obstacles, labels, width, height) {
             (place === at(from) && !leaves.includes(way)) ||
             (next === at(to) && enters?.includes(way) === false);
           const extra =
-            BEND * Number(bends) +
-            CROSSING * Number(isForeign(next)) +
-            CROWDING * Number(crowded.has(next)) +
-            2 * CROSSING * Number(written.has(next));
-          offer(cost + 1 + extra + OVERLAP * Number(isWrong), {
+            (bends ? BEND : 0) +
+            (isForeign(next) ? CROSSING : 0) +
+            (crowded.has(next) ? CROWDING : 0) +
+            (written.has(next) ? 2 * CROSSING : 0);
+          offer(cost + 1 + extra + (isWrong ? OVERLAP : 0), {
             place: next,
             heading: way,
             before: visit,

@@ -56,7 +56,7 @@ export async function render({ ask, can }) {
   const handy = nearest(
     layers,
     ({ shape, type }) =>
-      Math.abs(shape[shape.length - 1] - HANDY_SIDE) - 0.5 * Number(/relu/i.test(type)),
+      Math.abs(shape[shape.length - 1] - HANDY_SIDE) - (/relu/i.test(type) ? 0.5 : 0),
   );
   const body = live(async () => {
     /** @type {Tensor} */

@@ -25,6 +25,7 @@ def parse_fasta(path, request):
 @dataclass(frozen=True)
 class Dna(extend.Modality):
     name, noun = "dna", "sequences"
+    input_form = extend.InputForm("sequence", "line")
 
     def decode(self, input):
         if not isinstance(input, str) or not set(input.upper()) <= set(BASES):

@@ -2,9 +2,9 @@
 
 from netloupe.data.request import Format, Request, Roles, as_source
 from netloupe.recipes.registry import reader_for
-from netloupe.training.budget import Clock
+from netloupe.training.clock import Clock
+from netloupe.training.display import Display
 from netloupe.training.prepare import prepare
-from netloupe.training.progress import Display
 
 
 def read(source, request):

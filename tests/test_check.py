@@ -55,7 +55,7 @@ def test_a_data_frame_is_like_its_file(frame, frame_run, tmp_path):
 def test_the_explorer_finds_a_frames_validation_examples(frame, frame_run):
     opened = netloupe.load(frame_run.path)
     pages = frame_run.explore(), opened.explore(data=frame), opened.explore()
-    counts = [len(page._subjects[0].examples) for page in pages]
+    counts = [len(page._sessions[0].examples) for page in pages]
     assert counts == [frame_run.scores["n"]] * 2 + [0]
 
 

@@ -23,7 +23,7 @@ from netloupe.runs import claims, folder
 from netloupe.runs.provenance import among_training
 from netloupe.settings import parse, split_off_files
 from netloupe.training import compare as comparing
-from netloupe.training.budget import Clock
+from netloupe.training.clock import Clock
 from netloupe.training.prepare import read_training
 
 if TYPE_CHECKING:

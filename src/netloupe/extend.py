@@ -1,6 +1,7 @@
 """The public parts from which to write a modality, a task or a recipe. See docs/extending.md."""
 
 from netloupe.data.batching import Padded, Ragged, Stacked
+from netloupe.data.display import InputForm
 from netloupe.data.examples import Example
 from netloupe.data.modality import Modality
 from netloupe.data.readers import Reader
@@ -13,12 +14,14 @@ from netloupe.recipes.layers import recurrent_layer
 from netloupe.recipes.recipe import Recipe
 from netloupe.recipes.registry import find_recipe
 from netloupe.storage import stored
+from netloupe.tasks.display import StepAnswers, Wording
 from netloupe.tasks.task import EvalBatch, Task
 
 __all__ = [
     "Encoder",
     "EvalBatch",
     "Example",
+    "InputForm",
     "Modality",
     "Model",
     "Padded",
@@ -30,8 +33,10 @@ __all__ = [
     "RecurrentPooling",
     "SequenceClassifier",
     "Stacked",
+    "StepAnswers",
     "Task",
     "WordEncoder",
+    "Wording",
     "find_recipe",
     "recurrent_layer",
     "stored",

@@ -1,7 +1,5 @@
 """A Go run as an engine for the Go Text Protocol, version 2."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version

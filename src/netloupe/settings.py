@@ -1,7 +1,5 @@
 """Every setting of a run: its type, its limits and its line in `--help`."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields

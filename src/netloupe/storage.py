@@ -4,8 +4,6 @@ Only a field that is declared with `stored` is written, and under the key that i
 class can therefore rename a field, or gain one, without a change to the format of runs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import field, fields
 from typing import Any, TypeVar

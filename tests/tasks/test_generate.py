@@ -12,7 +12,7 @@ from netloupe.models.decoding.sampling import draw
 from netloupe.nn import cells
 from netloupe.recipes.evaluation import EncodedDataset
 from netloupe.training.distributed import ProcessGroup
-from netloupe.training.loaders import Streamed
+from netloupe.training.loaders import BPTTLoader
 
 SMALL = {"size": 48, "layers": 1, "learning_rate": 0.02, "dropout": 0, "quiet": True}
 SMALL |= {"window": 32, "batch_size": 8}
@@ -44,7 +44,7 @@ def test_validation_is_the_end_of_the_text(generate_run):
 def test_each_lane_carries_its_state_through_the_text(generate_run, sums_file, monkeypatch):
     monkeypatch.setattr("netloupe.training.loaders.COLD_STARTS", 0)
     job = generate_run.job
-    feed = Streamed(
+    feed = BPTTLoader(
         job,
         EncodedDataset(job, job.read(sums_file, generate_run._saved.origin.columns)),
         ProcessGroup(),

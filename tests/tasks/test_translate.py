@@ -99,7 +99,7 @@ def test_chinese_comes_out_without_spaces_from_aligned_files(tmp_path):
     run = netloupe.load(tmp_path / "run")
     assert said(run, ["eins  zwei\ndrei", "", " "]) == ["三二一", "", ""]
     assert "tok:zh" in run.scores["signature"]
-    assert len(run.explore().request("about")["subjects"][0]["offers"]) == 10
+    assert len(run.explore().request("about")["sessions"][0]["offers"]) == 10
 
 
 @pytest.mark.parametrize("cell", [name for name in cells.BY_NAME if name != "lstm"])

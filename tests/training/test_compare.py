@@ -4,7 +4,7 @@ import pytest
 
 import netloupe
 from netloupe.training import compare
-from netloupe.training.budget import Clock
+from netloupe.training.clock import Clock
 
 
 def test_elman_fails_the_long_memory_task_and_the_gated_cells_do_not(tmp_path):

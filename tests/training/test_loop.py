@@ -16,7 +16,7 @@ from netloupe.data.text.augment import WordDropout
 from netloupe.models.encoders.images import convolutions
 from netloupe.recipes import evaluation as scoring
 from netloupe.runs.history import MOST_POINTS, History, StepMetrics
-from netloupe.training import budget
+from netloupe.training import clock as timing
 from netloupe.training.callbacks.checkpoints import Checkpointer
 from netloupe.training.loaders import batches
 from netloupe.training.loop import Trainer
@@ -63,7 +63,7 @@ def test_a_long_history_stays_short_and_keeps_its_spikes():
 def ticks(monkeypatch):
     """A clock on which each reading takes 20 ms, so that no test depends on the machine's speed."""
     readings = (0.02 * i for i in itertools.count())
-    monkeypatch.setattr(budget.Clock, "elapsed", lambda _: next(readings))
+    monkeypatch.setattr(timing.Clock, "elapsed", lambda _: next(readings))
     return readings
 
 
@@ -93,7 +93,7 @@ def test_minutes_go_to_training_however_slow_validation_is(
         seconds["validating"] += whole * len(data.examples) / 600
         return outputs_of(data, each)
 
-    monkeypatch.setattr(budget.Clock, "elapsed", lambda _: seconds.total())
+    monkeypatch.setattr(timing.Clock, "elapsed", lambda _: seconds.total())
     monkeypatch.setattr(Checkpointer, "is_due", lambda _: False)
     monkeypatch.setattr(Trainer, "_accumulate_gradients", step)
     monkeypatch.setattr(scoring, "eval_outputs", eval_outputs)

@@ -30,7 +30,7 @@ def test_each_small_network_learns_and_reopens(settings, pool, shapes, tmp_path)
     assert sum(losses[-10:]) < 0.9 * sum(losses[:10])
     assert netloupe.load(tmp_path).evaluate(shapes) == run.evaluate(shapes)
     assert {type(m) for m in run.model.modules()} & {nn.MaxPool2d, nn.AvgPool2d} == {pool} - {None}
-    views = [view["name"] for view in run.explore().request("about")["subjects"][0]["views"]]
+    views = [view["name"] for view in run.explore().request("about")["sessions"][0]["views"]]
     assert ("maps" in views) == (settings.get("model") != "feedforward")
 
 

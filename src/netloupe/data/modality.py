@@ -1,7 +1,5 @@
 """The `Modality` protocol, which every type of input follows, and the abilities that it may add."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

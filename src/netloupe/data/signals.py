@@ -1,7 +1,5 @@
 """What sounds, pen strokes and sensor windows share: each is decoded to frames of numbers."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace

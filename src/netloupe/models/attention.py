@@ -1,7 +1,5 @@
 """How a decoder looks back at what the encoder read."""
 
-from __future__ import annotations
-
 import math
 
 import torch

@@ -1,7 +1,5 @@
 """What every network declares about itself, and the contract that all encoders follow."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import torch

@@ -1,7 +1,5 @@
 """The classic convolutional networks: LeNet-5 written here, and the others from torchvision."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from typing import NamedTuple
 

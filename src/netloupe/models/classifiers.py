@@ -1,7 +1,5 @@
 """Networks that give (batch, classes) logits, whose softmax is the probabilities."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 
 from torch import Tensor, nn

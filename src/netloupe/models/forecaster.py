@@ -1,7 +1,5 @@
 """A network that reads a window of a series in patches, and gives the rows to come."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """A recurrent language model."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

@@ -1,7 +1,5 @@
 """A model of piano rolls."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional

@@ -4,8 +4,6 @@ Its weights are tied over the board's eight symmetries (Cohen and Welling, 2016)
 mirrored position gets exactly the turned answer, and one example teaches what eight would.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """Networks that pool a sequence of vectors into one: a recurrent and a convolutional one."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

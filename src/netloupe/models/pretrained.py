@@ -1,7 +1,5 @@
 """Pretrained networks from timm and torchvision, each with its own preprocessing and classes."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """An encoder and a decoder, for a source and an output of unrelated lengths."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

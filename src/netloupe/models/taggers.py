@@ -1,7 +1,5 @@
 """Networks that give (batch, time, heads, tags) logits: one set or two for each word."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

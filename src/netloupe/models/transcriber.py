@@ -1,7 +1,5 @@
 """A network that is trained by connectionist temporal classification (CTC)."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

@@ -1,7 +1,5 @@
 """The recipes of `classify`."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Sequence
 
@@ -22,11 +20,7 @@ from netloupe.models.pooling import ConvolutionalPooling, RecurrentPooling
 from netloupe.nn import Cell
 from netloupe.recipes import images, sequences
 from netloupe.recipes.images import CNN_MODELS, IMAGE_MODELS, infer_images, infer_video
-from netloupe.recipes.layers import (
-    BIDIRECTIONAL_LSTM,
-    clamp,
-    recurrent_layer,
-)
+from netloupe.recipes.layers import BIDIRECTIONAL_LSTM, clamp, recurrent_layer
 from netloupe.recipes.recipe import Defaults, Recipe
 from netloupe.settings import Options, Settings
 from netloupe.tasks.classify import Classify

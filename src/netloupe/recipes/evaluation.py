@@ -1,7 +1,5 @@
 """A pipeline's scores on labelled examples, beside those of a trivial model."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence

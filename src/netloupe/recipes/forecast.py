@@ -1,7 +1,5 @@
 """The recipe of `forecast`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,10 +11,7 @@ from netloupe.data.series.modality import Series
 from netloupe.models.forecaster import Forecaster
 from netloupe.models.pooling import ConvolutionalPooling
 from netloupe.nn import Cell
-from netloupe.recipes.layers import (
-    clamp,
-    recurrent_layer,
-)
+from netloupe.recipes.layers import clamp, recurrent_layer
 from netloupe.recipes.recipe import Defaults, Recipe
 from netloupe.settings import Options, Settings
 from netloupe.tasks.forecast import Forecast

@@ -1,7 +1,5 @@
 """The recipes of `generate`, for text and for music."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,12 +16,7 @@ from netloupe.models.language import LanguageModel
 from netloupe.models.music import MusicModel
 from netloupe.nn import Cell
 from netloupe.recipes import sequences
-from netloupe.recipes.layers import (
-    check_augment,
-    clamp,
-    recurrent_layer,
-    starting_bias,
-)
+from netloupe.recipes.layers import check_augment, clamp, recurrent_layer, starting_bias
 from netloupe.recipes.recipe import Defaults, Recipe
 from netloupe.settings import Options, Settings
 from netloupe.tasks.compose import Compose

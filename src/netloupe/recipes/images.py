@@ -1,7 +1,5 @@
 """The networks that `--model` names for images and clips, with their sizes and defaults."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,11 +15,7 @@ from netloupe.models.classics import CLASSICS, LEAST_SIDE, LENET_SIDE, classic
 from netloupe.models.encoders.images import ImageEncoder, Standardise, convolutions, dense_layers
 from netloupe.models.encoders.video import Motion, VideoEncoder
 from netloupe.models.pretrained import timm_backbone, timm_config
-from netloupe.recipes.layers import (
-    BIDIRECTIONAL_LSTM,
-    check_augment,
-    clamp,
-)
+from netloupe.recipes.layers import BIDIRECTIONAL_LSTM, check_augment, clamp
 from netloupe.recipes.recipe import Defaults
 from netloupe.settings import Options, Settings, pretrained_name
 

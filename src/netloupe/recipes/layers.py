@@ -1,7 +1,5 @@
 """Pieces that the recipes of several tasks build their networks and defaults from."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

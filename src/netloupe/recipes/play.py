@@ -1,7 +1,5 @@
 """The recipe of `play`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from torch import nn
@@ -12,9 +10,7 @@ from netloupe.data.readers import PLAY
 from netloupe.errors import UserError
 from netloupe.models.policy import SYMMETRIES, Policy
 from netloupe.nn import Cell
-from netloupe.recipes.layers import (
-    clamp,
-)
+from netloupe.recipes.layers import clamp
 from netloupe.recipes.recipe import Defaults, Recipe
 from netloupe.settings import Options, Settings
 from netloupe.tasks.play import Play

@@ -1,7 +1,5 @@
 """The `Recipe` class, and how its defaults and the user's options become a run's settings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic

@@ -1,7 +1,5 @@
 """Every recipe: the built-in ones, those of installed plugins, and those given to `register`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache

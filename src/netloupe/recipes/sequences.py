@@ -1,7 +1,5 @@
 """The encoders and defaults of words, subwords and signals, for any task."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Sequence
 
@@ -11,11 +9,7 @@ from netloupe.data.text.modality import Text
 from netloupe.errors import UserError
 from netloupe.models.encoders.signals import STRIDES, SignalEncoder
 from netloupe.models.encoders.words import WordEncoder
-from netloupe.recipes.layers import (
-    BIDIRECTIONAL_LSTM,
-    check_augment,
-    clamp,
-)
+from netloupe.recipes.layers import BIDIRECTIONAL_LSTM, check_augment, clamp
 from netloupe.recipes.recipe import Defaults
 from netloupe.settings import Options, Settings
 

@@ -1,7 +1,5 @@
 """The recipe of `tag`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from torch import nn
@@ -12,11 +10,7 @@ from netloupe.data.text.modality import Text
 from netloupe.models.taggers import FeedforwardTagger, Tagger
 from netloupe.nn import Cell, cells, softmax
 from netloupe.recipes import sequences
-from netloupe.recipes.layers import (
-    BIDIRECTIONAL_LSTM,
-    recurrent_layer,
-    starting_bias,
-)
+from netloupe.recipes.layers import BIDIRECTIONAL_LSTM, recurrent_layer, starting_bias
 from netloupe.recipes.recipe import Defaults, Recipe
 from netloupe.settings import Options, Settings
 from netloupe.tasks.tag import Tag, has_one_label

@@ -1,7 +1,5 @@
 """The recipes of `transcribe`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from torch import nn
@@ -15,10 +13,7 @@ from netloupe.models.encoders.signals import STRIDES
 from netloupe.models.transcriber import Transcriber
 from netloupe.nn import Cell
 from netloupe.recipes import sequences
-from netloupe.recipes.layers import (
-    clamp,
-    recurrent_encoder,
-)
+from netloupe.recipes.layers import clamp, recurrent_encoder
 from netloupe.recipes.recipe import Defaults, Recipe
 from netloupe.settings import Options, Settings
 from netloupe.tasks.transcribe import Transcribe, frames_per_step

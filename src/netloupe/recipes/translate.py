@@ -1,7 +1,5 @@
 """The recipes of `translate`: texts, questions, and captions for images and clips."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 

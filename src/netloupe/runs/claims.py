@@ -3,8 +3,6 @@
 A claim is the operating system's lock on a file in the folder, so it ends with its process.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

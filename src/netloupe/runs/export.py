@@ -1,7 +1,5 @@
 """A run as ONNX files, each checked in onnxruntime before any is written. See docs/export.md."""
 
-from __future__ import annotations
-
 import copy
 import json
 import logging

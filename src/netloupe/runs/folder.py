@@ -4,8 +4,6 @@ Opening a run executes nothing from it. The weights are written first, under a n
 `run.json` is swapped in last, so a crash leaves a whole run or none.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

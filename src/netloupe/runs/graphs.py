@@ -1,7 +1,5 @@
 """The graphs that a run is exported as: a whole network, or an encoder and one decoding step."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

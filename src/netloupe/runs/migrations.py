@@ -1,7 +1,5 @@
 """Bringing a run that an earlier release saved up to the current format."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

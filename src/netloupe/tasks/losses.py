@@ -1,7 +1,5 @@
 """Losses and baselines that several tasks share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -5,8 +5,6 @@ when each span is kept whose probability is over half the F1 that can be reached
 Naryanaswamy, 2014). A model that is sure has few spans near the threshold, and loses nothing by it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -6,8 +6,6 @@ or "words" for a bare label on every word, such as its part of speech. The first
 " _" where tags are spelled `B_label`, and in " bare" where they are only `B` and `I`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 

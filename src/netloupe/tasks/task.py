@@ -1,7 +1,5 @@
 """The `Task` protocol, which says what is predicted and how it is scored, and its extensions."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

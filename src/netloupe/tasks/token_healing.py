@@ -1,7 +1,5 @@
 """One continuation of a prompt, while it is being drawn."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netloupe.data.text.subwords import END, END_MARK, Subwords

@@ -1,7 +1,5 @@
 """Several cells or models, trained on the same data for the same time."""
 
-from __future__ import annotations
-
 import random
 import re
 import time
@@ -19,8 +17,8 @@ from netloupe.outputs import replacing
 from netloupe.recipes.recipe import Recipe
 from netloupe.runs import claims
 from netloupe.runs.folder import RunRecord
-from netloupe.training.budget import Clock
-from netloupe.training.distributed import assemble
+from netloupe.training.clock import Clock
+from netloupe.training.distributed import init_process_group
 from netloupe.training.prepare import find_cell
 
 MINUTES_EACH = 0.25
@@ -53,8 +51,8 @@ def claim(out: Path | None, data: Source | None, device: str) -> Iterator[tuple[
     """Hold a comparison's folder, and yield it with the data, which is generated if it is None."""
     name = "long-memory" if data is None else claims.default_name(data)
     new_folder = claims.new_folder(out, f"{name}-compared")
-    with assemble(device) as (group, _), group.led(new_folder) as path:
-        with group.together():
+    with init_process_group(device) as (group, _), group.on_main(new_folder) as path:
+        with group.fail_together():
             source = data or write_long_memory(path)
         try:
             yield path, source

@@ -57,7 +57,7 @@ class ProcessGroup:
         return (UserError if self.is_main else Echo)(message)
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def fail_together(self) -> Iterator[None]:
         """Fail on every process if the block fails on any. The block must not communicate."""
         try:
             yield
@@ -70,10 +70,10 @@ class ProcessGroup:
             raise self.error(problem)
 
     @contextmanager
-    def led(self, context: AbstractContextManager[Value]) -> Iterator[Value]:
+    def on_main(self, context: AbstractContextManager[Value]) -> Iterator[Value]:
         """Enter the context on rank 0 alone, and give its value or its error to every process."""
         with ExitStack() as stack:
-            with self.together():
+            with self.fail_together():
                 value: Any = stack.enter_context(context) if self.is_main else None
             yield self.broadcast_object(value)
 
@@ -105,7 +105,7 @@ class ProcessGroup:
 
 
 @contextmanager
-def assemble(device: str) -> Iterator[tuple[ProcessGroup, torch.device]]:
+def init_process_group(device: str) -> Iterator[tuple[ProcessGroup, torch.device]]:
     """Join the processes that torchrun started, and pick a device: for "cuda", a GPU each."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
         yield ProcessGroup(), _checked(device)

@@ -28,7 +28,7 @@ class MicroBatch(NamedTuple):
     terms: int  # that its loss is the mean of
 
 
-class Shuffled:
+class ShuffledLoader:
     """Gives this process's rows of each batch."""
 
     def __init__(self, pipeline: Pipeline, data: EncodedDataset, group: ProcessGroup) -> None:
@@ -59,7 +59,7 @@ class Shuffled:
     def load_state_dict(self, tensors: Mapping[str, Tensor], device: torch.device) -> None: ...
 
 
-class Streamed(Shuffled):
+class BPTTLoader(ShuffledLoader):
     """Truncated BPTT: a stream's state passes to its next window, and its gradient does not.
 
     The text is rotated by a random amount for each epoch, so the windows never fall alike.

@@ -11,11 +11,11 @@ from netloupe.recipes.evaluation import EncodedDataset
 from netloupe.runs.history import Checkpoint, History, StepMetrics
 from netloupe.training import adversarial
 from netloupe.training.allocator import keeping_memory
-from netloupe.training.budget import Clock
+from netloupe.training.clock import Clock
+from netloupe.training.display import Display
 from netloupe.training.distributed import ProcessGroup
-from netloupe.training.loaders import MicroBatch, Shuffled, Streamed
+from netloupe.training.loaders import BPTTLoader, MicroBatch, ShuffledLoader
 from netloupe.training.optimiser import clip_gradients, optimiser_for, schedule
-from netloupe.training.progress import Display
 from netloupe.training.trainable import TrainableCopy
 
 MOST_EPOCHS = 1000  # with minutes: a small data set has nothing more to teach after these
@@ -54,7 +54,9 @@ class Trainer:
     ) -> None:
         self.pipeline = pipeline = data.pipeline
         self.group, self.clock, self.display = group, clock, display
-        self.loader = (Streamed if pipeline.task.stateful else Shuffled)(pipeline, data, group)
+        self.loader = (BPTTLoader if pipeline.task.stateful else ShuffledLoader)(
+            pipeline, data, group
+        )
         self.augment = pipeline.augmentation()
         trainable = TrainableCopy(pipeline.model, pipeline.settings, self.loader.run)
         self.model, self.device = trainable.model, trainable.device

@@ -1,7 +1,5 @@
 """From a user's files and settings to a fitted pipeline with its two splits of examples."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -23,9 +21,9 @@ from netloupe.recipes.pipeline import Pipeline
 from netloupe.recipes.registry import find_recipe, reader_for
 from netloupe.runs.provenance import DataProvenance
 from netloupe.settings import Options, Settings, pretrained_name
-from netloupe.training.budget import Clock
-from netloupe.training.progress import Display
-from netloupe.training.validation import Splitter, check_splits, default_share, find_repeated
+from netloupe.training.clock import Clock
+from netloupe.training.display import Display
+from netloupe.training.splitting import Splitter, check_splits, default_share, find_repeated
 
 
 class Prepared(NamedTuple):

@@ -1,7 +1,5 @@
 """What was understood of the data: as a dict for `check`, and as the first lines of `train`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

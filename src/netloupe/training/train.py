@@ -16,15 +16,15 @@ from netloupe.recipes.registry import reader_for
 from netloupe.runs import claims, folder
 from netloupe.runs.history import Checkpoint
 from netloupe.training import resume, summary
-from netloupe.training.budget import Clock
 from netloupe.training.callbacks.budget import ProgressBar, TimeBudget
 from netloupe.training.callbacks.checkpoints import Checkpointer, Interrupt, deferred
 from netloupe.training.callbacks.mirror import MirrorTest
 from netloupe.training.callbacks.validation import Validation, WeightAveraging
-from netloupe.training.distributed import ProcessGroup, assemble
+from netloupe.training.clock import Clock
+from netloupe.training.display import Display
+from netloupe.training.distributed import ProcessGroup, init_process_group
 from netloupe.training.loop import Trainer
 from netloupe.training.prepare import Earlier, Prepared, find_cell, prepare
-from netloupe.training.progress import Display
 from netloupe.training.transfer import frozen_head, warm_head
 from netloupe.training.writer import RunWriter
 
@@ -41,7 +41,10 @@ class Command(NamedTuple):
 
 
 def train(command: Command, device: str, quiet: bool) -> folder.RunRecord:
-    with assemble(device) as (group, place), Display(quiet or not group.is_main) as display:
+    with (
+        init_process_group(device) as (group, place),
+        Display(quiet or not group.is_main) as display,
+    ):
         gpus = [place] if place.type == "cuda" else []
         with torch.random.fork_rng(gpus), torch.enable_grad():
             return _train(command, group, place, display)
@@ -61,7 +64,7 @@ def check(
 def _train(
     command: Command, group: ProcessGroup, device: torch.device, display: Display
 ) -> folder.RunRecord:
-    with group.together():
+    with group.fail_together():
         prepared, options, earlier, clock = _prepare(command, display)
     seen = prepared.origin.trained, prepared.origin.digest, earlier and earlier.scores
     if any(theirs != seen for theirs in group.all_gather(seen)):
@@ -71,7 +74,7 @@ def _train(
             raise group.error(f"{earlier.path} ended as {ending}, with no checkpoint. Train anew.")
         display.say(f"{earlier.path} has already finished.")
         return earlier
-    with group.led(resume.claim(command.out, command.data, earlier)) as path:
+    with group.on_main(resume.claim(command.out, command.data, earlier)) as path:
         size = sum(parameter.numel() for parameter in prepared.pipeline.model.parameters())
         display.say(summary.lines(summary.summarise(prepared, ()), command.data))
         display.say(_opening(prepared, size, group))
@@ -85,7 +88,10 @@ def _train(
         trainer = Trainer(EncodedDataset(prepared.pipeline, prepared.train), group, clock, display)
         run = _fit(trainer, prepared.valid, writer, earlier.checkpoint if earlier else None)
         run.pipeline.model.cpu()
-        with group.together(), deferred():  # Ctrl-C now would throw away what it is meant to keep
+        with (
+            group.fail_together(),
+            deferred(),
+        ):  # Ctrl-C now would throw away what it is meant to keep
             return writer.save(run) if group.is_main else run
 
 

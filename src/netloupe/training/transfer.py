@@ -17,12 +17,12 @@ from netloupe.recipes.evaluation import EncodedDataset
 from netloupe.recipes.pipeline import Pipeline
 from netloupe.settings import Settings
 from netloupe.tasks.task import run_model
-from netloupe.training.budget import Clock
 from netloupe.training.callbacks.validation import Validation, WeightAveraging
+from netloupe.training.clock import Clock
+from netloupe.training.display import Display
 from netloupe.training.distributed import ProcessGroup
 from netloupe.training.loop import Trainer
 from netloupe.training.prepare import Prepared
-from netloupe.training.progress import Display
 
 WARMING_EXAMPLES, WARMING_SHARE = 2000, 0.2  # at most: images, and of the time that is left
 WARMING_EPOCHS, LEAST_WARMING_STEPS = 10, 60

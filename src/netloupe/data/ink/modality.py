@@ -1,7 +1,5 @@
 """Handwriting as a modality: the pen's way, in steps of equal length."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Text as a modality: sentences of words."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

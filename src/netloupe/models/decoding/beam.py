@@ -1,7 +1,5 @@
 """Beam search for a batch of sources at once."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """From CTC's probabilities at each step to the likeliest text."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Sampling tokens or chords from an autoregressive model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

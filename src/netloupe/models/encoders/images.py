@@ -1,7 +1,5 @@
 """A small convolutional stack, sized to its pictures, and a dense one to compare it with."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from collections.abc import Sequence
 

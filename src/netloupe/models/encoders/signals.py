@@ -1,7 +1,5 @@
 """The encoder of sounds, pen strokes and sensor readings: two strided 1-D convolutions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """A convolutional network on each frame of a clip, for a recurrent one to read."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 
 import torch

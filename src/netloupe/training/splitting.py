@@ -1,7 +1,5 @@
 """Drawing the validation part, and checking that its score can be trusted."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from itertools import chain

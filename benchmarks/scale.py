@@ -57,21 +57,22 @@ def copied(data: Path, into: Path) -> Path:
 def measure(task: str, data: str, out: str, given: str) -> None:
     began = time.perf_counter()
     import netloupe
-    from netloupe.training.loop import Loop
+    from netloupe.training.loop import Trainer
 
-    step, reading = Loop._step, []
+    step, reading = Trainer._train_step, []
 
-    def stepping(loop, *arguments):
+    def stepping(trainer, *arguments):
         reading.append(time.perf_counter() - began)
-        if loop.time_stepping < SECONDS and loop.step < loop.budget.steps - 1:
-            return step(loop, *arguments)
-        count, settings = len(loop.train.inputs), loop.pipeline.settings
+        if reading[-1] - reading[0] < SECONDS and trainer.step < trainer.total_steps - 1:
+            return step(trainer, *arguments)
+        count, settings = len(trainer.loader.data.inputs), trainer.pipeline.settings
+        epoch = (reading[-1] - reading[0]) / trainer.step * trainer.loader.steps
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        facts = count, reading[0], count / loop.history.speed, peak
+        facts = count, reading[0], epoch, peak
         print(json.dumps([facts, {name: getattr(settings, name) for name in NETWORK}]))
         sys.exit()
 
-    Loop._step = stepping
+    Trainer._train_step = stepping
     netloupe.train(task, data, out=out, epochs=100, quiet=True, **json.loads(given))
 
 

@@ -17,7 +17,11 @@ class UserError(ValueError):
     """Bad input. The message names the file, the line or column, and the cure."""
 
 
-class Echo(UserError):
+class TooLittleTime(UserError):
+    """The minutes that were given leave no time to train."""
+
+
+class ReportedElsewhere(UserError):
     """Under torchrun, an error that the first process reports."""
 
 

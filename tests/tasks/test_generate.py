@@ -41,7 +41,7 @@ def test_validation_is_the_end_of_the_text(generate_run):
     assert held[0] > 35
 
 
-def test_each_lane_carries_its_state_through_the_text(generate_run, sums_file, monkeypatch):
+def test_each_stream_carries_its_state_through_the_text(generate_run, sums_file, monkeypatch):
     monkeypatch.setattr("netloupe.training.loaders.COLD_STARTS", 0)
     job = generate_run.job
     feed = BPTTLoader(
@@ -49,11 +49,11 @@ def test_each_lane_carries_its_state_through_the_text(generate_run, sums_file, m
         EncodedDataset(job, job.read(sums_file, generate_run._saved.origin.columns)),
         ProcessGroup(),
     )
-    windows = [pieces[0] for pieces in feed.epoch()]
+    windows = [micro_batches[0] for micro_batches in feed.epoch()]
     inputs, targets = (torch.cat([w[side][0] for w in windows], 1) for side in (0, 1))
     assert inputs[:, 1:].equal(targets[:, :-1])
     assert len(sums_file.read_text()) - 8 < targets.numel() <= len(sums_file.read_text())
-    outputs = [feed.run(job.model, window) for window, _ in windows[:3]]
+    outputs = [feed.run(job.model, window.inputs) for window in windows[:3]]
     whole = job.model(inputs[:, : sum(o.shape[1] for o in outputs)], None)
     torch.testing.assert_close(torch.cat(outputs, 1), whole, atol=1e-4, rtol=1e-4)
     assert not any(state.requires_grad for state in feed.state)

@@ -28,7 +28,7 @@ def main() -> None:
         signal.signal(signal.SIGINT, _interrupt)
     from netloupe.cli.commands import app
     from netloupe.cli.output import warn_on_stderr
-    from netloupe.errors import Echo, UserError, printable
+    from netloupe.errors import ReportedElsewhere, UserError, printable
 
     warn_on_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -36,7 +36,7 @@ def main() -> None:
     try:
         app(prog_name="netloupe")
     except (UserError, OSError) as error:
-        if not isinstance(error, Echo):
+        if not isinstance(error, ReportedElsewhere):
             print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     finally:

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from netloupe.api import Comparison, Run
 
 MARGIN = 0.02  # of a forecast baseline's error, which choosing the best epoch can gain by luck
-_BASELINES = {"seasonal": "repeating the last season", "mean": "the training mean"}
 
 
 class _Stderr(logging.Handler):
@@ -41,23 +40,25 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
     from netloupe.tasks.task import merit
 
     task, baseline = run.job.task, card["baseline"]
-    columns = {"model": card, "baseline": baseline}
-    others = [name for name in _BASELINES if name in card]
-    columns |= {name: card[name] for name in others}
-    about = "; ".join([task.baseline_name, *(f"{name}: {_BASELINES[name]}" for name in others)])
+    others = {name: card[name] for name in task.other_baselines if name in card}
+    columns = {"model": card, "baseline": baseline, **others}
+    about = "; ".join([task.baseline_name, *(f"{n}: {task.other_baselines[n]}" for n in others)])
     print(f"{title}\n{'':10} {' '.join(f'{name:>10}' for name in columns)}  (baseline: {about})")
     for name in baseline:
-        form = (
-            ".2f" if name in ("bleu", "chrf") else ".4g" if name.endswith(("se", "ae")) else ".4f"
-        )
-        print(f"{name:10} {' '.join(f'{column[name]:10{form}}' for column in columns.values())}")
+        print(f"{name:10} {' '.join(_cell(column[name]) for column in columns.values())}")
     for name in [name for name in card if name not in (*baseline, *columns, "n")]:
-        form = ".4f" if isinstance(card[name], float) else ""
-        print(f"{name.replace('_', ' '):10} {card[name]:>10{form}}")
+        print(f"{name.replace('_', ' '):10} {_cell(card[name])}")
     best = max(merit(task, column) for column in list(columns.values())[1:])
     is_beaten = merit(task, card) <= best + (MARGIN * abs(best) if others else 0)
     if is_beaten and merit(task, card) != 1 and run.history["ending"] == "finished":
         print("The model is no better than a baseline. Check the data, or add data or time.")
+
+
+def _cell(value: object) -> str:
+    """Write a score with four decimals or, if it is not near 1, with four significant digits."""
+    if not isinstance(value, float):
+        return f"{value!s:>10}"
+    return f"{value:10.4f}" if value == 0 or 0.001 <= abs(value) < 10 else f"{value:10.4g}"
 
 
 def validation_scores(run: Run) -> None:

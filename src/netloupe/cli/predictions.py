@@ -8,6 +8,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -41,14 +42,13 @@ def show(run: Run, results: list[Result], as_json: bool, out: Path | None) -> No
         else:
             input = result["input"] if "file" not in result else ""
             name = " ".join(filter(None, [*_ids(result).values(), _text(input)])).replace("\n", " ")
-            summary = (
-                f"error: {result['error']}" if "error" in result else run.job.task.summary(result)
-            )
-            print(
-                printable(
-                    f"{name}: {summary if 'lower' in result else summary.replace(chr(10), ' ')}"
-                )
-            )
+            print(printable(f"{name}: {_summary(run, result)}"))
+
+
+def _summary(run: Run, result: Result) -> str:
+    """Return one line, unless the task's summary starts on a line of its own."""
+    summary = f"error: {result['error']}" if "error" in result else run.job.task.summary(result)
+    return summary if summary.startswith("\n") else summary.replace("\n", " ")
 
 
 def _ids(result: Result) -> dict[str, str]:
@@ -70,14 +70,14 @@ def _text(value: Any) -> str:
 
 
 def _write(run: Run, results: list[Result], out: Path) -> None:
-    ending = out.suffix.lower()
+    from netloupe.data.modality import WritesMidi
+
+    ending, modality = out.suffix.lower(), run.job.modality
     with replacing(out, overwrite=False) as file:
         if ending in (".mid", ".midi"):
-            if not hasattr(run.job.modality, "to_midi") or len(results) != 1:
-                raise UserError(
-                    "A .mid file takes one piece, from a run that was trained on music."
-                )
-            file.write(run.job.modality.to_midi(results[0]))
+            if not isinstance(modality, WritesMidi) or len(results) != 1:
+                raise UserError("A .mid file takes one piece, from a run on music.")
+            file.write(modality.to_midi(results[0]))
             return
         encoding = "utf-8-sig" if ending == ".csv" else "utf-8"  # Excel needs the mark
         text = io.TextIOWrapper(file, encoding, "backslashreplace", newline="")
@@ -92,44 +92,24 @@ def _write_text(run: Run, results: list[Result], ending: str, file: TextIO) -> N
         file.writelines(json.dumps(result) + "\n" for result in results)
     elif ending == ".txt":
         for result in results:
-            stateful = run.job.task.stateful
-            print(
-                _carried_on(result, results) if stateful else _text(result["prediction"]),
-                file=file,
-            )
+            text = _text(result["prediction"])
+            print(_carried_on(result, results) if run.job.task.stateful else text, file=file)
     else:
         rows = [row for result in results for row in _rows(run, result)]
         ids = (name for result in results for name in _ids(result))
-        names = [*dict.fromkeys([*ids, *(name for row in rows for name in row)])] or [
-            "input",
-            "prediction",
-        ]
+        names = list(dict.fromkeys(chain(ids, *rows))) or ["input", "prediction"]
         names.sort(key=lambda name: name == "error")
         grid = [names, *([row.get(name, "") for name in names] for row in rows)]
         csv.writer(file).writerows(map(_not_a_formula, cells) for cells in grid)
 
 
 def _rows(run: Run, result: Result) -> Iterator[dict[str, Any]]:
-    """Yield a result's row, or for a forecast a row for each step, with its intervals."""
-    if "lower" in result:
-        for step, row in enumerate(result["prediction"]):
-            numbers = [name for name, value in row.items() if isinstance(value, float)]
-            yield row | {
-                f"{n} {end}": result[end][step][n] for n in numbers for end in ("lower", "upper")
-            }
-        return
-    row = {
-        **_ids(result),
-        "input": _text(result["input"]),
-        "prediction": _text(result["prediction"]),
-    }
-    if "error" in result:
-        yield row | {"error": result["error"]}
-    else:
-        confidence = (
-            {"confidence": round(result["confidence"], 6)} if "confidence" in result else {}
-        )
-        yield row | {"summary": run.job.task.summary(result), **confidence}
+    failure = {"prediction": result["prediction"], "error": result.get("error")}
+    for row in [failure] if "error" in result else run.job.task.table_rows(result):
+        if "prediction" in row:
+            row = {**_ids(result), "input": _text(result["input"]), **row}
+            row["prediction"] = _text(row["prediction"])
+        yield row
 
 
 def _not_a_formula(cell: Any) -> Any:

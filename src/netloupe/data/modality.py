@@ -1,7 +1,7 @@
 """The `Modality` protocol, which every type of input follows, and the abilities that it may add."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
@@ -122,6 +122,11 @@ class FindsInputs(Protocol):
 class ParsesArguments(Protocol):
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
         """Return the raw inputs on a command line, where they are not one for each argument."""
+
+
+@runtime_checkable
+class WritesMidi(Protocol):
+    def to_midi(self, result: Mapping[str, Any]) -> bytes: ...
 
 
 class FileBacked(Modality[Value]):

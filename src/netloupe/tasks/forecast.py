@@ -32,6 +32,7 @@ class Forecast(Task[Series, Moment, Moment, Numbers]):
     greater_is_better: ClassVar[bool] = False
     main_metric: ClassVar[str] = "mse_scaled"
     baseline_name: ClassVar[str] = "repeating the last row"
+    other_baselines: ClassVar = dict(seasonal="repeating the last season", mean="the training mean")
 
     std: list[float] = stored("deviation")  # of each target
     horizon: int = stored("horizon")
@@ -159,3 +160,10 @@ class Forecast(Task[Series, Moment, Moment, Numbers]):
             for row, low, high in zip(*(prediction[end] for end in ENDS), strict=True)
         )
         return "".join(f"\n  {line}" for line in lines)
+
+    def table_rows(self, prediction: Prediction) -> list[dict[str, object]]:
+        rows = [dict(row) for row in prediction["prediction"]]
+        for step, row in enumerate(rows):
+            for name in [name for name, value in row.items() if isinstance(value, float)]:
+                row |= {f"{name} {end}": prediction[end][step][name] for end in ENDS[1:]}
+        return rows

@@ -69,6 +69,7 @@ class Task(Protocol[M, Value, Target, Output]):
     unanswered: ClassVar[str | None] = None  # the prediction for a blank or unreadable input
     counts_unreadable: ClassVar[bool] = True  # as errors, or else `score` leaves them out
     stateful: ClassVar[bool] = False  # whether each example continues the one before
+    other_baselines: ClassVar[Mapping[str, str]] = {}  # in `score_notes`, and what each predicts
 
     @property
     def main_metric(self) -> str:
@@ -124,6 +125,13 @@ class Task(Protocol[M, Value, Target, Output]):
     def summary(self, prediction: Prediction) -> str:
         """Write a prediction for people to read."""
         return str(prediction["prediction"])
+
+    def table_rows(self, prediction: Prediction) -> list[dict[str, object]]:
+        """Write a prediction as rows of a table. A `prediction` cell gets the input beside it."""
+        row = {"prediction": prediction["prediction"], "summary": self.summary(prediction)}
+        if "confidence" in prediction:
+            row["confidence"] = round(prediction["confidence"], 6)
+        return [row]
 
 
 def merit(task: Task, scores: Mapping[str, float]) -> float:

@@ -3,7 +3,7 @@
 import math
 import time
 
-from netloupe.errors import UserError
+from netloupe.errors import TooLittleTime
 
 WRAP_UP = 1.0  # seconds kept for saving a small run and for Python to exit
 SAVING_RATE = 25e6  # parameters a second
@@ -32,7 +32,7 @@ class Clock:
         if self.left() < seconds + LEAST_TRAINING:
             before = self.elapsed() + seconds
             needed = math.ceil((2 * before + self.wrap_up + LEAST_TRAINING) / 6) / 10
-            raise UserError(
+            raise TooLittleTime(
                 f"Starting up, reading, validating and saving take about "
                 f"{before + self.wrap_up:.0f} s, which leaves no time to train within "
                 f"{self.minutes:.2g} minutes. "

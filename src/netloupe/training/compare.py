@@ -11,14 +11,14 @@ from typing import Any
 from netloupe import settings
 from netloupe.data.files import is_run_folder
 from netloupe.data.request import Source
-from netloupe.errors import UserError
+from netloupe.errors import TooLittleTime, UserError
 from netloupe.nn import Cell, cells
 from netloupe.outputs import replacing
 from netloupe.recipes.recipe import Recipe
 from netloupe.runs import claims
 from netloupe.runs.folder import RunRecord
 from netloupe.training.clock import Clock
-from netloupe.training.distributed import init_process_group
+from netloupe.training.distributed import process_group
 from netloupe.training.prepare import find_cell
 
 MINUTES_EACH = 0.25
@@ -51,7 +51,7 @@ def claim(out: Path | None, data: Source | None, device: str) -> Iterator[tuple[
     """Hold a comparison's folder, and yield it with the data, which is generated if it is None."""
     name = "long-memory" if data is None else claims.default_name(data)
     new_folder = claims.new_folder(out, f"{name}-compared")
-    with init_process_group(device) as (group, _), group.on_main(new_folder) as path:
+    with process_group(device) as (group, _), group.on_main(new_folder) as path:
         with group.fail_together():
             source = data or write_long_memory(path)
         try:
@@ -97,7 +97,7 @@ def in_turn(
             done.append(train(name, {**options, **length}, time.perf_counter()))
         except UserError as error:
             share = f" Each of the {len(runs)} runs gets {seconds:.0f} s, and needs that much."
-            error.args = (f"{name}: {error}{share if '--minutes' in str(error) else ''}",)
+            error.args = (f"{name}: {error}{share if isinstance(error, TooLittleTime) else ''}",)
             raise
         if done[-1].history["ending"] == "interrupted":
             break

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from netloupe.errors import Echo, UserError, log
+from netloupe.errors import ReportedElsewhere, UserError, log
 
 Value = TypeVar("Value")
 FEWEST_ROWS = 2  # in one process's share of a batch, as batch normalisation needs
@@ -54,7 +54,7 @@ class ProcessGroup:
 
     def error(self, message: str) -> UserError:
         """Return an error for every process to raise. Only rank 0's is printed."""
-        return (UserError if self.is_main else Echo)(message)
+        return (UserError if self.is_main else ReportedElsewhere)(message)
 
     @contextmanager
     def fail_together(self) -> Iterator[None]:
@@ -65,7 +65,7 @@ class ProcessGroup:
             self.all_gather(str(error))
             if self.is_main:
                 raise
-            raise Echo(str(error)) from None
+            raise ReportedElsewhere(str(error)) from None
         if problem := next(filter(None, self.all_gather("")), None):
             raise self.error(problem)
 
@@ -105,7 +105,7 @@ class ProcessGroup:
 
 
 @contextmanager
-def init_process_group(device: str) -> Iterator[tuple[ProcessGroup, torch.device]]:
+def process_group(device: str) -> Iterator[tuple[ProcessGroup, torch.device]]:
     """Join the processes that torchrun started, and pick a device: for "cuda", a GPU each."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
         yield ProcessGroup(), _checked(device)

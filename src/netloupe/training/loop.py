@@ -54,9 +54,8 @@ class Trainer:
     ) -> None:
         self.pipeline = pipeline = data.pipeline
         self.group, self.clock, self.display = group, clock, display
-        self.loader = (BPTTLoader if pipeline.task.stateful else ShuffledLoader)(
-            pipeline, data, group
-        )
+        loader = BPTTLoader if pipeline.task.stateful else ShuffledLoader
+        self.loader = loader(pipeline, data, group)
         self.augment = pipeline.augmentation()
         trainable = TrainableCopy(pipeline.model, pipeline.settings, self.loader.run)
         self.model, self.device = trainable.model, trainable.device

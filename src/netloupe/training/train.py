@@ -22,7 +22,7 @@ from netloupe.training.callbacks.mirror import MirrorTest
 from netloupe.training.callbacks.validation import Validation, WeightAveraging
 from netloupe.training.clock import Clock
 from netloupe.training.display import Display
-from netloupe.training.distributed import ProcessGroup, init_process_group
+from netloupe.training.distributed import ProcessGroup, process_group
 from netloupe.training.loop import Trainer
 from netloupe.training.prepare import Earlier, Prepared, find_cell, prepare
 from netloupe.training.transfer import frozen_head, warm_head
@@ -41,10 +41,7 @@ class Command(NamedTuple):
 
 
 def train(command: Command, device: str, quiet: bool) -> folder.RunRecord:
-    with (
-        init_process_group(device) as (group, place),
-        Display(quiet or not group.is_main) as display,
-    ):
+    with process_group(device) as (group, place), Display(quiet or not group.is_main) as display:
         gpus = [place] if place.type == "cuda" else []
         with torch.random.fork_rng(gpus), torch.enable_grad():
             return _train(command, group, place, display)
@@ -88,10 +85,7 @@ def _train(
         trainer = Trainer(EncodedDataset(prepared.pipeline, prepared.train), group, clock, display)
         run = _fit(trainer, prepared.valid, writer, earlier.checkpoint if earlier else None)
         run.pipeline.model.cpu()
-        with (
-            group.fail_together(),
-            deferred(),
-        ):  # Ctrl-C now would throw away what it is meant to keep
+        with group.fail_together(), deferred():  # Ctrl-C must not interrupt the saving
             return writer.save(run) if group.is_main else run
 
 

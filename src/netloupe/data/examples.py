@@ -37,11 +37,11 @@ class Augmentation:
     decided: bool | None = None  # by `review`, once and for all
 
     def __call__(self, inputs: Batch) -> Batch:
-        """A training batch, changed at random."""
+        """Return a training batch, changed at random."""
         return inputs
 
     def follow(self, targets: Batch) -> Batch:
-        """The targets of the batch that was last changed."""
+        """Change the targets in the same way as the latest batch of inputs."""
         return targets
 
     def review(self, answers: Callable[[Batch], Tensor], inputs: Rows, targets: Rows) -> str | None:

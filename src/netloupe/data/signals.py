@@ -60,12 +60,12 @@ class SignalFiles(Signal, FileBacked[Framed]):
 
 
 def jitter(rows: int, most: float) -> Tensor:
-    """(rows, 1) numbers between plus and minus `most`."""
+    """Return (rows, 1) numbers between plus and minus `most`."""
     return torch.empty(rows, 1).uniform_(-most, most)
 
 
 def resampled(x: Tensor, places: Tensor) -> Tensor:
-    """(batch, n, features) read between its rows, at (batch, m) places."""
+    """Return (batch, n, features) read between its rows, at (batch, m) places."""
     below, rows = places.long(), torch.arange(len(x))[:, None]
     above = (below + 1).clamp(max=x.shape[1] - 1)
     return torch.lerp(x[rows, below], x[rows, above], (places - below)[..., None])

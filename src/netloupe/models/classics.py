@@ -50,7 +50,7 @@ LENET_SIDE, LEAST_SIDE = 32, 64  # the others have five halvings, and AlexNet's 
 
 
 def classic(name: str, classes: int, channels: int = 3) -> nn.Module:
-    """With new weights. Only LeNet-5 takes other than three `channels`."""
+    """Build a network with new weights. Only LeNet-5 takes other than three `channels`."""
     if name == "lenet5":
         return _lenet5(classes, channels)
     from torchvision.models import get_model
@@ -61,7 +61,7 @@ def classic(name: str, classes: int, channels: int = 3) -> nn.Module:
 
 
 def _lenet5(classes: int, channels: int) -> nn.Module:
-    """Its usual dense form, with the paper's names: every map of S2 feeds every map of C3."""
+    """Build the usual dense form, in which every map of S2 feeds every map of C3."""
     return nn.Sequential(
         OrderedDict(
             c1=nn.Conv2d(channels, 6, 5),

@@ -30,7 +30,7 @@ class MusicModel(Autoregressive):
         return Parts(head=self.dense)
 
     def _leading(self) -> Tensor:
-        """The intervals as a matrix from key to key. It is scaled so as to be learned sooner."""
+        """Expand the intervals to a matrix from key to key. The scale makes it learn sooner."""
         count = self.dense.out_features // (self.states - 1)
         keys, sounds = torch.arange(count, device=self.intervals.device), self.states - 1
         weights = functional.embedding(keys[:, None] - keys + count - 1, 3 * self.intervals)

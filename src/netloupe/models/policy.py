@@ -103,7 +103,7 @@ class Policy(nn.Module):
             self.register_buffer(name, steps.amax(-1) * size + steps.amin(-1), persistent=False)
 
     def _whereabouts(self, planes: Tensor) -> Tensor:
-        """(batch, points, features)"""
+        """Return (batch, points, features)"""
         found = functional.embedding(self.lines, self.places[0])
         for i, mark in enumerate(self.marks, start=1):
             is_there, point = planes[:, mark].flatten(1).max(1)

@@ -10,7 +10,7 @@ KERNEL = 3
 
 
 def pooled(states: Tensor, lengths: Tensor) -> Tensor:
-    """From (batch, time, width) to each feature's maximum and mean over the real steps.
+    """Return each feature's maximum and mean over the real steps of (batch, time, width).
 
     The last state alone would have to carry the first words' gradient all the way.
     """
@@ -40,7 +40,7 @@ class ConvolutionalPooling(nn.Module):
         )
 
     def maps(self, vectors: Tensor, mask: Tensor | float = 1) -> Tensor:
-        """(batch, time, filters)"""
+        """Return the last layer's (batch, time, filters) feature maps."""
         for convolution in self.convolutions:
             vectors = self.relu(convolution((vectors * mask).mT)).mT
         return vectors

@@ -20,7 +20,7 @@ class Pretrained(NamedTuple):
 
 
 def timm_config(name: str) -> dict[str, Any]:
-    """What timm records of a model's weights. It needs no network."""
+    """Return what timm records of a model's weights. Nothing is fetched."""
     import timm
 
     if ":" in name or name not in (known := _timm_names()):
@@ -58,7 +58,7 @@ def timm_source(name: str) -> PretrainedWeights:
 
 
 def timm_backbone(name: str) -> nn.Module:
-    """The model without its classifier, with new weights. Nothing is fetched."""
+    """Build the model without its classifier, with new weights. Nothing is fetched."""
     import timm
 
     architecture = name.partition(".")[0]
@@ -78,7 +78,7 @@ def from_timm(name: str) -> Pretrained:
 
 
 def describe_timm(model: Any) -> Pretrained:
-    """Any model that timm made, which carries the record of its weights."""
+    """Find the preprocessing and the classes of any model that timm made."""
     from timm.data.config import resolve_model_data_config
     from timm.data.dataset_info import DatasetInfo
     from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
@@ -92,7 +92,7 @@ def describe_timm(model: Any) -> Pretrained:
 
 
 def from_torchvision(name: str) -> Pretrained:
-    """A classifier with its default weights, or with others, as in resnet50.IMAGENET1K_V1."""
+    """Load a classifier with its default weights, or with others, as in resnet50.IMAGENET1K_V1."""
     from torchvision import models
 
     architecture, _, tag = name.partition(".")

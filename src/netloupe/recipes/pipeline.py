@@ -1,12 +1,10 @@
 """A recipe that has been fitted to training data: from raw examples to predictions."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -36,7 +34,7 @@ class Pipeline:
     @classmethod
     def build(
         cls, recipe: Recipe, task: Task, modality: Modality, settings: Settings, cell: Cell | None
-    ) -> Pipeline:
+    ) -> Self:
         model = recipe.network(modality, task, settings, cell).eval()
         model.to(memory_format=torch.channels_last)
         return cls(recipe, task, modality, settings, cell, model)
@@ -76,7 +74,7 @@ class Pipeline:
             else arguments
         )
 
-    def with_decoding(self, options: Options) -> Pipeline:
+    def with_decoding(self, options: Options) -> Self:
         """Change the settings of prediction. Sampling gets a new seed unless one is given."""
         chosen, names = parse(options), self.task.decoding
         if stray := sorted(set(chosen) - set(names)):

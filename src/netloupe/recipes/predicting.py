@@ -1,12 +1,10 @@
 """Predicting for raw inputs: one result for each, in order, whether or not it can be read."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from netloupe.data.modality import FindsInputs, decode_all
 from netloupe.data.request import Request, Source
@@ -31,8 +29,9 @@ class Inputs(list[Any]):
         is_same = index < len(self._ids) and self._ids[index][0] is self[index]
         return self._ids[index][1] if is_same else {}
 
-    def after(self, others: Sequence[Any]) -> Inputs:
-        return Inputs([*others, *self], [*({} for _ in others), *map(self.ids, range(len(self)))])
+    def after(self, others: Sequence[Any]) -> Self:
+        ids = [*({} for _ in others), *map(self.ids, range(len(self)))]
+        return type(self)([*others, *self], ids)
 
 
 def find_inputs(pipeline: Pipeline, data: Source, request: Request) -> Inputs:

@@ -19,6 +19,8 @@ M = TypeVar("M", bound=Modality, default=Any)
 T = TypeVar("T", bound=Task[Any, Any, Any, Any], default=Any)
 
 Defaults = dict[str, Any]
+DefaultsOf = Callable[[M, Sequence[Example], Options], Defaults]
+Network = Callable[[M, T, Settings, Cell | None], nn.Module]
 SHARED = "epochs", "seed", "learning_rate", "weight_decay", "clip"  # every run has these settings
 
 
@@ -34,8 +36,8 @@ class Recipe(Generic[M, T]):
     reader: Reader
     modality: type[M]
     task: type[T]
-    defaults: Callable[[M, Sequence[Example], Options], Defaults]
-    network: Callable[[M, T, Settings, Cell | None], nn.Module]
+    defaults: DefaultsOf[M]
+    network: Network[M, T]
     models: tuple[str, ...] = ("rnn",)  # what --model may name. The first is the default
     infer: Callable[[Sequence[object], Options], M] | None = None  # in place of the modality's own
     cells: Mapping[str, Cell] = field(default_factory=lambda: cells.BY_NAME)

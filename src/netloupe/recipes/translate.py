@@ -1,6 +1,6 @@
 """The recipes of `translate`: texts, questions, and captions for images and clips."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from torch import nn
@@ -25,7 +25,7 @@ from netloupe.recipes.layers import (
     recurrent_layer,
     starting_bias,
 )
-from netloupe.recipes.recipe import Defaults, Recipe
+from netloupe.recipes.recipe import Defaults, M, Network, Recipe
 from netloupe.settings import Options, Settings
 from netloupe.tasks.translate import Translate
 
@@ -38,10 +38,8 @@ def text_defaults(text: Sources, examples: Sequence[Example], options: Options) 
     return _decoder_defaults(examples, options, sources) | dict(size=size, copy=copy)
 
 
-def text_network(
-    text: Sources, task: Translate, settings: Settings, cell: Cell | None
-) -> nn.Module:
-    return _seq2seq(WordEncoder(text.entries, settings.size), task, settings, cell)
+def text_encoder(text: Sources, settings: Settings) -> Encoder:
+    return WordEncoder(text.entries, settings.size)
 
 
 def image_defaults(modality: Images, examples: Sequence[Example], options: Options) -> Defaults:
@@ -49,21 +47,9 @@ def image_defaults(modality: Images, examples: Sequence[Example], options: Optio
     return chosen | _decoder_defaults(examples, options) | _caption_defaults(options)
 
 
-def image_network(
-    modality: Images, task: Translate, settings: Settings, cell: Cell | None
-) -> nn.Module:
-    return _seq2seq(images.image_encoder(modality, settings), task, settings, cell)
-
-
 def video_defaults(video: Video, examples: Sequence[Example], options: Options) -> Defaults:
     chosen = _decoder_defaults(examples, options) | images.video_defaults(video, examples, options)
     return chosen | dict(dropout=0.1) | _caption_defaults(options)
-
-
-def video_network(
-    video: Video, task: Translate, settings: Settings, cell: Cell | None
-) -> nn.Module:
-    return _seq2seq(images.video_encoder(video, settings), task, settings, cell)
 
 
 def _decoder_defaults(
@@ -88,18 +74,24 @@ def _caption_defaults(options: Options) -> Defaults:
     return dict(size=128, freeze=True, **unfrozen)
 
 
-def _seq2seq(stem: Encoder, task: Translate, settings: Settings, cell: Cell | None) -> Seq2Seq:
-    encoder = recurrent_encoder(stem, cell, settings)
-    one_layer = replace(settings, size=stem.width, layers=1, direction="forward")
-    decoder = [recurrent_layer(cell, stem.width, one_layer) for _ in range(settings.layers)]
-    tokens = len(task.counts)
-    model = Seq2Seq(encoder, decoder, tokens, settings.dropout, settings.attention, settings.copy)
-    model.bias.data = starting_bias(task.counts, settings.label_smoothing)
-    return model
+def seq2seq(stem_of: Callable[[M, Settings], Encoder]) -> Network[M, Translate]:
+    """Return the builder of an encoder and a decoder, after a modality's own first layers."""
+
+    def network(modality: M, task: Translate, settings: Settings, cell: Cell | None) -> nn.Module:
+        encoder = recurrent_encoder(stem := stem_of(modality, settings), cell, settings)
+        one_layer = replace(settings, size=stem.width, layers=1, direction="forward")
+        decoder = [recurrent_layer(cell, stem.width, one_layer) for _ in range(settings.layers)]
+        options = settings.dropout, settings.attention, settings.copy
+        model = Seq2Seq(encoder, decoder, len(task.counts), *options)
+        model.bias.data = starting_bias(task.counts, settings.label_smoothing)
+        return model
+
+    return network
 
 
+image_network, video_network = seq2seq(images.image_encoder), seq2seq(images.video_encoder)
 RECIPES: list[Recipe] = [
-    Recipe(TRANSLATE, Sources, Translate, text_defaults, text_network),
+    Recipe(TRANSLATE, Sources, Translate, text_defaults, seq2seq(text_encoder)),
     Recipe(TRANSLATE, Images, Translate, image_defaults, image_network, CNN_MODELS, infer_images),
     Recipe(TRANSLATE, Video, Translate, video_defaults, video_network, CNN_MODELS, infer_video),
 ]

@@ -1,12 +1,10 @@
 """What happened during training, at a size that does not grow with the run."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
@@ -57,7 +55,7 @@ class History:
         return {name: getattr(self, name) for name in _CHECKPOINTED}
 
     @classmethod
-    def from_state_dict(cls, state: Mapping[str, Any]) -> History:
+    def from_state_dict(cls, state: Mapping[str, Any]) -> Self:
         steps = {key: [StepMetrics(*step) for step in state[key]] for key in ("points", "pending")}
         return cls(**{**state, **steps})
 

@@ -1,13 +1,11 @@
 """Finding a run's training examples again, where its data still is."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from netloupe.data.examples import Example
 from netloupe.data.files import halves, joined
@@ -43,7 +41,7 @@ class DataProvenance:
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], folder: Path) -> DataProvenance:
+    def from_json(cls, stored: dict[str, Any], folder: Path) -> Self:
         data, part = (
             joined((folder / path).resolve() for path in paths) if paths else Frame()
             for paths in (stored["data"], stored["part"])

@@ -1,12 +1,10 @@
 """One label for each example."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -51,7 +49,7 @@ class Classify(Task[Modality, Any, str]):
     @classmethod
     def fit(
         cls, examples: Sequence[Example], data: str, modality: Modality, settings: Settings
-    ) -> Classify:
+    ) -> Self:
         counts = Counter(example.target for example in examples)
         if len(counts) < 2:
             raise UserError(

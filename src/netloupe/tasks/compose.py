@@ -1,11 +1,9 @@
 """`generate` for music: what each key does next, given all that was played before."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +38,7 @@ class Compose(Task[Music, Piece, None, tuple[float, int]]):
     @classmethod
     def fit(
         cls, examples: Sequence[Example], data: str, modality: Music, settings: Settings
-    ) -> Compose:
+    ) -> Self:
         rolls = np.concatenate([example.input.roll for example in examples])
         return cls([np.bincount(key, minlength=modality.states).tolist() for key in rolls.T])
 

@@ -1,10 +1,8 @@
 """The next rows of a series, each with an interval."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -46,7 +44,7 @@ class Forecast(Task[Series, Moment, Moment, Numbers]):
     @classmethod
     def fit(
         cls, examples: Sequence[Example], data: str, modality: Series, settings: Settings
-    ) -> Forecast:
+    ) -> Self:
         moments = [example.input for example in examples[:: 1 + len(examples) // 500]]
         last, mean = (
             np.nansum(

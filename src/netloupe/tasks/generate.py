@@ -1,12 +1,10 @@
 """What comes next: a model of running text, which carries a prompt on."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -45,12 +43,12 @@ class Generate(Task[Prose, Stretch, str, float]):
     @classmethod
     def fit(
         cls, examples: Sequence[Example], data: str, modality: Prose, settings: Settings
-    ) -> Generate:
+    ) -> Self:
         tokens = np.concatenate(modality.subwords.encode(example.target for example in examples))
         return cls(np.bincount(tokens, minlength=len(modality.subwords)).tolist())
 
     def encode(self, modality: Prose, examples: Sequence[Example]) -> Rows:
-        """At each step the next token, where that is one of the example's own."""
+        """Return each step's next token as its target, and ignore the steps of the context."""
         parts = (modality.tokens(example.input) for example in examples)
         return Ragged([[IGNORED] * (len(a) - 1) + b + [IGNORED] for a, b in parts], IGNORED)
 

@@ -13,7 +13,7 @@ CACHED = 2**18  # scores that stay in the processor's cache
 
 
 def cross_entropy(scores: Tensor, wanted: Tensor, smoothing: float) -> Tensor:
-    """As torch's, for (rows, choices) scores of any type. A negative target is passed over.
+    """Return torch's cross-entropy of (rows, choices) logits, and ignore negative targets.
 
     Torch's goes over all the scores ten times, which took two thirds of a translator's step.
     """

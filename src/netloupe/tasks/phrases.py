@@ -17,7 +17,7 @@ THRESHOLD = 0.25  # half the F1 that can be reached, as measured on Inspec's val
 
 
 def likely_spans(begins: NDArray[Any], inside: NDArray[Any]) -> dict[tuple[int, int], float]:
-    """Spans that do not overlap, in order, from each word's probability of `B-` and of `I-`."""
+    """Return spans that do not overlap, from each word's probability of `B-` and of `I-`."""
     goes_on = np.minimum(1, np.append(inside[1:], 0) / (begins + inside + 1e-9)).tolist()
     candidates = []
     for start in np.flatnonzero(begins > THRESHOLD).tolist():
@@ -26,16 +26,16 @@ def likely_spans(begins: NDArray[Any], inside: NDArray[Any]) -> dict[tuple[int, 
             candidates.append((reached * (1 - goes_on[end]), start, end + 1))
             reached, end = reached * goes_on[end], end + 1
     kept, is_taken = {}, np.zeros(len(begins), bool)
-    for share, start, end in sorted(candidates, reverse=True):
-        if share > THRESHOLD and not is_taken[start:end].any():
-            kept[start, end], is_taken[start:end] = share, True
+    for prob, start, end in sorted(candidates, reverse=True):
+        if prob > THRESHOLD and not is_taken[start:end].any():
+            kept[start, end], is_taken[start:end] = prob, True
     return dict(sorted(kept.items()))
 
 
-def ranked(texts: Sequence[str], shares: Sequence[float]) -> list[dict[str, Any]]:
-    """Each phrase once, as it was first spelled, by its likeliest occurrence."""
+def ranked(texts: Sequence[str], probs: Sequence[float]) -> list[dict[str, Any]]:
+    """List each phrase once, as it was first spelled, in the order of its best probability."""
     phrases: dict[str, dict[str, Any]] = {}
-    for text, share in zip(texts, shares, strict=True):
+    for text, prob in zip(texts, probs, strict=True):
         phrase = phrases.setdefault(" ".join(caseless(text).split()), {"text": text, "score": 0})
-        phrase["score"] = max(phrase["score"], share)
+        phrase["score"] = max(phrase["score"], prob)
     return sorted(phrases.values(), key=lambda phrase: -phrase["score"])

@@ -1,11 +1,9 @@
 """The next move of a game of Go, as a choice among the board's points."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -40,7 +38,7 @@ class Play(Task[Positions, Position, str]):
     @classmethod
     def fit(
         cls, examples: Sequence[Example], data: str, modality: Positions, settings: Settings
-    ) -> Play:
+    ) -> Self:
         return cls(Counter(example.target for example in examples).most_common(1)[0][0])
 
     def encode(self, modality: Positions, examples: Sequence[Example]) -> Rows:
@@ -55,7 +53,7 @@ class Play(Task[Positions, Position, str]):
         return -(outputs.log_softmax(1).gather(1, played) * is_open).mean()
 
     def _scores(self, batch: EvalBatch[Positions, Position]) -> Tensor:
-        """(batch, points + 1), with a pass last. That is open only if no point is."""
+        """Return (batch, points + 1) logits. The last is a pass, allowed only if no move is."""
         scores = batch.outputs.nan_to_num(0).clamp(min=RULED_OUT / 2)
         is_open = batch.inputs[0][:, SENSIBLE].flatten(1) > 0
         for row, position in enumerate(batch.values):
@@ -93,7 +91,7 @@ class Play(Task[Positions, Position, str]):
 
 
 def _unsettled(planes: Tensor) -> Tensor:
-    """The points that no one side surrounds. After a pass, only these are worth a stone."""
+    """Mark the points that neither side surrounds. After a pass, only these are worth a stone."""
     from scipy.ndimage import binary_propagation
 
     own, other, empty = planes[:3].bool().numpy()

@@ -34,7 +34,7 @@ def scheme_of(tags: Collection[str]) -> str:
 
 
 def to_spans(tags: Sequence[str], scheme: str = "BIO") -> list[Span]:
-    """As conlleval reads them: an `I-` that continues nothing starts a span of its own."""
+    """Read tags as conlleval does: an `I-` that continues nothing starts a span of its own."""
     spans: list[Span] = []
     is_open = False
     for i, tag in enumerate(tags):

@@ -1,12 +1,10 @@
 """One tag for each word, which together mark labelled spans."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
@@ -50,7 +48,9 @@ class Tag(Task[Text, Sentence, list[str]]):
         return [Span(start, end, self._labels.spell(label)) for start, end, label in spans]
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], data: str, modality: Text, settings: Settings) -> Tag:
+    def fit(
+        cls, examples: Sequence[Example], data: str, modality: Text, settings: Settings
+    ) -> Self:
         scheme = scheme_of({tag for example in examples for tag in example.target})
         counts: Counter[str] = Counter()
         by_word: dict[str, Counter[str]] = defaultdict(Counter)
@@ -95,14 +95,8 @@ class Tag(Task[Text, Sentence, list[str]]):
             located = [_located(span, sentence) for span in to_spans(tags, self.scheme)]
             # A sentence is as sure as its least sure word.
             confidence = min(scores[: len(read)].softmax(1).amax(1).tolist(), default=1.0)
-            predictions.append(
-                {
-                    "prediction": tags,
-                    "confidence": confidence,
-                    "tokens": sentence.words,
-                    "spans": located,
-                }
-            )
+            words = {"tokens": sentence.words, "spans": located}
+            predictions.append({"prediction": tags, "confidence": confidence, **words})
             if has_one_label(self.tags):
                 texts = [_located(span, sentence)["text"] for span in spans]
                 predictions[-1]["phrases"] = ranked(texts, list(found.values()))
@@ -116,7 +110,7 @@ class Tag(Task[Text, Sentence, list[str]]):
         return StepAnswers(labels, [self.tags.index(tag) for tag in chosen], scores.softmax(-1))
 
     def _find(self, scores: Tensor, smoothing: float) -> dict[Span, float]:
-        """The spans among the words that were read. Those of key terms have a probability."""
+        """Return the spans among the words that were read, with a probability for key terms."""
         if not has_one_label(self.tags):
             path = [self.tags[i] for i in self._grammar.best(scores.numpy())]
             return dict.fromkeys(to_spans(path), 1.0)
@@ -165,7 +159,7 @@ class Tag(Task[Text, Sentence, list[str]]):
 
 
 def has_one_label(tags: Collection[str]) -> bool:
-    """Whether they mark key terms, or the like."""
+    """Return whether all spans have one label, as key terms do."""
     return "O" in tags and len({tag[2:] for tag in tags} - {""}) <= 1
 
 

@@ -10,7 +10,7 @@ from netloupe.data.text.tokens import UNSPACED
 
 
 def tokenisation_for(texts: Sequence[str]) -> str:
-    """sacreBLEU's name for it. Its default, 13a, splits only at spaces and ASCII punctuation."""
+    """Name a sacreBLEU tokeniser. Its default, 13a, splits only at spaces and ASCII marks."""
     text = "".join(texts)
 
     def share(letters: str) -> float:
@@ -40,6 +40,6 @@ def scores(truths: Sequence[str], texts: Sequence[str], tokenisation: str) -> di
 
 
 def signature(tokenisation: str) -> str:
-    """What a paper quotes, so that its BLEU can be compared."""
+    """Return sacreBLEU's signature, which a paper quotes so that its BLEU can be compared."""
     _bleu(tokenisation).corpus_score([""], [[""]])  # it reports the number of references it saw
     return str(_bleu(tokenisation).get_signature())

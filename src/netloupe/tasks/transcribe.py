@@ -1,14 +1,12 @@
 """A text in the order of its signal, and shorter than it: speech or handwriting, by CTC."""
 
-from __future__ import annotations
-
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from numpy.typing import NDArray
@@ -64,7 +62,7 @@ class Transcribe(Task[Signal, Framed, str]):
     @classmethod
     def fit(
         cls, examples: Sequence[Example], data: str, modality: Signal, settings: Settings
-    ) -> Transcribe:
+    ) -> Self:
         texts = [plain(example.target) for example in examples]
         counts = Counter(word for text in texts for word in text.split())
         said = (" ".join(e.target for e in group) for group in distinct(modality, examples))

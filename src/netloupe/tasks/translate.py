@@ -1,14 +1,12 @@
 """A text for each example, of any length: a translation, an answer or a caption."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -41,14 +39,11 @@ class Translate(Task[Modality, Any, str]):
 
     vocabulary: str = stored("vocabulary")
     counts: list[int] = stored("counts")  # of each token in the targets
-    # an output may have these tokens for each character of its source,
-    ratio: float = stored("ratio")
-    slack: int = stored("slack")  # and these more
+    ratio: float = stored("ratio")  # the most tokens of output for each character of the source
+    slack: int = stored("slack")  # tokens that an output may have beyond that
     tokenisation: str = stored("tokenisation")  # for BLEU
-    # whether most targets are too short for BLEU's runs of four words
-    is_short: bool = stored("is_short")
-    # target, unless repeating the source is the better baseline
-    commonest: str | None = stored("commonest")
+    is_short: bool = stored("is_short")  # whether most targets are too short for BLEU's 4-grams
+    commonest: str | None = stored("commonest")  # the baseline's text; None repeats the source
 
     @cached_property
     def subwords(self) -> Subwords:
@@ -66,7 +61,7 @@ class Translate(Task[Modality, Any, str]):
     @classmethod
     def fit(
         cls, examples: Sequence[Example], data: str, modality: Modality, settings: Settings
-    ) -> Translate:
+    ) -> Self:
         targets = [plain(example.target) for example in examples]
         by_input = [[plain(e.target) for e in group] for group in distinct(modality, examples)]
         if isinstance(modality, Sources) and settings.copy:
@@ -106,7 +101,7 @@ class Translate(Task[Modality, Any, str]):
         return Ragged([[*row, END] for row in rows], IGNORED)
 
     def arguments(self, inputs: Batch, targets: Batch) -> Batch:
-        """The decoder is shown each right token after it has scored it."""
+        """Add the targets, shifted by one step, as the decoder's inputs (teacher forcing)."""
         tokens, lengths = targets
         decoder_ids = nn.functional.pad(tokens[:, :-1], (1, 0), value=END).clamp(min=END)
         return *inputs, decoder_ids, lengths
@@ -123,7 +118,7 @@ class Translate(Task[Modality, Any, str]):
         return beam_search(model, memory, settings.beam, END, limits, allowed, steps)
 
     def _limit(self, value: Any) -> int:
-        """Nothing is translated as nothing."""
+        """Return the most tokens that an output may have. An empty source gets none."""
         is_empty = isinstance(value, SourceText) and not any(value)
         return 0 if is_empty else round(self.ratio * _size(value)) + self.slack
 
@@ -150,10 +145,8 @@ class Translate(Task[Modality, Any, str]):
         truths, texts = list(map(plain, truths)), [plain(text or "") for text in predictions]
         pairs = zip(truths, texts, predictions, strict=True)
         right = sum(truth == text and given is not None for truth, text, given in pairs)
-        return {
-            **text_metrics.scores(truths, texts, self.tokenisation),
-            "exact": right / len(truths),
-        }
+        overlaps = text_metrics.scores(truths, texts, self.tokenisation)
+        return overlaps | {"exact": right / len(truths)}
 
     def score_notes(self, truths: Sequence[str]) -> dict[str, Any]:
         return {"signature": text_metrics.signature(self.tokenisation)}

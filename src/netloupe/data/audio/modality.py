@@ -1,7 +1,5 @@
 """Sound as a modality: each clip is decoded once, to a log-mel spectrogram."""
 
-from __future__ import annotations
-
 import base64
 import io
 import os
@@ -10,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -43,7 +41,7 @@ class Audio(SignalFiles):
     rate: int = stored("rate", default=HIGHEST_RATE)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], options: Options) -> Audio:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Self:
         """The rate that nine clips in ten reach, or the network could tell clips by their rates."""
         extra("soundfile", "audio")
         rates = []

@@ -1,13 +1,11 @@
 """Go positions as a modality. Their planes are made for each batch, and never stored."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,7 +56,7 @@ class Position(NamedTuple):
         return int(point) if is_move else None
 
     def planes(self) -> NDArray[np.uint8]:
-        """(rows, columns, 48)"""
+        """Return (rows, columns, 48)"""
         from netloupe.data.go.planes import fill
 
         size = self.game.size
@@ -67,7 +65,7 @@ class Position(NamedTuple):
         return planes.reshape(size, size, -1)
 
     def stones(self) -> NDArray[np.uint8]:
-        """(rows, columns) colours."""
+        """Return (rows, columns) colours."""
         planes, mover = self.planes(), self.mover
         return planes[..., 0] * mover + planes[..., 1] * (BLACK + WHITE - mover)
 
@@ -90,7 +88,7 @@ class Positions(Modality[Position]):
     leaves_out_other_sizes: bool = stored("leaves_out_other_sizes", default=True)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], options: Options) -> Positions:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Self:
         """Take the size of board that nearly all games have, and stop if many are unreadable.
 
         That is judged here, by games, as a lost game is only one example among the positions.

@@ -1,7 +1,5 @@
 """Images as a modality. Each is decoded once, to the size that the network takes."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import os
@@ -9,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
@@ -61,7 +59,7 @@ class Images(FileBacked[Pixels]):
     drawings: bool = stored("drawings", default=False)  # whether each picture is cropped to a mark
 
     @classmethod
-    def infer(cls, inputs: Sequence[object], options: Options, channels: int = 0) -> Images:
+    def infer(cls, inputs: Sequence[object], options: Options, channels: int = 0) -> Self:
         """Take the typical shape, shrunk. Without `channels`, take colour if any image has it."""
         sizes, white = [], 0.0
         for input in evenly(inputs, _MEASURED):
@@ -118,7 +116,7 @@ class Images(FileBacked[Pixels]):
     def near_copies(self, values: Sequence[Pixels]) -> list[Link]:
         return similar_images(values)
 
-    def fit(self, examples: Sequence[Example], settings: Settings) -> Images:
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
         if self.side:  # a pretrained network expects its own statistics
             return self
         sample = np.stack([example.input for example in evenly(examples, 1000)])

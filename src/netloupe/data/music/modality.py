@@ -1,14 +1,12 @@
 """Music as a modality: what each of a piano's keys does at each step."""
 
-from __future__ import annotations
-
 import os
 import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -51,7 +49,7 @@ class Music(Modality[Piece]):
     pedal: bool = stored("pedal", default=False)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], options: Options) -> Music:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Self:
         """The coarsest grid on which nearly all notes start."""
         if midi.TICKS % options.get("beat", 1):
             raise UserError(f"beat must divide {midi.TICKS}, as 4, 6 and 12 do.")
@@ -110,7 +108,7 @@ class Music(Modality[Piece]):
         return Augmentation() if settings.augment == "none" else Transposition()
 
     def written(self, roll: Roll) -> dict[str, Any]:
-        """As a prediction: the pitches that sound at each step, and those that are struck."""
+        """Write a roll as a prediction: the pitches that sound at each step, and the new ones."""
         masks = {"prediction": roll != OFF} | (
             {"struck": roll == STRUCK} if self.states > 2 else {}
         )

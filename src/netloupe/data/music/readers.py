@@ -34,7 +34,7 @@ def _files(data: Path) -> list[str]:
 
 
 def holds_rolls(data: Path) -> bool:
-    """Whether its first JSON file starts with lists in lists, or has a split that does."""
+    """Return whether its first JSON file starts with lists in lists, or has a split that does."""
     return bool(files := _files(data)) and _starts_as_rolls(files[0])
 
 

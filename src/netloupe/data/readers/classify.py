@@ -80,7 +80,7 @@ def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Exampl
     classes = set(folders.values())
 
     def agrees(column: Column, files: Column) -> bool:
-        """Whether it divides the files as the folders do, under whatever names."""
+        """Return whether it divides the files as the folders do, under whatever names."""
         pairs = set(zip(map(folders.get, map(stem, files.cells)), column.cells, strict=True))
         return len(pairs) <= min(column.distinct, len(classes))
 

@@ -1,7 +1,5 @@
 """Series to forecast, as a modality: each example is a moment, with the rows before it."""
 
-from __future__ import annotations
-
 import hashlib
 import statistics
 from collections import defaultdict
@@ -9,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -95,7 +93,7 @@ class Series(Modality[Moment]):
     reading: dict[str, Any] = stored("reading", default_factory=dict)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], options: Options) -> Series:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Self:
         """By default, the horizon is the rows that the table leaves blank at its end."""
         records = sorted((r for r in inputs if isinstance(r, Record)), key=lambda r: len(r.values))
         if not records:
@@ -226,7 +224,7 @@ class Series(Modality[Moment]):
         rows = value.before(self.window).tobytes() + value.after(self.horizon).tobytes()
         return hashlib.sha256(rows + when).digest()
 
-    def fit(self, examples: Sequence[Example], settings: Settings) -> Series:
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
         ends = {example.input.record: example.input.now + self.horizon for example in examples}
         rows = np.concatenate([record.values[:end] for record, end in ends.items()])
         mean, std = np.nanmean(rows, 0), np.nanstd(rows, 0)

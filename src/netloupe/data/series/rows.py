@@ -75,7 +75,7 @@ def read_rows(resolver: Resolver, columns: Sequence[Column]) -> tuple[str, list[
 
 
 def are_series(rows: list[Any]) -> bool:
-    """Whether rows run along time, and are not one moment's readings of several sensors."""
+    """Return whether rows run along time, and are not one moment's readings of several sensors."""
     rows = [row for row in rows if isinstance(row, np.ndarray)]
     steps = min(map(len, rows), default=0)
     if len(rows) < 30 or steps < 2:

@@ -1,7 +1,5 @@
 """Short series to classify, such as windows of a sensor's readings: a table or a row for each."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -40,7 +38,7 @@ class Sensors(SignalFiles):
     reading: dict[str, Any] = stored("reading", default_factory=dict)  # how their files are parsed
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], options: Options) -> Sensors:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Self:
         """Take the columns of numbers that most files have."""
         blank, counts = cls(reading=options.get("reading", {})), Counter[tuple[str, ...]]()
         varying = set()

@@ -101,13 +101,13 @@ def forward_filled(cells: Iterable[str]) -> list[str]:
 
 
 def _is_object(value: Any) -> bool:
-    """Whether a value is a file's bytes, an image or the like, which has no spelling."""
+    """Return whether a value is a file's bytes, an image or the like, which has no spelling."""
     is_bytes = isinstance(value, bytes)
     return is_bytes or (not isinstance(value, str) and " at 0x" in repr(value)[-40:])
 
 
 def is_category(cells: Sequence[str]) -> bool:
-    """Whether there are a few short values that recur."""
+    """Return whether there are a few short values that recur."""
     counts = Counter(cells)
     recurring = sum(count for count in counts.values() if count > 1)
     return len(counts) > 1 and recurring >= 0.6 * len(cells) and max(map(len, counts)) <= 80
@@ -163,7 +163,7 @@ class Column:
         return names.is_one_of(self.title, usual)
 
     def holds_texts(self, usual: frozenset[str]) -> bool:
-        """Whether it has a usual name for texts, and is not their count or a rare remark."""
+        """Return whether it has a usual name for texts, and is not their count or a rare remark."""
         return self.is_called(usual) and self.type not in ("number", "empty") and not self.is_sparse
 
     def mentions(self, usual: frozenset[str]) -> bool:

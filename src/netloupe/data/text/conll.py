@@ -28,7 +28,7 @@ class SentenceRows(NamedTuple):
 
 
 def are_columns(lines: list[str]) -> bool:
-    """Whether lines hold a word each with its tag, and are not sentences of plain text."""
+    """Return whether lines hold a word each with its tag, and are not sentences of plain text."""
     lines = [line.strip() for line in lines[:2000] if not _COMMENT.match(line)]
     rows = list(map(_splitter(lines), filter(None, lines)))
     widths = {len(row) for row in rows}
@@ -37,7 +37,7 @@ def are_columns(lines: list[str]) -> bool:
 
 
 def marks_spans(column: Sequence[str]) -> bool:
-    """Whether most of a column is O, B-label, I-label and the like."""
+    """Return whether most of a column is O, B-label, I-label and the like."""
     counts = Counter(column)
     tags = [cell for cell in counts if cell in ("O", "o", "B", "I") or PREFIXED.fullmatch(cell)]
     return 2 * sum(counts[tag] for tag in tags) > len(column)

@@ -37,7 +37,7 @@ def _is_word(token: str) -> bool:
 
 
 def spelling(word: str) -> tuple[str, ...]:
-    """What can be known of a word never seen: its shape ("Xx" for "Paris"), start and end."""
+    """Return a word's shape ("Xx" for "Paris"), start and end, which even a new word has."""
     kinds = (
         "X" if c.isupper() else "x" if c.isalpha() else "0" if c.isdigit() else c for c in word
     )

@@ -1,11 +1,9 @@
 """Raw texts of any length, as words or characters, for a task that answers for the whole."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from netloupe.data.text.modality import Text
 from netloupe.data.text.tokens import Span, caseless, characters, tokenise
@@ -27,7 +25,7 @@ class Passages(Text):
         return caseless(word)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], options: Options) -> Passages:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Self:
         if options.get("tokens") == "subwords":
             raise UserError("This task takes tokens=words or tokens=characters.")
         return cls(tokens=options.get("tokens", "words"))

@@ -1,7 +1,5 @@
 """Running text, to be modelled and carried on: text files, or a table's column of documents."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict
@@ -9,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from netloupe.data.batching import Ragged, Rows
 from netloupe.data.display import InputForm
@@ -129,7 +127,7 @@ class Prose(Modality[Stretch]):
     def fingerprint(self, value: Stretch) -> bytes:
         return END_MARK.join(value).encode(errors="replace")
 
-    def fit(self, examples: Sequence[Example], settings: Settings) -> Prose:
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
         texts = [example.input.text for example in examples]
         learned = subwords.learn(texts, _distinct_texts(examples), settings.vocabulary, exact=True)
         fitted = replace(self, vocabulary=learned)

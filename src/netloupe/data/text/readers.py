@@ -23,7 +23,7 @@ def read_contents(path: str, encoding: str | None) -> str | UserError:
 
 
 def are_stories(path: Path, lines: list[str]) -> bool:
-    """Whether lines are numbered from 1, with the answer after a tab on those that ask."""
+    """Return whether lines are numbered from 1, with the answer after a tab on those that ask."""
     if suffix(path) not in (".txt", ".gz", ""):
         return False
     matches = [_STORY_LINE.fullmatch(line) for line in lines[:400] if line.strip()]

@@ -1,12 +1,10 @@
 """Texts to translate, and passages with a question to answer, as subwords."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import regex
 
@@ -35,7 +33,7 @@ class SourceText(NamedTuple):
 
 
 def plain(text: str) -> str:
-    """With accents composed, and any run of white space as one space."""
+    """Compose the accents of a text, and make each run of white space one space."""
     return " ".join(unicodedata.normalize("NFC", text).replace(END_MARK, "").split())
 
 
@@ -63,7 +61,7 @@ class Sources(Modality[SourceText]):
         return Subwords(self.vocabulary)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], options: Options) -> Sources:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Self:
         return cls(asked=any(not isinstance(input, str) for input in inputs[:1]))
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
@@ -96,7 +94,7 @@ class Sources(Modality[SourceText]):
     def near_copies(self, values: Sequence[SourceText]) -> list[Link]:
         return similar_texts([" ".join(source) for source in values])
 
-    def fit(self, examples: Sequence[Example], settings: Settings) -> Sources:
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
         """A decoder that copies must spell its answers as the source is spelled."""
         texts = [part for example in examples for part in example.input]
         texts += [plain(example.target) for example in examples] if settings.copy else []

@@ -1,13 +1,11 @@
 """Video as a modality: each clip is decoded once, to a few small frames."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from io import BytesIO
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +36,7 @@ class Clip(NamedTuple):
 
 
 def are_animated(paths: Sequence[str]) -> bool:
-    """Whether most of some GIF files are clips, and not pictures."""
+    """Return whether most of some GIF files are clips, and not pictures."""
     moving = []
     for path in evenly(paths, 9):
         with suppress(UserError), opened(path) as image:
@@ -66,7 +64,7 @@ class Video(FileBacked[Clip]):
     typical: list[int] = stored("typical", default_factory=list)
 
     @classmethod
-    def infer(cls, inputs: Sequence[Any], options: Options) -> Video:
+    def infer(cls, inputs: Sequence[Any], options: Options) -> Self:
         """The typical shape, shrunk to `image_size` squared."""
         extra("av", "video")
         sizes = []
@@ -106,7 +104,7 @@ class Video(FileBacked[Clip]):
     def near_copies(self, values: Sequence[Clip]) -> list[Link]:
         return similar_images([clip.frames for clip in values])
 
-    def fit(self, examples: Sequence[Example], settings: Settings) -> Video:
+    def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
         if self.side:  # a pretrained network expects its own statistics
             return self
         sample = np.stack([e.input.frames[self.frames // 2] for e in evenly(examples, 200)])

@@ -10,7 +10,7 @@ import { pitchFor, tickRow, tokenRow } from "netloupe/timeline";
 /** @typedef {"gate" | "unit" | "open"} Range */
 
 /**
- * @typedef {object} Part as in circuit.py
+ * @typedef {object} Part as in nn/graph/diagram.py
  * @property {"input" | "state" | "constant" | "layer" | "operation"} kind
  * @property {string} operation
  * @property {string} name

@@ -50,7 +50,7 @@ def from_words(resolver: Resolver, sentences: list[SentenceRows]) -> Reading:
 
 
 def _is_numbering(column: Column, sentences: list[SentenceRows]) -> bool:
-    """Whether a column counts the words, or names their sentence or document."""
+    """Return whether a column counts the words, or names their sentence or document."""
     if column.is_called(names.SENTENCES) or column.is_named_id:
         return not column.is_called(names.TAGS)
     cells = column.cells

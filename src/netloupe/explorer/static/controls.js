@@ -4,6 +4,7 @@
  */
 
 import { box, element, fill } from "netloupe/dom";
+import { live } from "netloupe/live";
 import { nearest } from "netloupe/numbers";
 import { get, set } from "netloupe/state";
 import { inline, labelled } from "netloupe/widgets";
@@ -119,4 +120,16 @@ export function panel(onChange) {
       return Object.assign(read, { choose });
     };
   return { node, update, slider: adder(slider), menu: adder(menu), choice: adder(choice) };
+}
+
+/**
+ * A row of controls, with a body that is drawn again whenever one of them moves.
+ * @param {() => Children | Promise<Children>} draw
+ */
+export function livePanel(draw) {
+  const body = live(draw);
+  const controls = panel(body.refresh);
+  /** Draws the body for the first time, and returns the row and the body. */
+  const start = () => body.refresh().then(() => [controls.node, body.node]);
+  return { ...controls, refresh: body.refresh, start };
 }

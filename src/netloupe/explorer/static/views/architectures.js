@@ -2,9 +2,8 @@
 
 import { chart, literal } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, note, rect, svg, tipped } from "netloupe/dom";
-import { live } from "netloupe/live";
 import { compact, count, percent, shape } from "netloupe/numbers";
 import { bar, bold, table } from "netloupe/widgets";
 
@@ -22,18 +21,16 @@ const MEASURES = {
 export async function render({ askModel }) {
   /** @type {{rows: any[]}} */
   const { rows } = await askModel("architectures");
-  const list = live(() => {
+  const list = livePanel(() => {
     const { of } = MEASURES[order()];
     return [comparison([...rows].sort((a, b) => (of(a) ?? 1e99) - (of(b) ?? 1e99)))];
   });
-  const plot = live(() => [scatter(rows, against())]);
-  const [above, below] = [panel(list.refresh), panel(plot.refresh)];
-  const order = above.choice("order", "Sort by", { values: Object.keys(MEASURES) });
-  const against = below.choice("against", "Against", {
+  const plot = livePanel(() => [scatter(rows, against())]);
+  const order = list.choice("order", "Sort by", { values: Object.keys(MEASURES) });
+  const against = plot.choice("against", "Against", {
     values: Object.keys(MEASURES).slice(0, -1),
     initial: "multiply-adds",
   });
-  await Promise.all([list.refresh(), plot.refresh()]);
   const lead =
     "Depth counts the convolutions and dense layers on the longest way through, and the field is " +
     "that of the last maps, in pixels. All four measures are computed from the real modules. " +
@@ -44,8 +41,8 @@ export async function render({ askModel }) {
     "squeeze-and-excitation makes global: the number is that of the convolutions alone.";
   const key = "A disc's area follows the number of parameters.";
   return [
-    card("Architectures compared", lead, above.node, list.node, note(method)),
-    card("What accuracy costs", key, below.node, plot.node),
+    card("Architectures compared", lead, await list.start(), note(method)),
+    card("What accuracy costs", key, await plot.start()),
   ];
 }
 

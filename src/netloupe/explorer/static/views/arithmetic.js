@@ -1,10 +1,9 @@
 /** One value of a convolution, product by product, and its way on to the activation. */
 
 import { fittedScale, legend } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, figure, fill, note, rect, svg, tipped } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
-import { live } from "netloupe/live";
 import { inputPicture, layerName, layerPicker } from "netloupe/network";
 import {
   clamp,
@@ -43,8 +42,7 @@ export async function render(context) {
   const network = await context.ask("network");
   /** @type {Layer[]} */
   const layers = network.layers;
-  const body = live(draw);
-  const controls = panel(body.refresh);
+  const controls = livePanel(draw);
   /** @type {(layer: Layer) => number[][]} */
   const savedUnits = ({ name }) => context.saved("arithmetic", { layer: name }, "unit");
   const isHeld = (/** @type {Layer} */ layer) =>
@@ -89,7 +87,7 @@ export async function render(context) {
         ? undefined
         : (at) => {
             set({ at: at.join("_") });
-            body.refresh();
+            controls.refresh();
           },
     });
     output.mark([cellAt(place)]);
@@ -104,15 +102,12 @@ export async function render(context) {
     return [box("beside", sides), offline && note(subset)];
   }
 
-  await body.refresh();
+  const [row, body] = await controls.start();
   const lead =
     "One unit's value is a sum of products, an input times a weight, over the kernel and over " +
     "every input channel. Step through them, then through the bias and on to the activation. " +
     "Choose another unit on the map.";
-  return [
-    card("The arithmetic of one value", lead, picker.node, controls.node),
-    box("card", body.node),
-  ];
+  return [card("The arithmetic of one value", lead, picker.node, row), box("card", body)];
 }
 
 /** @param {Working} working */

@@ -1,8 +1,7 @@
-/** The outputs that a beam search considered, as a tree. */
+/** The outputs that a beam search considered, as a body. */
 
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, note, rect, svg, tipped } from "netloupe/dom";
-import { live } from "netloupe/live";
 import { fixed, percent, ranking } from "netloupe/numbers";
 import { result, table } from "netloupe/widgets";
 
@@ -14,7 +13,7 @@ const [PITCH, LINE, WORD] = [116, 36, 88];
 /** @param {Context} context */
 export async function render({ ask, can }) {
   const usual = await ask("beam");
-  const tree = live(async () => {
+  const controls = livePanel(async () => {
     const search = width() === usual.width ? usual : await ask("beam", { width: width() });
     const rows = search.hypotheses.map((/** @type {Hypothesis} */ one, /** @type {number} */ i) => [
       [element(i ? "span" : "strong", {}, one.text || "(nothing)"), one.is_cut && " (stopped)"],
@@ -27,19 +26,17 @@ export async function render({ ask, can }) {
       note("The best for each token wins, as the total alone would favour short outputs."),
     ];
   });
-  const controls = panel(tree.refresh);
   const width = controls.choice("width", "Beam", {
     values: usual.widths.filter(
       (/** @type {number} */ width) => width === usual.width || can("beam", { width }),
     ),
     initial: usual.width,
   });
-  await tree.refresh();
   const lead =
     "Each column holds the likeliest beginnings after one more token. Under each token are its own " +
     "probability and the log-probability of the whole beginning, by which the best is at the top. " +
     "The marked path won. Where it runs below the top row, a beam of 1 could have lost it.";
-  return [card("Beam search", lead, controls.node, tree.node)];
+  return [card("Beam search", lead, await controls.start())];
 }
 
 /** @param {Branch[][]} steps @param {number[]} best its tokens @param {number} end */

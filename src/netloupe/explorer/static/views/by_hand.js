@@ -1,10 +1,9 @@
 /** One unit of an LSTM or GRU, whose input and gates the reader sets. */
 
 import { shaded } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { DIAGRAM_KEY, diagram } from "netloupe/diagram";
 import { box, card, element, note } from "netloupe/dom";
-import { live } from "netloupe/live";
 import { clamp, fixed, range, sum } from "netloupe/numbers";
 import { player } from "netloupe/player";
 import { equation, scaleFor, updateNote } from "netloupe/recurrent";
@@ -84,15 +83,13 @@ function worked(parts, values, index) {
 export async function render({ askModel }) {
   /** @type {Record<string, Definition>} */
   const definitions = await askModel("definitions");
-  const body = live(() => bench(definitions[cell()]));
-  const controls = panel(body.refresh);
+  const controls = livePanel(() => bench(definitions[cell()]));
   const cell = controls.choice("cell", "Cell", { values: Object.keys(definitions) });
-  await body.refresh();
   const lead =
     "In a trained cell, layers decide the gates. Here you do, for one unit and eight steps, so " +
     "that a number is written, kept while others go by, read and erased. The candidate's weights " +
     "are all 1.";
-  return [card("Work a cell by hand", lead, controls.node, body.node)];
+  return [card("Work a cell by hand", lead, await controls.start())];
 }
 
 /** @param {Definition} definition */

@@ -1,11 +1,11 @@
 /** The flow inside a cell, with its equations and one unit's values, step by step. */
 
 import { gateScale, legend, signedScale } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { DIAGRAM_KEY, diagram } from "netloupe/diagram";
 import { box, card, failure, fill, note } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
-import { busy, live } from "netloupe/live";
+import { busy } from "netloupe/live";
 import { extremes, item, number, range } from "netloupe/numbers";
 import { player } from "netloupe/player";
 import {
@@ -25,18 +25,18 @@ const WINDOW = 64; // as in cell.py
 
 /** @param {Context} context */
 export async function render(context) {
-  const body = live(async () => stepped(context, await chooser.refresh(), chooser.pass(), unit));
-  const controls = panel(body.refresh);
+  const controls = livePanel(async () =>
+    stepped(context, await chooser.refresh(), chooser.pass(), unit),
+  );
   const chooser = await layerChooser(context, controls);
   const unit = controls.slider("unit", "Unit", {
     values: () => range(chooser.layer().hidden_size),
   });
-  await body.refresh();
   const lead =
     "The diagram and the equations both come from the cell's definition, and the numbers are one " +
     "unit's. Follow a state along the top: a gate near 1 lets it pass, and one near 0 stops it. ";
   return [
-    card("The cell", lead + (context.session.parameters ? "" : TOY_TASK), controls.node, body.node),
+    card("The cell", lead + (context.session.parameters ? "" : TOY_TASK), await controls.start()),
   ];
 }
 

@@ -2,9 +2,8 @@
 
 import { chart, literal, rule } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, note } from "netloupe/dom";
-import { live } from "netloupe/live";
 import { count, fixed } from "netloupe/numbers";
 import { link } from "netloupe/state";
 import { bar, inline, result, table } from "netloupe/widgets";
@@ -45,7 +44,7 @@ async function compared({ task, noun, n, baseline_name, is_error, runs }, isOneO
       bar(run[key] / most(key), hue(i)),
     ]),
   ]);
-  const body = live(() => {
+  const controls = livePanel(() => {
     /** @param {string} title @param {string} key @param {object} more */
     const curves = (title, key, more) => {
       const traces = runs.map((run, i) => ({
@@ -62,11 +61,9 @@ async function compared({ task, noun, n, baseline_name, is_error, runs }, isOneO
     });
     return [box("halves", scores, curves("validation loss", "valid_loss", {}))];
   });
-  const controls = panel(body.refresh);
   const against = controls.choice(`against${number || ""}`, "Against", {
     values: ["seconds", "epoch"],
   });
-  await body.refresh();
   const lead =
     "Given equal time, a cheaper cell gets more steps, so compare the curves against both seconds " +
     "and epochs. Each run has one seed, and a small gap between two scores may be chance.";
@@ -76,8 +73,7 @@ async function compared({ task, noun, n, baseline_name, is_error, runs }, isOneO
     isOneOfSeveral ? `${task}, on ${count(n)} validation ${noun}` : "Runs compared",
     runs.length > 1 ? lead : "",
     table(heads, rows, "measures"),
-    controls.node,
-    body.node,
+    await controls.start(),
     note(key),
   );
 }

@@ -1,10 +1,9 @@
 /** The receptive field of a stack of layers, in theory and as gradients measure it. */
 
 import { fittedScale, legend } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, figure, note, svg } from "netloupe/dom";
 import { grid } from "netloupe/grid";
-import { live } from "netloupe/live";
 import { areaUnder, describeField, inputPicture, layerName, layerPicker } from "netloupe/network";
 import { count, extremes, item, percent, range, runningSums, shape, span } from "netloupe/numbers";
 import { get, set } from "netloupe/state";
@@ -76,7 +75,7 @@ export async function render(context) {
     context.askModel("architectures"),
     context.ask("network"),
   ]);
-  const body = live(() => {
+  const controls = livePanel(() => {
     const stack = current();
     const layers = box("stack", editor(stack, side(), change));
     return [box("halves wide", layers, box("stack", drawings(stack)))];
@@ -85,7 +84,6 @@ export async function render(context) {
     const stack = parse(get("stack") ?? "");
     return isValid(stack, WIDEST) ? stack : parse(FIRST_STACK);
   };
-  const controls = panel(body.refresh);
   /** @type {any[]} */
   const loadable = rows.filter((/** @type {any} */ row) => row.windows?.length);
   const sides = new Set([...SIDES, WIDEST, ...loadable.map((row) => row.input[0])]);
@@ -111,8 +109,8 @@ export async function render(context) {
     "Each layer widens the field by (kernel − 1) × dilation × the stride so far, so layers after " +
     "a stride count for more. Not all of a field counts alike: far more paths lead from its " +
     "middle than from its edge. A loaded model shows its widest path, with sizes rounded down.";
-  const [inModel] = await Promise.all([measured(context, network), body.refresh()]);
-  return [card("Receptive-field calculator", lead, controls.node, body.node), ...inModel];
+  const [inModel, parts] = await Promise.all([measured(context, network), controls.start()]);
+  return [card("Receptive-field calculator", lead, parts), ...inModel];
 }
 
 /** @param {Window[]} stack @param {number} side @param {(stack: Window[]) => void} change */
@@ -234,7 +232,7 @@ async function measured(context, network) {
   const suits = (/** @type {Layer} */ layer) => layer.maps && layer.field;
   const isHeld = (/** @type {Layer} */ { name }) => context.can("effective", { layer: name });
   if (!network.differentiable || !network.layers.filter(suits).some(isHeld)) return [];
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     const layer = picker.current();
     const field = /** @type {import("netloupe/network").Field} */ (layer.field);
     const { strength } = await context.ask("effective", { layer: layer.name });
@@ -266,9 +264,7 @@ async function measured(context, network) {
       ),
     ];
   });
-  const controls = panel(body.refresh);
   const picker = layerPicker(controls, network.layers, suits, isHeld, 0.4);
-  await body.refresh();
   const lead = "With the model's own weights, branches and activations, on this input.";
-  return [card(`Measured in ${context.session.name}`, lead, picker.node, controls.node, body.node)];
+  return [card(`Measured in ${context.session.name}`, lead, picker.node, await controls.start())];
 }

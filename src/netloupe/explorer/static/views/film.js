@@ -1,10 +1,9 @@
 /** A clip as a film strip, with the verdict, feature maps and a gate under each frame. */
 
 import { fittedScale, gateScale, legend, shaded } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, note } from "netloupe/dom";
 import { grid, reading } from "netloupe/grid";
-import { live } from "netloupe/live";
 import { clamp, item, percent, range, span, sum } from "netloupe/numbers";
 import { layerChooser, scaleFor } from "netloupe/recurrent";
 import { NEEDS_PYTHON } from "netloupe/request";
@@ -36,7 +35,7 @@ export async function render(context) {
     return { ...strip(label, map), about: [label, legend(scale, "")] };
   }
 
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     const rows = [
       strip("Frames", (i) => element("img", { src: pictures[i], alt: `At ${input.moments[i]}` })),
       tokenRow("Time", input.moments, pitch),
@@ -67,7 +66,6 @@ export async function render(context) {
     const isWhole = can("gate", wanted) && (!layers.length || can("frame_maps", { layer: maps() }));
     return [node, !isWhole && note(`Showing all the chosen rows ${NEEDS_PYTHON}`)];
   });
-  const controls = panel(body.refresh);
   const maps = controls.menu("maps", "Maps", {
     values: layers,
     initial: layers[Math.floor((layers.length - 1) / 3)],
@@ -79,7 +77,6 @@ export async function render(context) {
   const session = { ...context.session, recurrent };
   const chooser = await layerChooser({ ...context, session }, controls);
   const gate = chooser.gateMenu();
-  await body.refresh();
   const lead =
     "These frames, evenly apart in time, are all that the network sees. A convolutional network " +
     "turns each into maps, and a recurrent one reads them in order. " +
@@ -88,7 +85,7 @@ export async function render(context) {
       : has("attention")
         ? "Each word's row shows which frames it looked at."
         : "");
-  return [card("The clip, frame by frame", lead, controls.node, body.node)];
+  return [card("The clip, frame by frame", lead, await controls.start())];
 }
 
 /** @param {string} label @param {ArrayLike<number>} probs @param {number} pitch @returns {Row} */

@@ -2,10 +2,10 @@
 
 import { exampleLink } from "netloupe/chosen";
 import { colourOf, fittedScale, legend, signedScale } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { bitmap, box, card, element, failure, figure, fill, note, tipped } from "netloupe/dom";
 import { grid } from "netloupe/grid";
-import { busy, live } from "netloupe/live";
+import { busy } from "netloupe/live";
 import { areaUnder, describeField, layerName, layerPicker } from "netloupe/network";
 import { count, extremes, item, number, range, ranking, shape } from "netloupe/numbers";
 import { sheet } from "netloupe/sheet";
@@ -34,7 +34,7 @@ export async function render(context) {
   const layers = network.layers;
   /** The search of the data takes seconds, so the first drawing does not wait for it. @type {Picture[] | null} */
   let gallery = null;
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     const layer = picker.current();
     const params = { layer: layer.name };
     const { examples } = context.session;
@@ -53,7 +53,6 @@ export async function render(context) {
     const loaded = { layer, filters, maps: maps?.values, patches, gallery: gallery ?? [] };
     return layerFilters(context, loaded, order(), shown());
   });
-  const controls = panel(body.refresh);
   const isHeld = (/** @type {Layer} */ { name }) => context.canModel("filters", { layer: name });
   const picker = layerPicker(controls, layers, (layer) => layer.convolution, isHeld);
   const responds = () => context.can("maps", { layer: picker.current().name });
@@ -64,21 +63,21 @@ export async function render(context) {
     values: context.session.examples ? ["weights", "best patch"] : ["weights"],
   });
 
-  await body.refresh();
+  const [row, body] = await controls.start();
   busy(
     loadGallery(context).then(
       (pictures) => {
         gallery = pictures;
-        return body.refresh();
+        return controls.refresh();
       },
-      (error) => body.node.append(failure(error)),
+      (error) => body.append(failure(error)),
     ),
   );
   const lead =
     "A first layer's filters can be read as pictures: edges, stripes and spots of colour. Deeper " +
     "ones weigh other filters' maps, and are better known by the patches that excite them. Look " +
     "for filters with no norm, and for near twins.";
-  return [card("Learned filters", lead, picker.node, controls.node), box("card", body.node)];
+  return [card("Learned filters", lead, picker.node, row), box("card", body)];
 }
 
 /** A filter as one small picture: in colour, or its input channels side by side. @param {any} filters */

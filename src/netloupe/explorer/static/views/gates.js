@@ -2,10 +2,9 @@
 
 import { exampleLink } from "netloupe/chosen";
 import { legend, shaded } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, figure, note } from "netloupe/dom";
 import { reading } from "netloupe/grid";
-import { live } from "netloupe/live";
 import { count, countBroken, item, range, ranking, sum, variance } from "netloupe/numbers";
 import {
   axisRow,
@@ -45,7 +44,7 @@ export async function render(context) {
   let held = { key: "", gates: [] };
   let [drawnFor, recolour] = ["", () => {}];
   const maps = box("stack");
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     const [layer, pass] = [await chooser.refresh(), chooser.pass()];
     if (held.key !== `${layer.name} ${pass}`)
       held = { key: `${layer.name} ${pass}`, gates: await load(context, layer, pass) };
@@ -62,7 +61,6 @@ export async function render(context) {
     recolour();
     return [await firings(context, layer, pass, chosen(), unit())];
   });
-  const controls = panel(body.refresh);
   const chooser = await layerChooser(context, controls);
   const gate = chooser.gateMenu();
   const unit = controls.slider("unit", "Unit", {
@@ -81,12 +79,12 @@ export async function render(context) {
     set({ gate: name });
     unit.choose(index);
   }
-  await body.refresh();
+  const [row, body] = await controls.start();
   const lead =
     "Each column is a step and each thin row a unit. A gate near 1 is open and near 0 shut, and a " +
     "stripe in a state is a unit that holds on to something. Click a unit to colour the input by it. ";
   const toy = context.session.parameters ? "" : TOY_TASK;
-  return [card("Gates and states", lead + toy, controls.node, maps, body.node)];
+  return [card("Gates and states", lead + toy, row, maps, body)];
 }
 
 /** @param {Context} context @param {Sequence} layer @param {number} pass @returns {Promise<Gate[]>} */

@@ -2,9 +2,8 @@
 
 import { chart, rule } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, figure, note, svg } from "netloupe/dom";
-import { live } from "netloupe/live";
 import { extremes, item, number, range, several, span } from "netloupe/numbers";
 import { axisRow, layerChooser, passName, pitchOf, stepName } from "netloupe/recurrent";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
@@ -24,7 +23,7 @@ export const render = (context) =>
 async function inModel(context) {
   const { ask, can } = context;
   let gains = [1];
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     const [layer, pass] = [await chooser.refresh(), chooser.pass()];
     const spectrum = await ask("spectrum", { layer: layer.name, pass });
     gains = spectrum.gains;
@@ -58,7 +57,6 @@ async function inModel(context) {
       offline && note(`This file holds some of these gradients. Any other ${NEEDS_PYTHON}`),
     ];
   });
-  const controls = panel(body.refresh);
   const chooser = await layerChooser(context, controls);
   /** @type {(output: string, step: number, gain: number) => Params} */
   const params = (output, step, gain) => ({
@@ -92,12 +90,11 @@ async function inModel(context) {
     initial: 1,
     name: (gain) => `× ${gain}`,
   });
-  await body.refresh();
   const lead =
     "Each step back multiplies the gradient by the cell's derivative, so a straight line on this " +
     "log scale is exponential decay or growth. A step whose gradient has vanished can teach the " +
     "network nothing about that output. Scale the recurrent weights up or down to see it change.";
-  return [card("Gradients through time", lead, controls.node, body.node)];
+  return [card("Gradients through time", lead, await controls.start())];
 }
 
 /** @param {number} power of ten */
@@ -184,7 +181,7 @@ function eigenvalues(matrices, gain) {
 /** @param {Context} context */
 async function rivals({ askModel }) {
   const first = await askModel("fading", { radius: 1 });
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     const { curves } = await askModel("fading", { radius: radius() });
     const traces = Object.entries(curves).map(([name, byKeep]) => {
       const powers = [...byKeep[first.keeps.indexOf(keep())].data].reverse();
@@ -198,16 +195,14 @@ async function rivals({ askModel }) {
     };
     return [chart("Gradient of each cell", traces, layout)];
   });
-  const controls = panel(body.refresh);
   const radius = controls.slider("radius", "Spectral radius", { values: first.radii, initial: 1 });
   const keep = controls.slider("keep", "Bias of the gate that keeps", {
     values: first.keeps,
     initial: 2,
   });
-  await body.refresh();
   const lead =
     "Four new layers of 48 units, on generated noise. Elman's gradient vanishes below a spectral " +
     "radius of about 1 and explodes well above it. A gated cell has a way back that passes no " +
     "matrix, and keeps its gradient for as long as its forget or update gate stays open.";
-  return [card("Vanishing and exploding: four cells compared", lead, controls.node, body.node)];
+  return [card("Vanishing and exploding: four cells compared", lead, await controls.start())];
 }

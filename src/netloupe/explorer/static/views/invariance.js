@@ -2,9 +2,8 @@
 
 import { chart, literal, MARGIN } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, figure, fill, note } from "netloupe/dom";
-import { live } from "netloupe/live";
 import { count, nearest, number, percent, range } from "netloupe/numbers";
 import { player } from "netloupe/player";
 import { bar, formula, result, warning } from "netloupe/widgets";
@@ -18,15 +17,15 @@ const CHANGES = {
 
 /** @param {Context} context */
 export async function render({ ask }) {
-  const body = live(async () => changing(change(), await ask("invariance", { change: change() })));
-  const controls = panel(body.refresh);
+  const controls = livePanel(async () =>
+    changing(change(), await ask("invariance", { change: change() })),
+  );
   const change = controls.choice("change", "Change", { values: Object.keys(CHANGES) });
-  await body.refresh();
   const lead =
     "Shared weights and pooling let a network follow a pattern that shifts, though strides make " +
     "the answer flicker. Nothing in a convolution copes with scale or rotation: a network learns " +
     "those only from its data, or from augmentation.";
-  return [card("Shift, scale and rotation", lead, controls.node, body.node)];
+  return [card("Shift, scale and rotation", lead, await controls.start())];
 }
 
 /** @param {string} change @param {{label: string, amounts: number[], frames: string[], models: any[]}} sweep */

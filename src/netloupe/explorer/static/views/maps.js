@@ -1,10 +1,9 @@
 /** One layer's feature maps, under a map of the network. */
 
 import { colourOf, fittedScale, legend } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, figure, fill, note } from "netloupe/dom";
 import { cellAt, grid, reading } from "netloupe/grid";
-import { live } from "netloupe/live";
 import { areaOver, describeField, inputPicture, layerName, layerPicker } from "netloupe/network";
 import { countBroken, extremes, item, mostVaried, range, ranking, shape } from "netloupe/numbers";
 import { offline } from "netloupe/request";
@@ -17,13 +16,12 @@ export async function render(context) {
   const network = await context.ask("network");
   /** @type {Layer[]} */
   const layers = network.layers;
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     const layer = picker.current();
     for (const glimpse of glimpses) glimpse.ariaPressed = `${glimpse.value === layer.name}`;
     const { values } = await context.ask("maps", { layer: layer.name });
     return layerMaps(context, network, layer, values, order(), scale());
   });
-  const controls = panel(body.refresh);
   const isHeld = (/** @type {Layer} */ { name }) => context.can("maps", { layer: name });
   const picker = layerPicker(controls, layers, (layer) => layer.maps, isHeld);
   const order = controls.choice("order", "Order", { values: ["channel", "response"] });
@@ -49,17 +47,13 @@ export async function render(context) {
       );
     });
 
-  await body.refresh();
+  const [row, body] = await controls.start();
   const lead =
     "Each layer turns its input into maps, one for each channel. Early maps are fine and answer to " +
     "edges and colours; later ones are coarse and answer to parts and whole objects. Point at a " +
     "unit to outline what it sees, or at the input to find the units that see it.";
-  const choices = box(
-    "halves narrow",
-    controls.node,
-    glimpses.length > 1 && box("glimpses", glimpses),
-  );
-  return [card("Feature maps by depth", lead, picker.node, choices), box("card", body.node)];
+  const choices = box("halves narrow", row, glimpses.length > 1 && box("glimpses", glimpses));
+  return [card("Feature maps by depth", lead, picker.node, choices), box("card", body)];
 }
 
 /**

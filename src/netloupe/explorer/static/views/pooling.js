@@ -1,11 +1,10 @@
 /** Four ways to shrink one activation map, side by side. */
 
 import { fittedScale, legend } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, figure, fill, note } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
 import { preset } from "netloupe/kernels";
-import { live } from "netloupe/live";
 import { layerName } from "netloupe/network";
 import {
   extremes,
@@ -58,7 +57,7 @@ export async function render({ ask, can }) {
     ({ shape, type }) =>
       Math.abs(shape[shape.length - 1] - HANDY_SIDE) - (/relu/i.test(type) ? 0.5 : 0),
   );
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     /** @type {Tensor} */
     const values = source() === EDGES ? edges : (await ask("maps", { layer: source() })).values;
     busiest = mostVaried(values);
@@ -66,7 +65,6 @@ export async function render({ ask, can }) {
     const map = { ...item(values, channel()), rounded: values.rounded };
     return sideBySide(map, size(), stride(), adaptive());
   });
-  const controls = panel(body.refresh);
   const source = controls.menu("map", "Map", {
     values: [...layers.map(({ name }) => name), EDGES],
     initial: handy?.name,
@@ -89,12 +87,11 @@ export async function render({ ask, can }) {
     initial: 3,
   });
 
-  await body.refresh();
   const lead =
     "Pooling shrinks a map and has no weights. The maximum keeps a strong response wherever in " +
     "the window it lies, the average dilutes it, and plain subsampling may miss it altogether. " +
     "Adaptive pooling picks its windows to give a fixed size from any input.";
-  return [card("Pooling", lead, controls.node, body.node)];
+  return [card("Pooling", lead, await controls.start())];
 }
 
 /** PyTorch's windows for adaptive pooling, which may overlap. @param {number} length @param {number} outputs */

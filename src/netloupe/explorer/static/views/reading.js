@@ -1,9 +1,8 @@
 /** A text classifier's verdict as it reads, and the words that weigh most in it. */
 
 import { fittedScale, HUES, legend, shaded } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, figure, note, svg, tipped } from "netloupe/dom";
-import { live } from "netloupe/live";
 import { count, item, number, percent, range, ranking, span } from "netloupe/numbers";
 import { pitchFor, tickAt, timeline, tokenRow } from "netloupe/timeline";
 import { bar, keyed, result, table } from "netloupe/widgets";
@@ -15,7 +14,7 @@ export async function render({ ask }) {
   /** @type {{pieces: string[], steps: number, labels: string[], so_far: Tensor, weights: Tensor}} */
   const { pieces, steps, labels, so_far, weights } = await ask("reading");
   if (!pieces.length) throw new Error("There are no words to read.");
-  const body = live(() => {
+  const controls = livePanel(() => {
     const chosen = labels.indexOf(label());
     const votes = range(pieces.length).map((i) => item(weights, i).data[chosen]);
     const scale = fittedScale([...votes, -1e-9]);
@@ -33,9 +32,7 @@ export async function render({ ask }) {
     const listing = table(["Heaviest", "Change in log-odds"], rows, "measures tight");
     return [box("halves wide", text, listing)];
   });
-  const controls = panel(body.refresh);
   const label = controls.menu("class", "Class", { values: labels });
-  await body.refresh();
 
   const pitch = pitchFor(pieces, pieces.length);
   const rows = [tokenRow("Read so far", pieces, pitch), curves(labels, so_far, pitch)];
@@ -52,7 +49,7 @@ export async function render({ ask }) {
     note(`The ${count(steps)} steps are taken in ${pieces.length} stretches.`);
   return [
     card("The verdict, word by word", forming, axis.node, stretches),
-    card("Which words weigh most", weighing, controls.node, body.node),
+    card("Which words weigh most", weighing, await controls.start()),
   ];
 }
 

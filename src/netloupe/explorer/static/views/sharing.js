@@ -1,10 +1,9 @@
 /** Dense, locally connected and convolutional layers between the same input and output. */
 
 import { HUES, pixelScale } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, figure, note, rect, svg } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
-import { live } from "netloupe/live";
 import { layerName } from "netloupe/network";
 import { compact, count, range, span, sum } from "netloupe/numbers";
 import { bar, bold, formula, result, smallFormula, table } from "netloupe/widgets";
@@ -18,10 +17,9 @@ export async function render({ ask, askModel, session }) {
   /** @type {Tensor[]} */
   const pictures = lesson.grey;
   const sides = pictures.map(({ shape }) => shape[1]);
-  const body = live(() => [
+  const controls = livePanel(() => [
     compared(pictures[sides.indexOf(side())], kernel(), channels(), filters()),
   ]);
-  const controls = panel(body.refresh);
   const side = controls.slider("side", "Input size", { values: sides, initial: 8 });
   const kernel = controls.slider("kernel", "Kernel size", {
     values: () => span(1, Math.min(7, side())),
@@ -29,13 +27,12 @@ export async function render({ ask, askModel, session }) {
   });
   const channels = controls.slider("channels", "Input channels", { values: [1, 3, 16, 64, 256] });
   const filters = controls.slider("filters", "Output channels", { values: [1, 8, 16, 64, 256] });
-  await body.refresh();
   const lead =
     "Two ideas make a convolution cheap. A unit needs only the pixels near it, and a pattern " +
     "worth finding in one place is worth finding everywhere, so all units can share one set of " +
     "weights. Point at a unit or a pixel to see its connections.";
   return [
-    card("Parameter sharing", lead, controls.node, body.node),
+    card("Parameter sharing", lead, await controls.start()),
     ...inModel(session.name, layers),
   ];
 }

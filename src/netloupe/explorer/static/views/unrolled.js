@@ -2,9 +2,8 @@
 
 import { tagLabel } from "netloupe/answers";
 import { cssColour, fittedScale, HUES } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel, panel } from "netloupe/controls";
 import { box, card, note, rect, svg } from "netloupe/dom";
-import { live } from "netloupe/live";
 import { clamp, count, item, range, span } from "netloupe/numbers";
 import { player } from "netloupe/player";
 import { layerChooser } from "netloupe/recurrent";
@@ -54,7 +53,7 @@ export async function render(context) {
   /** @param {string} answer */
   const spelled = (answer) =>
     session.has_tags ? tagLabel(answer) : answer.trim() || (answer ? "␣" : "blank");
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     const layer = session.parameters ? await chooser.refresh() : chooser.layer();
     const design = {
       shape: shape(),
@@ -97,7 +96,6 @@ export async function render(context) {
     const text = { tokens, answers, pools: layer.is_pooled };
     return [...unrolled(design, text, states, first), note(about + sampled)];
   });
-  const controls = panel(body.refresh);
   const layerControls = session.parameters ? controls : panel(() => {});
   const chooser = await layerChooser(context, layerControls, false);
   /** @returns {Design} */
@@ -130,12 +128,11 @@ export async function render(context) {
     initial: () => actual().directions,
     name: (ways) => (ways > 1 ? "both" : "forward"),
   });
-  await body.refresh();
   const lead =
     "There is only one cell in each row, drawn again for each step: arrows of one colour in a row " +
     "share their weights. Point at any part to light all that it depends on, and all that depends " +
     "on it. An LSTM or GRU is wired as Elman's network is.";
-  return [card("The unrolled network", lead, controls.node, body.node)];
+  return [card("The unrolled network", lead, await controls.start())];
 }
 
 /** @param {number} x @param {number} y @param {string} text */

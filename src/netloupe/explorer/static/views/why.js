@@ -1,10 +1,9 @@
 /** Where the evidence for a class lies, and the way from the last maps to its probability. */
 
 import { fittedScale, legend } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, figure, fill, note } from "netloupe/dom";
 import { cellAt, grid } from "netloupe/grid";
-import { live } from "netloupe/live";
 import { layerName } from "netloupe/network";
 import {
   count,
@@ -25,7 +24,7 @@ export async function render({ ask, can, input, session }) {
   const first = await ask("why");
   const ranked = ranking(first.scores.data).filter((target) => can("why", { target }));
   let why = first;
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     if (target() !== undefined && why.target !== target())
       why = await ask("why", { target: target() });
     const cam = why.cams.find((/** @type {any} */ cam) => cam.layer === layer());
@@ -39,7 +38,6 @@ export async function render({ ask, can, input, session }) {
     ];
   });
   const label = (/** @type {number} */ index) => session.classes?.[index] ?? `class ${index}`;
-  const controls = panel(body.refresh);
   const target = controls.menu("class", "Class", { values: ranked, name: label });
   /** @type {string[]} */
   const layers = first.cams.map((/** @type {any} */ cam) => cam.layer);
@@ -51,12 +49,11 @@ export async function render({ ask, can, input, session }) {
   const strength = controls.choice("draw", "Draw", {
     values: layers.length ? ["smooth", "as computed"] : [],
   });
-  await body.refresh();
   const lead =
     "Grad-CAM weights each map of a layer by how much it raises the class's score, and lights the " +
     "places where their sum is positive. It shows where the evidence lies, not what it is. Beside " +
     "it, the last features become a score, and the scores become probabilities.";
-  return [card("Why this class", lead, controls.node, body.node)];
+  return [card("Why this class", lead, await controls.start())];
 }
 
 /** @param {string} image @param {{layer: string, values: Tensor}} cam @param {string} style */

@@ -1,5 +1,6 @@
 """The demo's sentences: generated travel bookings, with their cities and dates tagged."""
 
+import calendar
 import random
 import re
 from pathlib import Path
@@ -30,21 +31,7 @@ CITIES = [
     "Buenos Aires",
     "Rio de Janeiro",
 ]
-MONTHS = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-]
-WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+MONTHS, WEEKDAYS = calendar.month_name[1:], list(calendar.day_name)
 OPENINGS = ["", "", "", "I would like to", "I want to", "We need to", "Can I", "Please let me"]
 TRIPS = [
     "arrive in {destination} on {arrival_date}",

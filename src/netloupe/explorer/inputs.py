@@ -1,7 +1,6 @@
 """The inputs that a page can show, and the files that its user has given it."""
 
 import base64
-import binascii
 import hashlib
 import os
 import re
@@ -65,7 +64,7 @@ def received(name: object, encoded: object) -> tuple[str, str, bytes]:
     """Return the key, the name and the content of a file that came in base64."""
     try:
         content = base64.b64decode(str(encoded), validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise UserError("The upload is not in base64.") from None
     safe = re.sub(r"[^\w .,()+&'-]", "_", str(name or ""))[-LONGEST_NAME:].strip(". ") or "upload"
     return hashlib.sha256(safe.encode() + content).hexdigest()[:12], safe, content

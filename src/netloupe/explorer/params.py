@@ -1,6 +1,6 @@
 """Checking the parameters of a request."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from netloupe.errors import UserError
@@ -19,10 +19,11 @@ def int_param(params: Params, key: str, count: int, default: int = 0) -> int:
     return index
 
 
-def choice_param(params: Params, key: str, values: tuple[float, ...]) -> float:
+def choice_param(params: Params, key: str, values: Sequence[Named]) -> Named:
+    """Return the one of the values that a parameter equals."""
     if isinstance(params.get(key), bool) or params.get(key) not in values:
         raise UserError(f"The {key} must be one of {', '.join(map(str, values))}.")
-    return float(params[key])
+    return values[values.index(params[key])]
 
 
 def layer_param(params: Params, layers: Mapping[str, Named]) -> Named:

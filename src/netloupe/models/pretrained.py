@@ -23,18 +23,13 @@ def timm_config(name: str) -> dict[str, Any]:
     """Return what timm records of a model's weights. Nothing is fetched."""
     import timm
 
-    if ":" in name or name not in (known := _timm_names()):
+    tagged = timm.list_pretrained()
+    known = [*tagged, *(full.partition(".")[0] for full in tagged)]
+    if ":" in name or name not in known:
         raise _unknown("timm has no pretrained model", name, known)
     config = timm.get_pretrained_cfg(name)
     assert config is not None
     return dict(config.to_dict())
-
-
-def _timm_names() -> list[str]:
-    import timm
-
-    tagged = timm.list_pretrained()
-    return [*tagged, *(name.partition(".")[0] for name in tagged)]
 
 
 class PretrainedWeights(NamedTuple):

@@ -83,12 +83,9 @@ class Audio(SignalFiles):
         return Framed((power / power.max().clamp(min=1e-20) + FLOOR).log().numpy(), input)
 
     def identity(self, input: Any) -> bytes:
-        is_part = isinstance(input, Segment)
-        return (
-            super().identity(input.path) + repr(input[1:]).encode()
-            if is_part
-            else super().identity(input)
-        )
+        if isinstance(input, Segment):
+            return super().identity(input.path) + repr(input[1:]).encode()
+        return super().identity(input)
 
     def is_slow(self, inputs: Sequence[Any]) -> bool:
         paths = [i.path if isinstance(i, Segment) else i for i in inputs[:20]]

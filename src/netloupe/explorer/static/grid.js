@@ -91,7 +91,11 @@ export function grid(options) {
     drawing.append(svg("path", { class: "rules", d: [...across, ...down].join("") }));
   }
   drawing.append(veil, shade, soft, halo, strong);
-  listen(node, options);
+  readCells(node, options, (row, column) => {
+    const { data, rounded, where } = options;
+    const name = where?.(row, column) ?? `${rows > 1 ? `row ${row}, ` : ""}column ${column}`;
+    return data && `${name}: ${reading(data[row * columns + column], rounded)}`;
+  });
   return {
     node,
     /** Outlines some areas, and tints others. @param {Area[]} areas @param {Area[]} tinted */
@@ -138,8 +142,13 @@ function paint({ shape: [rows, columns], data, scale, isPadding, numbered = 0 },
   return bitmap(width, height, (image) => image.set(pixels));
 }
 
-/** @param {HTMLElement} node @param {Options} options */
-function listen(node, { shape: [rows, columns], data, rounded, where, point, choose }) {
+/**
+ * Makes a node of equal cells readable, with a tip above the cell that is being read.
+ * @param {HTMLElement} node @param {Pick<Options, "shape" | "point" | "choose">} options
+ * @param {(row: number, column: number) => string | undefined} describe
+ * @param {(column: number) => void} [approach] told where a key leads, before that is read
+ */
+export function readCells(node, { shape: [rows, columns], point, choose }, describe, approach) {
   /** @type {Place} */
   let place = [0, 0];
   /** @param {number} y @param {number} x */
@@ -147,9 +156,11 @@ function listen(node, { shape: [rows, columns], data, rounded, where, point, cho
     place = [clamp(Math.floor(y), 0, rows - 1), clamp(Math.floor(x), 0, columns - 1)];
     const [row, column] = place;
     const { left, top, width, height } = node.getBoundingClientRect();
-    const name = where?.(row, column) ?? `${rows > 1 ? `row ${row}, ` : ""}column ${column}`;
-    const text = data && `${name}: ${reading(data[row * columns + column], rounded)}`;
-    tip(text, left + ((column + 0.5) * width) / columns, top + (row * height) / rows);
+    tip(
+      describe(row, column),
+      left + ((column + 0.5) * width) / columns,
+      top + (row * height) / rows,
+    );
     point?.(place);
   }
   /** @param {MouseEvent} event */
@@ -157,11 +168,15 @@ function listen(node, { shape: [rows, columns], data, rounded, where, point, cho
     const { left, top, width, height } = node.getBoundingClientRect();
     read(((y - top) * rows) / height, ((x - left) * columns) / width);
   }
+  /** @param {Place} move */
+  function step([down, right]) {
+    approach?.(place[1] + right);
+    read(place[0] + down, place[1] + right);
+  }
   function leave() {
     tip(null);
     point?.(null);
   }
   node.classList.toggle("choosable", !!choose);
-  const step = (/** @type {Place} */ [down, right]) => read(place[0] + down, place[1] + right);
   readable(node, { follow, step, leave, pick: () => choose?.(place) });
 }

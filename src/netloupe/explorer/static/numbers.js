@@ -110,7 +110,7 @@ export const nearest = (items, distance) =>
   items.reduce((best, item) => (distance(item) < distance(best) ? item : best), items[0]);
 
 /** One item along a tensor's first axis. @param {Tensor} tensor @param {number} index */
-export function item({ shape, data }, index) {
+export function item({ shape, data, rounded }, index) {
   const size = data.length / shape[0];
-  return { shape: shape.slice(1), data: data.subarray(index * size, (index + 1) * size) };
+  return { shape: shape.slice(1), data: data.subarray(index * size, (index + 1) * size), rounded };
 }

@@ -1,8 +1,8 @@
 /** Rows along one shared axis of steps. Only the stretches near the screen are drawn. */
 
 import { colourOf } from "netloupe/colour";
-import { bitmap, box, element, tip, whenSized } from "netloupe/dom";
-import { readable } from "netloupe/grid";
+import { bitmap, box, element, whenSized } from "netloupe/dom";
+import { readCells, reading } from "netloupe/grid";
 import { clamp, span } from "netloupe/numbers";
 
 /**
@@ -90,32 +90,13 @@ export function timeline(steps, pitch, rows, choose) {
   }
 
   for (const { row, node } of lanes) {
-    const lines = row.lines ?? 1;
-    let [step, line] = [0, 0];
-    const read = (/** @type {number} */ across, /** @type {number} */ down) => {
-      step = clamp(Math.floor(across), 0, steps - 1);
-      line = clamp(Math.floor(down), 0, lines - 1);
-      const { left, top } = node.getBoundingClientRect();
-      const [x, y] = [left + (step + 0.5) * pitch, top + (line * row.height) / lines];
-      if (row.describe) tip(row.describe(step, line), x, y);
-      place(cursor, step);
+    /** @type {Parameters<typeof readCells>[1]} */
+    const cells = {
+      shape: [row.lines ?? 1, steps],
+      point: (at) => place(cursor, at?.[1] ?? null),
+      choose: row.choose ? ([line]) => row.choose?.(line) : choose && (([, step]) => choose(step)),
     };
-    const follow = (/** @type {MouseEvent} */ { x, y }) => {
-      const { left, top } = node.getBoundingClientRect();
-      read((x - left) / pitch, ((y - top) * lines) / row.height);
-    };
-    const pick = () => (row.choose ? row.choose(line) : choose?.(step));
-    const leave = () => {
-      tip(null);
-      place(cursor, null);
-    };
-    node.classList.toggle("choosable", !!(row.choose ?? choose));
-    /** @param {number[]} move */
-    const move = ([down, right]) => {
-      bringIntoView(step + right);
-      read(step + right, line + down);
-    };
-    readable(node, { follow, step: move, pick, leave });
+    readCells(node, cells, (line, step) => row.describe?.(step, line), bringIntoView);
   }
   let marked = /** @type {number | null} */ (null);
   for (const beam of [cursor, chosen]) place(beam, null);
@@ -194,10 +175,12 @@ export function tickRow(label, name, steps, pitch, style) {
  * @param {Tensor} values (units, steps)
  * @param {number[]} order of the units, from the top @param {Scale} scale
  */
-export function heatRow({ shape: [units, steps], data }, order, scale, height = 96) {
+export function heatRow({ shape: [units, steps], data, rounded }, order, scale, height = 96) {
   return {
     height: units * clamp(Math.floor(height / units), 1, 22),
     lines: units,
+    describe: (/** @type {number} */ step, /** @type {number} */ line) =>
+      `unit ${order[line]}: ${reading(data[order[line] * steps + step], rounded)}`,
     /** @param {number} start @param {number} stop */
     draw(start, stop) {
       const width = stop - start;

@@ -31,11 +31,9 @@ export const result = (name, text) => element("output", { name }, text);
 export const bar = (share, colour = "var(--accent)") =>
   element("div", { class: "bar", style: `width: ${100 * share}%; background: ${colour}` });
 
-/** A key's square of colour. @param {string} colour */
-const swatch = (colour) => element("span", { class: "swatch", style: `background: ${colour}` });
-
 /** One entry of a key. @param {string} colour @param {Children} children */
-export const keyed = (colour, ...children) => inline(swatch(colour), ...children);
+export const keyed = (colour, ...children) =>
+  inline(element("span", { class: "swatch", style: `background: ${colour}` }), ...children);
 
 /** A button in a table, which picks its row or column. @param {Child} text @param {boolean} isChosen @param {() => unknown} onclick */
 export const rowButton = (text, isChosen, onclick, disabled = false) =>

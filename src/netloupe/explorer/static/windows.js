@@ -18,6 +18,13 @@ export const taps = (length, window) =>
 export const pairs = (rows, columns) =>
   rows.flatMap((row) => columns.map((column) => /** @type {[number, number]} */ ([row, column])));
 
+/** Every place of the output, row by row. @param {number[][][]} axes the taps of rows and of columns */
+export const placesOf = (axes) => pairs(range(axes[0].length), range(axes[1].length));
+
+/** The values that one place of the output reads. @param {{shape: number[], data: ArrayLike<number>}} plane @param {number[][][]} axes @param {number[]} place */
+export const under = ({ shape, data }, axes, [row, column]) =>
+  pairs(axes[0][row], axes[1][column]).map(([y, x]) => data[y * shape[1] + x]);
+
 /** The output places that read a place of the input. @param {number[][][]} axes the taps of rows and of columns @param {number[]} place */
 export function readers(axes, place) {
   const [rows, columns] = axes.map((axis, i) =>

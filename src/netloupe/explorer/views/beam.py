@@ -15,7 +15,7 @@ def beam(session: TranslatorSession, params: Params) -> Response:
     """Return each step's branches in a search of some `width`, and its final hypotheses."""
     default = session.pipeline.settings.beam
     widths = tuple(sorted({*WIDTHS, default}))
-    width = int(choice_param({"width": default, **params}, "width", widths))
+    width = choice_param({"width": default, **params}, "width", widths)
     batch, steps = session.eval_batch(session.traced(params)), list[list[Branch]]()
     batch = replace(batch, settings=replace(batch.settings, beam=width))
     hypotheses = session.task.search(batch, steps)[0]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from netloupe import probe
 from netloupe.errors import UserError
-from netloupe.explorer.params import Params, Response, int_param
+from netloupe.explorer.params import Params, Response, choice_param, int_param
 from netloupe.explorer.sessions.base import Session
 from netloupe.explorer.sessions.traced import SequenceTrace, TracedInput
 from netloupe.explorer.view import INSIDE, Prefetch, Prefetches, View
@@ -68,9 +68,7 @@ def sequence(session: Session, params: Params) -> Response:
 
 
 def _gate(gates: dict[str, Tensor], params: Params) -> Tensor:
-    if str(params.get("gate")) not in gates:
-        raise UserError(f"The gate must be one of {', '.join(gates)}.")
-    values = gates[params["gate"]]
+    values = gates[choice_param(params, "gate", list(gates))]
     return values[int_param(params, "pass", len(values))]
 
 

@@ -8,9 +8,8 @@ from torch import Tensor
 
 from netloupe import probe
 from netloupe.data.image.readers import data_url
-from netloupe.errors import UserError
 from netloupe.explorer.cancelling import cancellable
-from netloupe.explorer.params import Params, Response
+from netloupe.explorer.params import Params, Response, choice_param
 from netloupe.explorer.sessions.base import Session, subsample
 from netloupe.explorer.sessions.module import is_picture
 from netloupe.explorer.view import ANSWER, Prefetch, View, always
@@ -34,9 +33,7 @@ def _amounts(change: str, width: int) -> list[float]:
 
 def invariance(session: Session, params: Params) -> Response:
     """Change the picture step by step, and score it with this model and any second one."""
-    traced, change = session.traced(params), str(params.get("change"))
-    if change not in CHANGES:
-        raise UserError(f"The change must be one of {', '.join(CHANGES)}.")
+    traced, change = session.traced(params), choice_param(params, "change", CHANGES)
     x, target = traced.x, likeliest(traced)[0]
     if traced.facts.get("truth") in (session.classes or ()):
         target = list(session.classes or ()).index(traced.facts["truth"])

@@ -107,7 +107,6 @@ def _describe(layer: Layer, input_shape: tuple[int, ...]) -> dict[str, Any]:
         "maps": bool(layer.map_dims),
         "shape": layer.map_shape if layer.map_dims else layer.shape[1:],
         "sources": layer.sources,
-        "depth": layer.depth,
         "field": None if unknown or not layer.map_dims else field_of(layer, input_shape),
         "unknown": unknown,
     }

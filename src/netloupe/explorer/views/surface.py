@@ -91,7 +91,8 @@ def descent(session: RunSession, params: Params) -> Response:
         raise UserError("A start is two numbers.") from None
     rate, clip = choice_param(params, "rate", RATES), choice_param(params, "clip", (0, *CLIPS))
     at = session.cached("slice", lambda: _slice(session))[0]
-    return probe.descend(at, (a, b), rate, clip, 40)._asdict()
+    path = probe.descend(at, (a, b), rate, clip, 40)
+    return {name: values.tolist() for name, values in path._asdict().items()}
 
 
 def saved(session: Session, traced: TracedInput) -> Prefetches:

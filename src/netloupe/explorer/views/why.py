@@ -39,16 +39,13 @@ def why(session: Session, params: Params) -> Response:
     target = int_param(params, "target", len(scores), top[0])
     layers = list(landmarks(session.model_graph(traced)).values())
     cams = probe.grad_cam(model, traced.x, layers, target, read_scores) if layers else {}
-    probs, listed = scores.softmax(0).tolist(), dict.fromkeys([*top, target])
     return {
         "target": target,
         "cams": [{"layer": n, "values": Quantised(as_planes(v[None]))} for n, v in cams.items()],
         "last": layers[-1].map_shape if layers else None,
         "evidence": probe.evidence(model, traced.x, target, read_scores),
         "scores": scores,
-        "listed": [
-            {"index": i, "label": session.label(i), "probability": probs[i]} for i in listed
-        ],
+        "listed": [{"index": i, "label": session.label(i)} for i in dict.fromkeys([*top, target])],
     }
 
 

@@ -79,18 +79,13 @@ def evaluating(model: nn.Module, gradients: bool = False) -> Iterator[None]:
                 buffer.data.copy_(before)  # `.data`, so that a pending backward pass stays valid
 
 
-def module_names(model: nn.Module) -> dict[nn.Module, str]:
-    """Return the name of each module that takes hooks, which TorchScript modules do not."""
-    named = model.named_modules()
-    return {m: name for name, m in named if not isinstance(m, torch.jit.ScriptModule)}
-
-
 @contextmanager
 def hooked(
     model: nn.Module, after: Hook, before: Callable[[str], None] | None = None
 ) -> Iterator[None]:
     """Call `after` when each module's call ends. A module's second call is named "name:2"."""
-    names = module_names(model)
+    # TorchScript modules take no hooks.
+    names = {m: n for n, m in model.named_modules() if not isinstance(m, torch.jit.ScriptModule)}
     calls: Counter[str] = Counter()
 
     def finish(module: nn.Module, args: Any, kwargs: Any, output: Any) -> Any:

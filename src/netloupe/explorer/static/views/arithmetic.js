@@ -40,14 +40,12 @@ import { bold, formula, inline, result, soft } from "netloupe/widgets";
 /** @param {Context} context */
 export async function render(context) {
   const network = await context.ask("network");
-  /** @type {Layer[]} */
-  const layers = network.layers;
   const controls = livePanel(draw);
   /** @type {(layer: Layer) => number[][]} */
   const savedUnits = ({ name }) => context.saved("arithmetic", { layer: name }, "unit");
   const isHeld = (/** @type {Layer} */ layer) =>
     !offline || (savedUnits(layer).length > 0 && context.can("maps", { layer: layer.name }));
-  const picker = layerPicker(controls, layers, (layer) => layer.convolution, isHeld);
+  const picker = layerPicker(controls, network.layers, (layer) => layer.convolution, isHeld);
   let varied = 0;
   const channel = controls.slider("channel", "Channel", {
     initial: () => varied,
@@ -81,7 +79,6 @@ export async function render(context) {
       label: "The chosen map",
       ...map,
       scale,
-      rounded: values.rounded,
       point: (at) => picture.show(layer, at ?? place),
       choose: offline
         ? undefined

@@ -136,15 +136,13 @@ const heat = (shares, most, size) =>
     const { cx, cy } = centre(point, size);
     const fill = cssColour(gateScale(), share / most);
     const opacity = Math.min(1, 0.2 + 4 * Math.sqrt(share / most) ** 1.5);
-    const text = { x: cx, y: cy + 0.16, class: "share", style: shadeOf(share / most) };
+    const style = `fill: ${inkOn(gateScale(), share / most)}`;
+    const text = { x: cx, y: cy + 0.16, class: "share", style };
     return [
       square(point, size, 0.96, { fill, opacity, rx: 0.15, class: "heat" }),
       ...(share >= LABELLED ? [svg("text", text, Math.round(100 * share))] : []),
     ];
   });
-
-/** @param {number} level */
-const shadeOf = (level) => `fill: ${inkOn(gateScale(), level)}`;
 
 /** @param {Float32Array} plane @param {number} size */
 const ones = (plane, size) =>

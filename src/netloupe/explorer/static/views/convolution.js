@@ -10,7 +10,7 @@ import { extremes, item, number, range, shape, span, sum, term } from "netloupe/
 import { player } from "netloupe/player";
 import { get, set } from "netloupe/state";
 import { formula, result, soft } from "netloupe/widgets";
-import { covered, outputLength, pairs, readers, taps } from "netloupe/windows";
+import { covered, outputLength, pairs, placesOf, readers, taps, under } from "netloupe/windows";
 
 /** @typedef {import("netloupe/windows").Window} Window */
 
@@ -161,13 +161,11 @@ function convolved(picture, isLine, window, weights, names) {
     }),
   );
   const axes = [isLine ? [[0]] : taps(side, window), taps(side, window)];
-  const places = pairs(range(axes[0].length), range(axes[1].length));
+  const places = placesOf(axes);
   /** @param {number[]} place */
-  const under = ([row, column]) =>
-    planes.flatMap((plane) =>
-      pairs(axes[0][row], axes[1][column]).map(([y, x]) => plane[y * columns + x]),
-    );
-  const output = places.map((place) => sum(under(place).map((x, i) => x * weights[i])));
+  const patch = (place) =>
+    planes.flatMap((data) => under({ shape: [rows, columns], data }, axes, place));
+  const output = places.map((place) => sum(patch(place).map((x, i) => x * weights[i])));
 
   const working = element("p", { class: "formula working" });
   /** @param {number[]} place */
@@ -175,7 +173,7 @@ function convolved(picture, isLine, window, weights, names) {
     const [row, column] = place;
     for (const input of inputs) input.mark(covered(axes[0][row], axes[1][column]));
     out.mark([cellAt([row, column])]);
-    const terms = under(place).map((x, i) => `${number(x, 3)} × ${term(weights[i], 3)}`);
+    const terms = patch(place).map((x, i) => `${number(x, 3)} × ${term(weights[i], 3)}`);
     const rest = terms.length > MOST_TERMS ? ` + ${terms.length - MOST_TERMS} more` : "";
     const value = number(Number(output[row * axes[1].length + column].toFixed(6)));
     fill(working, result("value", value), ` = ${terms.slice(0, MOST_TERMS).join(" + ")}${rest}`);

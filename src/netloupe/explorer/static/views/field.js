@@ -239,7 +239,7 @@ async function measured(context, network) {
     const map = item(strength, 0);
     const middle = [0, ...layer.shape.slice(1).map((length) => Math.floor(length / 2))].slice(-2);
     const [picture, scale] = [inputPicture(context.input, network), fittedScale(map.data)];
-    const effect = grid({ label: "Measured field", ...map, scale, rounded: strength.rounded });
+    const effect = grid({ label: "Measured field", ...map, scale });
     const [top, left, bottom, right] = areaUnder(field, middle, 1);
     picture.show(layer, middle);
     effect.mark([[top, left, bottom, right]]);

@@ -3,7 +3,7 @@
 import { fittedScale, gateScale, legend, shaded } from "netloupe/colour";
 import { livePanel } from "netloupe/controls";
 import { box, card, element, note } from "netloupe/dom";
-import { grid, reading } from "netloupe/grid";
+import { grid } from "netloupe/grid";
 import { clamp, item, percent, range, span, sum } from "netloupe/numbers";
 import { layerChooser, scaleFor } from "netloupe/recurrent";
 import { NEEDS_PYTHON } from "netloupe/request";
@@ -30,8 +30,9 @@ export async function render(context) {
   /** @param {number} channel @param {Tensor} maps @returns {Row} */
   function mapRow(channel, maps) {
     const [scale, label] = [fittedScale(maps.data), `Channel ${channel}`];
+    const shape = maps.shape.slice(1);
     const map = (/** @type {number} */ frame) =>
-      grid({ ...item(maps, frame), label: `${label}, frame ${frame}`, scale }).node;
+      grid({ label: `${label}, frame ${frame}`, shape, data: item(maps, frame).data, scale }).node;
     return { ...strip(label, map), about: [label, legend(scale, "")] };
   }
 
@@ -50,16 +51,10 @@ export async function render(context) {
     const wanted = { layer: layer.name, pass: chooser.pass(), gate: gate() };
     if (can("gate", wanted)) {
       const { values } = await ask("gate", wanted);
-      const [units, steps] = values.shape;
       const kind = chooser.gateNamed(gate())?.range ?? "open";
       const [scale, label] = [scaleFor(kind, values.data), `${layer.cell}: ${gate()}`];
-      rows.push({
-        ...heatRow(values, range(units), scale, 128),
-        label,
-        about: [label, legend(scale, "")],
-        describe: (frame, unit) =>
-          `unit ${unit}: ${reading(values.data[unit * steps + frame], values.rounded)}`,
-      });
+      const heat = heatRow(values, range(values.shape[0]), scale, 128);
+      rows.push({ ...heat, label, about: [label, legend(scale, "")] });
     }
     const { node } = timeline(pictures.length, pitch, rows);
     node.classList.add("film");

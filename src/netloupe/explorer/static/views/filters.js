@@ -11,6 +11,7 @@ import { count, extremes, item, number, range, ranking, shape } from "netloupe/n
 import { sheet } from "netloupe/sheet";
 import { get, set } from "netloupe/state";
 import { heading, result, smallFormula, soft } from "netloupe/widgets";
+import { pairs } from "netloupe/windows";
 
 /** @typedef {{example: number, image: string, truth: string | null, source: string, drawable: HTMLImageElement}} Picture */
 
@@ -30,8 +31,6 @@ async function loadGallery({ askModel }) {
 /** @param {Context} context */
 export async function render(context) {
   const network = await context.ask("network");
-  /** @type {Layer[]} */
-  const layers = network.layers;
   /** The search of the data takes seconds, so the first drawing does not wait for it. @type {Picture[] | null} */
   let gallery = null;
   const controls = livePanel(async () => {
@@ -54,7 +53,7 @@ export async function render(context) {
     return layerFilters(context, loaded, order(), shown());
   });
   const isHeld = (/** @type {Layer} */ { name }) => context.canModel("filters", { layer: name });
-  const picker = layerPicker(controls, layers, (layer) => layer.convolution, isHeld);
+  const picker = layerPicker(controls, network.layers, (layer) => layer.convolution, isHeld);
   const responds = () => context.can("maps", { layer: picker.current().name });
   const order = controls.choice("order", "Sort by", {
     values: () => ["norm", ...(responds() ? ["response"] : []), "similarity", "channel"],
@@ -88,16 +87,12 @@ function mosaic({ kernels, colour }) {
   const [rows, columns] = colour
     ? [height, width]
     : [Math.ceil(slices / across) * (height + gap) - gap, across * (width + gap) - gap];
-  /** The slice, row and column of a cell, or nothing between slices. @param {number} cell */
-  const locate = (cell) => {
-    const [row, column] = [Math.floor(cell / columns), cell % columns];
+  /** Each cell's place among the filter's weights, or -1 between slices. */
+  const cells = pairs(range(rows), range(columns)).map(([row, column]) => {
     const slice = Math.floor(row / (height + gap)) * across + Math.floor(column / (width + gap));
     const [y, x] = [row % (height + gap), column % (width + gap)];
-    return slice < slices && y < height && x < width ? [slice, y, x] : null;
-  };
-  const cells = range(rows * columns)
-    .map(locate)
-    .map((at) => (at ? (at[0] * height + at[1]) * width + at[2] : -1));
+    return slice < slices && y < height && x < width ? (slice * height + y) * width + x : -1;
+  });
   /** @param {number} filter */
   function colours(filter) {
     const { data } = item(kernels, filter);
@@ -172,9 +167,7 @@ function layerFilters(context, { layer, filters, maps, patches, gallery }, sorti
       const about = tipped(() => patch.ariaLabel);
       return exampleLink(context.session, example, "filters", element("span", about, patch));
     });
-    const response =
-      map &&
-      grid({ label: "Its map", ...map, scale: fittedScale(map.data), rounded: maps.rounded });
+    const response = map && grid({ label: "Its map", ...map, scale: fittedScale(map.data) });
     const onInput = response && figure("On this input", "", response.node);
     const searched = `in ${count(gallery.length)} of the ${count(context.session.examples)} examples`;
     fill(

@@ -14,8 +14,6 @@ import { heading, inline, soft, warning } from "netloupe/widgets";
 /** @param {Context} context */
 export async function render(context) {
   const network = await context.ask("network");
-  /** @type {Layer[]} */
-  const layers = network.layers;
   const controls = livePanel(async () => {
     const layer = picker.current();
     for (const glimpse of glimpses) glimpse.ariaPressed = `${glimpse.value === layer.name}`;
@@ -23,7 +21,7 @@ export async function render(context) {
     return layerMaps(context, network, layer, values, order(), scale());
   });
   const isHeld = (/** @type {Layer} */ { name }) => context.can("maps", { layer: name });
-  const picker = layerPicker(controls, layers, (layer) => layer.maps, isHeld);
+  const picker = layerPicker(controls, network.layers, (layer) => layer.maps, isHeld);
   const order = controls.choice("order", "Order", { values: ["channel", "response"] });
   const scale = controls.choice("scale", "Scale", { values: ["each its own", "shared"] });
 
@@ -81,10 +79,8 @@ function layerMaps(context, network, layer, values, order, scaling) {
     const channel = chosen();
     const map = grid({
       label: "The chosen map",
-      shape: [rows, columns],
-      data: maps[channel],
+      ...item(values, channel),
       scale: scaleOf(channel),
-      rounded: values.rounded,
       numbered: 7,
       point(place) {
         picture.show(layer, place);

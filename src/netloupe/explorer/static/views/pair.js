@@ -4,7 +4,6 @@ import { tagLabel } from "netloupe/answers";
 import { fittedScale, legend } from "netloupe/colour";
 import { box, card, element, figure, note, rect, svg } from "netloupe/dom";
 import { keepDraft } from "netloupe/drafts";
-import { reading } from "netloupe/grid";
 import { live } from "netloupe/live";
 import { extremes, number, percent, range, span, sum } from "netloupe/numbers";
 import { axisRow } from "netloupe/recurrent";
@@ -151,8 +150,6 @@ function compared(model, { has_tokens: isText, has_tags }, isLinked) {
       ...heatRow(values, range(values.shape[0]), scale, 48),
       label: `Difference in ${name}`,
       about: [note("second minus first, by unit"), legend(scale, "shared")],
-      describe: (/** @type {number} */ t, /** @type {number} */ unit) =>
-        `unit ${unit}: ${reading(values.data[unit * columns.length + t], values.rounded)}`,
     },
   ]);
   const rows = [

@@ -19,7 +19,7 @@ import {
 } from "netloupe/numbers";
 import { player } from "netloupe/player";
 import { formula, result, smallFormula, soft } from "netloupe/widgets";
-import { covered, outputLength, pairs, readers, taps } from "netloupe/windows";
+import { covered, outputLength, placesOf, readers, taps, under } from "netloupe/windows";
 
 const [HANDY_SIDE, LARGEST_MAP, MOST_LISTED] = [12, 256 * 256, 9];
 const EDGES = "edges of the picture";
@@ -29,16 +29,14 @@ const planeOf = (shape) => shape.slice(1).slice(-2);
 
 /** Without a model, the maps are the positive parts of two edge filters' outputs. @param {Tensor[]} pictures */
 function edgeMaps(pictures) {
-  const { shape, data } = nearest(pictures, (picture) => Math.abs(picture.shape[1] - HANDY_SIDE));
-  const axis = taps(shape[1], { kernel: 3, stride: 1, padding: 0, dilation: 1 });
+  const picture = nearest(pictures, ({ shape }) => Math.abs(shape[1] - HANDY_SIDE));
+  const axis = taps(picture.shape[1], { kernel: 3, stride: 1, padding: 0, dilation: 1 });
+  const patches = placesOf([axis, axis]).map((place) =>
+    under(item(picture, 0), [axis, axis], place),
+  );
   const values = ["vertical edges", "horizontal edges"].flatMap((name) => {
     const weights = preset(name, 3, 3);
-    return pairs(range(axis.length), range(axis.length)).map(([row, column]) => {
-      const products = pairs(axis[row], axis[column]).map(
-        ([y, x], i) => data[y * shape[1] + x] * weights[i],
-      );
-      return Math.max(0, sum(products));
-    });
+    return patches.map((patch) => Math.max(0, sum(patch.map((x, i) => x * weights[i]))));
   });
   return { shape: [2, axis.length, axis.length], data: Float32Array.from(values) };
 }
@@ -62,8 +60,7 @@ export async function render({ ask, can }) {
     const values = source() === EDGES ? edges : (await ask("maps", { layer: source() })).values;
     busiest = mostVaried(values);
     controls.update();
-    const map = { ...item(values, channel()), rounded: values.rounded };
-    return sideBySide(map, size(), stride(), adaptive());
+    return sideBySide(item(values, channel()), size(), stride(), adaptive());
   });
   const source = controls.menu("map", "Map", {
     values: [...layers.map(({ name }) => name), EDGES],
@@ -121,9 +118,6 @@ function sideBySide(map, kernel, stride, adaptive) {
     { title: "Subsample", axes: corners, verb: "keep", reduce: mean },
     { title: "Adaptive average", axes: fitted, verb: "mean", reduce: mean },
   ];
-  /** @param {number[][][]} axes @param {number[]} place */
-  const under = (axes, [row, column]) =>
-    pairs(axes[0][row], axes[1][column]).map(([y, x]) => map.data[y * map.shape[1] + x]);
 
   const workings = ways.map(() => smallFormula());
   /** Shows one way's window, and each way's output that reads its corner. @param {number} way @param {number[]} place */
@@ -136,7 +130,7 @@ function sideBySide(map, kernel, stride, adaptive) {
       outputs[i].mark(place ? [cellAt([place[0], place[1]])] : []);
       fill(workings[i]);
       if (!place) return;
-      const values = under(axes, place);
+      const values = under(map, axes, place);
       const listed =
         values.length > MOST_LISTED
           ? `${values.length} values`
@@ -162,9 +156,7 @@ function sideBySide(map, kernel, stride, adaptive) {
     grid({
       label: title,
       shape: axes.map((axis) => axis.length),
-      data: pairs(range(axes[0].length), range(axes[1].length)).map((place) =>
-        reduce(under(axes, place)),
-      ),
+      data: placesOf(axes).map((place) => reduce(under(map, axes, place))),
       scale,
       rounded: map.rounded,
       numbered: 7,

@@ -6,7 +6,7 @@ import { panel } from "netloupe/controls";
 import { box, card, failure, fill, note } from "netloupe/dom";
 import { live } from "netloupe/live";
 import { normsCard } from "netloupe/norms";
-import { count, item, number, range, span } from "netloupe/numbers";
+import { count, number, span } from "netloupe/numbers";
 import { player } from "netloupe/player";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
 import { get, set } from "netloupe/state";
@@ -39,19 +39,17 @@ function oneUnit([weight, bias]) {
 /** @param {number[]} point @param {number} rate @param {number} clip @returns {Descent} */
 function descend(point, rate, clip) {
   /** @type {Descent} */
-  const descent = { points: [point], losses: [], norms: [] };
-  for (const step of range(STEPS)) {
-    const { loss, gradient } = oneUnit(descent.points[step]);
+  const descent = { points: [], losses: [], norms: [] };
+  for (let step = 0; step < STEPS; step++) {
+    const { loss, gradient } = oneUnit(point);
     const norm = Math.hypot(...gradient);
+    descent.points.push(point);
     descent.losses.push(loss);
     descent.norms.push(norm);
-    descent.points.push(
-      descent.points[step].map(
-        (at, axis) => at - rate * gradient[axis] * (clip && norm > clip ? clip / norm : 1),
-      ),
-    );
+    const share = clip && norm > clip ? clip / norm : 1;
+    point = point.map((at, axis) => at - rate * gradient[axis] * share);
   }
-  return { ...descent, points: descent.points.slice(0, -1) };
+  return descent;
 }
 
 /** @param {Context} context */
@@ -78,15 +76,7 @@ export async function render({ askModel, canModel, session }) {
         canModel("descent", { rate: surface.rates[0], clip }),
       ),
       isFixed: offline,
-      async path(start, rate, clip) {
-        const params = { rate, clip, ...(!offline && { start }) };
-        const { points, losses, norms } = await askModel("descent", params);
-        return {
-          points: range(points.shape[0]).map((i) => [...item(points, i).data]),
-          losses: [...losses.data],
-          norms: [...norms.data],
-        };
-      },
+      path: (start, rate, clip) => askModel("descent", { rate, clip, ...(!offline && { start }) }),
     });
     const sample = `The loss is that of ${count(surface.examples)} of the ${count(session.examples)} examples.`;
     return [...drawn, note(sample, offline && ` Another start ${NEEDS_PYTHON}`)];

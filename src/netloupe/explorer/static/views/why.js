@@ -60,7 +60,7 @@ export async function render({ ask, can, input, session }) {
 function gradCam(image, { layer, values }, style) {
   const map = item(values, 0);
   const peak = extremes(map.data)[1];
-  const heat = grid({ label: "Grad-CAM", ...map, rounded: values.rounded, scale: HEAT(peak) });
+  const heat = grid({ label: "Grad-CAM", ...map, scale: HEAT(peak) });
   heat.node.style.aspectRatio = "";
   const picture = element("img", { src: image, alt: "The input" });
   const stacked = box(style === "smooth" ? "overlaid smooth" : "overlaid", picture, heat.node);

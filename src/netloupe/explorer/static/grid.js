@@ -145,7 +145,7 @@ function paint({ shape: [rows, columns], data, scale, isPadding, numbered = 0 },
 /**
  * Makes a node of equal cells readable, with a tip above the cell that is being read.
  * @param {HTMLElement} node @param {Pick<Options, "shape" | "point" | "choose">} options
- * @param {(row: number, column: number) => string | undefined} describe
+ * @param {(row: number, column: number) => string | undefined} [describe]
  * @param {(column: number) => void} [approach] told where a key leads, before that is read
  */
 export function readCells(node, { shape: [rows, columns], point, choose }, describe, approach) {
@@ -156,11 +156,8 @@ export function readCells(node, { shape: [rows, columns], point, choose }, descr
     place = [clamp(Math.floor(y), 0, rows - 1), clamp(Math.floor(x), 0, columns - 1)];
     const [row, column] = place;
     const { left, top, width, height } = node.getBoundingClientRect();
-    tip(
-      describe(row, column),
-      left + ((column + 0.5) * width) / columns,
-      top + (row * height) / rows,
-    );
+    const middle = left + ((column + 0.5) * width) / columns;
+    if (describe) tip(describe(row, column), middle, top + (row * height) / rows);
     point?.(place);
   }
   /** @param {MouseEvent} event */

@@ -96,7 +96,7 @@ export function timeline(steps, pitch, rows, choose) {
       point: (at) => place(cursor, at?.[1] ?? null),
       choose: row.choose ? ([line]) => row.choose?.(line) : choose && (([, step]) => choose(step)),
     };
-    readCells(node, cells, (line, step) => row.describe?.(step, line), bringIntoView);
+    readCells(node, cells, row.describe && ((line, t) => row.describe?.(t, line)), bringIntoView);
   }
   let marked = /** @type {number | null} */ (null);
   for (const beam of [cursor, chosen]) place(beam, null);

@@ -27,6 +27,8 @@ class TypedDna(dna.Dna):
 
 @dataclass(frozen=True)
 class PicturedDna(dna.Dna):
+    input_form = None
+
     def render(self, value):
         return {"image": data_url(np.uint8([[[60 * dna.BASES.index(base)] for base in value]]))}
 

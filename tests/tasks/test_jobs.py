@@ -179,7 +179,7 @@ def test_unseen_and_unreadable_test_pictures_are_errors(image_run, shapes, tmp_p
 )
 def test_flips_start_only_where_they_keep_the_label(tmp_path, capsys, names, flips):
     data = write_shapes(tmp_path / "data", 130, names)
-    run = netloupe.train("classify", data, out=tmp_path / "run", epochs=10, size=8)
+    run = netloupe.train("classify", data, out=tmp_path / "run", epochs=16, size=8, valid_share=0.3)
     assert ("now flips" in capsys.readouterr().err) == flips
     assert run.scores["accuracy"] > 0.95
 

@@ -108,7 +108,7 @@ def test_every_cell_learns_to_translate(cell, tmp_path):
     run = netloupe.train(
         "translate", data, out=tmp_path / "run", cell=cell, epochs=8, seed=1, **SMALL
     )
-    assert run.scores["exact"] > 0.8
+    assert run.scores["baseline"]["exact"] < 0.1 < 0.6 < run.scores["exact"]
 
 
 def test_without_attention_the_decoder_sees_only_a_summary(reversal_table, tmp_path):

@@ -23,8 +23,7 @@ PICTURE_FORM = InputForm("picture", files="image/*", takes_bytes=True)
 
 @runtime_checkable
 class HasInputForm(Protocol):
-    @property
-    def input_form(self) -> InputForm: ...
+    input_form: InputForm
 
 
 @runtime_checkable

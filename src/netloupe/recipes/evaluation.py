@@ -25,11 +25,8 @@ class EncodedDataset:
         self.lengths = longest(self.inputs, self.targets)
 
     def eval_batches(self) -> Iterator[EvalBatch]:
-        return (
-            self.pipeline.eval_batches(self.values, self.inputs, self.targets)
-            if self.values
-            else iter(())
-        )
+        if self.values:
+            yield from self.pipeline.eval_batches(self.values, self.inputs, self.targets)
 
 
 class EvalResult(NamedTuple):
@@ -97,12 +94,8 @@ def scorecard(
     pipeline: Pipeline, examples: Sequence[Example], predictions: Sequence[Any]
 ) -> dict[str, Any]:
     """Return the scores with `n`, and the baseline's scores under `baseline`."""
-    baseline_outputs = [
-        pipeline.task.baseline_predict(pipeline.modality, example) for example in examples
-    ]
-    return _scorecard(
-        pipeline.task, [example.target for example in examples], predictions, baseline_outputs
-    )
+    baseline = [pipeline.task.baseline_predict(pipeline.modality, e) for e in examples]
+    return _scorecard(pipeline.task, [e.target for e in examples], predictions, baseline)
 
 
 def _scorecard(task: Task, truths: list[Any], *answers: Sequence[Any]) -> dict[str, Any]:
@@ -114,7 +107,8 @@ def evaluate_chunks(
     pipeline: Pipeline, chunks: Iterable[Sequence[Example]], data: str
 ) -> dict[str, Any]:
     """Return the scorecard of raw examples, decoding one chunk at a time."""
-    truths, predictions, baseline_outputs, problems = [], [], [], []
+    task = pipeline.task
+    truths, predictions, baseline, problems = [], [], [], []
     for chunk in chunks:
         values = decode_all(pipeline.modality, [example.input for example in chunk])
         examples = [e._replace(input=value) for e, value in zip(chunk, values, strict=True)]
@@ -125,16 +119,14 @@ def evaluate_chunks(
                 problems.append(located(example, example.input))
             truths.append(example.target)
             predictions.append(None if is_lost else next(answers))
-            baseline_outputs.append(
-                None if is_lost else pipeline.task.baseline_predict(pipeline.modality, example)
-            )
+            baseline.append(None if is_lost else task.baseline_predict(pipeline.modality, example))
     if len(problems) == len(truths):
         raise UserError(f"Nothing in {data} can be read: {listing(problems, 3, ' ')}")
-    outcome = "Counted as an error" if pipeline.task.counts_unreadable else "Left out"
+    outcome = "Counted as an error" if task.counts_unreadable else "Left out"
     for problem in problems:
         log.warning(f"{outcome}: {problem}")
-    warn_of_unseen(pipeline.task, truths)
-    return _scorecard(pipeline.task, truths, predictions, baseline_outputs)
+    warn_of_unseen(task, truths)
+    return _scorecard(task, truths, predictions, baseline)
 
 
 def confusions(

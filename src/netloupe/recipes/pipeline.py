@@ -67,12 +67,9 @@ class Pipeline:
 
     def from_arguments(self, arguments: list[str]) -> list[Any]:
         """Return the raw inputs that the arguments of a command stand for."""
-        modality = self.modality
-        return (
-            modality.from_arguments(arguments)
-            if isinstance(modality, ParsesArguments)
-            else arguments
-        )
+        if isinstance(self.modality, ParsesArguments):
+            return self.modality.from_arguments(arguments)
+        return arguments
 
     def with_decoding(self, options: Options) -> Self:
         """Change the settings of prediction. Sampling gets a new seed unless one is given."""

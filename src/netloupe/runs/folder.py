@@ -185,10 +185,8 @@ def _open(folder: Path, record: dict[str, Any], resuming: bool) -> RunRecord:
     record, update = migrated(record), partial(migrated_tensors, record)
     recipe = find_recipe(record["task"], record["kind"])
     cell = record["cell"] and Cell.from_tree(record["cell"])
-    task, modality = (
-        restored(recipe.task, record["target"]),
-        restored(recipe.modality, record["input"]),
-    )
+    task = restored(recipe.task, record["target"])
+    modality = restored(recipe.modality, record["input"])
     with torch.random.fork_rng(devices=[]):
         pipeline = Pipeline.build(recipe, task, modality, Settings(**record["settings"]), cell)
     pipeline.model.load_state_dict(update(_read_tensors(folder, record["weights"])))

@@ -28,13 +28,11 @@ class Graph(NamedTuple):
 
 
 def graphs_of(pipeline: Pipeline) -> list[Graph]:
-    model, example = (
-        pipeline.model,
-        pipeline.batch([pipeline.modality.decode(pipeline.modality.dummy_input())]),
-    )
-    inputs: dict[str, Axes] = {name: {0: "batch"} for name in pipeline.modality.tensors}
-    if has_time := pipeline.modality.is_sequence:
-        inputs[pipeline.modality.tensors[0]][1] = "time"
+    model, modality = pipeline.model, pipeline.modality
+    example = pipeline.batch([modality.decode(modality.dummy_input())])
+    inputs: dict[str, Axes] = {name: {0: "batch"} for name in modality.tensors}
+    if has_time := modality.is_sequence:
+        inputs[modality.tensors[0]][1] = "time"
 
     def draw(rows: int, steps: int) -> Batch:
         first = _varied(example[0], (rows, steps) if has_time else (rows,))
@@ -67,10 +65,9 @@ def _translating(
     states, has_time = _state_names(layers), any(len(axes) > 1 for axes in inputs.values())
     memory: dict[str, Axes] = {}
     for name, tensor in model.encode(*draw(2, 3)).items():
-        is_by_step = has_time and name != "summary"
-        memory[name] = {0: "batch"} | (
-            {2 if tensor.dim() == 4 else 1: "time"} if is_by_step else {}
-        )
+        memory[name] = {0: "batch"}
+        if has_time and name != "summary":
+            memory[name][2 if tensor.dim() == 4 else 1] = "time"
 
     def encode(model: Seq2Seq, *given: Tensor) -> list[Tensor]:
         return [tensor.clone() for tensor in model.encode(*given).values()]

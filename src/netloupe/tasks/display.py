@@ -33,8 +33,7 @@ class StepAnswers(NamedTuple):
 
 @runtime_checkable
 class HasWording(Protocol):
-    @property
-    def wording(self) -> Wording: ...
+    wording: Wording
 
 
 @runtime_checkable

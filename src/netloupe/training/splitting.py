@@ -29,11 +29,9 @@ def _are_named(reading: Reading) -> bool:
 
 
 def _strata(task: object, examples: Sequence[Example]) -> list[Hashable]:
-    return (
-        list(map(task.stratum, examples))
-        if isinstance(task, Stratified)
-        else [None] * len(examples)
-    )
+    if isinstance(task, Stratified):
+        return list(map(task.stratum, examples))
+    return [None] * len(examples)
 
 
 class Splitter(NamedTuple):

@@ -16,8 +16,8 @@ SHOWN_TOKENS, SHOWN_CHARACTERS = 24, 100
 
 
 def summarise(prepared: Prepared, warnings: Sequence[str]) -> dict[str, Any]:
-    pipeline, reading = prepared.pipeline, prepared.reading
-    examples, labels = [*prepared.train, *prepared.valid], Counter[str]()
+    pipeline, reading, train = prepared.pipeline, prepared.reading, prepared.train
+    examples, labels = [*train, *prepared.valid], Counter[str]()
 
     def having(*roles: str) -> list[str]:
         return [column["name"] for column in reading.columns if column["role"] in roles]
@@ -36,14 +36,8 @@ def summarise(prepared: Prepared, warnings: Sequence[str]) -> dict[str, Any]:
         "labels": dict(labels.most_common()),
         "series": [_series(e.input) for e in reading.examples if isinstance(e.input, Record)],
         "encoding": pipeline.modality.describe(),
-        "split": {
-            "train": len(prepared.train),
-            "valid": len(prepared.valid),
-            "how": prepared.split,
-        },
-        "samples": [
-            _sample(pipeline, prepared.train[i]) for i in sorted({0, len(prepared.train) - 1})
-        ],
+        "split": dict(train=len(train), valid=len(prepared.valid), how=prepared.split),
+        "samples": [_sample(pipeline, train[i]) for i in sorted({0, len(train) - 1})],
         "warnings": list(warnings),
     }
 
@@ -86,13 +80,10 @@ def _rows(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "classes", f"{len(counts):,}: {', '.join(shown)}"
     series = summary["series"]
     for i, own in enumerate(series[:3]):
-        span = (
-            f", one every {own['step']}, from {own['start']} to {own['end']}"
-            if own["step"]
-            else ", without dates"
-        )
+        dates = f"one every {own['step']}, from {own['start']} to {own['end']}"
+        span = dates if own["step"] else "without dates"
         name = f"{' '.join(own['key'].values())!r}: " if own["key"] else ""
-        yield "" if i else "series", f"{name}{own['rows']:,} rows{span}"
+        yield "" if i else "series", f"{name}{own['rows']:,} rows, {span}"
     yield "", f"and {len(series) - 3:,} more" if series[3:] else ""
     yield "as", summary["encoding"]
     split = summary["split"]
@@ -100,11 +91,8 @@ def _rows(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for sample in summary["samples"]:
         tokens, target = sample["tokens"], sample["target"]
         more = " ..." if sample["shape"][0] > len(tokens) else ""
-        given = (
-            f"{'|'.join(tokens)!r}{more}"
-            if tokens
-            else f"{' × '.join(map(str, sample['shape']))} numbers"
-        )
+        shape = " × ".join(map(str, sample["shape"]))
+        given = f"{'|'.join(tokens)!r}{more}" if tokens else f"{shape} numbers"
         answer = " ".join(target[:SHOWN_TOKENS]) if isinstance(target, list) else target
         arrow = "" if answer is None else f" -> {answer[:SHOWN_CHARACTERS]!r}"
         yield "example", f"{sample['source']}: {given}{arrow}"

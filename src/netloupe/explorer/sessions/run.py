@@ -126,14 +126,11 @@ class RunSession(Session):
         return self.pipeline.task.predict(self.eval_batch(traced))[0]
 
     def summarise(self, answer: Any) -> str | None:
-        if (
-            self.draws_answer
-            or self.has_tags
-            or not answer
-            or isinstance(answer["prediction"], str)
-        ):
+        if self.draws_answer or self.has_tags or not answer:
             return None
-        prediction, text = answer["prediction"], self.pipeline.task.summary(answer)
+        if isinstance(prediction := answer["prediction"], str):
+            return None
+        text = self.pipeline.task.summary(answer)
         is_bare_number = isinstance(prediction, float) and text == str(prediction)
         return f"{prediction:.6g}" if is_bare_number else text
 

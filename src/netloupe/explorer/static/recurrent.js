@@ -59,7 +59,7 @@ export const TOY_TASK =
  * @param {Context} context
  * @param {ReturnType<typeof import("netloupe/controls").panel>} controls
  */
-export async function layerChooser({ ask, session }, controls, withPass = true) {
+export async function layerChooser({ ask, can, session }, controls, withPass = true) {
   const name = controls.menu("layer", session.parameters ? "Layer" : "Cell", {
     values: session.recurrent,
     name: layerName,
@@ -83,6 +83,14 @@ export async function layerChooser({ ask, session }, controls, withPass = true) 
         values: () => layer.gates.map(({ name }) => name),
         initial: () => layer.output,
       }),
+    /** A gate of the chosen pass, or null if a saved page lacks it. @param {string} gate */
+    async gateValues(gate) {
+      const wanted = { layer: layer.name, pass: pass(), gate };
+      if (!can("gate", wanted)) return null;
+      const { values } = await ask("gate", wanted);
+      const scale = scaleFor(gateNamed(gate)?.range ?? "open", values.data);
+      return { values, scale, label: `${layer.cell}: ${gate}` };
+    },
     /** Fetches the chosen layer, and fits the controls to it. */
     async refresh() {
       if (name() !== layer.name) {

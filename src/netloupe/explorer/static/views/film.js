@@ -5,7 +5,7 @@ import { livePanel } from "netloupe/controls";
 import { box, card, element, note } from "netloupe/dom";
 import { grid } from "netloupe/grid";
 import { clamp, item, percent, range, span, sum } from "netloupe/numbers";
-import { layerChooser, scaleFor } from "netloupe/recurrent";
+import { layerChooser } from "netloupe/recurrent";
 import { NEEDS_PYTHON } from "netloupe/request";
 import { heatRow, timeline, tokenRow } from "netloupe/timeline";
 
@@ -30,9 +30,8 @@ export async function render(context) {
   /** @param {number} channel @param {Tensor} maps @returns {Row} */
   function mapRow(channel, maps) {
     const [scale, label] = [fittedScale(maps.data), `Channel ${channel}`];
-    const shape = maps.shape.slice(1);
     const map = (/** @type {number} */ frame) =>
-      grid({ label: `${label}, frame ${frame}`, shape, data: item(maps, frame).data, scale }).node;
+      grid({ label: `${label}, frame ${frame}`, ...item(maps, frame), scale }).node;
     return { ...strip(label, map), about: [label, legend(scale, "")] };
   }
 
@@ -47,18 +46,16 @@ export async function render(context) {
       const places = span(first(), first() + SHOWN - 1).filter((i) => i < channels.length);
       rows.push(...places.map((i) => mapRow(channels[i], item(values, i))));
     }
-    const layer = await chooser.refresh();
-    const wanted = { layer: layer.name, pass: chooser.pass(), gate: gate() };
-    if (can("gate", wanted)) {
-      const { values } = await ask("gate", wanted);
-      const kind = chooser.gateNamed(gate())?.range ?? "open";
-      const [scale, label] = [scaleFor(kind, values.data), `${layer.cell}: ${gate()}`];
+    await chooser.refresh();
+    const held = await chooser.gateValues(gate());
+    if (held) {
+      const { values, scale, label } = held;
       const heat = heatRow(values, range(values.shape[0]), scale, 128);
       rows.push({ ...heat, label, about: [label, legend(scale, "")] });
     }
     const { node } = timeline(pictures.length, pitch, rows);
     node.classList.add("film");
-    const isWhole = can("gate", wanted) && (!layers.length || can("frame_maps", { layer: maps() }));
+    const isWhole = held && (!layers.length || can("frame_maps", { layer: maps() }));
     return [node, !isWhole && note(`Showing all the chosen rows ${NEEDS_PYTHON}`)];
   });
   const maps = controls.menu("maps", "Maps", {

@@ -1,14 +1,13 @@
 /** A signal, its answer, its feature maps and a gate, all along one axis of time. */
 
 import { fittedScale, gateScale, legend } from "netloupe/colour";
-import { panel } from "netloupe/controls";
+import { livePanel } from "netloupe/controls";
 import { box, card, element, note, svg } from "netloupe/dom";
 import { forecastCard } from "netloupe/forecast";
 import { inkPicture } from "netloupe/ink";
-import { live } from "netloupe/live";
 import { clamp, extremes, fixed, item, number, range, span } from "netloupe/numbers";
 import { noteName, rollRow, synthesiser } from "netloupe/piano";
-import { layerChooser, scaleFor } from "netloupe/recurrent";
+import { layerChooser } from "netloupe/recurrent";
 import { NEEDS_PYTHON } from "netloupe/request";
 import { recording } from "netloupe/sound";
 import { heatRow, tickRow, timeline } from "netloupe/timeline";
@@ -42,7 +41,7 @@ const ALIGNED =
 
 /** @param {Context} context */
 export async function render(context) {
-  const { ask, can, session, input } = context;
+  const { ask, session, input } = context;
   const plot = await ask("signal");
   const frames = plot.frames - (plot.prediction?.length ?? 0);
   const pitch = clamp(Math.floor(800 / frames), plot.alignment ? 10 / plot.stride : 2, 40);
@@ -58,19 +57,14 @@ export async function render(context) {
   }
   const writing = plot.path && penOnWriting(plot, input.strokes);
 
-  const body = live(async () => {
+  const controls = livePanel(async () => {
     const rows = [timeRow(plot, frames, pitch), ...pictureRows(plot, frames, pitch)];
     if (plot.maps) {
       rows.push(stepRow(plot, "Feature maps", plot.maps, fittedScale(plot.maps.data)));
     }
     const layer = await chooser?.refresh();
-    const wanted = { layer: layer?.name ?? "", pass: chooser?.pass() ?? 0, gate: gate() };
-    const isHeld = can("gate", wanted);
-    if (layer && isHeld) {
-      const { values } = await ask("gate", wanted);
-      const kind = chooser?.gateNamed(gate())?.range ?? "open";
-      rows.push(stepRow(plot, `${layer.cell}: ${gate()}`, values, scaleFor(kind, values.data)));
-    }
+    const held = await chooser?.gateValues(gate());
+    if (held) rows.push(stepRow(plot, held.label, held.values, held.scale));
     const drawn = timeline(frames, pitch, rows, playback?.seek);
     if (!axis) drawn.reveal(0, plot.given);
     axis = drawn;
@@ -79,17 +73,16 @@ export async function render(context) {
       writing?.show(Math.floor((x - drawn.lanes[0].getBoundingClientRect().left) / pitch)),
     );
     showPlace();
-    return [drawn.node, layer && !isHeld && note(`This gate ${NEEDS_PYTHON}`)];
+    return [drawn.node, layer && !held && note(`This gate ${NEEDS_PYTHON}`)];
   });
-  const controls = panel(body.refresh);
   const chooser = session.recurrent.length ? await layerChooser(context, controls) : null;
   const gate = chooser?.gateMenu() ?? (() => "");
-  await body.refresh();
+  const [row, body] = await controls.start();
   const [title, lead] = ABOUT[Object.keys(ABOUT).find((key) => key in plot) ?? "lines"];
   const player = playback && box("row", playback.node, plot.notes && midiLink(plot, input));
   const forecast = plot.prediction ? [forecastCard(plot, session.scores.coverage)] : [];
   const about = lead + (plot.alignment ? ALIGNED : "");
-  return [...forecast, card(title, about, controls.node, player || writing?.node, body.node)];
+  return [...forecast, card(title, about, row, player || writing?.node, body)];
 }
 
 /** @param {{midi?: string, no_midi?: string}} plot @param {any} input */

@@ -35,7 +35,7 @@ Data = Any
 """A path, or a pandas DataFrame."""
 Columns = str | int | Sequence[str | int] | None
 """One or several, by name or by number from 1."""
-_ROLES = "input", "target", "group", "time"
+_ROLES = "input", "target", "group", "time", "known"
 _NOT_SETTINGS = "valid", *_ROLES, "device", "quiet"
 
 
@@ -180,13 +180,15 @@ def check(
     target: Columns = None,
     group: Columns = None,
     time: Columns = None,
+    known: Columns = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Describe what `train` would read from `data` with the same options, without training."""
     from netloupe.training.train import check
 
     valid = None if valid is None else as_source(valid)
-    return check(task, as_source(data), valid, _roles(input, target, group, time), settings)
+    columns = _roles(input, target, group, time, known)
+    return check(task, as_source(data), valid, columns, settings)
 
 
 def train(
@@ -199,6 +201,7 @@ def train(
     target: Columns = None,
     group: Columns = None,
     time: Columns = None,
+    known: Columns = None,
     cell: str | Cell | None = None,
     device: str = "cpu",
     resume: bool = False,
@@ -209,14 +212,14 @@ def train(
     """Train a network for `task` on files or a data frame, and save it in the folder `out`.
 
     `minutes` or `epochs` bounds the run, and any other setting of `netloupe train --help` is a
-    keyword too. `input`, `target`, `group` and `time` choose columns. The minutes count from this
-    call, or from `started`, a reading of `time.perf_counter()`. `resume` goes on from the last
-    checkpoint.
+    keyword too. `input`, `target`, `group`, `time` and `known` choose columns. The minutes count
+    from this call, or from `started`, a reading of `time.perf_counter()`. `resume` goes on from
+    the last checkpoint.
     """
     started = perf_counter() if started is None else started
     from netloupe.training.train import Command, train
 
-    columns, options = _roles(input, target, group, time), {**settings, "cell": cell}
+    columns, options = _roles(input, target, group, time, known), {**settings, "cell": cell}
     valid, out = None if valid is None else as_source(valid), None if out is None else Path(out)
     command = Command(task, as_source(data), valid, out, columns, options, resume, started)
     try:

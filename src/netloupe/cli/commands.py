@@ -69,6 +69,12 @@ Time = Annotated[
         "this off.",
     ),
 ]
+Known = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN", help="A forecast's input whose future is known, such as holidays."
+    ),
+]
 Task = Annotated[
     str,
     Argument(
@@ -144,7 +150,7 @@ class _Command(TyperCommand):
         names, models = setting_names(task), [m for r in recipes_of(task) for m in r.models]
         self.epilog = _settings_help(names, f"Settings of {task}")
         for option in self.params:
-            if option.name in (*FIELDS, "input", "target", "group", "time"):
+            if option.name in (*FIELDS, "input", "target", "group", "time", "known"):
                 option.hidden = option.name not in (*names, "minutes")  # type: ignore[attr-defined]
             if option.name == "model":
                 option.help = f"{', '.join(dict.fromkeys(models))}."  # type: ignore[attr-defined]
@@ -165,6 +171,7 @@ def train(
     target: Target = None,
     group: Group = None,
     time: Time = None,
+    known: Known = None,
     model: Annotated[
         str | None,
         Option(
@@ -196,7 +203,7 @@ def train(
     )  # fmt: skip
     run = netloupe.train(
         task, data, valid=valid, out=out, input=input, target=target, group=group, time=time,
-        device=device, resume=resume, started=STARTED, **checked,
+        known=known, device=device, resume=resume, started=STARTED, **checked,
     )  # fmt: skip
     if os.environ.get("RANK", "0") == "0":  # of torchrun's processes, the first speaks
         output.training_result(run, data)
@@ -211,6 +218,7 @@ def check(
     target: Target = None,
     group: Group = None,
     time: Time = None,
+    known: Known = None,
     seed: Seed = None,
     window: Window = None,
     horizon: Horizon = None,
@@ -220,8 +228,9 @@ def check(
     """Show what train would read from your files, without training."""
     checked = _checked(settings, seed=seed, window=window, horizon=horizon)
     summary = netloupe.check(
-        task, data, valid=valid, input=input, target=target, group=group, time=time, **checked
-    )
+        task, data, valid=valid, input=input, target=target, group=group, time=time, known=known,
+        **checked,
+    )  # fmt: skip
     from netloupe.training.summary import lines
 
     print(json.dumps(summary) if as_json else lines(summary, data))
@@ -245,6 +254,7 @@ def compare(
     target: Target = None,
     group: Group = None,
     time: Time = None,
+    known: Known = None,
     minutes: Minutes = None,
     epochs: Epochs = None,
     seed: Seed = None,
@@ -256,7 +266,8 @@ def compare(
     checked = _checked(settings, minutes=minutes, epochs=epochs, seed=seed)
     found = netloupe.compare(
         task, data, cells=cell or (), models=model or (), valid=valid, out=out, input=input,
-        target=target, group=group, time=time, device=device, started=STARTED, **checked,
+        target=target, group=group, time=time, known=known, device=device, started=STARTED,
+        **checked,
     )  # fmt: skip
     output.comparison(found, as_json)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from netloupe.api import Comparison, Run
 
 MARGIN = 0.02  # of a forecast baseline's error, which choosing the best epoch can gain by luck
+MOST_ROWS = 30  # of scores for each class or series
 
 
 class _Stderr(logging.Handler):
@@ -46,12 +47,28 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
     print(f"{title}\n{'':10} {' '.join(f'{name:>10}' for name in columns)}  (baseline: {about})")
     for name in baseline:
         print(f"{name:10} {' '.join(_cell(column[name]) for column in columns.values())}")
-    for name in [name for name in card if name not in (*baseline, *columns, "n")]:
-        print(f"{name.replace('_', ' '):10} {_cell(card[name])}")
+    notes = {name: card[name] for name in card if name not in (*baseline, *columns, "n")}
+    for name, note in sorted(notes.items(), key=lambda item: isinstance(item[1], dict)):
+        if isinstance(note, dict):
+            _breakdown(name, note)
+        else:
+            print(f"{name.replace('_', ' '):10} {_cell(note)}")
     best = max(merit(task, column) for column in list(columns.values())[1:])
     is_beaten = merit(task, card) <= best + (MARGIN * abs(best) if others else 0)
     if is_beaten and merit(task, card) != 1 and run.history["ending"] == "finished":
         print("The model is no better than a baseline. Check the data, or add data or time.")
+
+
+def _breakdown(title: str, rows: dict[str, dict[str, Any]]) -> None:
+    """Print the scores of each class, column or series."""
+    shown = {printable(name)[:40]: row for name, row in list(rows.items())[:MOST_ROWS]}
+    width = max(10, len(title), *map(len, shown))
+    names = list(dict.fromkeys(name for row in shown.values() for name in row))
+    print(f"\n{title.replace('_', ' '):{width}} {' '.join(f'{name:>10}' for name in names)}")
+    for label, row in shown.items():
+        print(f"{label:{width}} {' '.join(_cell(row.get(name, '')) for name in names)}")
+    if len(rows) > len(shown):
+        print(f"and {len(rows) - len(shown):,} more, which evaluate --json lists")
 
 
 def _cell(value: object) -> str:

@@ -98,9 +98,12 @@ def scorecard(
     return _scorecard(pipeline.task, [e.target for e in examples], predictions, baseline)
 
 
-def _scorecard(task: Task, truths: list[Any], *answers: Sequence[Any]) -> dict[str, Any]:
-    scores, baseline = (task.score(truths, outputs) for outputs in answers)
-    return {**scores, "n": len(truths), **task.score_notes(truths), "baseline": baseline}
+def _scorecard(
+    task: Task, truths: list[Any], predictions: Sequence[Any], baseline: Sequence[Any]
+) -> dict[str, Any]:
+    notes = {**task.score_notes(truths), **task.breakdown(truths, predictions)}
+    scores = task.score(truths, predictions)
+    return {**scores, "n": len(truths), **notes, "baseline": task.score(truths, baseline)}
 
 
 def evaluate_chunks(

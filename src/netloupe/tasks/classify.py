@@ -39,6 +39,10 @@ class Classify(Task[Modality, Any, str]):
     def classes(self) -> list[str]:
         return self.labels
 
+    @property
+    def outputs(self) -> int:
+        return len(self.labels)
+
     def class_logits(self, outputs: Tensor) -> Tensor:
         return outputs.float()
 

@@ -114,6 +114,12 @@ class Task(Protocol[M, Value, Target, Output]):
     ) -> dict[str, float]:
         """Return each metric. A prediction of None, for an unreadable input, is wholly wrong."""
 
+    def breakdown(
+        self, truths: Sequence[Target], predictions: Sequence[Output | None]
+    ) -> Mapping[str, Mapping[str, Mapping[str, float]]]:
+        """Return tables of scores, such as `per_class`, with a row for each class or series."""
+        return {}
+
     def score_notes(self, truths: Sequence[Target]) -> Mapping[str, object]:
         """Return what must be known to compare the scores with others."""
         return {}
@@ -151,6 +157,14 @@ class HasLabels(Protocol):
 
     def label_pairs(self, truth: Any, prediction: Any) -> list[tuple[str, str]]:
         """Return the true and the predicted label of each decision in one example."""
+
+
+@runtime_checkable
+class HasOutputs(Protocol):
+    """A task whose network gives one (batch, `outputs`) tensor."""
+
+    @property
+    def outputs(self) -> int: ...
 
 
 @runtime_checkable

@@ -86,5 +86,5 @@ TAG = Reader(tag.read, tag.SUFFIXES, ("input", "target", "group"), (*_TEXTS, "la
 TRANSCRIBE = Reader(transcribe.read, _SIGNALS, _ROLES, (*_TEXTS, "decimal"))
 TRANSLATE = Reader(translate.read, TABLES, _ROLES, (*_TEXTS, "decimal"))
 GENERATE = Reader(generate.read, generate.SUFFIXES, ("input", "group"), _TEXTS, music.splits_in)
-FORECAST = Reader(_forecast, TABLES, _ROLES, _NUMBERS)
+FORECAST = Reader(_forecast, TABLES, (*_ROLES, "known"), _NUMBERS)
 PLAY = Reader(_play, games.SUFFIXES)

@@ -11,14 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
+from netloupe.data.memory.axes import TakesArrays
+from netloupe.data.memory.columns import as_numpy, is_numeric
+from netloupe.data.memory.sources import is_data_set, loaded, open_source
 from netloupe.data.modality import examples_in
-from netloupe.data.request import Format, Request, Roles, Source, as_source, is_frame
+from netloupe.data.request import Format, Request, Roles, Source
 from netloupe.errors import SaveError, UserError, listing, log
 from netloupe.nn import Cell
 from netloupe.recipes import predicting
 from netloupe.recipes.evaluation import evaluate_chunks
+from netloupe.recipes.own import OWN, names_a_network, require_network
 from netloupe.recipes.pipeline import Pipeline
-from netloupe.recipes.registry import find_recipe, reader_for
+from netloupe.recipes.registry import reader_for
 from netloupe.runs import claims, folder
 from netloupe.runs.provenance import among_training
 from netloupe.settings import parse, split_off_files
@@ -32,11 +36,13 @@ if TYPE_CHECKING:
 
 AnyPath = str | os.PathLike[str]
 Data = Any
-"""A path, or a pandas DataFrame."""
+"""A path, a DataFrame, a pair (x, y), a dict of columns, or a torch or Hugging Face data set."""
+Network = str | nn.Module | Callable[..., nn.Module]
+"""A model's name, FILE.py:NAME, a module, or a function of an input's shape and the outputs."""
 Columns = str | int | Sequence[str | int] | None
 """One or several, by name or by number from 1."""
 _ROLES = "input", "target", "group", "time", "known"
-_NOT_SETTINGS = "valid", *_ROLES, "device", "quiet"
+_NOT_SETTINGS = "valid", *_ROLES, "device", "quiet", "callbacks"
 
 
 class Run:
@@ -80,18 +86,31 @@ class Run:
 
     def encode(self, inputs: Iterable[Any]) -> tuple[Any, ...]:
         """Raw inputs as one batch of the tensors that the model takes."""
-        return self.job.batch([self.job.modality.decode(input) for input in _several(inputs)])
+        return self.job.batch([self.job.modality.decode(input) for input in self._raw(inputs)])
 
     def predict(self, inputs: Iterable[Any], **settings: Any) -> list[dict[str, Any]]:
         """One dict for each input, in order, with `input` and `prediction`, or with an `error`.
 
-        `inputs` is a list, or a data frame with a row for each. The settings are `top` to
-        classify, `beam` to translate, and `temperature`, `top_p`, `length` and `seed` to generate.
+        `inputs` is a list, an array or a data frame with a row for each, or a data set. The
+        settings are `top` to classify, `beam` to translate, and `temperature`, `top_p`, `length`
+        and `seed` to generate.
         """
-        job = self.job.with_decoding(settings)
-        return predicting.predict(
-            job, self.inputs_in(inputs) if is_frame(inputs) else _several(inputs)
-        )
+        return predicting.predict(self.job.with_decoding(settings), self._raw(inputs))
+
+    def _raw(self, inputs: Any) -> Iterable[Any]:
+        """Return the raw inputs. A text's letters or one picture's rows are not a list of them."""
+        if is_data_set(inputs):
+            return self.inputs_in(inputs)
+        modality, shape = self.job.modality, tuple(getattr(inputs := as_numpy(inputs), "shape", ()))
+        if isinstance(modality, TakesArrays):
+            is_one = is_numeric(inputs) and modality.is_one_input(shape)
+        else:
+            is_one = len(shape) in (2, 3)
+        if is_one or isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
+            raise UserError(
+                "Give a list of inputs, even if there is only one: run.predict([input])."
+            )
+        return inputs
 
     def evaluate(
         self, data: Data, *, input: Columns = None, target: Columns = None, **settings: Any
@@ -115,18 +134,24 @@ class Run:
         return scores
 
     def inputs_in(self, data: Data, *, input: Columns = None, **settings: Any) -> predicting.Inputs:
-        """The raw inputs in a file, folder or data frame, labelled or not, for `predict`."""
+        """The raw inputs in files or in memory, labelled or not, for `predict`."""
         others, of_files = split_off_files(parse(settings))
         if others:
             raise UserError(f"{listing(sorted(others))} has no effect on how files are read.")
-        return predicting.find_inputs(self.job, *self._request(data, _roles(input), of_files))
+        part, request = self._request(data, _roles(input), of_files)
+        part = loaded(part) if self.job.recipe.reader.media else part
+        return predicting.find_inputs(self.job, part, request)
 
     def _request(
         self, data: Data, roles: Roles, of_files: Mapping[str, Any]
     ) -> tuple[Source, Request]:
         """Find the part to read. Training's encoding and sheet hold only for its own data."""
-        origin, source = self._saved.origin, as_source(data)
+        origin, source = self._saved.origin, open_source(data)
         format = origin.format_for(source)
+        if of_files.get("axes", format.axes) != format.axes:
+            raise UserError(
+                "Give arrays the same order of axes as in training, and leave out axes."
+            )
         request = self.job.request(origin.columns, replace(format, **of_files))
         part = self.job.recipe.reader.split(source, "test")
         return part, replace(request, roles=roles, split="test")
@@ -152,17 +177,6 @@ class Run:
         return self.explore().findings()
 
 
-def _several(inputs: Any) -> Iterable[Any]:
-    """A text's letters, or one picture's rows, are not a list of inputs."""
-    if (
-        getattr(inputs, "ndim", 4) in (2, 3)
-        or isinstance(inputs, str | bytes)
-        or not isinstance(inputs, Iterable)
-    ):
-        raise UserError("Give a list of inputs, even if there is only one: run.predict([input]).")
-    return inputs
-
-
 def _roles(*columns: Columns) -> Roles:
     """Take the columns of each role, in the order of `_ROLES`."""
     listed = (
@@ -181,14 +195,24 @@ def check(
     group: Columns = None,
     time: Columns = None,
     known: Columns = None,
+    init: Run | AnyPath | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Describe what `train` would read from `data` with the same options, without training."""
-    from netloupe.training.train import check
+    from netloupe.training.train import Command, check
 
-    valid = None if valid is None else as_source(valid)
     columns = _roles(input, target, group, time, known)
-    return check(task, as_source(data), valid, columns, settings)
+    return check(Command(task, *_sources(data, valid), columns, settings, _folder_of(init)))
+
+
+def _sources(data: Data, valid: Data) -> tuple[Source, Source | None]:
+    return open_source(data), None if valid is None else open_source(valid, "valid")
+
+
+def _folder_of(run: Run | AnyPath | None) -> Path | None:
+    if not isinstance(run, Run | str | os.PathLike | None):
+        raise UserError(f"init takes a run or its folder, not {type(run).__name__}.")
+    return run.path if isinstance(run, Run) else None if run is None else Path(run)
 
 
 def train(
@@ -202,26 +226,34 @@ def train(
     group: Columns = None,
     time: Columns = None,
     known: Columns = None,
+    model: Network | None = None,
     cell: str | Cell | None = None,
+    init: Run | AnyPath | None = None,
+    callbacks: Sequence[Callable[[dict[str, float]], object]] = (),
     device: str = "cpu",
     resume: bool = False,
     quiet: bool = False,
     started: float | None = None,
     **settings: Any,
 ) -> Run:
-    """Train a network for `task` on files or a data frame, and save it in the folder `out`.
+    """Train a network for `task` on files or data in memory, and save it in the folder `out`.
 
     `minutes` or `epochs` bounds the run, and any other setting of `netloupe train --help` is a
     keyword too. `input`, `target`, `group`, `time` and `known` choose columns. The minutes count
     from this call, or from `started`, a reading of `time.perf_counter()`. `resume` goes on from
-    the last checkpoint.
+    the last checkpoint, and `init` from another run's weights. `model` may be your own module,
+    which then gets the trained weights. Each of `callbacks` gets each validation's numbers.
     """
     started = perf_counter() if started is None else started
     from netloupe.training.train import Command, train
 
-    columns, options = _roles(input, target, group, time, known), {**settings, "cell": cell}
-    valid, out = None if valid is None else as_source(valid), None if out is None else Path(out)
-    command = Command(task, as_source(data), valid, out, columns, options, resume, started)
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise UserError("callbacks takes a list of functions, as in callbacks=[print].")
+    command = Command(
+        task, *_sources(data, valid), _roles(input, target, group, time, known),
+        {**settings, "model": model, "cell": cell}, _folder_of(init),
+        None if out is None else Path(out), resume, started, callbacks,
+    )  # fmt: skip
     try:
         return Run(train(command, device, quiet))
     except SaveError as error:
@@ -229,9 +261,16 @@ def train(
         raise
 
 
-def load(path: AnyPath) -> Run:
-    """Open a run folder. Nothing in it is executed, and its data need not be there."""
-    return Run(folder.load(Path(path)))
+def load(path: AnyPath, *, model: Network | None = None) -> Run:
+    """Open a run folder. Nothing in it is executed, and its data need not be there.
+
+    A run of your own network needs that as `model`. A module is given the run's weights.
+    """
+    network = require_network(model)
+    saved = folder.load(Path(path), network=network)
+    if network:
+        network.receive(saved.pipeline.model)
+    return Run(saved)
 
 
 @dataclass(frozen=True)
@@ -247,7 +286,7 @@ class Comparison:
         return [comparing.standing(run._saved) for run in self.runs]
 
     def explore(self, input: Any = None, **options: Any) -> Explorer:
-        return explore(self.path, input, **options)
+        return explore([run._saved for run in self.runs], input, **options)
 
 
 def compare(
@@ -255,7 +294,7 @@ def compare(
     data: Data = None,
     *,
     cells: Sequence[str | Cell] = (),
-    models: Sequence[str] = (),
+    models: Sequence[Network] = (),
     out: AnyPath | None = None,
     minutes: float | None = None,
     started: float | None = None,
@@ -273,13 +312,15 @@ def compare(
     if data is None:
         cells = cells or (() if models else comparing.MEMORY_CELLS)
         settings = {**comparing.MEMORY_SETTINGS, **settings}
-    data, modality = None if data is None else as_source(data), "text"
-    if task and data:
+    modality = "text"
+    if task and data is not None:
+        data, options["valid"] = _sources(data, options.get("valid"))
         given, of_files = split_off_files(parse(settings))
         request = Request(task, _roles(*map(options.get, _ROLES)), Format(**of_files))
         reader = reader_for(task, data)
+        given["model"] = OWN if models and not cells and all(map(names_a_network, models)) else ""
         modality = read_training(reader, reader.split(data, "train"), request, given).modality
-    runs = comparing.variants(find_recipe(task or "tag", modality), cells, models, settings)
+    runs = comparing.variants(task or "tag", modality, cells, models, settings)
     out = Path(out) if out else None
 
     def train_one(name: str, own: Mapping[str, Any], began: float) -> folder.RunRecord:
@@ -291,7 +332,7 @@ def compare(
 
 
 def explore(
-    source: Run | AnyPath | nn.Module | None = None,
+    source: Run | AnyPath | nn.Module | list[folder.RunRecord] | None = None,
     input: Any = None,
     *,
     data: Data = None,
@@ -300,13 +341,14 @@ def explore(
     preprocess: Callable[[Any], Any] | None = None,
     classes: Sequence[str] | None = None,
     output: str | int | Callable[[Any], Any] | None = None,
+    model: Network | Sequence[Network] | None = None,
 ) -> Explorer:
     """The explorer for a run, a module, "timm:NAME", "torchvision:NAME" or "FILE.py:NAME".
 
     A folder of runs compares them, and no source gives the lessons. `input` is what it opens on: a
     picture, a text, a table, or for a module its tensor, its tuple of arguments or its dict of
     keywords. `beside` is a second sequence to compare that with, and `against` a second model of
-    the same classes.
+    the same classes. `model` is the network, or a list of those, for runs that have your own.
 
     Three options describe a module of your own. `preprocess` turns a Pillow image into a tensor,
     and `classes` names the classes. `output` says where their scores are, by a key, a position or
@@ -318,4 +360,7 @@ def explore(
     from netloupe.explorer.opening import open_explorer
 
     source_run, other_run = (s._saved if isinstance(s, Run) else s for s in (source, against))
-    return open_explorer(source_run, input, data, other_run, beside, preprocess, classes, output)
+    models = model if isinstance(model, list | tuple) else [model]
+    networks = list(filter(None, map(require_network, models)))
+    options = beside, preprocess, classes, output, networks
+    return open_explorer(source_run, input, data, other_run, *options)

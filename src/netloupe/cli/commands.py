@@ -46,12 +46,14 @@ Columns = Annotated[
     list[str] | None,
     Option(
         metavar="COLUMN",
-        help="The inputs' column, by name or from 1. Twice for a passage and a question.",
+        help="The inputs' column, by name or from 1. Once for each, if there are several.",
     ),
 ]
 Target = Annotated[
     list[str] | None,
-    Option(metavar="COLUMN", help="The column of the answers. Once for each column to forecast."),
+    Option(
+        metavar="COLUMN", help="The column of the answers. Once for each, if there are several."
+    ),
 ]
 Group = Annotated[
     list[str] | None,
@@ -71,14 +73,13 @@ Time = Annotated[
 ]
 Known = Annotated[
     list[str] | None,
-    Option(
-        metavar="COLUMN", help="A forecast's input whose future is known, such as holidays."
-    ),
+    Option(metavar="COLUMN", help="A forecast's input whose future is known, such as holidays."),
 ]
 Task = Annotated[
     str,
     Argument(
-        metavar="TASK", help="classify, tag, transcribe, translate, generate, forecast or play."
+        metavar="TASK",
+        help="classify, regress, tag, transcribe, translate, generate, forecast or play.",
     ),
 ]
 Data = Annotated[
@@ -101,7 +102,23 @@ Decoding = Annotated[
         "temperature, top_p, length and seed to generate; encoding, sheet and the like for files.",
     ),
 ]
-Window = Annotated[int | None, Option(metavar="N", help="Rows that a forecast reads.")]
+Model = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="cnn, rnn, feedforward, timm:NAME, a classic such as resnet18, or FILE.py:NAME.",
+    ),
+]
+OwnModel = Annotated[
+    str | None,
+    Option("--model", metavar="FILE.py:NAME", help="The network, if the run has one of your own."),
+]
+Init = Annotated[
+    Path | None, Option(metavar="RUN", help="Start from an earlier run's network and weights.")
+]
+Window = Annotated[
+    int | None, Option(metavar="N", help="Rows that each prediction or forecast reads.")
+]
 Horizon = Annotated[int | None, Option(metavar="N", help="Rows that it predicts.")]
 Minutes = Annotated[float | None, Option(metavar="M", help="Time for the whole command.")]
 
@@ -126,7 +143,7 @@ def _checked(settings: list[str] | None, **flags: object) -> dict[str, Any]:
         if key in given and key != "missing" and parse({key: value}) != parse({key: given[key]}):
             raise UserError(f"{key} is given twice, as {given[key]} and as {value}. Give it once.")
         given[key] = f"{given[key]},{value}" if key in given and key == "missing" else value
-    return parse(given)
+    return parse(given) | {key: given[key] for key in ("model",) if key in given}  # maybe a path
 
 
 class _Command(TyperCommand):
@@ -148,6 +165,8 @@ class _Command(TyperCommand):
         from netloupe.recipes.registry import recipes_of, setting_names
 
         names, models = setting_names(task), [m for r in recipes_of(task) for m in r.models]
+        if any(hasattr(recipe.task, "outputs") for recipe in recipes_of(task)):
+            models.append("FILE.py:NAME")
         self.epilog = _settings_help(names, f"Settings of {task}")
         for option in self.params:
             if option.name in (*FIELDS, "input", "target", "group", "time", "known"):
@@ -172,13 +191,8 @@ def train(
     group: Group = None,
     time: Time = None,
     known: Known = None,
-    model: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="cnn, rnn, feedforward, timm:NAME, or a classic such as lenet5 or resnet18.",
-        ),
-    ] = None,
+    model: Model = None,
+    init: Init = None,
     cell: Annotated[
         str | None,
         Option(
@@ -203,7 +217,7 @@ def train(
     )  # fmt: skip
     run = netloupe.train(
         task, data, valid=valid, out=out, input=input, target=target, group=group, time=time,
-        known=known, device=device, resume=resume, started=STARTED, **checked,
+        known=known, init=init, device=device, resume=resume, started=STARTED, **checked,
     )  # fmt: skip
     if os.environ.get("RANK", "0") == "0":  # of torchrun's processes, the first speaks
         output.training_result(run, data)
@@ -219,6 +233,8 @@ def check(
     group: Group = None,
     time: Time = None,
     known: Known = None,
+    model: Model = None,
+    init: Init = None,
     seed: Seed = None,
     window: Window = None,
     horizon: Horizon = None,
@@ -226,10 +242,10 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Show what train would read from your files, without training."""
-    checked = _checked(settings, seed=seed, window=window, horizon=horizon)
+    checked = _checked(settings, model=model, seed=seed, window=window, horizon=horizon)
     summary = netloupe.check(
         task, data, valid=valid, input=input, target=target, group=group, time=time, known=known,
-        **checked,
+        init=init, **checked,
     )  # fmt: skip
     from netloupe.training.summary import lines
 
@@ -280,12 +296,13 @@ def evaluate(
     ],
     input: Columns = None,
     target: Target = None,
+    model: OwnModel = None,
     as_json: Json = False,
     settings: Decoding = None,
 ) -> None:
     """Score a run on labelled data, beside a trivial baseline."""
     checked = _checked(settings)
-    loaded = netloupe.load(run)
+    loaded = netloupe.load(run, model=model)
     scores = loaded.evaluate(data, input=input, target=target, **checked)
     if as_json:
         print(json.dumps(scores))
@@ -306,6 +323,7 @@ def predict(
         ),
     ] = None,
     input: Columns = None,
+    model: OwnModel = None,
     as_json: Json = False,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write a .jsonl, .json, .csv, .txt or .mid file.")
@@ -318,7 +336,7 @@ def predict(
         raise UserError("--input and the settings of files go with --from DATA.")
     if out is not None:
         predictions.check_new_file(out)
-    loaded = netloupe.load(run)
+    loaded = netloupe.load(run, model=model)
     if not inputs and data is None:
         if loaded.job.task.name != "generate":
             raise UserError("Give a file or a text in quotes, or --from DATA.")
@@ -359,6 +377,10 @@ def explore(
     beside: Annotated[
         str | None, Option(metavar="FILE_OR_TEXT", help="A second sequence, to compare with.")
     ] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="FILE.py:NAME", help="Each network of your own that the runs have."),
+    ] = None,
     view: Annotated[
         str | None, Option(metavar="NAME", help="The view to open on, such as filters.")
     ] = None,
@@ -368,16 +390,18 @@ def explore(
     no_browser: NoBrowser = False,
 ) -> None:
     """See inside a run or any other model, in the browser."""
-    page = netloupe.explore(source, input, data=data, against=against, beside=beside)
+    page = netloupe.explore(source, input, data=data, against=against, beside=beside, model=model)
     _show(page.view(view, alone), html, port, no_browser)
 
 
 @command()
 def export(
-    run: RunFolder, file: Annotated[Path, Argument(metavar="FILE.onnx", help="A new file.")]
+    run: RunFolder,
+    file: Annotated[Path, Argument(metavar="FILE.onnx", help="A new file.")],
+    model: OwnModel = None,
 ) -> None:
     """Write a run as ONNX, to use it without PyTorch."""
-    for path in netloupe.load(run).export(file):
+    for path in netloupe.load(run, model=model).export(file):
         print(printable(f"Wrote {path}, which agrees with the run in onnxruntime."))
 
 

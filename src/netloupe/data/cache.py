@@ -1,7 +1,8 @@
 """Decoded pictures, sounds and clips that are too many for memory, in one file that is mapped.
 
 The file only grows, and an index beside it says what lies where. An entry belongs to a path with
-its size and times, so a file that changes is decoded again, and no other is.
+its size and times, so a file that changes is decoded again, and no other is. An input in
+memory is known by a hash of its content.
 """
 
 import hashlib
@@ -15,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from netloupe.data.audio.readers import Segment
-from netloupe.data.memory_map import open_map
+from netloupe.data.memory_map import open_map, release
 from netloupe.data.modality import FileBacked, Modality, decode_all
 from netloupe.errors import UserError
 from netloupe.outputs import replacing
@@ -44,13 +46,14 @@ def cache_folder() -> Path:
 def decoded(modality: Modality, inputs: Sequence[Any], part: object, tick: Tick) -> list[Any]:
     """Return each input's value, or the `UserError` that says why it has none."""
     values, size = [], 0
-    has_arrays = any(isinstance(input, np.ndarray) for input in inputs[:1])
-    files = modality if isinstance(modality, FileBacked) and not has_arrays else None
-    for value in decode_all(modality, inputs):
+    files = modality if isinstance(modality, FileBacked) else None
+    for input, value in zip(inputs, decode_all(modality, inputs), strict=True):
         values.append(value)
         tick(len(values), len(inputs))
         if files and not isinstance(value, UserError):
-            size += files.to_cache(value)[0].nbytes
+            array = files.to_cache(value)[0]
+            is_view = isinstance(input, np.ndarray) and np.may_share_memory(input, array)
+            size += 0 if is_view else array.nbytes
             if size * len(inputs) > IN_MEMORY * max(len(values), min(JUDGED_AFTER, len(inputs))):
                 break
     else:
@@ -107,10 +110,15 @@ def _through_cache(modality: FileBacked, paths: Sequence[Any], part: Path, tick:
     return [problems[i] if i in problems else value_of(i) for i in range(len(paths))]
 
 
-def _key(input: str | Segment | UserError) -> str:
+def _key(input: str | Segment | bytes | NDArray[Any] | UserError) -> str:
     """Hash a file's path, size and times. Its ctime counts too, as a copy can keep its mtime."""
     if isinstance(input, UserError):
         return ""  # nothing is ever stored for it
+    if isinstance(input, np.ndarray):
+        input = f"{input.dtype} {input.shape}".encode() + input.tobytes()
+        release()
+    if isinstance(input, bytes):
+        return hashlib.sha256(input).hexdigest()[:24]
     path, part = (input.path, input[1:]) if isinstance(input, Segment) else (input, ())
     facts: tuple[int, ...] = ()
     with suppress(OSError, ValueError):  # decoding will name the file

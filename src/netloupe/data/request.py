@@ -1,7 +1,7 @@
 """What a user can say about how data is read, and what reading it gives."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -14,18 +14,28 @@ NONE = ("none",)
 """As the columns of a role, this says that no column has it, whatever the names suggest."""
 
 
-@dataclass(frozen=True)
 class Frame:
     """A pandas DataFrame, where a path would otherwise be.
 
-    A run does not store its frame, so that is None once the run has been saved and opened again.
-    Frames compare as equal, since only their examples can tell whether they are the same data.
+    A run does not store its data, so that is None once the run has been saved and opened again.
+    Frames of one `split` compare as equal, since only their examples can tell them apart.
     """
 
-    frame: Any = field(default=None, compare=False)
+    def __init__(self, data: Any = None, split: str = "", name: str = "the data frame") -> None:
+        self.data, self.split, self.name = data, split, name
+
+    @property
+    def frame(self) -> Any:
+        return self.data
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Frame) and other.split == self.split
+
+    def __hash__(self) -> int:
+        return hash(self.split)
 
     def __str__(self) -> str:
-        return "the data frame"
+        return self.name
 
 
 Source = Path | Frame
@@ -79,6 +89,8 @@ class Format:
     calendar: bool = True
     labels: str = "auto"
     tags: str | None = None  # the names of the tags 0, 1, 2 and so on, with commas between them
+    axes: str = "auto"  # of arrays
+    classes: list[str] | None = None  # what a data set in memory called its classes 0, 1, 2, ...
 
     def for_other_files(self) -> Self:
         """Keep what describes the data's meaning, and forget how one file was saved."""
@@ -101,6 +113,8 @@ class Request:
     labelled: bool = True  # whether the targets are wanted
     split: str = "train"  # the rows to take from a table that marks its own splits
     spells_inputs: bool = False  # whether texts are read by the character, as ids can be
+    keeps_tensors: bool = False  # whether arrays go to a network of the user's own
+    window: int | None = None  # rows of a long recording that one prediction reads
 
     @property
     def is_training(self) -> bool:
@@ -141,3 +155,4 @@ class Reading:
     valid: Sequence[int] = ()  # the examples that the table itself marks for validation
     ids: Sequence[Mapping[str, str]] = ()  # for each example, what tells it apart for its owner
     inner: Roles = field(default_factory=Roles)  # for a modality whose inputs are whole tables
+    redraw: Callable[[str], Any] | None = None  # reads a random input anew, by its source

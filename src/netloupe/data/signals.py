@@ -17,7 +17,8 @@ from netloupe.settings import Settings
 from netloupe.storage import stored
 
 Frames = NDArray[np.float32]
-"""(time, features)"""
+"""(time, features). A view of a user's array keeps its own type of numbers until it is used."""
+SAMPLED = 2**24  # numbers at most, from which the statistics are measured
 
 
 class Framed(NamedTuple):
@@ -34,10 +35,12 @@ class Signal(Modality[Framed]):
     std: list[float] = stored("deviation", default_factory=list)
 
     def fingerprint(self, value: Framed) -> bytes:
-        return hashlib.sha256(value.frames.tobytes()).digest()
+        return hashlib.sha256(value.frames.astype(np.float32, copy=False).tobytes()).digest()
 
     def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
-        frames = np.concatenate([e.input.frames for e in examples[:: 1 + len(examples) // 2000]])
+        sample = [example.input.frames for example in examples[:: 1 + len(examples) // 2000]]
+        step = 1 + sum(frames.size for frames in sample) // SAMPLED
+        frames = np.concatenate([frames[::step] for frames in sample], dtype=np.float32)
         mean, std = frames.mean(0, np.float64), frames.std(0, np.float64)
         std[std <= 1e-6 * np.abs(mean)] = 1
         return replace(self, mean=mean.tolist(), std=std.tolist())

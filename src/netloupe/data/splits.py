@@ -6,7 +6,7 @@ its side, so correcting labels, shuffling rows or adding examples moves no other
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from netloupe.data.copies.links import Components, Link
@@ -57,11 +57,13 @@ def hold_out(
     classes: Sequence[Hashable],
     share: float,
     seed: int,
+    is_barred: Callable[[list[int]], bool] = lambda _: False,
 ) -> list[int]:
     """Return the indices of about `share` of the examples, in whole units.
 
     A unit is what groups, equal identities and `links` join. Labels matter only at the margins:
-    no class loses all its training examples, and one that is large enough is validated too.
+    no class loses all its training examples, and one that is large enough is validated too. A
+    unit that `is_barred` stays in training.
     """
     members = _units(groups, [*same_values(identities), *links], share)
 
@@ -78,7 +80,7 @@ def hold_out(
             in_training.subtract(labels)
             held.update(unit)
 
-    drawn = sorted((draw(unit), unit) for unit in members)
+    drawn = sorted((draw(unit), unit) for unit in members if not is_barred(unit))
     for number, unit in drawn:
         if number >= share and len(held) >= (1 - LEEWAY) * wanted:
             break

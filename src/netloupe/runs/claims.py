@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from netloupe.data.files import halves, is_run_folder
-from netloupe.data.request import Frame, Source
+from netloupe.data.request import Frame, Source, is_frame
 from netloupe.errors import UserError
 from netloupe.outputs import making
 from netloupe.runs.folder import is_run_file, remove_unused
@@ -29,7 +29,7 @@ class Taken(UserError):
 def default_name(data: Source) -> str:
     """Name a run after its data, or after the folder above a file such as train.csv."""
     if isinstance(data, Frame):
-        return "frame"
+        return "frame" if is_frame(data.data) else "data"
     full = halves(data)[0].resolve()
     is_part = full.name.lower().partition(".")[0] in ("train", "seq", "input")
     return full.parent.name if is_part else full.stem

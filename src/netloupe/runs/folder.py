@@ -8,8 +8,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -20,16 +20,20 @@ import torch
 from torch import Tensor
 
 from netloupe.data.files import RUN_FILE
+from netloupe.data.modality import Modality
 from netloupe.errors import UserError
+from netloupe.models.own import Contract, OwnNetwork
 from netloupe.nn import Cell
 from netloupe.outputs import replacing, sync_folder
+from netloupe.recipes.own import OWN, UserNetwork, recipe_for, wrap
 from netloupe.recipes.pipeline import Pipeline
-from netloupe.recipes.registry import find_recipe
+from netloupe.recipes.recipe import Recipe
 from netloupe.runs.history import Checkpoint
 from netloupe.runs.migrations import migrated, migrated_tensors
 from netloupe.runs.provenance import DataProvenance
 from netloupe.settings import Settings
 from netloupe.storage import restored, saved
+from netloupe.tasks.task import Task
 
 FORMAT = 3
 _LIBRARIES = "netloupe", "torch", "llvmlite", "pillow", "sentencepiece", "timm", "torchvision"
@@ -51,6 +55,26 @@ class RunRecord(NamedTuple):
     source: dict[str, Tensor] | None  # a fine-tuned backbone's weights before training
     given: dict[str, Any]  # the settings that the user chose
     checkpoint: Checkpoint | None  # of an unfinished run. It is read only to resume
+
+
+class StoredRun(NamedTuple):
+    """What a run's files hold, before any network is built."""
+
+    path: Path
+    record: dict[str, Any]  # from run.json, in the current format
+    recipe: Recipe
+    task: Task
+    modality: Modality
+    cell: Cell | None
+    contract: Contract | None  # of a user's own network
+    origin: DataProvenance
+    weights: dict[str, Tensor]
+    source: dict[str, Tensor] | None
+    checkpoint: Checkpoint | None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.record["settings"])
 
 
 def is_run_file(name: str) -> bool:
@@ -93,6 +117,7 @@ def remove_unused(folder: Path) -> None:
 def _record(run: RunRecord, weights: dict[str, Tensor]) -> dict[str, Any]:
     """Return what run.json holds, after writing the files of tensors that it names."""
     pipeline, folder, checkpoint = run.pipeline, run.path, run.checkpoint
+    model = pipeline.model
     return {
         "format": FORMAT,
         "task": pipeline.task.name,
@@ -108,6 +133,7 @@ def _record(run: RunRecord, weights: dict[str, Tensor]) -> dict[str, Any]:
         "history": run.history,
         "confusions": run.confusions,
         "cell": pipeline.cell and pipeline.cell.to_tree(),
+        "network": saved(model.contract) if isinstance(model, OwnNetwork) else None,
         "input": saved(pipeline.modality),
         "target": saved(pipeline.task),
         "origin": run.origin.to_json(folder),
@@ -153,13 +179,17 @@ def _write(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def load(folder: Path, resuming: bool = False) -> RunRecord:
+def load(folder: Path, resuming: bool = False, network: UserNetwork | None = None) -> RunRecord:
     """Open a run, which may still be training. Its checkpoint is read only when `resuming`."""
+    return build(read(folder, resuming), network)
+
+
+def read(folder: Path, resuming: bool = False) -> StoredRun:
     file = folder / RUN_FILE
     if not file.is_file():
         problem = "has no run.json" if folder.exists() else "does not exist"
         raise UserError(f"{folder} {problem}. Give the folder that `netloupe train` wrote.")
-    try:
+    with _reporting_damage(folder):
         while True:
             record = read_record(folder)
             if record["format"] > FORMAT:
@@ -168,10 +198,16 @@ def load(folder: Path, resuming: bool = False) -> RunRecord:
                     f"{FORMAT}. Upgrade netloupe."
                 )
             try:
-                return _open(folder, record, resuming)
+                return _read(folder, record, resuming)
             except (FileNotFoundError, UserError):  # a newer checkpoint removes the older files
                 if all(read_record(folder)[key] == record[key] for key in _TENSORS):
                     raise
+
+
+@contextmanager
+def _reporting_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except UserError:
         raise
     except Exception as error:  # what is built from a wrong value may raise anything
@@ -181,29 +217,68 @@ def load(folder: Path, resuming: bool = False) -> RunRecord:
         ) from None
 
 
-def _open(folder: Path, record: dict[str, Any], resuming: bool) -> RunRecord:
+def _read(folder: Path, record: dict[str, Any], resuming: bool) -> StoredRun:
     record, update = migrated(record), partial(migrated_tensors, record)
-    recipe = find_recipe(record["task"], record["kind"])
-    cell = record["cell"] and Cell.from_tree(record["cell"])
-    task = restored(recipe.task, record["target"])
-    modality = restored(recipe.modality, record["input"])
-    with torch.random.fork_rng(devices=[]):
-        pipeline = Pipeline.build(recipe, task, modality, Settings(**record["settings"]), cell)
-    pipeline.model.load_state_dict(update(_read_tensors(folder, record["weights"])))
-    source = record["source"] and _read_tensors(folder, record["source"])
+    recipe = recipe_for(record["task"], record["kind"], record["settings"]["model"])
     checkpoint = None
     if resuming and record["checkpoint"]:
         facts, tensors = _read_checkpoint(folder, record["checkpoint"])
         checkpoint = Checkpoint(facts, update(tensors))
-    return RunRecord(
+    return StoredRun(
         path=folder,
-        pipeline=pipeline,
-        settings=record["settings"],
-        history=record["history"],
-        scores=record["scores"],
-        confusions=record["confusions"],
+        record=record,
+        recipe=recipe,
+        task=restored(recipe.task, record["target"]),
+        modality=restored(recipe.modality, record["input"]),
+        cell=record["cell"] and Cell.from_tree(record["cell"]),
+        contract=restored(Contract, record["network"]) if record.get("network") else None,
         origin=DataProvenance.from_json(record["origin"], folder),
-        source=source,
-        given=record["given"],
+        weights=update(_read_tensors(folder, record["weights"])),
+        source=record["source"] and _read_tensors(folder, record["source"]),
         checkpoint=checkpoint,
     )
+
+
+def build(run: StoredRun, network: UserNetwork | None = None) -> RunRecord:
+    """Build a run's network, and give it its weights. A user's own must be given as `network`."""
+    with _reporting_damage(run.path), torch.random.fork_rng(devices=[]):
+        parts = run.recipe, run.task, run.modality, Settings(**run.settings), run.cell
+        if run.contract:
+            pipeline = Pipeline(*parts, _own_network(run, run.contract, network))
+        elif network:
+            raise UserError(f"{run.path} has one of netloupe's networks. Leave out --model.")
+        else:
+            pipeline = Pipeline.build(*parts)
+            pipeline.model.load_state_dict(run.weights)
+        return RunRecord(
+            path=run.path,
+            pipeline=pipeline,
+            settings=run.settings,
+            history=run.record["history"],
+            scores=run.record["scores"],
+            confusions=run.record["confusions"],
+            origin=run.origin,
+            source=run.source,
+            given=run.record["given"],
+            checkpoint=run.checkpoint,
+        )
+
+
+def _own_network(run: StoredRun, contract: Contract, network: UserNetwork | None) -> OwnNetwork:
+    name = run.settings["model"].removeprefix(OWN)
+    if network is None:
+        raise UserError(
+            f"{run.path} was trained with your own network, {name}, and a run holds no code. Name "
+            f"it with --model FILE.py:{name}, or in Python with netloupe.load(path, model=...)."
+        )
+    module = network.build(contract.shape, contract.outputs)
+    model = wrap(module, contract, run.modality, Settings(**run.settings))
+    try:
+        model.load_state_dict(run.weights)
+    except RuntimeError as error:
+        reason = str(error).split("\n")[1].strip().replace("network.", "")
+        raise UserError(
+            f"The weights of {run.path} do not fit {network.name}. Give the network that it was "
+            f"trained with, {name}. PyTorch says: {reason}"
+        ) from None
+    return model

@@ -13,6 +13,7 @@ from netloupe.data.modality import Modality
 from netloupe.data.request import Format, Frame, Roles, Source, resolved
 from netloupe.errors import UserError, collected_warnings
 from netloupe.recipes.pipeline import Pipeline
+from netloupe.runs.seen import Seen
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class DataProvenance:
     digest: str  # of the validation examples
     trained: str  # the digest of all that the training part held
     repeated: list[int]  # which of the validation examples are training examples too
+    seen: Seen
 
     def to_json(self, folder: Path) -> dict[str, Any]:
         return {
@@ -38,17 +40,19 @@ class DataProvenance:
             "digest": self.digest,
             "trained": self.trained,
             "repeated": self.repeated,
+            "split": self.part.split if isinstance(self.part, Frame) else "",
+            "seen": self.seen._asdict(),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], folder: Path) -> Self:
         data, part = (
-            joined((folder / path).resolve() for path in paths) if paths else Frame()
-            for paths in (stored["data"], stored["part"])
+            joined((folder / path).resolve() for path in paths) if paths else Frame(None, split)
+            for paths, split in ((stored["data"], ""), (stored["part"], stored.get("split", "")))
         )
         columns, format = Roles.from_json(stored["columns"]), Format(**stored["format"])
-        examples = (stored[key] for key in ("held_out", "digest", "trained", "repeated"))
-        return cls(data, part, columns, format, *examples)
+        examples = {key: stored[key] for key in ("held_out", "digest", "trained", "repeated")}
+        return cls(data, part, columns, format, **examples, seen=Seen(**stored.get("seen", {})))
 
     def format_for(self, data: Source) -> Format:
         """Return how to parse some data. An encoding or a sheet holds only for the run's own."""
@@ -57,7 +61,7 @@ class DataProvenance:
 
 
 def _stored_paths(data: Source, folder: Path) -> list[str]:
-    """Return one path, those of two aligned files, or none for a data frame."""
+    """Return one path, those of two aligned files, or none for data in memory."""
     return [] if isinstance(data, Frame) else [_relative(path, folder) for path in halves(data)]
 
 
@@ -84,7 +88,7 @@ def among_training(
 ) -> list[Example]:
     """Return those of the raw examples whose inputs the run learned from.
 
-    A run stores no hash of any example, as that would let a guess at one be confirmed.
+    This reads the data again, as what a run stores cannot confirm that it had an example.
     """
     with collected_warnings(shown=False):
         trained = set(_identities(pipeline.modality, training_examples(pipeline, origin))) - {None}

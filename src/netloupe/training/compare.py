@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from netloupe.data.request import Source
 from netloupe.errors import TooLittleTime, UserError
 from netloupe.nn import Cell, cells
 from netloupe.outputs import replacing
-from netloupe.recipes.recipe import Recipe
+from netloupe.recipes.own import OWN, find_network, recipe_for
+from netloupe.recipes.registry import find_recipe
 from netloupe.runs import claims
 from netloupe.runs.folder import RunRecord
 from netloupe.training.clock import Clock
@@ -62,24 +64,34 @@ def claim(out: Path | None, data: Source | None, device: str) -> Iterator[tuple[
 
 
 def variants(
-    recipe: Recipe, chosen: Sequence[str | Cell], models: Sequence[str], shared: Mapping[str, Any]
+    task: str,
+    modality: str,
+    chosen: Sequence[str | Cell],
+    models: Sequence[Any],
+    shared: Mapping[str, Any],
 ) -> dict[str, dict[str, Any]]:
     """Return each run's settings by the name of its folder, after checking them all."""
     if not chosen and not models:
+        recipe = find_recipe(task, modality)
         is_recurrent = "cell" in recipe.choose_settings(recipe.infer_modality([], {}), [], {}, True)
         chosen, models = (list(cells.BY_NAME), []) if is_recurrent else ([], ["cnn", "feedforward"])
     runs: dict[str, dict[str, Any]] = {}
     for key, value in [*(("cell", cell) for cell in chosen), *(("model", m) for m in models)]:
-        name = find_cell(value)[0] if key == "cell" else str(value)
+        network = find_network(value) if key == "model" else None
+        name = find_cell(value)[0] if key == "cell" else OWN + network.name if network else value
         options = {
             k: v for k, v in shared.items() if key == "cell" or name == "rnn" or k not in _RECURRENT
         }
         given, _ = settings.split_off_files(settings.parse({**options, key: name}))
+        recipe = recipe_for(task, modality, given.get("model", ""))
         recipe.choose_settings(recipe.infer_modality([], given), [], given, True)
-        folder = re.sub(r"[^\w.-]", "-", given[key].removeprefix("own:"))
+        folder = re.sub(r"[^\w.-]", "-", given[key].removeprefix(OWN))
+        if network and not isinstance(value, str):  # modules of one class may well differ
+            numbered = chain([folder], (f"{folder}-{number}" for number in count(2)))
+            folder = next(free for free in numbered if free not in runs)
         if folder in runs:
             raise UserError(f"{name} is named twice. Name each cell or model once.")
-        runs[folder] = {**options, key: value}
+        runs[folder] = {**options, key: network or value}
     return runs
 
 

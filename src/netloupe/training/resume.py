@@ -8,17 +8,20 @@ from typing import Any
 from netloupe.data.request import Source, resolved
 from netloupe.errors import UserError
 from netloupe.nn import Cell
+from netloupe.recipes.own import UserNetwork
 from netloupe.runs import claims, folder
 from netloupe.training.prepare import Prepared
 
 
-def earlier_run(out: Path | None, data: Source) -> folder.RunRecord | None:
+def earlier_run(
+    out: Path | None, data: Source, network: UserNetwork | None
+) -> folder.RunRecord | None:
     """Return the run in `out`, or else this data's last run in the default folders."""
     for path in [out] if out else reversed(claims.default_folders(claims.default_name(data))):
         if (path / "run.json").exists():
-            run = folder.load(path, resuming=True)
+            run = folder.read(path, resuming=True)
             if out or run.origin.data == resolved(data):
-                return run
+                return folder.build(run, network)
     return None
 
 

@@ -1,8 +1,8 @@
 """Drawing the validation part, and checking that its score can be trusted."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from itertools import chain
+from collections.abc import Callable, Hashable, Sequence
+from itertools import chain, compress
 from typing import NamedTuple
 
 from netloupe.data.examples import Example
@@ -11,13 +11,18 @@ from netloupe.data.request import NONE, Reading
 from netloupe.data.splits import FEWEST_GROUPS, components, hold_out, same_values
 from netloupe.errors import UserError, listing, log
 from netloupe.recipes.recipe import Recipe
+from netloupe.runs.provenance import DataProvenance
+from netloupe.runs.seen import Seen
 from netloupe.tasks.task import HasLabels, Stratified, Task
 
 MOST_VALID = 3000  # examples held out by default: more would cost training time and tell no more
 MOST_VALID_STEPS = 5000  # the same in characters of running text, whose end may matter most
+SMALL_UNIT = 8  # examples, of which a single one that matches an earlier run's counts
 
 
 def default_share(recipe: Recipe, examples: Sequence[Example]) -> float:
+    if share := getattr(recipe.modality, "valid_share", None):  # its examples overlap
+        return float(share)
     if recipe.task.stateful:
         return min(0.1, round(MOST_VALID_STEPS / sum(len(e.target) for e in examples), 6))
     return 0.2 if len(examples) < 500 else min(0.1, round(MOST_VALID / len(examples), 4))
@@ -41,6 +46,7 @@ class Splitter(NamedTuple):
     raw: Sequence[Example]
     examples: dict[int, Example]  # decoded, by their places among the raw ones
     contents: list[bytes]  # their fingerprints
+    start: DataProvenance | None = None  # of the run that this one goes on from
 
     def split(
         self, share: float, seed: int, before: Sequence[int] | None
@@ -81,7 +87,12 @@ class Splitter(NamedTuple):
             together.append(f"copies and overlaps ({len(linked):,} {modality.noun})")
         identities = [modality.identity(self.raw[place].input) for place in self.examples]
         classes = _strata(self.recipe.task, examples)
-        held = hold_out(identities, links, groups, classes, share, seed)
+        held = hold_out(identities, links, groups, classes, share, seed, self._was_trained_on())
+        if self.start and not held:
+            raise UserError(
+                f"The run of --init was trained on nearly all of these {modality.noun}, so they "
+                "cannot validate it. Add new ones, or give --valid."
+            )
         if together and not held:
             raise UserError(
                 f"There are too few different {modality.noun} to hold any out for validation while "
@@ -96,7 +107,43 @@ class Splitter(NamedTuple):
                 "group or overlap. Its score says nothing of them: add others, or give --valid."
             )
         kept = f", keeping together {' and '.join(together)}" if together else ""
-        return held, f"drawn with seed {seed}{kept}"
+        among = " among those that the earlier run was not trained on" if self.start else ""
+        return held, f"drawn with seed {seed}{among}{kept}"
+
+    def _was_trained_on(self) -> Callable[[list[int]], bool]:
+        """Return a test of whether an earlier run may have had some of a unit's examples."""
+        if self.start is None:
+            return lambda _: False
+        seen, index = self.start.seen, {place: i for i, place in enumerate(self.examples)}
+        flags = seen.matches(self.contents)
+        before = [index[place] for place in self.start.held_out if place in index]
+        if seen.validated_on([self.contents[i] for i in before]):
+            flags[before] = False
+
+        def test(unit: list[int]) -> bool:
+            if len(unit) <= SMALL_UNIT:
+                return bool(flags[unit].any())
+            return seen.is_beyond_chance(flags[unit], deviations=2)
+
+        return test
+
+
+def without_seen(
+    seen: Seen, held: dict[int, Example], contents: list[bytes], noun: str
+) -> tuple[dict[int, Example], list[bytes]]:
+    """Leave out the validation examples that an earlier run may have been trained on."""
+    if not seen.filters or seen.validated_on(contents):
+        return held, contents
+    flags = seen.matches(contents)
+    if flags.all() and held:
+        raise UserError(f"The run of --init was trained on the validation {noun}. Give new ones.")
+    if not seen.is_beyond_chance(flags, deviations=3):
+        return held, contents
+    log.warning(
+        f"{flags.sum():,} of the {len(held):,} validation {noun} are left out, as the run of "
+        "--init may have been trained on them."
+    )
+    return dict(compress(held.items(), ~flags)), list(compress(contents, ~flags))
 
 
 def find_repeated(

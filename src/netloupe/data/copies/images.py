@@ -1,6 +1,7 @@
 """Finding images and clips that differ only in format, size, brightness, noise or mirroring."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,13 +20,15 @@ CHUNK_BYTES = 2**19
 _YUV = torch.tensor([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 
 
-def similar_images(images: Sequence[NDArray[np.uint8]]) -> list[Link]:
+def similar_images(
+    images: Sequence[NDArray[Any]], as_bytes: Callable[[Any], NDArray[np.uint8]] = np.asarray
+) -> list[Link]:
     """Link the near copies among (height, width, channels) images, or among clips of them."""
     if len(images) < 2:
         return []
     step, chunks = 1 + CHUNK_BYTES // images[0].size, []
     for start in range(0, len(images), step):
-        pixels = np.array(images[start : start + step])
+        pixels = np.array([as_bytes(image) for image in images[start : start + step]])
         clips = pixels if pixels.ndim == 5 else pixels[:, None]
         _fill_bars(clips)
         _fill_bars(clips.swapaxes(2, 3))

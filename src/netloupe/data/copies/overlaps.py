@@ -53,13 +53,15 @@ def overlapping(windows: Sequence[Frames]) -> list[Link]:
 def aligned(windows: Sequence[Frames], i: int, j: int, offset: int) -> tuple[Frames, Frames]:
     """Return the overlapping parts of two windows, if the second starts `offset` rows later."""
     a, b = windows[i][max(0, offset) :], windows[j][max(0, -offset) :]
-    return a[: len(b)], b[: len(a)]
+    return np.asarray(a[: len(b)], np.float32), np.asarray(b[: len(a)], np.float32)
 
 
 def sampled(windows: Sequence[Frames]) -> list[Frames]:
     """Return the starts of a few windows, which are enough to measure their scale."""
     count = max(16, SAMPLED_NUMBERS * len(windows) // sum(window.size for window in windows))
-    return [window[: SAMPLED_NUMBERS // 16] for window in evenly(windows, count)]
+    return [
+        np.asarray(window[: SAMPLED_NUMBERS // 16], np.float32) for window in evenly(windows, count)
+    ]
 
 
 def chunks(windows: Sequence[Frames]) -> Iterator[tuple[int, Frames, Indices]]:
@@ -71,7 +73,8 @@ def chunks(windows: Sequence[Frames]) -> Iterator[tuple[int, Frames, Indices]]:
     parts = bounds[:-1] * windows[0].shape[1] // CHUNK_NUMBERS
     firsts = np.flatnonzero(np.diff(parts, prepend=-1)).tolist()
     for first, end in zip(firsts, [*firsts[1:], len(windows)], strict=True):
-        yield first, np.concatenate(windows[first:end]), bounds[first : end + 1] - bounds[first]
+        rows = np.ascontiguousarray(np.concatenate(windows[first:end], dtype=np.float32))
+        yield first, rows, bounds[first : end + 1] - bounds[first]
         release()
 
 

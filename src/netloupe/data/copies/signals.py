@@ -56,7 +56,7 @@ def _similar(signals: Sequence[Frames], criteria: CopyCriteria) -> list[Link]:
         return []
     hashes = []
     for signal in signals:
-        hashes.append(zlib.crc32(signal.tobytes()))
+        hashes.append(zlib.crc32(signal.astype(np.float32, copy=False).tobytes()))
         release()
     order = sorted(range(len(signals)), key=hashes.__getitem__)
     signals = [signals[i] for i in order]

@@ -1,26 +1,32 @@
-"""The one way in: from a path or a data frame to examples, with a module for each task.
+"""The one way in: from a path or data in memory to examples, with a module for each task.
 
 A reader opens its source once, as a table wherever it can be one, and lets the resolver give the
 columns their roles. The same reader serves training, evaluation and prediction.
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, cast
 
 from netloupe.data.files import suffix
 from netloupe.data.folders import subfolders
 from netloupe.data.go import games
 from netloupe.data.ink import readers as ink
+from netloupe.data.labels import read_labels
+from netloupe.data.memory import files as array_files
+from netloupe.data.memory.sources import InMemory, loaded
 from netloupe.data.music import readers as music
 from netloupe.data.named_splits import choose_split, find_splits
-from netloupe.data.readers import classify, generate, tag, transcribe, translate
+from netloupe.data.readers import classify, generate, memory, tag, transcribe, translate
 from netloupe.data.readers.common import only_table
 from netloupe.data.request import NONE, Frame, Reading, Request, Source
 from netloupe.data.series.readers import read_series
+from netloupe.data.table import names
 from netloupe.data.table.readers import SUFFIXES as TABLES
 from netloupe.data.table.readers import read_table
+from netloupe.data.table.roles import Resolver
 from netloupe.errors import UserError
 
 
@@ -31,7 +37,7 @@ def _forecast(data: Source, request: Request) -> Reading:
 def _play(data: Source, request: Request) -> Reading:
     request.refuse_columns(data)
     if isinstance(data, Frame):
-        raise UserError("play takes SGF files, not a data frame.")
+        raise UserError("play takes SGF files, not data in memory.")
     return Reading("go", games.read_games(data), groups="game")
 
 
@@ -44,25 +50,46 @@ class Reader:
     roles: Collection[str] = ()  # that the user can give columns
     settings: Collection[str] = ()  # the fields of `Format` that it heeds, which --help lists
     find_splits: Callable[[Path, Collection[str]], dict[str, Path]] = find_splits
+    media: memory.Media | None = None  # without it, `parse` gets data in memory as a frame
 
     def read(self, data: Source, request: Request) -> Reading:
         for role, columns in request.roles._asdict().items():
             if columns and role not in self.roles:
                 raise UserError(f"{request.task} has no use for --{role}. Leave it out.")
-        reading = self.parse(data, request)
+        if self.media and isinstance(arrays := loaded(data), InMemory):
+            reading = memory.read(arrays, request, self.parse, self.media)
+        else:
+            reading = self.parse(data, request)
         if request.roles.group != NONE or any(c["role"] == "group" for c in reading.columns):
             return reading
         examples = [example._replace(group=None) for example in reading.examples]
         roles = reading.roles._replace(group=NONE)
         return replace(reading, examples=examples, roles=roles, groups="")
 
-    def splits(self, data: Source) -> dict[str, Path]:
+    def splits(self, data: Source) -> Mapping[str, Source]:
         """Find the train, valid and test splits that `data` comes with. None is opened."""
-        return {} if isinstance(data, Frame) else self.find_splits(data, self.suffixes)
+        if isinstance(data, Frame):
+            return data.splits if isinstance(data, InMemory) else {}
+        if not self.media:
+            return self.find_splits(data, self.suffixes)
+        if array_files.holds_arrays(data):
+            return array_files.array_splits(data)
+        return self.find_splits(data, {*self.suffixes, ".npz"})
 
     def split(self, data: Source, *wanted: str) -> Source:
         """Return the first of the wanted splits that `data` has, or `data` if it has none."""
-        return data if isinstance(data, Frame) else choose_split(data, self.splits(data), *wanted)
+        splits: Mapping[str, Any] = self.splits(data)
+        return choose_split(cast(Path, data), splits, *wanted)
+
+
+def _read_texts(resolver: Resolver) -> Sequence[str]:
+    """Read the captions or the transcripts beside images or sounds in memory."""
+    texts = resolver.of_type("text", "category")
+    return resolver.pick("target", "texts", texts, names.ANSWERS | names.TRANSCRIPTS).cells
+
+
+def _read_labels(resolver: Resolver) -> Sequence[str]:
+    return read_labels(resolver.table, classify._resolve_target(resolver), resolver.request)
 
 
 def _classify_splits(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
@@ -81,10 +108,27 @@ _TEXTS = "encoding", "sheet", "separator", "header"
 _NUMBERS = *_TEXTS, "missing", "decimal", "dates", "calendar"
 _ROLES, _SIGNALS = ("input", "target", "group", "time"), {*TABLES, *ink.SUFFIXES}
 
-CLASSIFY = Reader(classify.read, _SIGNALS, _ROLES, (*_NUMBERS, "labels"), _classify_splits)
-TAG = Reader(tag.read, tag.SUFFIXES, ("input", "target", "group"), (*_TEXTS, "labels", "tags"))
-TRANSCRIBE = Reader(transcribe.read, _SIGNALS, _ROLES, (*_TEXTS, "decimal"))
-TRANSLATE = Reader(translate.read, TABLES, _ROLES, (*_TEXTS, "decimal"))
-GENERATE = Reader(generate.read, generate.SUFFIXES, ("input", "group"), _TEXTS, music.splits_in)
-FORECAST = Reader(_forecast, TABLES, (*_ROLES, "known"), _NUMBERS)
+_ANY_INPUT = "image", "audio", "video", "sensors", "tensor", "sequence"
+_ONLY_TABLES = memory.Media((), _read_texts)
+
+CLASSIFY = Reader(
+    classify.read, _SIGNALS, _ROLES, (*_NUMBERS, "labels", "axes"), _classify_splits,
+    memory.Media(_ANY_INPUT, _read_labels),
+)  # fmt: skip
+TAG = Reader(
+    tag.read, tag.SUFFIXES, ("input", "target", "group"), (*_TEXTS, "labels", "tags"),
+    media=_ONLY_TABLES,
+)  # fmt: skip
+TRANSCRIBE = Reader(
+    transcribe.read, _SIGNALS, _ROLES, (*_TEXTS, "decimal"),
+    media=memory.Media(("audio",), _read_texts),
+)  # fmt: skip
+TRANSLATE = Reader(
+    translate.read, TABLES, _ROLES, (*_TEXTS, "decimal", "axes"),
+    media=memory.Media(("image", "video"), _read_texts),
+)  # fmt: skip
+GENERATE = Reader(
+    generate.read, generate.SUFFIXES, ("input", "group"), _TEXTS, music.splits_in, _ONLY_TABLES
+)
+FORECAST = Reader(_forecast, TABLES, (*_ROLES, "known"), _NUMBERS, media=_ONLY_TABLES)
 PLAY = Reader(_play, games.SUFFIXES)

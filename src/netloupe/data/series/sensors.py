@@ -17,9 +17,11 @@ from netloupe.data.copies.links import Link
 from netloupe.data.copies.signals import similar_series
 from netloupe.data.display import TABLE_FILES, InputForm
 from netloupe.data.examples import evenly
+from netloupe.data.memory.files import read_if_file
+from netloupe.data.memory_map import release
 from netloupe.data.modality import Rendering
 from netloupe.data.request import Request, Roles
-from netloupe.data.series.arrays import from_array, table_source
+from netloupe.data.series.arrays import as_steps, from_array, table_source
 from netloupe.data.series.readers import Record, read_window
 from netloupe.data.signals import Framed, Frames, SignalFiles
 from netloupe.data.table.readers import read_table
@@ -44,7 +46,8 @@ class Sensors(SignalFiles):
         varying = set()
         for input in evenly(inputs, 12):
             if isinstance(input, np.ndarray):
-                counts[tuple(f"channel {i + 1}" for i in range(input.shape[1]))] += 1
+                channels = input.shape[0 if blank._is_transposed else 1] if input.ndim > 1 else 1
+                counts[tuple(f"channel {i + 1}" for i in range(channels))] += 1
             elif not isinstance(input, UserError):
                 with suppress(UserError):
                     record = blank._record(input)
@@ -64,6 +67,10 @@ class Sensors(SignalFiles):
         roles = Roles(tuple(self.names) or stored.trained.input, time=stored.trained.time)
         return replace(stored, roles=roles, trained=Roles())
 
+    @property
+    def _is_transposed(self) -> bool:
+        return self._request.format.axes == "NCT"
+
     def _record(self, input: Any) -> Record:
         if isinstance(input, Table):
             return read_window(input, self._request)
@@ -73,13 +80,24 @@ class Sensors(SignalFiles):
             raise UserError(f"{source} does not exist. Check the path.")
         return read_window(read_table(source, self._request), self._request)
 
+    def is_one_input(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) < 3 and (len(self.names) > 1 or shape[1:] in ((), (1,)))
+
     def decode(self, input: Any) -> Framed:
-        """Take a file, a data frame, or an array of rows and columns."""
-        name = os.path.basename(input) if isinstance(input, str | os.PathLike) else "A series"
+        """Take a file, a data frame or an array. An array without gaps is not copied."""
+        name = _name_of(input)
+        if not isinstance(input := read_if_file(input), Table) and table_source(input) is None:
+            input = as_steps(input, self.names, self._is_transposed)
+            is_whole = input.size and np.isfinite(input).all()
+            release()
+            if is_whole:
+                return Framed(input, name)
+            if input.size:  # a shorter series is padded with blanks at its end
+                input = input[: len(input) - np.isnan(input[::-1]).all(1).argmin()]
         return Framed(self._record(input).filled.astype(np.float32), name)
 
     def from_cache(self, path: str, array: Frames, *rest: object) -> Framed:
-        return Framed(array, os.path.basename(path))
+        return Framed(array, _name_of(path))
 
     @property
     def input_form(self) -> InputForm:
@@ -89,12 +107,17 @@ class Sensors(SignalFiles):
         return {"text": f"{value.original} ({len(value.frames):,} rows)"}
 
     def plot(self, value: Framed) -> dict[str, Any]:
-        lines = torch.from_numpy(value.frames).T
+        lines = torch.from_numpy(value.frames.astype(np.float32)).T
         return {"frames": len(value.frames), "lines": lines, "names": self.names}
 
     def dummy_input(self) -> Any:
         waves = np.sin(np.outer(np.linspace(0, 6, 64), 1 + np.arange(len(self.names))))
-        return self.mean + waves * self.std
+        rows = self.mean + waves * self.std
+        return rows.T if self._is_transposed else rows
 
     def near_copies(self, values: Sequence[Framed]) -> list[Link]:
         return similar_series([value.frames for value in values])
+
+
+def _name_of(input: Any) -> str:
+    return os.path.basename(input) if isinstance(input, str | os.PathLike) else "A series"

@@ -59,6 +59,7 @@ class Settings:
     )
 
     stride: int = _setting(1, "frames of a signal, or rows of a series, in one step", 1, 8192)
+    norm: bool = _setting(True, "normalise each step of a signal, which hides its level")
     beat: int = _setting(4, "steps of music in a beat", 1, 48)
     board: int = _setting(19, "the size of Go board to learn; other games are left out", 5, 19)
     horizon: int = _setting(1, "rows to forecast", 1, 100_000)
@@ -71,7 +72,7 @@ class Settings:
     length: int = _setting(500, "characters, or steps of music, to generate", 1, 10_000_000)
 
     window: int = _setting(
-        64, "rows that a forecast reads, or tokens that a gradient spans", 1, 100_000
+        64, "rows that a prediction reads, or tokens that a gradient spans", 1, 100_000
     )
     batch_size: int = _setting(32, "examples in one step", 2, 65536)
     learning_rate: float = _setting(3e-3, "the peak of the schedule", 0, 100)
@@ -82,6 +83,8 @@ class Settings:
     label_smoothing: float = _setting(0.1, "share of each target spread over all labels", 0, 0.9)
     clip: float = _setting(1.0, "largest gradient norm; 0 turns clipping off", 0, 1e9)
     precision: str = _choice("auto trains in bfloat16 where that is fast", "float32", "auto")
+    metric: str = _setting("auto", "the validation score that picks the best epoch")
+    sample: float = _setting(1.0, "share of the examples that each epoch draws", 1e-6, 1)
     valid_share: float = _setting(
         0.1, "share held out when the data has no validation part", 1e-3, 0.9
     )
@@ -99,7 +102,10 @@ class FileSettings:
     decimal: str = _choice("the decimal mark", "auto", "point", "comma")
     dates: str = _choice("what comes first in 01/02/2024", "auto", "day_first", "month_first")
     calendar: bool = _setting(True, "put a series' rows on their dates; false makes each one step")
-    labels: str = _choice("whether similar labels are one class", "auto", "exact", "merged")
+    labels: str = _choice(
+        "keep or merge similar labels, or cut a cell into several at , ; | or into words",
+        *("auto", "exact", "merged", "several", "words"),
+    )
     tags: str = _setting("", "names for tags that are numbers, such as O,B-PER,I-PER")
 
 
@@ -135,6 +141,8 @@ def _parse_one(key: str, value: Any) -> Any:
     type_, limits = _type_of(key), FIELDS[key].metadata
     if key == "augment":
         return _parse_augment(value)
+    if key == "metric":
+        return str(value).strip().lower().replace("-", "_").replace(" ", "_")
     if key == "model":
         source, colon, name = str(value).strip().partition(":")
         return source.lower() + colon + name

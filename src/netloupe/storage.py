@@ -26,6 +26,11 @@ def saved(instance: object) -> dict[str, Any]:
 
 
 def restored(cls: type[T], record: Mapping[str, Any]) -> T:
-    """Build a dataclass from what `saved` returned. A key that is missing gets its default."""
+    """Build a dataclass from what `saved` returned. A key that is missing gets its default.
+
+    If the record has a `variant`, that names another class among the `variants` of `cls`.
+    """
+    variants: Mapping[Any, type[T]] = getattr(cls, "variants", {})
+    cls = variants.get(record.get("variant"), cls)
     names = _names_by_key(cls)
     return cls(**{names[key]: value for key, value in record.items()})

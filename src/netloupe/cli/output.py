@@ -38,24 +38,24 @@ def warn_on_stderr() -> None:
 
 
 def scores(run: Run, card: dict[str, Any], title: str) -> None:
-    from netloupe.tasks.task import merit
-
-    task, baseline = run.job.task, card["baseline"]
+    task, merit, baseline = run.job.task, run.job.merit, card["baseline"]
     others = {name: card[name] for name in task.other_baselines if name in card}
     columns = {"model": card, "baseline": baseline, **others}
     about = "; ".join([task.baseline_name, *(f"{n}: {task.other_baselines[n]}" for n in others)])
-    print(f"{title}\n{'':10} {' '.join(f'{name:>10}' for name in columns)}  (baseline: {about})")
+    width = max(10, *map(len, card))
+    heads = " ".join(f"{name:>10}" for name in columns)
+    print(f"{title}\n{'':{width}} {heads}  (baseline: {about})")
     for name in baseline:
-        print(f"{name:10} {' '.join(_cell(column[name]) for column in columns.values())}")
+        print(f"{name:{width}} {' '.join(_cell(column[name]) for column in columns.values())}")
     notes = {name: card[name] for name in card if name not in (*baseline, *columns, "n")}
     for name, note in sorted(notes.items(), key=lambda item: isinstance(item[1], dict)):
         if isinstance(note, dict):
             _breakdown(name, note)
         else:
-            print(f"{name.replace('_', ' '):10} {_cell(note)}")
-    best = max(merit(task, column) for column in list(columns.values())[1:])
-    is_beaten = merit(task, card) <= best + (MARGIN * abs(best) if others else 0)
-    if is_beaten and merit(task, card) != 1 and run.history["ending"] == "finished":
+            print(f"{name.replace('_', ' '):{width}} {_cell(note)}")
+    best = max(merit(column) for column in list(columns.values())[1:])
+    is_beaten = merit(card) <= best + (MARGIN * abs(best) if others else 0)
+    if is_beaten and merit(card) != 1 and run.history["ending"] == "finished":
         print("The model is no better than a baseline. Check the data, or add data or time.")
 
 

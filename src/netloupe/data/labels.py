@@ -1,17 +1,22 @@
-"""Checking that a column holds one class for each row, and spelling each class in one way."""
+"""Reading a column of labels, one or several on a row, and spelling each class in one way."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
 
-from netloupe.data.request import Request
 from netloupe.data.table import names
+from netloupe.data.table.roles import Resolver
 from netloupe.data.table.table import NUMBER, Column, Table, as_list, as_text
-from netloupe.errors import UserError, log
+from netloupe.errors import UserError, listing, log
 
 MOST_GRADES = 10  # fractions that are still classes, such as half stars
 MOST_CODES = 20  # whole numbers that are classes whatever they look like
+RARELY_SEVERAL = 0.005  # of the rows
+_SEVERAL = "several", "words"  # the values of the setting `labels` that say how a cell is cut
 _EXACT = "To take each value as a class of its own, add --set labels=exact."
 
 
@@ -21,36 +26,67 @@ def label_key(label: str) -> str:
     return re.sub(r"(?<=\d)\.0+(e\+00)?$|(?<=\w\w)[.,;:]$", "", plain)
 
 
-def read_labels(table: Table, column: Column, request: Request) -> list[str]:
-    cells, mode = column.cells, request.format.labels
-    if column.type == "list" and mode != "exact":
-        lists = list(map(as_list, column.values))
-        if several := [row for row, items in enumerate(lists) if len(items) > 1]:
-            raise _several_labels(table, several[0], cells[several[0]])
-        cells = [as_text(items[0]) if items else "" for items in lists]
-    elif column.type == "list":
+def read_labels(resolver: Resolver, column: Column) -> list[Any]:
+    """Return each row's label, or None where it has none, or else each row's list of labels.
+
+    How a cell is cut into several goes into the resolver's format, for later files.
+    """
+    table, request, cells = resolver.table, resolver.request, column.cells
+    mode = resolver.format.labels
+    if column.type == "list" and mode == "exact":
         cells = [", ".join(sorted(map(as_text, as_list(value)))) for value in column.values]
+    elif column.type == "list":
+        lists = [list(map(as_text, as_list(value))) for value in column.values]
+        if mode in _SEVERAL or _has_several(resolver, lists):
+            return as_lists(resolver, lists)
+        cells = [items[0] if items else "" for items in lists]
+    if mode in _SEVERAL:
+        return as_lists(resolver, _cut(cells, mode))
     # Among several numbered classes, R's NA and pandas' nan are missing labels.
     words = {cell for cell in set(cells) if not NUMBER.fullmatch(cell)}
     are_gaps = words <= {"", "NA", "nan", "NaN"} and column.distinct > 2 and mode != "exact"
     blank = {"", *words} if are_gaps else {""}
-    if missing := [row for row, cell in enumerate(cells) if cell in blank]:
-        more = f", nor have {len(missing) - 1} more" if missing[1:] else ""
-        raise UserError(f"{table.where(missing[0])} has no label{more}. Label or remove it.")
-    labels = [unicodedata.normalize("NFC", cell) for cell in cells]
-    if not request.is_training or mode == "exact":
-        return labels  # the run matches later spellings to its own
-    labels = _merge_spellings(labels, merge_all=mode == "merged")
-    if combined := _combined_label(set(labels)):
-        raise _several_labels(table, labels.index(combined), combined)
-    _refuse_quantities(table, column, Counter(labels))
-    return labels
+    labels = [unicodedata.normalize("NFC", cell) for cell in cells if cell not in blank]
+    if request.is_training and mode != "exact" and labels:  # a run matches later spellings
+        labels = _merge_spellings(labels, merge_all=mode == "merged")
+        if combined := _combined_label(set(labels)):
+            mode = "several" if re.search("[,;|]", combined) else "words"
+            if _has_several(resolver, lists := _cut(cells, mode), mode):
+                return as_lists(resolver, lists, mode)
+        _refuse_quantities(table, column, Counter(labels))
+    spelled = iter(labels)
+    return [None if cell in blank else next(spelled) for cell in cells]
 
 
-def _several_labels(table: Table, row: int, cell: str) -> UserError:
-    return UserError(
-        f"{table.where(row)} has several labels ({cell[:60]}), and classify takes one label for "
-        f"each example. {_EXACT}"
+def as_lists(resolver: Resolver, lists: list[list[str]], mode: str = "several") -> list[list[str]]:
+    """Take each row's labels as a sorted list, and note in the format that later files have too."""
+    labels = [unicodedata.normalize("NFC", label) for row in lists for label in row]
+    if resolver.request.is_training:
+        labels = _merge_spellings(labels, merge_all=resolver.format.labels == "merged")
+    if resolver.format.labels not in _SEVERAL:
+        resolver.format = replace(resolver.format, labels=mode)
+    spelled = iter(labels)
+    return [sorted(set(islice(spelled, len(row))) - {""}) for row in lists]
+
+
+def _cut(cells: Sequence[str], mode: str) -> list[list[str]]:
+    """Cut cells at spaces, or at the first of the marks | ; and , that any of them has."""
+    marks = (mark for mark in "|;," if any(mark in cell for cell in cells))
+    separator = None if mode == "words" else next(marks, ",")
+    return [[part.strip() for part in cell.split(separator) if part.strip()] for cell in cells]
+
+
+def _has_several(resolver: Resolver, lists: list[list[str]], mode: str = "several") -> bool:
+    """Return whether rows have several labels. Stop if so few have that they may be slips."""
+    rows = [row for row, labels in enumerate(lists) if len(labels) > 1]
+    if not rows or (resolver.request.is_training and len(rows) >= RARELY_SEVERAL * len(lists)):
+        return bool(rows)
+    where = f"{resolver.table.where(rows[0])} has several labels ({listing(lists[rows[0]])})"
+    if not resolver.request.is_training:
+        raise UserError(f"{where}, and the training data has one for each example.")
+    raise UserError(
+        f"{where}, but hardly any other row has. Correct it, or add --set labels={mode} to learn "
+        f"several labels for an example. {_EXACT}"
     )
 
 
@@ -84,7 +120,7 @@ def _refuse_quantities(table: Table, column: Column, counts: Counter[str]) -> No
         if len(whole) < len(counts) or not are_codes or singles > 0.3:
             raise UserError(
                 f"{where} numbers, such as {column.sample[0]}. They look like a quantity, and "
-                f"classify predicts classes. Put them in a few ranges first. {_EXACT}"
+                f"classify predicts classes. Use regress to predict a number. {_EXACT}"
             )
     if singles > 0.8 and len(counts) > MOST_GRADES:
         raise UserError(

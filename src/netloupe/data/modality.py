@@ -119,6 +119,16 @@ class FindsInputs(Protocol):
 
 
 @runtime_checkable
+class AnswersEachRow(Protocol):
+    @property
+    def request(self) -> Request:
+        """How a later table is read."""
+
+    def table_of(self, input: object) -> Source | None:
+        """Return the table that a raw input is, if it is one. Each row then gets a prediction."""
+
+
+@runtime_checkable
 class ParsesArguments(Protocol):
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
         """Return the raw inputs on a command line, where they are not one for each argument."""

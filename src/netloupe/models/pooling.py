@@ -9,31 +9,36 @@ from netloupe.nn.recurrent import Recurrent
 KERNEL = 3
 
 
-def pooled(states: Tensor, lengths: Tensor) -> Tensor:
+def pooled(states: Tensor, lengths: Tensor, last: bool = False) -> Tensor:
     """Return each feature's maximum and mean over the real steps of (batch, time, width).
 
-    The last state alone would have to carry the first words' gradient all the way.
+    The last state alone would have to carry the first words' gradient all the way. With `last`, it
+    is added as a third part, for a target that belongs to the last step.
     """
     mask = step_mask(states.shape[1], lengths)
     peaks = states.masked_fill(~mask, -torch.inf).max(1).values.where(mask.any(1), 0)
-    return torch.cat([peaks, (states * mask).sum(1) / lengths[:, None].clamp(min=1)], 1)
+    parts = [peaks, (states * mask).sum(1) / lengths[:, None].clamp(min=1)]
+    if last:
+        ends = (lengths - 1).clamp(min=0)[:, None, None].expand(-1, 1, states.shape[2])
+        parts.append(states.gather(1, ends)[:, 0])
+    return torch.cat(parts, 1)
 
 
 class RecurrentPooling(nn.Module):
-    def __init__(self, rnn: Recurrent) -> None:
+    def __init__(self, rnn: Recurrent, last: bool = False) -> None:
         super().__init__()
-        self.rnn, self.width = rnn, 2 * rnn.output_size
+        self.rnn, self.last, self.width = rnn, last, (3 if last else 2) * rnn.output_size
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
-        return pooled(self.rnn(vectors, lengths=lengths)[0], lengths)
+        return pooled(self.rnn(vectors, lengths=lengths)[0], lengths, self.last)
 
 
 class ConvolutionalPooling(nn.Module):
     """Each layer sees three steps of the one below, twice as far apart as that one does."""
 
-    def __init__(self, inputs: int, filters: int, layers: int) -> None:
+    def __init__(self, inputs: int, filters: int, layers: int, last: bool = False) -> None:
         super().__init__()
-        self.width, self.relu = 2 * filters, nn.ReLU()
+        self.last, self.width, self.relu = last, (3 if last else 2) * filters, nn.ReLU()
         self.convolutions = nn.ModuleList(
             nn.Conv1d(filters if i else inputs, filters, KERNEL, padding=2**i, dilation=2**i)
             for i in range(layers)
@@ -46,7 +51,7 @@ class ConvolutionalPooling(nn.Module):
         return vectors
 
     def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
-        return pooled(self.maps(vectors, step_mask(vectors.shape[1], lengths)), lengths)
+        return pooled(self.maps(vectors, step_mask(vectors.shape[1], lengths)), lengths, self.last)
 
 
 def with_feature_maps(parts: Parts, reader: nn.Module) -> Parts:

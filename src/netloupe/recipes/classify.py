@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from torch import nn
 
@@ -10,6 +11,7 @@ from netloupe.data.examples import Example
 from netloupe.data.image.modality import Images
 from netloupe.data.ink.modality import Characters
 from netloupe.data.readers import CLASSIFY
+from netloupe.data.series.recordings import Recordings
 from netloupe.data.series.sensors import Sensors
 from netloupe.data.text.passages import Passages
 from netloupe.data.video.modality import Video
@@ -23,6 +25,7 @@ from netloupe.recipes.layers import BIDIRECTIONAL_LSTM, clamp, recurrent_layer
 from netloupe.recipes.recipe import Defaults, DefaultsOf, M, Network, Recipe
 from netloupe.settings import Options, Settings
 from netloupe.tasks.classify import Classify
+from netloupe.tasks.task import HasOutputs
 
 
 def text_defaults(text: Passages, examples: Sequence[Example], options: Options) -> Defaults:
@@ -46,35 +49,40 @@ def text_encoder(text: Passages, settings: Settings) -> Encoder:
     return sequences.word_encoder(text, settings, std=0.03 if text.tokens == "words" else 0.3)
 
 
-def image_network(image: Images, task: Classify, settings: Settings, _: Cell | None) -> nn.Module:
+def image_network(image: Images, task: HasOutputs, settings: Settings, _: Cell | None) -> nn.Module:
     layers, features = images.image_layers(image, settings)
-    return image_classifier(layers, features, len(task.labels), settings.dropout)
+    return image_classifier(layers, features, task.outputs, settings.dropout)
 
 
-def pooling(encoder_of: Callable[[M, Settings], Encoder]) -> Network[M, Classify]:
+def pooling(encoder_of: Callable[[M, Settings], Encoder], last: bool = False) -> Network[M, Any]:
     """Return the builder of a network that pools an encoder's steps, and scores the result."""
 
-    def network(modality: M, task: Classify, settings: Settings, cell: Cell | None) -> nn.Module:
+    def network(modality: M, task: HasOutputs, settings: Settings, cell: Cell | None) -> nn.Module:
         encoder = encoder_of(modality, settings)
         pooling = (
-            RecurrentPooling(recurrent_layer(cell, encoder.width, settings))
+            RecurrentPooling(recurrent_layer(cell, encoder.width, settings), last)
             if cell
-            else ConvolutionalPooling(encoder.width, settings.size, settings.layers)
+            else ConvolutionalPooling(encoder.width, settings.size, settings.layers, last)
         )
-        outputs, drops_inputs = len(task.labels), not settings.one_hot
+        outputs, drops_inputs = task.outputs, not settings.one_hot
         return SequenceClassifier(encoder, pooling, outputs, settings.dropout, drops_inputs)
 
     return network
 
 
 def with_shared(defaults: DefaultsOf[M]) -> DefaultsOf[M]:
-    return lambda *arguments: dict(label_smoothing=0.1, clip=5.0) | defaults(*arguments)
+    def chosen(modality: M, examples: Sequence[Example], options: Options) -> Defaults:
+        own = dict(label_smoothing=0.1, clip=5.0, metric="auto")
+        return own | defaults(modality, examples, options)
+
+    return chosen
 
 
 TEXT = with_shared(text_defaults), pooling(text_encoder), ("rnn", "cnn")
 IMAGE = with_shared(images.image_defaults), image_network, IMAGE_MODELS, infer_images
 VIDEO = with_shared(images.video_defaults), pooling(images.video_encoder), CNN_MODELS, infer_video
 SIGNAL = with_shared(sequences.signal_defaults), pooling(sequences.signal_encoder), ("rnn", "cnn")
+RECORDING = with_shared(sequences.recording_defaults), pooling(sequences.window_encoder, last=True)
 
 RECIPES: list[Recipe] = [
     Recipe(CLASSIFY, Passages, Classify, *TEXT),
@@ -83,4 +91,5 @@ RECIPES: list[Recipe] = [
     Recipe(CLASSIFY, Video, Classify, *VIDEO),
     Recipe(CLASSIFY, Sensors, Classify, *SIGNAL),
     Recipe(CLASSIFY, Characters, Classify, *SIGNAL),
+    Recipe(CLASSIFY, Recordings, Classify, *RECORDING, ("rnn", "cnn")),
 ]

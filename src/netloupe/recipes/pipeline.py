@@ -1,7 +1,7 @@
 """A recipe that has been fitted to training data: from raw examples to predictions."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -17,7 +17,9 @@ from netloupe.errors import UserError, listing
 from netloupe.nn import Cell
 from netloupe.recipes.recipe import Recipe
 from netloupe.settings import Options, Settings, parse
-from netloupe.tasks.task import EvalBatch, Prediction, Task, run_model
+from netloupe.tasks.task import Decides, EvalBatch, Prediction, Task, run_model
+
+ERRORS = "ece", "mae", "mse", "rmse", "mase", "mse_scaled", "wer", "cer"  # less is better
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,12 @@ class Pipeline:
     def build(
         cls, recipe: Recipe, task: Task, modality: Modality, settings: Settings, cell: Cell | None
     ) -> Self:
+        if settings.metric not in ("auto", *task.metrics):
+            choices = ", ".join(task.metrics)
+            raise UserError(f"Here metric must be one of {choices}, got {settings.metric!r}.")
         model = recipe.network(modality, task, settings, cell).eval()
+        if isinstance(task, Decides):
+            task.prepare_model(model)
         model.to(memory_format=torch.channels_last)
         return cls(recipe, task, modality, settings, cell, model)
 
@@ -51,6 +58,20 @@ class Pipeline:
             return f"{self.cell.name} network"
         names = {"cnn": "convolutional network", "feedforward": "feedforward network"}
         return names.get(self.settings.model, self.settings.model)
+
+    @property
+    def metric(self) -> str:
+        """The name of the score that picks the best epoch."""
+        return self.task.main_metric if self.settings.metric == "auto" else self.settings.metric
+
+    @property
+    def greater_is_better(self) -> bool:
+        is_main = self.metric == self.task.main_metric
+        return self.task.greater_is_better if is_main else self.metric not in ERRORS
+
+    def merit(self, scores: Mapping[str, float]) -> float:
+        """Return the metric, with the sign that makes more better."""
+        return scores[self.metric] if self.greater_is_better else -scores[self.metric]
 
     def augmentation(self) -> Augmentation:
         if isinstance(self.modality, Augments):

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Self, TypeVar
 
-from netloupe.data.modality import FindsInputs, decode_all
+from netloupe.data.modality import AnswersEachRow, FindsInputs, decode_all
+from netloupe.data.readers.recordings import Row
 from netloupe.data.request import Request, Source
 from netloupe.data.unreadable import error_or_input, inputs_of
 from netloupe.errors import UserError, listing, log
@@ -30,8 +31,12 @@ class Inputs(list[Any]):
         return self._ids[index][1] if is_same else {}
 
     def after(self, others: Sequence[Any]) -> Self:
-        ids = [*({} for _ in others), *map(self.ids, range(len(self)))]
-        return type(self)([*others, *self], ids)
+        return self.joined([others, self])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Sequence[Any]]) -> Self:
+        ids = [p.ids(i) if isinstance(p, Inputs) else {} for p in parts for i in range(len(p))]
+        return cls(chain.from_iterable(parts), ids)
 
 
 def find_inputs(pipeline: Pipeline, data: Source, request: Request) -> Inputs:
@@ -51,6 +56,24 @@ def find_inputs(pipeline: Pipeline, data: Source, request: Request) -> Inputs:
     return Inputs(inputs, named)
 
 
+def _with_tables_as_rows(pipeline: Pipeline, inputs: Iterable[Any]) -> Iterable[Any]:
+    """Put the rows of each table in its place, if the modality answers for each row."""
+    if not isinstance(modality := pipeline.modality, AnswersEachRow):
+        return inputs
+    listed = inputs if isinstance(inputs, Inputs) else Inputs(inputs)
+    tables = list(map(modality.table_of, listed))
+    if not any(tables):
+        return listed if listed is inputs else list(listed)
+    return Inputs.joined(
+        [
+            find_inputs(pipeline, table, modality.request)
+            if table
+            else Inputs([x], [listed.ids(i)])
+            for i, (x, table) in enumerate(zip(listed, tables, strict=True))
+        ]
+    )
+
+
 def chunks(pipeline: Pipeline, items: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, CHUNK * pipeline.modality.max_batch_size)):
@@ -59,6 +82,7 @@ def chunks(pipeline: Pipeline, items: Iterable[T]) -> Iterator[list[T]]:
 
 def predict(pipeline: Pipeline, inputs: Iterable[Any]) -> list[dict[str, Any]]:
     """An input that is blank or cannot be read gets an `error` in its own result."""
+    inputs = _with_tables_as_rows(pipeline, inputs)
     results: list[dict[str, Any]] = []
     unreadable = []
     for chunk in chunks(pipeline, inputs):
@@ -79,6 +103,7 @@ def predict(pipeline: Pipeline, inputs: Iterable[Any]) -> list[dict[str, Any]]:
                 answer = next(predictions)
             ids = inputs.ids(len(results)) if isinstance(inputs, Inputs) else {}
             shown = os.fspath(input) if isinstance(input, os.PathLike) else input
+            shown = input.source if isinstance(input, Row) else shown
             results.append({**ids, "input": ids.get("input", shown), **answer})
     if unreadable and len(unreadable) == len(results) and not isinstance(inputs, Inputs):
         raise UserError(listing(list(dict.fromkeys(unreadable)), 10, "\n"))

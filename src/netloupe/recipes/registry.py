@@ -13,7 +13,7 @@ from netloupe.data.modality import Modality
 from netloupe.data.readers import Reader
 from netloupe.data.request import Source
 from netloupe.errors import UserError
-from netloupe.recipes import classify, forecast, generate, play, tag, transcribe, translate
+from netloupe.recipes import classify, forecast, generate, play, regress, tag, transcribe, translate
 from netloupe.recipes.recipe import Recipe
 from netloupe.settings import FIELDS
 from netloupe.tasks.task import Task
@@ -31,7 +31,7 @@ _TASK_MEMBERS = (
 )
 _RECIPES = {
     (recipe.task.name, recipe.modality.name): recipe
-    for module in (classify, tag, transcribe, translate, generate, forecast, play)
+    for module in (classify, regress, tag, transcribe, translate, generate, forecast, play)
     for recipe in module.RECIPES
 }
 

@@ -1,18 +1,21 @@
 """The encoders and defaults of words, subwords and signals, for any task."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
-from netloupe.data.examples import Example
+from netloupe.data.examples import Example, evenly
+from netloupe.data.series.recordings import Recordings
 from netloupe.data.signals import Signal
 from netloupe.data.text.modality import Text
 from netloupe.errors import UserError
-from netloupe.models.encoders.signals import STRIDES, SignalEncoder
+from netloupe.models.encoders.signals import STRIDES, SignalEncoder, WindowEncoder
 from netloupe.models.encoders.words import WordEncoder
 from netloupe.recipes.layers import BIDIRECTIONAL_LSTM, check_augment, clamp
 from netloupe.recipes.recipe import Defaults
 from netloupe.settings import Options, Settings
 
+EPOCH_STEPS = 64  # that an epoch takes on recordings, at most
 POOLED_STEPS = 16  # that a signal's encoder leaves, at least
 
 
@@ -48,9 +51,33 @@ def signal_defaults(signal: Signal, examples: Sequence[Example], options: Option
     chosen: Defaults = dict(size=128, stride=max(s for s in STRIDES if s <= most), dropout=0.2)
     chosen |= BIDIRECTIONAL_LSTM | dict(layers=1) if options["model"] == "rnn" else dict(layers=3)
     chosen |= dict(augment="auto") if signal.augmentations else {}
-    chosen |= dict(precision="auto", muon=True, batch_size=clamp(len(examples) // 16, 4, 32))
+    chosen |= dict(norm=True, precision="auto", muon=True, batch_size=clamp(len(examples) // 16, 4, 32))
     return chosen | dict(epochs=clamp(10_000_000 // sum(lengths), 5, 60))
 
 
+def recording_defaults(rows: Recordings, examples: Sequence[Example], options: Options) -> Defaults:
+    """These were tuned on NASA's turbofan engines, bike rentals and generated activities.
+
+    Neighbouring windows are nearly the same, so an epoch takes only a sample of them. If their
+    targets are too, a network soon knows them by heart. The weight decay then makes it forget
+    within about one pass over the rows.
+    """
+    count, rate = max(1, len(examples)), 0.01
+    chosen = signal_defaults(rows, [], options)
+    del chosen["norm"]
+    chosen["stride"] = max(s for s in STRIDES if s <= max(1, math.sqrt(rows.window)))
+    chosen |= dict(window=rows.window, size=32 if count < 50_000 else 64, dropout=0.0)
+    chosen |= dict(muon=False, precision="float32", learning_rate=rate)
+    chosen["batch_size"] = batch_size = clamp(count // 64, 4, 128)
+    forgetting = min(1.0, batch_size / (rate * count)) * rows.persistence(examples)
+    chosen["weight_decay"] = round(max(0.1, forgetting), 2)
+    chosen["sample"] = min(1.0, float(f"{EPOCH_STEPS * batch_size / count:.2g}"))
+    return chosen | dict(epochs=clamp(count // 500, 20, 100))
+
+
 def signal_encoder(signal: Signal, settings: Settings) -> SignalEncoder:
-    return SignalEncoder(signal.mean, signal.std, settings.size, settings.stride)
+    return SignalEncoder(signal.mean, signal.std, settings.size, settings.stride, settings.norm)
+
+
+def window_encoder(rows: Recordings, settings: Settings) -> WindowEncoder:
+    return WindowEncoder(rows.mean, rows.std, settings.size, settings.stride, settings.window)

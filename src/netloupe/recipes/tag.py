@@ -22,6 +22,7 @@ def defaults(text: Text, examples: Sequence[Example], options: Options) -> Defau
     """These were tuned on ATIS, and those for key terms, which have one label, on Inspec."""
     one_hot = options.get("one_hot")
     chosen = sequences.word_defaults(examples, options) | dict(context=0, size=128, layers=1)
+    chosen["metric"] = "auto"
     chosen |= dict(dropout=0.3, learning_rate=0.01, weight_decay=0.15, label_smoothing=0.1)
     if options["model"] == "rnn":
         chosen |= BIDIRECTIONAL_LSTM

@@ -26,7 +26,7 @@ def defaults(signal: Signal, examples: Sequence[Example], options: Options) -> D
     frames = max(1, sum(len(example.input.frames) for example in examples))
     chosen = sequences.signal_defaults(signal, examples, options)
     chosen |= dict(size=192 if frames > 100_000 else 96, layers=3, stride=_stride(examples))
-    chosen |= dict(augment=",".join(signal.augmentations), beam=16, lexicon=True)
+    chosen |= dict(augment=",".join(signal.augmentations), beam=16, lexicon=True, metric="auto")
     chosen["batch_size"] = clamp(len(examples) // 64, 4, 32)
     return chosen | dict(epochs=clamp(20_000_000 // frames, 5, 100))
 

@@ -61,7 +61,7 @@ def _decoder_defaults(
     chosen |= dict(layers=2, attention=True, beam=5, precision="auto", muon=True, dropout=0.3)
     chosen |= dict(learning_rate=6e-3 if count < 15_000 else 3e-3, weight_decay=0.08)
     chosen["batch_size"] = clamp(count // 16, 4, 32 if count < 15_000 else 96)
-    return chosen | dict(epochs=clamp(400_000 // count, 3, 60), label_smoothing=0.1)
+    return chosen | dict(epochs=clamp(400_000 // count, 3, 60), label_smoothing=0.1, metric="auto")
 
 
 def _caption_defaults(options: Options) -> Defaults:

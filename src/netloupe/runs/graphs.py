@@ -14,6 +14,7 @@ from netloupe.models.seq2seq import Seq2Seq
 from netloupe.nn import Recurrent
 from netloupe.nn.recurrent import State
 from netloupe.recipes.pipeline import Pipeline
+from netloupe.tasks.task import Decides
 
 Axes = dict[int, str]
 """The names of a tensor's free axes."""
@@ -43,7 +44,14 @@ def graphs_of(pipeline: Pipeline) -> list[Graph]:
     if isinstance(model, Seq2Seq):
         return _translating(model, inputs, draw)
     if not isinstance(model, Autoregressive):
-        return [Graph("", lambda model, *given: model(*given), inputs, ["scores"], draw)]
+        task = pipeline.task
+
+        def named(model: nn.Module, *given: Tensor) -> dict[str, Tensor]:
+            scores = model(*given)
+            decisions = task.decide(model, scores) if isinstance(task, Decides) else {}
+            return {"scores": scores, **decisions}
+
+        return [Graph("", named, inputs, list(named(model, *example)), draw)]
     layer = model.rnn
 
     def carry_on(model: Any, tokens: Tensor, lengths: Tensor, *states: Tensor) -> list[Tensor]:

@@ -26,6 +26,7 @@ from netloupe.tasks.task import IGNORED, EvalBatch, Prediction, Task
 class Tag(Task[Text, Sentence, list[str]]):
     name: ClassVar[str] = "tag"
     main_metric: ClassVar[str] = "f1"
+    metrics: ClassVar = "f1", "accuracy"
     baseline_name: ClassVar[str] = "each word's commonest tag"
     wording = Wording("Tag it", mistakes=LABEL_MISTAKES)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Protocol, Self, cast, runtime_checkable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from typing_extensions import TypeVar
@@ -73,7 +74,12 @@ class Task(Protocol[M, Value, Target, Output]):
 
     @property
     def main_metric(self) -> str:
-        """The name of the score that picks the best epoch."""
+        """The name of the score that picks the best epoch, unless the user chooses another."""
+
+    @property
+    def metrics(self) -> Sequence[str]:
+        """The names of the scores that the setting `metric` can choose."""
+        return [self.main_metric]
 
     @property
     def baseline_name(self) -> str:
@@ -84,6 +90,10 @@ class Task(Protocol[M, Value, Target, Output]):
         cls, examples: Sequence[Example[Value, Target]], data: str, modality: M, settings: Settings
     ) -> Self:
         """Learn the labels and the baseline from the training split, which `data` names."""
+
+    def describe(self) -> str:
+        """Say in a phrase how targets are learned, if that follows from the data."""
+        return ""
 
     def encode(self, modality: M, examples: Sequence[Example[Value, Target]]) -> Rows:
         """Return the targets, as a data set that gives a batch for a tensor of indices."""
@@ -128,6 +138,9 @@ class Task(Protocol[M, Value, Target, Output]):
         """Spell a target as a right prediction would."""
         return truth
 
+    def is_mistake(self, truth: Target, output: Output) -> bool:
+        return bool(np.any(truth != output))
+
     def summary(self, prediction: Prediction) -> str:
         """Write a prediction for people to read."""
         return str(prediction["prediction"])
@@ -138,11 +151,6 @@ class Task(Protocol[M, Value, Target, Output]):
         if "confidence" in prediction:
             row["confidence"] = round(prediction["confidence"], 6)
         return [row]
-
-
-def merit(task: Task, scores: Mapping[str, float]) -> float:
-    """Return the main metric, with the sign that makes more better."""
-    return scores[task.main_metric] if task.greater_is_better else -scores[task.main_metric]
 
 
 @runtime_checkable
@@ -184,3 +192,23 @@ class TunesDecoding(Protocol):
 class Calibrates(Protocol):
     def calibrate(self, model: nn.Module, batches: Iterable[EvalBatch]) -> None:
         """Adjust the trained model on the validation split."""
+
+
+@runtime_checkable
+class Decides(Protocol):
+    """A task whose predictions depend on values that calibration chooses, such as thresholds.
+
+    Those are buffers of the model, so that they stay with the weights that they were chosen for.
+    """
+
+    def prepare_model(self, model: nn.Module) -> None:
+        """Give a new model those buffers, and a good start for its outputs."""
+
+    def decide(self, model: nn.Module, outputs: Tensor) -> dict[str, Tensor]:
+        """Return what predictions are read from, beside the outputs. An export gives it too."""
+
+
+@runtime_checkable
+class DoubtsTargets(Protocol):
+    def doubt(self, truth: Any, output: Any) -> tuple[float, str] | None:
+        """If a target is probably wrong, return how sure that is, and the evidence in a phrase."""

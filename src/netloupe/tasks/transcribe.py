@@ -45,6 +45,7 @@ def frames_per_step(example: Example) -> float:
 class Transcribe(Task[Signal, Framed, str]):
     name: ClassVar[str] = "transcribe"
     greater_is_better: ClassVar[bool] = False
+    metrics: ClassVar = "wer", "cer"
     baseline_name: ClassVar[str] = "saying nothing"
     decoding: ClassVar[tuple[str, ...]] = "beam", "lexicon"
     wording = Wording("Transcribe it", "Reference", REFERENCE_MISTAKES)

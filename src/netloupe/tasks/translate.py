@@ -33,6 +33,7 @@ RECURRING = 5  # different inputs must have the commonest target, or it is not s
 @dataclass(frozen=True)
 class Translate(Task[Modality, Any, str]):
     name: ClassVar[str] = "translate"
+    metrics: ClassVar = "bleu", "chrf", "exact"
     decoding: ClassVar[tuple[str, ...]] = ("beam",)
     unanswered: ClassVar[str] = ""
     wording = Wording("Translate it", "Reference", REFERENCE_MISTAKES)

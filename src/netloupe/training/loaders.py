@@ -33,12 +33,13 @@ class ShuffledLoader:
 
     def __init__(self, pipeline: Pipeline, data: EncodedDataset, group: ProcessGroup) -> None:
         self.task, self.data, self.group = pipeline.task, data, group
-        self.steps = math.ceil(len(data.inputs) / pipeline.settings.batch_size)  # in an epoch
+        self.drawn = math.ceil(pipeline.settings.sample * len(data.inputs))  # examples in an epoch
+        self.steps = math.ceil(self.drawn / pipeline.settings.batch_size)
 
     def epoch(self, skipped: int = 0) -> Iterator[list[MicroBatch]]:
         """Draw an epoch's order, and yield each step's micro-batches after the first `skipped`."""
         data = self.data
-        for batch in batches(len(data.inputs), data.lengths, self.steps)[skipped:]:
+        for batch in batches(len(data.inputs), data.lengths, self.steps, self.drawn)[skipped:]:
             rows = self.group.shard(batch)
             parts = by_length(data.lengths, rows, len(rows)) if len(rows) else ()
             yield [m for part in parts for m in self._scored(data.inputs[part], data.targets[part])]
@@ -100,12 +101,17 @@ class BPTTLoader(ShuffledLoader):
         self.state = tuple(local) or None
 
 
-def batches(size: int, lengths: Tensor | None, count: int) -> list[Tensor]:
-    """Draw `count` batches that cover `size` rows once, with similar lengths together."""
-    order = torch.randperm(size)
+def batches(
+    size: int, lengths: Tensor | None, count: int, drawn: int | None = None
+) -> list[Tensor]:
+    """Draw `count` batches that cover `size` rows once, or only `drawn` of them.
+
+    Rows of similar lengths come together.
+    """
+    order = torch.randperm(size)[:drawn]
     if lengths is None:
         return list(order.tensor_split(count))
-    batch = torch.arange(size) * count // size
+    batch = torch.arange(len(order)) * count // len(order)
     order = order[(batch // POOL * (int(lengths.max()) + 1) + lengths[order]).argsort(stable=True)]
     split = order.split(batch.bincount().tolist())
     return [split[i] for i in torch.randperm(count).tolist()]

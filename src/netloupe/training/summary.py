@@ -36,8 +36,15 @@ def summarise(prepared: Prepared, warnings: Sequence[str]) -> dict[str, Any]:
         "labels": dict(labels.most_common()),
         "series": [_series(e.input) for e in reading.examples if isinstance(e.input, Record)],
         "encoding": pipeline.modality.describe(),
-        "split": dict(train=len(train), valid=len(prepared.valid), how=prepared.split),
-        "samples": [_sample(pipeline, train[i]) for i in sorted({0, len(train) - 1})],
+        "learning": pipeline.task.describe(),
+        "split": {
+            "train": len(prepared.train),
+            "valid": len(prepared.valid),
+            "how": prepared.split,
+        },
+        "samples": [
+            _sample(pipeline, prepared.train[i]) for i in sorted({0, len(prepared.train) - 1})
+        ],
         "warnings": list(warnings),
     }
 
@@ -54,11 +61,12 @@ def _sample(pipeline: Pipeline, example: Example) -> dict[str, Any]:
     tokens = [shown["words"][i] for i in shown.get("read", ())]
     knows = getattr(pipeline.modality, "knows", lambda _: True)
     target = pipeline.task.normalise(example.target)
+    is_shown = isinstance(target, str | list | float | dict) and not pipeline.task.stateful
     return {
         "source": example.source,
         "shape": list(pipeline.batch([example.input])[0].shape[1:]),
         "tokens": [token if knows(token) else f"⟨{token}⟩" for token in tokens[:SHOWN_TOKENS]],
-        "target": target if isinstance(target, str | list) and not pipeline.task.stateful else None,
+        "target": target if is_shown else None,
     }
 
 
@@ -86,6 +94,7 @@ def _rows(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "" if i else "series", f"{name}{own['rows']:,} rows, {span}"
     yield "", f"and {len(series) - 3:,} more" if series[3:] else ""
     yield "as", summary["encoding"]
+    yield "targets", summary["learning"]
     split = summary["split"]
     yield "split", f"{split['train']:,} to train and {split['valid']:,} to validate, {split['how']}"
     for sample in summary["samples"]:
@@ -94,5 +103,6 @@ def _rows(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         shape = " × ".join(map(str, sample["shape"]))
         given = f"{'|'.join(tokens)!r}{more}" if tokens else f"{shape} numbers"
         answer = " ".join(target[:SHOWN_TOKENS]) if isinstance(target, list) else target
-        arrow = "" if answer is None else f" -> {answer[:SHOWN_CHARACTERS]!r}"
+        answer = answer[:SHOWN_CHARACTERS] if isinstance(answer, str) else answer
+        arrow = "" if answer is None else f" -> {answer!r}"
         yield "example", f"{sample['source']}: {given}{arrow}"

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -85,6 +86,8 @@ def _start_head(prepared: Prepared, features: Sequence[Example]) -> None:
     if source.classifier.in_features != dense.in_features:
         return
     labels = pipeline.task.encode(pipeline.modality, features)[torch.arange(len(features))][0]
+    if labels.is_floating_point():  # the targets are not one class each
+        return
     members = functional.one_hot(labels, dense.out_features).T.float()
     mixes = members @ source.classifier(vectors).softmax(1) / members.sum(1, True).clamp(min=1)
     weight = (mixes - mixes.mean(0)) @ source.classifier.weight
@@ -102,7 +105,7 @@ def _body(model: nn.Module) -> nn.Sequential:
 
 def _head(pipeline: Pipeline) -> Pipeline:
     """Return a pipeline that takes the backbone's features, and shares the other parameters."""
-    shared = {id(p): p for p in pipeline.model.parameters()}
+    shared = {id(p): p for p in chain(pipeline.model.parameters(), pipeline.model.buffers(False))}
     removed = {id(layer): nn.Identity() for layer in _body(pipeline.model)}
     model = copy.deepcopy(pipeline.model, shared | removed)
     settings = replace(pipeline.settings, precision="float32")

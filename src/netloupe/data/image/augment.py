@@ -35,6 +35,9 @@ class ImageAugmentation(Augmentation):
         if self.decided is not None:
             return None
         labels = targets[torch.arange(len(targets))][0]
+        if labels.is_floating_point():  # the test needs one class for each image
+            self.decided = False
+            return None
         classes = answers(inputs[torch.arange(1)]).shape[-1]
         counts = labels[labels >= 0].bincount(minlength=classes)  # below 0: an unseen label
         if counts.min() < _FEWEST_TESTED:

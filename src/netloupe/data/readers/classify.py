@@ -1,8 +1,9 @@
-"""Reading examples with one label each: class folders, or a table of texts, files or series."""
+"""Reading examples to classify or regress: class folders, or a table of texts, files or series."""
 
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,16 @@ from netloupe.data import file_types
 from netloupe.data.examples import Example
 from netloupe.data.folders import read_class_folders, subfolders
 from netloupe.data.ink import readers as ink
-from netloupe.data.labels import read_labels
-from netloupe.data.readers import common
+from netloupe.data.readers import common, recordings
 from netloupe.data.readers.segments import resolve_segments
-from netloupe.data.request import NONE, Frame, Reading, Request, Source
+from netloupe.data.readers.targets import from_names, require_targets
+from netloupe.data.request import NONE, Frame, Reading, Request, Roles, Source
 from netloupe.data.series.rows import are_series, read_rows, series_columns
 from netloupe.data.table import names
 from netloupe.data.table.readers import SUFFIXES as TABLES
 from netloupe.data.table.readers import read_table
-from netloupe.data.table.roles import FEWEST_IDS, Resolver, could_be_labels, longest_texts
-from netloupe.data.table.table import Column, Table, quoted
+from netloupe.data.table.roles import Resolver, could_be_labels, longest_texts
+from netloupe.data.table.table import Column, quoted
 from netloupe.data.text.readers import read_contents
 from netloupe.errors import UserError, listing
 
@@ -28,6 +29,8 @@ LONG_TEXT = 40  # letters, on average: a column of such texts is not a note besi
 
 
 def read(data: Source, request: Request) -> Reading:
+    if request.modality == "recording" or (request.is_training and request.window):
+        return recordings.read(data, request)
     if not request.labelled and (reading := common.unlabelled(data, request)):
         return reading
     if isinstance(data, Frame):
@@ -35,7 +38,9 @@ def read(data: Source, request: Request) -> Reading:
     modality = common.modality_in(data, [request.modality] if request.modality else MODALITIES)
     if modality == "strokes" and not (data.is_dir() and common.tables_in(data, TABLES - {".txt"})):
         request.refuse_columns(data)
-        return Reading(modality, ink.read_characters(data), groups="writer")
+        return Reading(
+            modality, from_names(ink.read_characters(data), request.task), groups="writer"
+        )
     if not data.is_dir():
         if modality in file_types.RECORDED:
             raise UserError(f"{data} is one file. Give class folders, or a table with labels.")
@@ -59,7 +64,7 @@ def read(data: Source, request: Request) -> Reading:
     if modality == "text":
         encoding = request.format.encoding
         examples = [e._replace(input=read_contents(e.input, encoding)) for e in examples]
-    return Reading(modality, examples, inner=request.roles)
+    return Reading(modality, from_names(examples, request.task), inner=request.roles)
 
 
 def _refuse_other_labels(path: Path, request: Request, examples: Sequence[Example]) -> None:
@@ -96,7 +101,10 @@ def _from_table(data: Source, request: Request) -> Reading:
     resolver = Resolver(table := read_table(data, request), request)
     modality, inputs = _resolve_inputs(resolver)
     if modality != "audio" and resolver.columns.get("time"):
-        raise UserError("classify takes --time only for the parts of sound files. Leave it out.")
+        raise UserError(
+            f"{request.task} takes --time for the parts of sound files, or with --window for a "
+            "long recording. Add that, or leave it out."
+        )
     labels = None
     if request.labelled:
         answers = table.get("answer")
@@ -105,28 +113,12 @@ def _from_table(data: Source, request: Request) -> Reading:
                 f"{table.source} has rows whose label was rejected or ignored in Prodigy. Remove "
                 "them, or learn to accept and reject with --target answer."
             )
-        labels = read_labels(table, _resolve_target(resolver), request)
+        labels = require_targets(resolver)
         common.warn_of_empty(table, inputs if modality == "text" else (), "their texts are")
     is_cut = bool(resolver.columns.get("time"))
     groups = ("recording", [segment.path for segment in inputs]) if is_cut else None
-    return common.examples_of(resolver, modality, inputs, labels, groups)
-
-
-def _resolve_target(resolver: Resolver) -> Column:
-    free = [column for column in resolver.free if not column.is_row_number]
-    candidates = list(filter(could_be_labels, free)) or [c for c in free if c.type != "id"]
-    # Many speakers or patients beside a column of a few values are not the classes.
-    groups = [c for c in candidates if c.is_called(names.GROUPS) or c.type == "id"]
-    many = [c for c in groups if c.distinct >= FEWEST_IDS and not c.is_called(names.LABELS)]
-    candidates = [column for column in candidates if column not in many] or candidates
-    if not resolver.table.has_header:  # the numbers beside a name are such as a bounding box
-        candidates = [column for column in candidates if column.type != "number"] or candidates
-    flags = [c for c in candidates if c.type == "number" and set(c.sample) <= {"0", "1"}]
-    try:
-        return resolver.pick("target", "labels", candidates, names.LABELS)
-    except UserError as error:
-        several = " classify takes one label for each example, and not several columns of 0 and 1."
-        raise UserError(f"{error}{several if flags[1:] else ''}") from None
+    reading = common.examples_of(resolver, modality, inputs, labels, groups)
+    return replace(reading, inner=Roles(reading.roles.input)) if modality == "text" else reading
 
 
 def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
@@ -146,12 +138,14 @@ def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
         if modality == "text":
             return modality, [read_contents(path, request.format.encoding) for path in paths]
         return modality, resolve_segments(resolver, modality, paths)
+    if chosen and chosen[1:] and (texts or request.modality == "text"):
+        return "text", list(zip(*(column.cells for column in columns), strict=True))
     if request.modality != "text" and not has_prose and (series := _series(resolver, columns)):
         resolver.columns["input"] = series
         modality, rows = read_rows(resolver, series)
         is_guess = request.is_training and not chosen and series[0].type != "list"
         if is_guess and modality == "sensors" and not are_series(rows):
-            raise _measurements(table, series)
+            raise _measurements(resolver, series)
         return modality, rows
     if request.modality == "sensors" and not request.labelled and not has_paths:
         return "sensors", [table]  # the table is itself one window
@@ -166,7 +160,8 @@ def _resolve_inputs(resolver: Resolver) -> tuple[str, Sequence[Any]]:
         raise resolver.unreadable_input(column)
     pair = [c for c in (column, *texts) if c.is_called(names.SECOND_TEXTS) or c is column]
     if not chosen and request.is_training and len(set(pair)) > 1:
-        raise resolver.ambiguous("input", "one text that classify reads")
+        error = resolver.ambiguous("input", "texts")
+        raise UserError(f"{error} To read several together, give --input once for each.")
     return "text", column.cells
 
 
@@ -201,15 +196,15 @@ def _refuse_other_inputs(resolver: Resolver, columns: list[Column], texts: list[
     numbers = [column for column in columns if column.type == "number"]
     has_words = any(c.type == "text" or c.spaced_share > 0.5 for c in texts)
     if len(numbers) > (2 if has_words else 1):
-        raise _measurements(resolver.table, numbers)
+        raise _measurements(resolver, numbers)
     if unread and (unread[0].type != "id" or not has_words):
         raise resolver.unreadable_input(unread[0])
 
 
-def _measurements(table: Table, columns: list[Column]) -> UserError:
+def _measurements(resolver: Resolver, columns: list[Column]) -> UserError:
     return UserError(
-        f"{table.source} has measurements in {quoted(columns)}, and classify takes texts, files or "
-        "series. If it is one long recording, cut it into windows, each in a file or on a row of "
-        "its own. If a column holds the texts, or each row is a series, name the columns with "
-        "--input, where 't*' stands for t1, t2 and so on."
+        f"{resolver.table.source} has measurements in {quoted(columns)}, and "
+        f"{resolver.request.task} takes texts, files or series. If it is one long recording, add "
+        "--window N to read N rows for each prediction. If a column holds the texts, or each row "
+        "is a series, name the columns with --input, where 't*' stands for t1, t2 and so on."
     )

@@ -97,7 +97,7 @@ def _is_table(path: Path, lines: list[str], request: Request) -> bool:
     if not filled or request.roles.input or request.format.header:
         return bool(filled)
     if all("\t" in line for line in filled):
-        return request.task == "classify" or bool(trained.input)
+        return request.task in ("classify", "regress") or bool(trained.input)
     if listed := tables.labelled_lines(path, lines):
         return listed.has_header or (trained.input, trained.target) == (("2",), ("1",))
     cells = {cell.strip('" ') for cell in re.split("[,;]", filled[0])}

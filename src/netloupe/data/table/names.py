@@ -15,6 +15,8 @@ def _keys(text: str) -> frozenset[str]:
 
 TEXTS = _names("text sentence review message comment tweet content utterance")
 LABELS = _keys("label target class category sentiment intent")
+QUANTITIES = _names("target label y rating score star price rul")
+ACTIVITIES = _names("activity state stage status gesture action event fault failure")
 FILES = _keys("path file filename filepath fname image img audio wav video clip")
 IDS = _names("id idx index uuid guid key unnamed_0 index_level_0")
 

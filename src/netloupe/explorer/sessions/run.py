@@ -249,7 +249,7 @@ class RunSession(Session):
             "wording": task.wording if isinstance(task, HasWording) else Wording(),
             "takes_blank": task.takes_blank,
             "settings": self.run.settings,
-            "main_metric": task.main_metric,
+            "main_metric": self.pipeline.metric,
             "baseline_name": task.baseline_name,
             "scores": self.run.scores,
             "ending": self.ending,
@@ -267,4 +267,4 @@ def validation_of(run: RunRecord) -> Hashable:
     task, origin = run.pipeline.task, run.origin
     horizon = run.settings.get("horizon")
     held = origin.part, origin.columns, horizon, None if horizon else tuple(origin.held_out)
-    return task.name, run.pipeline.modality.name, task.main_metric, held
+    return task.name, run.pipeline.modality.name, run.pipeline.metric, held

@@ -19,7 +19,7 @@ def peers(session: RunSession, params: Params) -> Response:
             "noun": run.pipeline.modality.noun,
             "n": run.scores["n"],
             "baseline_name": task.baseline_name,
-            "is_error": not task.greater_is_better,
+            "is_error": not run.pipeline.greater_is_better,
         }
         group = groups.setdefault(validation_of(run), {**about, "runs": []})
         group["runs"].append({"index": index, **standing(run)})

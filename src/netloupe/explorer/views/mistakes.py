@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from netloupe.data.examples import located
 from netloupe.explorer.cancelling import stop_if_cancelled
 from netloupe.explorer.params import Params, Response
@@ -38,7 +36,7 @@ def mistakes(session: RunSession, params: Params) -> Response:
         "confusions": counts,
         "n": len(truths),
         "sampled_from": session.data.sampled_from,
-        "score": scores[pipeline.task.main_metric],
+        "score": scores[pipeline.metric],
         "part": "validation" if session.has_own_data else getattr(session.split, "name", "given"),
         "wrong": len(wrong) + (0 if "truth" in params else len(unreadable)),
         "worst": worst,
@@ -64,7 +62,7 @@ def _evaluate(session: RunSession) -> tuple[list[Any], list[dict[str, Any]]]:
     wrong: list[dict[str, Any]] = [
         {"example": i, "loss": losses[i], "pairs": pairs(e.target, p)}
         for i, (e, p) in enumerate(zip(examples, predictions, strict=True))
-        if np.any(e.target != p)
+        if task.is_mistake(e.target, p)
     ]
     wrong.sort(key=lambda mistake: (-mistake["loss"], mistake["example"]))
     return predictions, wrong

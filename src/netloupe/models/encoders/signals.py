@@ -8,20 +8,22 @@ from torch import Tensor, nn
 from netloupe.models.base import Encoder, Parts, step_mask
 
 KERNEL = 5
+SLOPE_GAIN = 12  # makes the slope of a full window its rise from the first row to the last
 STRIDES = {1: (1, 1), 2: (2, 1), 4: (2, 2), 8: (4, 2), 16: (4, 4)}
 
 
 class SignalEncoder(Encoder):
     """(batch, frames, features) and lengths in; (batch, steps, width) and lengths out.
 
-    A step is `stride` frames. Each is normalised alone, so neither padding nor the batch matters.
+    A step is `stride` frames. With `norm`, each is normalised alone, so neither padding nor the
+    batch matters. That speeds up learning a shape, but hides a level or an amplitude.
     """
 
     mean: Tensor
     std: Tensor
 
     def __init__(
-        self, mean: Sequence[float], std: Sequence[float], width: int, stride: int
+        self, mean: Sequence[float], std: Sequence[float], width: int, stride: int, norm: bool = True
     ) -> None:
         super().__init__()
         self.width = width
@@ -31,7 +33,9 @@ class SignalEncoder(Encoder):
             nn.Conv1d(inputs, width, KERNEL, step, KERNEL // 2)
             for inputs, step in zip((len(mean), width), STRIDES[stride], strict=True)
         )
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in self.convolutions)
+        self.norms = nn.ModuleList(
+            nn.LayerNorm(width) if norm else nn.Identity() for _ in self.convolutions
+        )
         self.relus = nn.ModuleList(nn.ReLU() for _ in self.convolutions)
 
     def parts(self) -> Parts:
@@ -44,3 +48,28 @@ class SignalEncoder(Encoder):
             maps = convolution((x * step_mask(x.shape[1], lengths)).mT)
             x, lengths = relu(norm(maps.mT.float())), -(-lengths // convolution.stride[0])
         return x, lengths
+
+
+class WindowEncoder(SignalEncoder):
+    """Adds to every step a linear function of each column's mean, slope and spread in the window.
+
+    A slow drift lies far below the noise of single rows. A network that has to find it alone
+    learns that noise by heart first.
+    """
+
+    def __init__(
+        self, mean: Sequence[float], std: Sequence[float], width: int, stride: int, window: int
+    ) -> None:
+        super().__init__(mean, std, width, stride, norm=False)
+        self.window, self.summary = window, nn.Linear(3 * len(mean) + 1, width)
+
+    def forward(self, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        mask, count = step_mask(frames.shape[1], lengths), lengths[:, None].clamp(min=1)
+        x = (frames - self.mean) / self.std * mask
+        level = x.sum(1) / count
+        places = torch.arange(x.shape[1], device=x.device) - (count - 1) / 2
+        slope = SLOPE_GAIN * (x * places[..., None]).sum(1) / (count * self.window)
+        spread = ((x - level[:, None]).abs() * mask).sum(1) / count
+        summary = self.summary(torch.cat([level, slope, spread, 1 - count / self.window], 1))
+        steps, lengths = super().forward(frames, lengths)
+        return steps + summary[:, None], lengths

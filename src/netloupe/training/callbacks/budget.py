@@ -61,7 +61,7 @@ class TimeBudget(Callback):
         if trainer.step > 1:  # the first also compiles
             seconds = self.clock.elapsed() - self.step_began
             self.time_stepping += seconds
-            examples = (trainer.step - 1) / trainer.loader.steps * len(trainer.loader.data.inputs)
+            examples = (trainer.step - 1) / trainer.loader.steps * trainer.loader.drawn
             trainer.history.speed = examples / self.time_stepping
         self.reserve = self._last_validation()[1] + 1.5 * seconds
 
@@ -131,7 +131,7 @@ class ProgressBar(Callback):
 
     def _describe(self) -> str:
         trainer, best, progress = self.trainer, self.budget.validation.best, self.budget.progress()
-        metric = trainer.pipeline.task.main_metric
+        metric = trainer.pipeline.metric
         score = f"  best {metric} {best.scores[metric]:.3f}" if best else ""
         minutes, seconds = divmod(round(self.budget.spent() * (1 - progress) / progress), 60)
         epoch, loss = math.ceil(trainer.step / trainer.loader.steps), trainer.smoothed_loss

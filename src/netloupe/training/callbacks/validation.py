@@ -10,7 +10,7 @@ from netloupe.data.examples import Example, evenly
 from netloupe.errors import log
 from netloupe.recipes.evaluation import EncodedDataset, EvalResult, combine, evaluate_shard
 from netloupe.runs.history import Checkpoint
-from netloupe.tasks.task import Calibrates, TunesDecoding, merit
+from netloupe.tasks.task import Calibrates, TunesDecoding
 from netloupe.training.loop import Callback, Trainer
 
 AVERAGE_SPAN = 0.1  # the average covers about this share of the steps so far
@@ -127,7 +127,7 @@ class Validation(Callback):
                 history.best_epoch = self.trainer.epoch
 
     def _merit(self, result: EvalResult) -> tuple[float, float]:
-        return merit(self.task, result.scores), -result.loss
+        return self.trainer.pipeline.merit(result.scores), -result.loss
 
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         checkpoint.facts.update(validated_at=self.validated_at, time_validating=self.total_seconds)

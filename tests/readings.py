@@ -4,7 +4,7 @@ from netloupe.data.request import Format, Request, Roles, as_source
 from netloupe.recipes.registry import reader_for
 from netloupe.training.clock import Clock
 from netloupe.training.display import Display
-from netloupe.training.prepare import prepare
+from netloupe.training.prepare import Given, prepare
 
 
 def read(source, request):
@@ -33,5 +33,7 @@ def roles(found):
 def sides(task, data, group=(), **settings):
     """The decoded training and validation examples."""
     request = Request(task, Roles(group=(group,) if group else ()))
-    found = prepare(request, as_source(data), None, settings, None, Clock(0), Display(quiet=True))
+    found = prepare(
+        request, as_source(data), None, settings, Given(), Clock(0), Display(quiet=True)
+    )
     return found.train, found.valid

@@ -107,6 +107,7 @@ class FileSettings:
         *("auto", "exact", "merged", "several", "words"),
     )
     tags: str = _setting("", "names for tags that are numbers, such as O,B-PER,I-PER")
+    axes: str = _choice("of arrays", "auto", "NT", "NTC", "NCT", "NHW", "NHWC", "NCHW")
 
 
 FILE_SETTINGS = frozenset(setting.name for setting in fields(FileSettings))
@@ -152,8 +153,9 @@ def _parse_one(key: str, value: Any) -> Any:
     elif type_ is str:
         if not limits["choices"]:
             return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-        if str(value).lower() in limits["choices"]:
-            return str(value).lower()
+        for choice in limits["choices"]:
+            if choice.lower() == str(value).lower():
+                return choice
     else:
         try:
             if limits["low"] <= (number := type_(str(value))) <= limits["high"]:

@@ -66,10 +66,9 @@ def test_a_stored_run_opens_whole_and_behaves_as_it_did(format, pair_name):
 
 
 def test_a_run_stores_the_keys_of_its_format_whatever_the_fields_are_called(stored_run, tmp_path):
-    """A key that is added, renamed or dropped needs a new format and a migration."""
+    """A key that is renamed or dropped needs a new format. One that is added needs a default."""
     copy = stored_run.save(tmp_path / "copy")
     old, new = (json.loads((run.path / "run.json").read_text()) for run in (stored_run, copy))
-    assert (new.keys(), new["origin"].keys()) == (old.keys(), old["origin"].keys())
-    assert [new[key] for key in ("input", "target", "weights")] == [
-        old[key] for key in ("input", "target", "weights")
-    ]
+    assert (new.keys() >= old.keys(), new["weights"]) == (True, old["weights"])
+    assert new["origin"].keys() >= old["origin"].keys()
+    assert all(new[key].items() >= old[key].items() for key in ("input", "target"))

@@ -86,9 +86,11 @@ def validation_scores(run: Run) -> None:
     scores(run, run.scores, f"Validation on {held}, at epoch {best:.4g}{length}")
 
 
-def training_result(run: Run, data: Path) -> None:
+def training_result(run: Run, data: Path, model: str = "") -> None:
     validation_scores(run)
     folder = shlex.quote(str(run.path))
+    if run.settings["model"].startswith("own:"):
+        folder += f" --model {shlex.quote(model)}"
     print(printable(f"Saved in {run.path}. Next:\n  netloupe explore {folder}"))
     if "test" in run.job.recipe.reader.splits(data):
         print(printable(f"  netloupe evaluate {folder} {shlex.quote(str(data))}"))

@@ -91,7 +91,9 @@ def optimiser_for(model: nn.Module, settings: Settings, dtype: torch.dtype) -> M
     layers = [m for m in model.modules() if settings.muon and isinstance(m, Recurrent | nn.Linear)]
     wide = {p for m in layers for p in m.parameters() if p.dim() == 2 and min(p.shape) >= NARROWEST}
     params = [p for p in model.parameters() if p.requires_grad]
-    for_muon = (wide | {p for p in params if p.dim() > 2}) - pretrained
+    # A user's network may be pretrained, or lack the normalisation that Muon's large steps need.
+    takes_kernels = settings.muon or not settings.model.startswith("own:")
+    for_muon = (wide | {p for p in params if p.dim() > 2 and takes_kernels}) - pretrained
     muon, adaptive = [p for p in params if p in for_muon], [p for p in params if p not in for_muon]
     groups = [
         dict(params=[p for p in adaptive if p.dim() < 2], use_muon=False, weight_decay=0.0),

@@ -214,7 +214,7 @@ def test_commands_run_only_the_file_that_they_are_given(monkeypatch, capsys):
         printed = command(line.replace("R", "runs/waves"))
         assert "--model FILE.py:Build" in printed
         assert "Net.py ran" not in printed
-    printed = command("predict runs/waves --from x.npy --model Net.py:Build --json")
+    printed = command("predict runs/waves x.npy --model Net.py:Build --json")
     run = netloupe.load("runs/waves", model="Net.py:Build")
     assert [json.loads(line)["prediction"] for line in printed.splitlines()[1:]] == labels(
         run, x[:3]

@@ -22,6 +22,7 @@ from netloupe.errors import UserError, printable
 from netloupe.settings import FIELDS, OWN_FLAGS, allowed, parse, split_off_files
 
 if TYPE_CHECKING:
+    from netloupe.api import Run
     from netloupe.explorer.page import Explorer
 
 app = typer.Typer(
@@ -341,12 +342,25 @@ def predict(
         if loaded.job.task.name != "generate":
             raise UserError("Give a file or a text in quotes, or --from DATA.")
         inputs = [""]
+    if inputs and not inputs[1:] and data is None and _holds_several(loaded, Path(inputs[0])):
+        inputs, data = [], Path(inputs[0])
     given = loaded.job.from_arguments(inputs or [])
     listed = loaded.inputs_in(data, input=input, **of_files).after(given) if data else given
     results = loaded.predict(listed, **checked)
     predictions.show(loaded, results, as_json, out)
     if any("error" in result for result in results):
         raise typer.Exit(1)
+
+
+def _holds_several(run: Run, file: Path) -> bool:
+    """Return whether a file is NumPy's, with an input on each row."""
+    from netloupe.data.memory.axes import TakesArrays
+    from netloupe.data.memory.files import load_array
+
+    if not isinstance(modality := run.job.modality, TakesArrays):
+        return False
+    is_npy = file.suffix == ".npy"
+    return file.suffix == ".npz" or (is_npy and not modality.is_one_input(load_array(file).shape))
 
 
 @command()

@@ -18,7 +18,7 @@ from netloupe.storage import stored
 
 Frames = NDArray[np.float32]
 """(time, features). A view of a user's array keeps its own type of numbers until it is used."""
-SAMPLED = 2**24  # numbers at most, from which the statistics are measured
+SAMPLED = 2**22  # numbers at most, from which the statistics are measured
 
 
 class Framed(NamedTuple):

@@ -19,11 +19,11 @@ from netloupe.data.memory.columns import as_numpy, is_numeric
 from netloupe.data.memory.files import read_if_file
 from netloupe.data.memory_map import release
 from netloupe.data.modality import Modality, Rendering
-from netloupe.errors import UserError
+from netloupe.errors import UserError, listing
 from netloupe.settings import Options, Settings
 from netloupe.storage import stored
 
-MOST_LINES = 64  # that the page plots
+MOST_LINES, SHOWN = 64, 8  # that the page plots; numbers that it writes out
 Array = NDArray[Any]
 
 
@@ -111,7 +111,9 @@ class Tensors(Modality[Array]):
         return similar_series(list(map(self._along_time, values))) if are_series else []
 
     def render(self, value: Array) -> Rendering:
-        return {"text": f"An array of {' × '.join(map(str, value.shape))} numbers"}
+        first = listing([f"{number:.3g}" for number in value.flat[:SHOWN].astype(float)], SHOWN)
+        more = f", ... ({' × '.join(map(str, value.shape))})" if value.size > SHOWN else ""
+        return {"text": first + more}
 
     def plot(self, value: Array) -> dict[str, Any]:
         lines = torch.from_numpy(self._along_time(value)[:, :MOST_LINES].astype(np.float32)).T

@@ -26,7 +26,8 @@ ARCHITECTURE = (
     "one_hot", "embedding", "spelling", "context", "image_size", "drawings", "frames", "pooling",
     "stride", "beat", "board", "horizon",
 )  # fmt: skip
-"""These settings cannot change. Any other stays as it was, unless it is given or is one of:"""
+"""These settings cannot change."""
+INHERITED = *ARCHITECTURE, "seed", "window", "freeze", "coverage"  # as are those that were given
 CHOSEN_ANEW = "minutes", "epochs", "batch_size", "learning_rate", "valid_share"
 
 
@@ -59,7 +60,8 @@ def inherited_options(
             "examples. The split is drawn with its seed, but only --valid with new examples makes "
             "sure that none of them is validated on."
         )
-    return {key: value for key, value in was.items() if key not in CHOSEN_ANEW} | dict(options)
+    kept = {*INHERITED, *start.record["given"]} - {*CHOSEN_ANEW}
+    return {key: value for key, value in was.items() if key in kept} | dict(options)
 
 
 def check_modality(start: StoredRun, modality: str) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from netloupe.data.copies.links import Link, unchained
-from netloupe.data.copies.neighbours import cosines, near_pairs, unit
+from netloupe.data.copies.neighbours import Collected, cosines, near_pairs, unit
 from netloupe.data.memory_map import release
 
 FREQUENCIES, COLOUR_FREQUENCIES, TIME_FREQUENCIES = 12, 2, 4  # of a signature, along each axis
@@ -26,15 +26,15 @@ def similar_images(
     """Link the near copies among (height, width, channels) images, or among clips of them."""
     if len(images) < 2:
         return []
-    step, chunks = 1 + CHUNK_BYTES // images[0].size, []
+    step, collected = 1 + CHUNK_BYTES // images[0].size, Collected(len(images))
     for start in range(0, len(images), step):
         pixels = np.array([as_bytes(image) for image in images[start : start + step]])
         clips = pixels if pixels.ndim == 5 else pixels[:, None]
         _fill_bars(clips)
         _fill_bars(clips.swapaxes(2, 3))
-        chunks.append(_signatures(torch.from_numpy(clips).float()).half())
+        collected.add(_signatures(torch.from_numpy(clips).float()).half())
         release()
-    signatures = torch.cat(chunks)
+    signatures = collected.rows
     pairs = near_pairs(signatures, STRICT, LOOSE, mirrored=signatures.shape[1] // 2)
     return unchained(len(images), pairs)
 

@@ -21,6 +21,28 @@ LISTINGS = 3  # each signature is listed under this many of its nearest pivots
 BLOCK = 96  # each listing is compared with at least this many of those that follow it
 
 
+class Collected:
+    """Up to `most` rows in one tensor, which is filled a chunk at a time.
+
+    In a list, each small chunk would keep the large block of memory around it from being reused.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most, self._count = most, 0
+        self._all: Tensor | None = None
+
+    def add(self, rows: Tensor) -> None:
+        if self._all is None:
+            self._all = rows.new_empty(self._most, rows.shape[1])
+        self._all[self._count : self._count + len(rows)] = rows
+        self._count += len(rows)
+
+    @property
+    def rows(self) -> Tensor:
+        assert self._all is not None
+        return self._all[: self._count]
+
+
 @lru_cache(maxsize=32)
 def cosines(length: int, count: int) -> Tensor:
     """Return the (count, length) basis of a cosine transform, which is 0 past `length` rows."""
@@ -71,7 +93,7 @@ def _sort_by_pivot(signatures: Tensor, rows: Tensor, mirrored: int) -> tuple[Ten
     pivots = signatures[rows[:PIVOTS]].float()
     # The nearer pivots may be copies of the row itself.
     rank = min(len(pivots) - 1, fewest_alike(len(pivots)))
-    ordinary, keys = torch.zeros(len(signatures)), []
+    ordinary, keys = torch.zeros(len(signatures)), Collected(len(rows))
     numbers = np.arange(len(pivots), dtype=np.int32)
     for chunk in rows.split(256):
         squares = _squared_distances(signatures[chunk].float(), pivots, mirrored).clamp_(min=0)
@@ -80,8 +102,8 @@ def _sort_by_pivot(signatures: Tensor, rows: Tensor, mirrored: int) -> tuple[Ten
         tagged.partition(rank)
         nearest = np.sort(tagged[:, : rank + 1])
         ordinary[chunk] = torch.from_numpy(nearest[:, rank].view(np.float32))
-        keys.append(nearest[:, :LISTINGS])
-    key = np.concatenate(keys)
+        keys.add(torch.from_numpy(nearest[:, :LISTINGS]))
+    key = keys.rows.numpy()
     order = np.argsort((key & _PIVOT_BITS).astype(np.int64) << 32 | key, axis=None, stable=True)
     return rows[order // key.shape[1]], ordinary
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import max_pool1d
 
 from netloupe.data.copies.links import Components, Link, unchained
-from netloupe.data.copies.neighbours import cosines, near_pairs, unit
+from netloupe.data.copies.neighbours import Collected, cosines, near_pairs, unit
 from netloupe.data.copies.overlaps import Indices, aligned, chunks, overlapping, sampled
 from netloupe.data.memory_map import release
 from netloupe.data.signals import Frames
@@ -73,7 +73,7 @@ def _similar(signals: Sequence[Frames], criteria: CopyCriteria) -> list[Link]:
     distances = near_pairs(wholes, criteria.whole, criteria.whole)
     known, tried = Components(len(signals), certain), set()
     for a, b in near_pairs(snippets, criteria.snippet, criteria.snippet):
-        (i, here), (j, there) = sorted([places[a], places[b]])
+        (i, here), (j, there) = sorted(places[[a, b]].tolist())
         if known.are_apart(i, j) and (overlap := (i, j, here - there)) not in tried:
             tried.add(overlap)
             parts = (criteria.detail(standardised(part)) for part in aligned(signals, *overlap))
@@ -87,27 +87,27 @@ def _similar(signals: Sequence[Frames], criteria: CopyCriteria) -> list[Link]:
 
 def _signatures(
     signals: Sequence[Frames], standardised: Callable[[Frames], Frames]
-) -> tuple[Tensor, Tensor, list[tuple[int, int]]]:
+) -> tuple[Tensor, Tensor, Tensor]:
     """Return the signatures of the signals and of snippets, and each snippet's signal and row."""
     if (channels := signals[0].shape[1]) > CHANNELS:
         mixing = torch.randn(channels, CHANNELS, generator=torch.Generator().manual_seed(0))
     else:
         mixing = torch.eye(channels)
     mixing /= mixing.norm(dim=0)
-    wholes, snippets = [], []
-    places: list[tuple[int, int]] = []
+    wholes = Collected(len(signals))
+    snippets, places = Collected(SNIPPETS * len(signals)), Collected(SNIPPETS * len(signals))
     for first, rows, bounds in chunks(signals):
         rows = standardised(rows)
         steps = np.append(0, (rows[1:] != rows[:-1]).any(1).cumsum())
         x = torch.from_numpy(rows) @ mixing
         parts = x.split(np.diff(bounds).tolist())
         spectra = torch.stack([cosines(len(part), FREQUENCIES) @ part for part in parts])
-        wholes.append(_signature(spectra, steps[bounds[1:] - 1] - steps[bounds[:-1]], LEVEL))
+        wholes.add(_signature(spectra, steps[bounds[1:] - 1] - steps[bounds[:-1]], LEVEL))
         owners, starts = _sharpest(x, bounds)
         spectra = cosines(SNIPPET, SNIPPET // 2) @ x[starts[:, None] + np.arange(SNIPPET)]
-        snippets.append(_signature(spectra, steps[starts + SNIPPET - 1] - steps[starts], 0))
-        places += zip((first + owners).tolist(), (starts - bounds[owners]).tolist(), strict=True)
-    return torch.cat(wholes), torch.cat(snippets), places
+        snippets.add(_signature(spectra, steps[starts + SNIPPET - 1] - steps[starts], 0))
+        places.add(torch.from_numpy(np.column_stack([first + owners, starts - bounds[owners]])))
+    return wholes.rows, snippets.rows, places.rows
 
 
 def _signature(spectra: Tensor, steps: Indices, level: float) -> Tensor:

@@ -16,7 +16,7 @@ from netloupe.data.image.readers import Pixels
 
 Planes = NDArray[Any]
 """(height, width, channels)"""
-SAMPLED = 2**22  # numbers, from which a range is measured
+SAMPLED = 2**20  # numbers, from which a range is measured
 
 
 def channels_last(array: NDArray[Any], is_first: bool) -> Planes:

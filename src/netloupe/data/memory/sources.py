@@ -78,16 +78,17 @@ def _in_memory(data: Any, split: str) -> Frame:
 
 
 def is_pair(data: Any) -> bool:
-    """Tell (x, y) from a list of two examples."""
+    """Tell (x, y) from two examples."""
     if not isinstance(data, tuple | list) or len(data) != 2:
         return False
-    kinds = list if isinstance(data, tuple) else ()
-    return any(isinstance(part, kinds) or hasattr(part, "__array__") for part in data)
+    if isinstance(data, list):
+        return getattr(data[0], "ndim", 0) > getattr(data[1], "ndim", 1)
+    return any(isinstance(part, list | tuple) or hasattr(part, "__array__") for part in data)
 
 
 def is_data_set(data: Any) -> bool:
     """Return whether something holds examples, with their targets perhaps, and not raw inputs."""
-    if is_pair(data):  # two inputs have as many axes as each other
+    if isinstance(data, tuple) and is_pair(data):  # two inputs have as many axes as each other
         x, y = (getattr(part, "ndim", 1) for part in data)
         return x > y and len(data[0]) == len(data[1])
     return (

@@ -14,7 +14,7 @@ from torch import nn
 from netloupe.data.memory.axes import TakesArrays
 from netloupe.data.memory.columns import as_numpy, is_numeric
 from netloupe.data.memory.sources import is_data_set, loaded, open_source
-from netloupe.data.modality import examples_in
+from netloupe.data.modality import AnswersEachRow, examples_in
 from netloupe.data.request import Format, Request, Roles, Source
 from netloupe.errors import SaveError, UserError, listing, log
 from netloupe.nn import Cell
@@ -52,7 +52,7 @@ class Run:
         self._saved = saved
 
     def __repr__(self) -> str:
-        main_metric = self.job.task.main_metric
+        main_metric = self.job.metric
         return (
             f"<Run {self.path}: {self.job.task.name}, {main_metric} {self.scores[main_metric]:.4f}>"
         )
@@ -102,6 +102,8 @@ class Run:
         if is_data_set(inputs):
             return self.inputs_in(inputs)
         modality, shape = self.job.modality, tuple(getattr(inputs := as_numpy(inputs), "shape", ()))
+        if isinstance(modality, AnswersEachRow) and len(shape) in (1, 2) and is_numeric(inputs):
+            return self.inputs_in(inputs)
         if isinstance(modality, TakesArrays):
             is_one = is_numeric(inputs) and modality.is_one_input(shape)
         else:

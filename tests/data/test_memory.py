@@ -351,3 +351,46 @@ def test_hugging_face_data_sets():
     assert set(netloupe.check("classify", table)["labels"]) == set(moods)
     series = hf.Dataset.from_dict({"x": waves(30)[0], "y": waves(30)[1]})
     assert netloupe.check("classify", series)["samples"][0]["shape"] == [24, 2]
+
+
+def targets_of(task, data, **settings):
+    run = netloupe.train(task, data, **QUICK | dict(epochs=1) | settings)
+    request = run.job.request(run._saved.origin.columns, run._saved.origin.format)
+    return run, [e.target for e in run.job.recipe.reader.read(open_source(data), request).examples]
+
+
+def test_numbers_reach_regress_as_they_are():
+    x = waves(40)[0]
+    y = x[:, 0].round(3).astype(float) * [1e-7, 1000]
+    assert targets_of("regress", tensors(x, y[:, 1]))[1] == y[:, 1].tolist()
+    run, targets = targets_of("regress", tensors(x, y))
+    assert targets == [{"y1": a, "y2": b} for a, b in y.tolist()]
+    assert run.evaluate((x, y.tolist())) == run.evaluate({"x": x, "y": y})
+    named = pd.DataFrame(y, columns=["small", "large"])
+    run = targets_of("regress", (x, named))[0]
+    assert list(run.predict(x[:1])[0]["prediction"]) == ["small", "large"]
+    assert run.evaluate((x, y)) == run.evaluate((x, named[["large", "small"]]))
+
+
+def test_flags_and_lists_are_several_labels():
+    x = waves(40)[0]
+    flags = (x[:, [3, 9, 15], 0] > 0).astype(np.float32)
+    lists = [np.flatnonzero(row).tolist() for row in flags]
+    for data in ((x, flags), tensors(x, flags), (x, lists)):
+        assert targets_of("classify", data)[1] == [list(map(str, row)) for row in lists]
+    run, targets = targets_of("classify", (x, pd.DataFrame(flags, columns=list("cab"))))
+    words = [sorted("cab"[i] for i in row) for row in lists]
+    assert targets == words
+    assert run.evaluate((x, flags)) == run.evaluate((x, words))
+
+
+def test_several_texts_and_long_recordings():
+    texts, moods = map(list, zip(*reviews(60), strict=True))
+    pairs, frame = [("re", text) for text in texts], pd.DataFrame({"a": "re", "b": texts})
+    run = targets_of("classify", (frame, moods))[0]
+    assert run.evaluate((pairs, moods)) == run.evaluate((frame[["b", "a"]], moods))
+    x = waves(20)[0].reshape(-1, 2)
+    run = targets_of("regress", (x, x[:, 0] * x[:, 1]), window=8)[0]
+    answers = [result["prediction"] for result in run.predict(x)]
+    assert run.evaluate((x, answers))["mae"] < 1e-6
+    assert answers[20] == pytest.approx(run.predict([x[:21]])[0]["prediction"], abs=1e-5)

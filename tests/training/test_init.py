@@ -5,6 +5,7 @@ import math
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -47,8 +48,6 @@ def test_every_task_starts_with_the_earlier_outputs(job):
         for pipeline in (start.pipeline, run.job)
     )
     assert start.origin.held_out == held_out(run)
-    if run.job.task.name in ("classify", "regress"):  # whose calibration starts again
-        new, old = new - new.mean(0), old - old.mean(0)
     torch.testing.assert_close(new, old, atol=1e-4, rtol=1e-4)
 
 
@@ -61,7 +60,7 @@ def test_new_words_and_classes_leave_the_earlier_logits_as_they_were(text_run):
     assert pipeline.modality.knows("zebra")
     assert pipeline.modality.words[: len(before.modality.words)] == before.modality.words
     new, old = (p.run(p.batch(list(map(p.modality.decode, news)))) for p in (pipeline, before))
-    torch.testing.assert_close((new - new[0])[:, 1:], old - old[0], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(new[:, 1:], old, atol=1e-4, rtol=1e-4)
 
 
 def dense(shape, outputs):
@@ -76,6 +75,41 @@ def test_an_own_network_keeps_its_rows_when_classes_are_added():
     assert torch.equal(new.network[2].weight[:4], old.network[2].weight)
     with pytest.raises(UserError, match="has the network dense"):
         netloupe.check("classify", more, init=first)
+
+
+@pytest.mark.parametrize("model", [None, dense])
+def test_numbers_keep_their_meaning_when_their_scale_changes(model):
+    x = waves(120)[0]
+    y = pd.DataFrame(x[:, 5] * np.repeat([1, 3], 60)[:, None] + 9, columns=["a", "b"])
+    first = netloupe.train("regress", (x[:60], y[:60][["b"]].assign(c=y.a)), model=model, **QUICK)
+    new = prepared("regress", (x, y), first.path, model=model).pipeline
+    values = list(map(new.modality.decode, x))
+    now, before = ([p["prediction"]["b"] for p in own.predict(values)] for own in (new, first.job))
+    assert now == pytest.approx(before, abs=1e-4)
+    assert new.task.scales[1]["spread"] > 1.5 * first.job.task.scales[0]["spread"]
+
+
+def test_one_label_can_become_several():
+    x, y = waves(60)
+    first = netloupe.train("classify", (x, y), size=8, **QUICK)
+    lists = [[str(label), *["+"] * (i % 2)] for i, label in enumerate(y)]
+    new = prepared("classify", (x, lists), first.path).pipeline
+    assert new.task.labels == ["+", "0", "1", "2"]
+    assert torch.equal(new.model.dense.weight[1:], first.model.dense.weight)
+    second = netloupe.train("classify", (x, lists), init=first, **QUICK)
+    assert netloupe.check("classify", (x, y), init=second, labels="exact")["labels"]["0"] == 20
+
+
+def test_a_recording_that_was_trained_on_stays_in_training():
+    x = waves(50)[0].reshape(-1, 2)
+    data = dict(x=x, y=x[:, 0] * x[:, 1], unit=np.arange(len(x)) // 60)
+    options = dict(input="x", group="unit", window=4, **QUICK)
+    early = {name: values[:600] for name, values in data.items()}
+    first = netloupe.train("regress", early, valid_share=0.1, **options)
+    second = netloupe.train("regress", data, init=first, valid_share=0.5, **options)
+    before, now = (set(data["unit"][held_out(run)]) for run in (first, second))
+    assert len(now) >= 7
+    assert now <= before | set(range(10, 20))
 
 
 @pytest.fixture(scope="module")

@@ -232,3 +232,19 @@ def test_own_networks_are_compared_and_explored_beside_ours():
     assert [row["name"] for row in found.table] == ["Tutorial", "Tutorial-2", "cnn"]
     for explorer in (found.explore(), netloupe.explore(found.path, model=Tutorial)):
         assert len(explorer.request("about")["sessions"]) == 3
+
+
+def test_numbers_and_several_labels():
+    x = torch.randn(300, 11)
+    net, y = nn.Linear(11, 2), torch.stack([100 + 20 * x[:, 0], -x[:, 1]], 1)
+    run = netloupe.train("regress", (x, y), model=net, learning_rate=0.05, **QUICK)
+    assert netloupe.load(run.path, model=net).evaluate((x, y))["r2"] > 0.99
+    scale = run.job.task.scales[0]
+    answers = (net(x)[:, 0] * scale["spread"] + scale["centre"]).tolist()
+    assert [result["prediction"]["y1"] for result in run.predict(x)] == pytest.approx(answers)
+    net, flags = nn.Linear(11, 11), x > 0.3
+    run = netloupe.train("classify", (x, flags), model=net, learning_rate=0.05, **QUICK)
+    assert netloupe.load(run.path, model=net).evaluate((x, flags))["micro_f1"] > 0.8
+    assert ((net(x) > 0) == flags).float().mean() > 0.9
+    with pytest.raises(UserError, match=r"shape \(3, 1\), with the numbers to predict"):
+        netloupe.check("regress", (x, y[:, 0]), model=nn.Linear(11, 2))

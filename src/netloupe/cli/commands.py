@@ -221,7 +221,7 @@ def train(
         known=known, init=init, device=device, resume=resume, started=STARTED, **checked,
     )  # fmt: skip
     if os.environ.get("RANK", "0") == "0":  # of torchrun's processes, the first speaks
-        output.training_result(run, data)
+        output.training_result(run, data, checked.get("model", ""))
 
 
 @command()

@@ -22,8 +22,7 @@ from netloupe.errors import UserError
 from netloupe.models.own import Contract, OwnNetwork
 from netloupe.recipes.own import UserNetwork, required_arguments, wrap
 from netloupe.settings import Settings
-from netloupe.tasks.display import HasClasses
-from netloupe.tasks.task import HasOutputs
+from netloupe.tasks.task import HasLabels, HasOutputs
 
 TRIED = 3  # examples
 COVERED = 0.99  # the share of sequences that are not cut, for a network that takes no lengths
@@ -61,7 +60,7 @@ def fit_network(
         except NetworkFailed as failure:
             failures.append(failure)
             continue
-        width = _check(outputs, contract, user.name, task, numbers)
+        width = _check(outputs, contract, user.name, task, len(classes) or max(numbers) + 1)
         order = numbers if width > task.outputs else np.argsort(np.argsort(numbers)).tolist()
         return wrap(network, replace(contract, outputs=width, order=order), modality, settings)
     raise UserError(" ".join(map(str, failures))) from failures[-1].__cause__
@@ -119,18 +118,18 @@ def _outputs(model: OwnNetwork, batch: Batch, name: str) -> Any:
         ) from error
 
 
-def _check(
-    outputs: Any, contract: Contract, name: str, task: HasOutputs, numbers: Sequence[int]
-) -> int:
-    """Return how many outputs the network has, or explain why training cannot use them."""
-    noun = "a logit for each class" if isinstance(task, HasClasses) else "the numbers to predict"
+def _check(outputs: Any, contract: Contract, name: str, task: HasOutputs, numbered: int) -> int:
+    """Return how many outputs the network has, or explain why training cannot use them.
+
+    It may have one for each class that the user has `numbered`, though the data lacks some.
+    """
+    noun = "a logit for each class" if isinstance(task, HasLabels) else "the numbers to predict"
     wanted = f"It must give one tensor of shape ({TRIED}, {task.outputs}), with {noun}."
     given = f"It gets {contract.describe_input()}."
     if not isinstance(outputs, Tensor):
         raise UserError(f"{name} gives a {type(outputs).__name__}. {wanted} {given}")
     shape = (TRIED, 1) if outputs.shape == (TRIED,) else tuple(outputs.shape)
-    # The data may lack some of the classes that the user has numbered.
-    if shape not in ((TRIED, task.outputs), (TRIED, max(numbers) + 1)):
+    if shape not in ((TRIED, task.outputs), (TRIED, max(numbered, task.outputs))):
         has_rows = len(shape) == 2 and shape[0] == TRIED
         cure = f"Give its last layer {task.outputs} outputs." if has_rows else given
         raise UserError(
@@ -146,7 +145,7 @@ def _check(
 
 def _class_numbers(task: HasOutputs, classes: Sequence[str]) -> list[int]:
     """Return the number by which the user knows each output. A task sorts "10" before "2"."""
-    labels = list(task.classes) if isinstance(task, HasClasses) else []
+    labels = getattr(task, "labels", [])
     numbers = {name: number for number, name in enumerate(classes)}
     numbers = numbers or {label: int(label) for label in labels if label.isdecimal()}
     if len(labels) == task.outputs and all(label in numbers for label in labels):

@@ -21,15 +21,17 @@ from netloupe.models.encoders.images import Standardise
 from netloupe.models.encoders.words import WordVectors
 from netloupe.models.own import Contract, OwnNetwork
 from netloupe.recipes.layers import clamp
+from netloupe.recipes.pipeline import Pipeline
 from netloupe.recipes.recipe import Defaults, Recipe
 from netloupe.recipes.registry import find_recipe
 from netloupe.settings import Options, Settings
+from netloupe.tasks.task import Task
 
 OWN = "own:"  # starts the `model` setting of such a run, before the network's name
 _TENSORS = {modality.name: modality for modality in (Tensors, TensorSequences)}
 _OF_OUR_NETWORKS = (
     "size", "layers", "cell", "direction", "forget_bias", "pooling", "dropout", "stride",
-    "one_hot", "spelling", "freeze", "adversarial",
+    "one_hot", "spelling", "freeze", "adversarial", "norm",
 )  # fmt: skip
 
 
@@ -173,3 +175,15 @@ def wrap(network: nn.Module, contract: Contract, modality: Any, settings: Settin
         if modality.is_sequence:  # whose channels come last
             inputs.mean, inputs.std = torch.tensor(modality.mean), torch.tensor(modality.std)
     return OwnNetwork(inputs, network, contract).eval()
+
+
+def own_pipeline(
+    recipe: Recipe, task: Task, modality: Modality, settings: Settings, model: OwnNetwork
+) -> Pipeline:
+    """Prepare a model for its task, and leave the user's network and its logits as they are."""
+    network, model.network = model.network, nn.Identity()  # or it would be made channels-last
+    recipe = replace(recipe, network=lambda *_: model)
+    pipeline = Pipeline.build(recipe, task, modality, settings, None)
+    model.network = network
+    model.head.bias.zero_()
+    return pipeline

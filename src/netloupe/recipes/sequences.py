@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from netloupe.data.examples import Example, evenly
+from netloupe.data.examples import Example
 from netloupe.data.series.recordings import Recordings
 from netloupe.data.signals import Signal
 from netloupe.data.text.modality import Text
@@ -51,7 +51,9 @@ def signal_defaults(signal: Signal, examples: Sequence[Example], options: Option
     chosen: Defaults = dict(size=128, stride=max(s for s in STRIDES if s <= most), dropout=0.2)
     chosen |= BIDIRECTIONAL_LSTM | dict(layers=1) if options["model"] == "rnn" else dict(layers=3)
     chosen |= dict(augment="auto") if signal.augmentations else {}
-    chosen |= dict(norm=True, precision="auto", muon=True, batch_size=clamp(len(examples) // 16, 4, 32))
+    chosen |= dict(
+        norm=True, precision="auto", muon=True, batch_size=clamp(len(examples) // 16, 4, 32)
+    )
     return chosen | dict(epochs=clamp(10_000_000 // sum(lengths), 5, 60))
 
 

@@ -25,7 +25,7 @@ from netloupe.errors import UserError
 from netloupe.models.own import Contract, OwnNetwork
 from netloupe.nn import Cell
 from netloupe.outputs import replacing, sync_folder
-from netloupe.recipes.own import OWN, UserNetwork, recipe_for, wrap
+from netloupe.recipes.own import OWN, UserNetwork, own_pipeline, recipe_for, wrap
 from netloupe.recipes.pipeline import Pipeline
 from netloupe.recipes.recipe import Recipe
 from netloupe.runs.history import Checkpoint
@@ -242,13 +242,13 @@ def _read(folder: Path, record: dict[str, Any], resuming: bool) -> StoredRun:
 def build(run: StoredRun, network: UserNetwork | None = None) -> RunRecord:
     """Build a run's network, and give it its weights. A user's own must be given as `network`."""
     with _reporting_damage(run.path), torch.random.fork_rng(devices=[]):
-        parts = run.recipe, run.task, run.modality, Settings(**run.settings), run.cell
         if run.contract:
-            pipeline = Pipeline(*parts, _own_network(run, run.contract, network))
+            pipeline = _with_own_network(run, run.contract, network)
         elif network:
             raise UserError(f"{run.path} has one of netloupe's networks. Leave out --model.")
         else:
-            pipeline = Pipeline.build(*parts)
+            settings = Settings(**run.settings)
+            pipeline = Pipeline.build(run.recipe, run.task, run.modality, settings, run.cell)
             pipeline.model.load_state_dict(run.weights)
         return RunRecord(
             path=run.path,
@@ -264,15 +264,16 @@ def build(run: StoredRun, network: UserNetwork | None = None) -> RunRecord:
         )
 
 
-def _own_network(run: StoredRun, contract: Contract, network: UserNetwork | None) -> OwnNetwork:
+def _with_own_network(run: StoredRun, contract: Contract, network: UserNetwork | None) -> Pipeline:
     name = run.settings["model"].removeprefix(OWN)
     if network is None:
         raise UserError(
             f"{run.path} was trained with your own network, {name}, and a run holds no code. Name "
             f"it with --model FILE.py:{name}, or in Python with netloupe.load(path, model=...)."
         )
-    module = network.build(contract.shape, contract.outputs)
-    model = wrap(module, contract, run.modality, Settings(**run.settings))
+    module, settings = network.build(contract.shape, contract.outputs), Settings(**run.settings)
+    model = wrap(module, contract, run.modality, settings)
+    pipeline = own_pipeline(run.recipe, run.task, run.modality, settings, model)
     try:
         model.load_state_dict(run.weights)
     except RuntimeError as error:
@@ -281,4 +282,4 @@ def _own_network(run: StoredRun, contract: Contract, network: UserNetwork | None
             f"The weights of {run.path} do not fit {network.name}. Give the network that it was "
             f"trained with, {name}. PyTorch says: {reason}"
         ) from None
-    return model
+    return pipeline

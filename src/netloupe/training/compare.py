@@ -118,7 +118,7 @@ def in_turn(
 
 def standing(run: RunRecord) -> dict[str, Any]:
     """Return a run's row in a comparison, with its score on the validation split."""
-    main_metric, epochs = run.pipeline.task.main_metric, run.history["epochs"]
+    main_metric, epochs = run.pipeline.metric, run.history["epochs"]
     return {
         "name": run.path.resolve().name,
         "headline": main_metric,

@@ -19,7 +19,7 @@ from netloupe.models.base import parts_of
 from netloupe.models.pretrained import PretrainedWeights, timm_source
 from netloupe.nn import Cell, cells
 from netloupe.recipes.contracts import fit_network
-from netloupe.recipes.own import UserNetwork, is_own, recipe_for
+from netloupe.recipes.own import UserNetwork, is_own, own_pipeline, recipe_for
 from netloupe.recipes.pipeline import Pipeline
 from netloupe.recipes.recipe import Recipe
 from netloupe.recipes.registry import reader_for
@@ -99,11 +99,10 @@ def prepare(
     data: Source,
     valid: Source | None,
     options: Options,
-    given: Given | None,
+    given: Given,
     clock: Clock,
     display: Display,
 ) -> Prepared:
-    given = given or Given()
     reader, start, resumed = reader_for(request.task, data), given.start, given.resumed
     part, valid_part = _splits(reader, data, valid)
     reading = read_training(reader, part, request, options)
@@ -121,7 +120,7 @@ def prepare(
     raw = examples_in(modality, reading.examples)
     raw_valid = examples_in(modality, raw_valid) if raw_valid else []
     recipe.choose_settings(modality, [], options, not valid_part)  # a mistake fails before the wait
-    source = _pretrained(options, given)
+    source, seen = _pretrained(options, given), _seen_before(given)
 
     examples = _decode(modality, raw, part, clock, display)
     train, contents = list(examples.values()), list(fingerprints(modality, examples.values()))
@@ -130,9 +129,8 @@ def prepare(
         held, rule = _decode(modality, raw_valid, valid_part, clock, display), f"from {valid_part}"
     else:
         options = {"valid_share": default_share(recipe, train), **options}
-        splitter = Splitter(
-            recipe, modality, reading, raw, examples, contents, start and start.origin
-        )
+        held_before = start.origin.held_out if start else ()
+        splitter = Splitter(recipe, modality, reading, raw, examples, contents, seen, held_before)
         before = resumed.origin.held_out if resumed else None
         seed = options.get("seed", Settings.seed)
         train, held, rule = splitter.split(options["valid_share"], seed, before)
@@ -149,7 +147,7 @@ def prepare(
             f"{part} has too few different {modality.noun} ({len(train)}) to hold any out for "
             "validation. Add more, or give --valid."
         )
-    seen, held_contents = _seen_before(given), list(fingerprints(modality, held.values()))
+    held_contents = list(fingerprints(modality, held.values()))
     held, held_contents = without_seen(seen, held, held_contents, modality.noun)
     validation, repeated = list(held.values()), []
     if valid_part:
@@ -230,7 +228,7 @@ def _build(
     assert isinstance(task, HasOutputs)
     contract = given.start.contract if given.start else None
     model = fit_network(given.network, modality, task, settings, train, classes, contract)
-    return Pipeline(recipe, task, modality, settings, None, model)
+    return own_pipeline(recipe, task, modality, settings, model)
 
 
 def read_training(reader: Reader, part: Source, request: Request, options: Options) -> Reading:

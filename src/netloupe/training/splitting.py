@@ -1,6 +1,6 @@
 """Drawing the validation part, and checking that its score can be trusted."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
@@ -11,7 +11,6 @@ from netloupe.data.request import NONE, Reading
 from netloupe.data.splits import FEWEST_GROUPS, components, hold_out, same_values
 from netloupe.errors import UserError, listing, log
 from netloupe.recipes.recipe import Recipe
-from netloupe.runs.provenance import DataProvenance
 from netloupe.runs.seen import Seen
 from netloupe.tasks.task import HasLabels, Stratified, Task
 
@@ -46,7 +45,8 @@ class Splitter(NamedTuple):
     raw: Sequence[Example]
     examples: dict[int, Example]  # decoded, by their places among the raw ones
     contents: list[bytes]  # their fingerprints
-    start: DataProvenance | None = None  # of the run that this one goes on from
+    seen: Seen = Seen()  # by the runs that this one goes on from
+    held_before: Sequence[int] = ()  # the places that the latest of those held out
 
     def split(
         self, share: float, seed: int, before: Sequence[int] | None
@@ -60,7 +60,7 @@ class Splitter(NamedTuple):
         if (
             not self.reading.valid
             and isinstance(modality, Splits)
-            and (split := modality.split(examples, share))
+            and (split := self._split_by(modality, share))
         ):
             (train, held), rule = split, modality.split_rule
         else:
@@ -71,6 +71,24 @@ class Splitter(NamedTuple):
                 held, rule = self._draw(share, seed)
             train = sorted(set(range(len(examples))) - set(held))
         return [examples[i] for i in train], {places[i]: examples[i] for i in held}, rule
+
+    def _split_by(self, modality: Splits, share: float) -> tuple[list[int], list[int]] | None:
+        """Ask the modality. It may not hold out a whole group that an earlier run trained on."""
+        examples = list(self.examples.values())
+        if not (split := modality.split(examples, share)) or not self.seen.filters:
+            return split
+        flags, members = self.seen.matches(self.contents), defaultdict(list)
+        for i, example in enumerate(examples):
+            members[example.group].append(i)
+        new = [own for own in members.values() if not self.seen.is_beyond_chance(flags[own], 3)]
+        free = sorted(chain.from_iterable(new))
+        if not free or not self.seen.is_beyond_chance(flags[split[1]], 3):
+            return split
+        share = min(0.9, share * len(examples) / len(free))
+        if not (split := modality.split([examples[i] for i in free], share)):
+            return None
+        train, held = ([free[i] for i in part] for part in split)
+        return sorted({*range(len(examples))} - {*free} | {*train}), held
 
     def _draw(self, share: float, seed: int) -> tuple[list[int], str]:
         modality, examples = self.modality, list(self.examples.values())
@@ -88,7 +106,7 @@ class Splitter(NamedTuple):
         identities = [modality.identity(self.raw[place].input) for place in self.examples]
         classes = _strata(self.recipe.task, examples)
         held = hold_out(identities, links, groups, classes, share, seed, self._was_trained_on())
-        if self.start and not held:
+        if self.seen.filters and not held:
             raise UserError(
                 f"The run of --init was trained on nearly all of these {modality.noun}, so they "
                 "cannot validate it. Add new ones, or give --valid."
@@ -107,16 +125,16 @@ class Splitter(NamedTuple):
                 "group or overlap. Its score says nothing of them: add others, or give --valid."
             )
         kept = f", keeping together {' and '.join(together)}" if together else ""
-        among = " among those that the earlier run was not trained on" if self.start else ""
+        among = " among those that the earlier run was not trained on" if self.seen.filters else ""
         return held, f"drawn with seed {seed}{among}{kept}"
 
     def _was_trained_on(self) -> Callable[[list[int]], bool]:
         """Return a test of whether an earlier run may have had some of a unit's examples."""
-        if self.start is None:
+        if not self.seen.filters:
             return lambda _: False
-        seen, index = self.start.seen, {place: i for i, place in enumerate(self.examples)}
+        seen, index = self.seen, {place: i for i, place in enumerate(self.examples)}
         flags = seen.matches(self.contents)
-        before = [index[place] for place in self.start.held_out if place in index]
+        before = [index[place] for place in self.held_before if place in index]
         if seen.validated_on([self.contents[i] for i in before]):
             flags[before] = False
 

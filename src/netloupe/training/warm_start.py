@@ -19,16 +19,20 @@ from netloupe.recipes.own import OWN, is_own
 from netloupe.recipes.pipeline import Pipeline
 from netloupe.runs.folder import StoredRun
 from netloupe.settings import Options, Settings
-from netloupe.tasks.task import Task
+from netloupe.storage import saved
+from netloupe.tasks.regress import Regress
+from netloupe.tasks.target_scale import TargetScale
+from netloupe.tasks.task import Decides, Task
 
 ARCHITECTURE = (
     "model", "cell", "size", "layers", "direction", "tokens", "vocabulary", "attention", "copy",
     "one_hot", "embedding", "spelling", "context", "image_size", "drawings", "frames", "pooling",
-    "stride", "beat", "board", "horizon",
+    "stride", "beat", "board", "horizon", "norm",
 )  # fmt: skip
 """These settings cannot change."""
 INHERITED = *ARCHITECTURE, "seed", "window", "freeze", "coverage"  # as are those that were given
 CHOSEN_ANEW = "minutes", "epochs", "batch_size", "learning_rate", "valid_share"
+FARTHEST = 4  # standard deviations, or times as wide, that a target may move and be the same
 
 
 def inherited_options(
@@ -43,7 +47,7 @@ def inherited_options(
         raise UserError(f"{start.path} has the network {name}. Give that too, with --model.")
     changes = [
         f"{key} was {was.get(key, 'not set')} and is now {options[key]}"
-        for key in ARCHITECTURE
+        for key in (*ARCHITECTURE, *({"window"} & saved(start.modality).keys()))
         if key in options and options[key] != was.get(key)
         if key != "model" or not is_own(was["model"])
     ]
@@ -81,7 +85,7 @@ def continued_modality(start: StoredRun, train: Sequence[Example], settings: Set
 
 
 def continued_task(start: StoredRun, fitted: Task) -> Task:
-    """Take the new data's classes or characters. Outputs without names keep their meaning."""
+    """Take the new data's classes, characters or targets. Outputs without names keep their meaning."""
     before, now = _output_names(start.task), _output_names(fitted)
     if not before:
         return start.task
@@ -94,7 +98,10 @@ def continued_task(start: StoredRun, fitted: Task) -> Task:
 
 
 def _output_names(task: Task) -> Sequence[str]:
-    return getattr(task, "classes", None) or getattr(task, "alphabet", ())
+    if isinstance(task, Regress):
+        return task.names or ["its one number"]
+    lists = (getattr(task, name, ()) for name in ("labels", "classes", "alphabet"))
+    return next(filter(None, lists), ())
 
 
 @torch.no_grad()
@@ -107,7 +114,10 @@ def load_weights(start: StoredRun, pipeline: Pipeline) -> None:
         assert isinstance(start.modality, Text)
         for table in (parts_of(model).embedding or nn.Identity()).parameters():
             weights[names[table]] = weights[names[table]][earlier_rows(start.modality, text)]
-    if isinstance(model, OwnNetwork):  # calibration starts again
+    if isinstance(pipeline.task, Decides):  # what calibration has chosen is chosen again
+        weights = {name: t for name, t in weights.items() if "." in name or name in fresh}
+        weights |= {names[t]: t for t in model.buffers(recurse=False) if t in names}
+    if isinstance(model, OwnNetwork):
         weights |= {names[tensor]: tensor for tensor in model.head.buffers()}
     for tensor in _last_layer(model).parameters(recurse=False):
         if (earlier := weights.get(names[tensor])) is not None and _output_names(start.task):
@@ -147,4 +157,20 @@ def _rows_by_name(earlier: Tensor, fresh: Tensor, start: StoredRun, pipeline: Pi
     for name, row in zip(now, order or range(len(fresh))[-len(now) :], strict=True):
         if (source := by_name.get(name, by_key.get(label_key(name)))) is not None:
             rows[row] = earlier[source]
+            if isinstance(start.task, Regress) and isinstance(pipeline.task, Regress):
+                scale, shift = _change_of_units(
+                    start.task.scales[source], pipeline.task.scales[row]
+                )
+                rows[row] = scale * rows[row] + (shift if rows.dim() == 1 else 0)
     return rows
+
+
+def _change_of_units(before: dict[str, Any], now: dict[str, Any]) -> tuple[float, float]:
+    """Return the scale and the shift after which an output stands for the same number as before.
+
+    A quantity that has moved far from its earlier values is better learned from where it is.
+    """
+    old, new = TargetScale(**before), TargetScale(**now)
+    scale, shift = old.spread / new.spread, (old.centre - new.centre) / new.spread
+    is_near = old.offset == new.offset and max(scale, 1 / scale, abs(shift)) < FARTHEST
+    return (scale, shift) if is_near else (1, 0)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,13 @@ def from_pair(x: Any, y: Any) -> Columns:
     """Take inputs with their targets. The columns of a DataFrame keep their names."""
     are_numbers = is_frame(x) and all(dtype.kind in "biuf" for dtype in x.dtypes)
     inputs = from_mapping(x).values if is_frame(x) and not are_numbers else {X: as_column(x, X)}
+    if len(rows := inputs.get(X, ())) and all(map(_is_several_texts, rows)):
+        inputs = {f"{X}{i}": list(texts) for i, texts in enumerate(zip_longest(*rows), 1)}
     targets = from_mapping(y).values if is_frame(y) else {Y: as_column(y, Y)}
     if shared := sorted(inputs.keys() & targets.keys()):
         raise UserError(f"Both x and y have the column {shared[0]!r}. Remove it from x.")
-    return Columns(inputs | targets, (X,) if list(inputs) == [X] else (), tuple(targets))
+    return Columns(inputs | targets, tuple(inputs), tuple(targets))
+
+
+def _is_several_texts(row: Any) -> bool:
+    return isinstance(row, tuple) and all(isinstance(text, str) for text in row)

@@ -14,13 +14,13 @@ from netloupe.data.files import suffix
 from netloupe.data.folders import subfolders
 from netloupe.data.go import games
 from netloupe.data.ink import readers as ink
-from netloupe.data.labels import read_labels
 from netloupe.data.memory import files as array_files
 from netloupe.data.memory.sources import InMemory, loaded
 from netloupe.data.music import readers as music
 from netloupe.data.named_splits import choose_split, find_splits
 from netloupe.data.readers import classify, generate, memory, tag, transcribe, translate
 from netloupe.data.readers.common import only_table
+from netloupe.data.readers.targets import require_targets
 from netloupe.data.request import NONE, Frame, Reading, Request, Source
 from netloupe.data.series.readers import read_series
 from netloupe.data.table import names
@@ -88,10 +88,6 @@ def _read_texts(resolver: Resolver) -> Sequence[str]:
     return resolver.pick("target", "texts", texts, names.ANSWERS | names.TRANSCRIPTS).cells
 
 
-def _read_labels(resolver: Resolver) -> Sequence[str]:
-    return read_labels(resolver.table, classify._resolve_target(resolver), resolver.request)
-
-
 def _classify_splits(data: Path, suffixes: Collection[str]) -> dict[str, Path]:
     """Do not take a bare list of the files in class folders for the training split."""
     splits = find_splits(data, suffixes)
@@ -113,7 +109,7 @@ _ONLY_TABLES = memory.Media((), _read_texts)
 
 CLASSIFY = Reader(
     classify.read, _SIGNALS, _ROLES, (*_NUMBERS, "labels", "axes"), _classify_splits,
-    memory.Media(_ANY_INPUT, _read_labels),
+    memory.Media(_ANY_INPUT, require_targets),
 )  # fmt: skip
 TAG = Reader(
     tag.read, tag.SUFFIXES, ("input", "target", "group"), (*_TEXTS, "labels", "tags"),

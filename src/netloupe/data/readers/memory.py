@@ -13,11 +13,11 @@ import numpy as np
 from PIL import Image
 
 from netloupe.data.memory.axes import IMAGE_AXES, find_axes, likely_axes
-from netloupe.data.memory.columns import Columns, Photo, is_numeric
+from netloupe.data.memory.columns import Columns, Photo, X, Y, is_numeric
 from netloupe.data.memory.sources import InMemory, as_frame, spread
 from netloupe.data.memory.store import as_stored
 from netloupe.data.readers import common
-from netloupe.data.request import Frame, Reading, Request, Roles, Source
+from netloupe.data.request import Format, Frame, Reading, Request, Source
 from netloupe.data.table import names
 from netloupe.data.table.readers import read_table
 from netloupe.data.table.roles import Resolver
@@ -38,8 +38,8 @@ class Media(NamedTuple):
 def read(
     data: InMemory, request: Request, parse: Callable[[Source, Request], Reading], media: Media
 ) -> Reading:
-    columns = data.columns
-    input = _input_column(data, request) if media.modalities else None
+    columns, is_recording = data.columns, request.window or request.modality == "recording"
+    input = _input_column(data, request) if media.modalities and not is_recording else None
     values, request = _as_table(columns, input, request)
     table = Frame(as_frame(values), name=str(data))
     if input is None:
@@ -47,10 +47,8 @@ def read(
     else:
         reading = _with_media(columns, input, table, request, media)
     # Later data need not have the names that a pair's columns were given.
-    roles = reading.roles._replace(input=()) if columns.inputs else reading.roles
-    if columns.inputs and columns.targets == ("y",):
-        roles = roles._replace(target=())
-    return replace(reading, roles=roles)
+    roles = reading.roles._replace(input=()) if columns.inputs == (X,) else reading.roles
+    return replace(reading, roles=roles._replace(target=()) if columns.targets == (Y,) else roles)
 
 
 def _input_column(data: InMemory, request: Request) -> str | None:
@@ -60,7 +58,7 @@ def _input_column(data: InMemory, request: Request) -> str | None:
     arrays = [n for n in dict.fromkeys([*columns.media, *arrays]) if n not in request.roles.target]
     trained = [name for name in request.trained.input if name in columns.values]
     if chosen := request.roles.input or columns.inputs or trained:
-        if chosen[1:] and (held := [n for n in chosen if hasattr(columns.values.get(n), "ndim")]):
+        if chosen[1:] and (held := [n for n in chosen if _is_matrix(columns.values.get(n))]):
             raise UserError(f"Join {listing(held)} into one array, with a channel for each.")
         return chosen[0] if chosen[0] in arrays and not chosen[1:] else None
     arrays = [name for name in arrays if name.lower() not in (*USUAL_TARGETS, *columns.targets)]
@@ -86,6 +84,10 @@ def _holds_arrays(values: Any) -> bool:
     return inner is not first and isinstance(inner, Real)
 
 
+def _is_matrix(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.ndim > 1
+
+
 def _as_table(
     columns: Columns, input: str | None, request: Request
 ) -> tuple[dict[str, Any], Request]:
@@ -94,59 +96,83 @@ def _as_table(
     values = {name: column for name, column in columns.values.items() if name not in columns.media}
     if input is not None:
         values[input] = np.zeros(len(columns), np.int8)  # which keeps the column's place
-    usual = [name for name in values if name.lower() in USUAL_TARGETS and input is not None]
-    trained = [name for name in request.trained.target if name in values]
-    targets = roles.target or columns.targets or trained or (usual if len(usual) == 1 else ())
+    others = {name for role in roles for name in role}
+    implied = [name for name in columns.inputs if name not in others]
+    trained = request.trained.input if {*request.trained.input} <= {*implied} else ()
+    inputs = [input] if input else roles.input or trained or implied
+    targets = _target_columns(columns, request, input is not None)
     for name in values.keys() & {*targets, *columns.classes} - {input}:
-        classes = columns.classes.get(name, ())
-        if not request.is_training and format.classes is not None and name in targets:
-            classes = (classes or format.classes) if format.classes else ()
-        values[name] = _as_targets(values[name], classes, request.task)
+        is_sole = list(targets) == [name]
+        classes = _class_names(columns, name, request) if is_sole else columns.classes.get(name, ())
+        if request.task != "tag" and not _lists_labels(values[name], request.task):
+            values[name] = _stacked(values[name])
+        if request.task == "classify" and _is_matrix(values[name]):
+            classes = classes or list(map(str, range(values[name].shape[1])))
+            values[name], format = _from_flags(values[name], format)
+        if classes and request.task != "regress":
+            values[name] = [_named(value, classes) for value in values[name]]
         if request.is_training and (name in targets or not targets):
-            format = replace(format, classes=list(classes))
+            format = replace(format, classes=list(targets if targets[1:] else classes))
     if request.task != "tag":
-        targets = [own for name in targets for own in spread({name: values.get(name)})]
-        inputs = [own for name in columns.inputs for own in spread({name: values[name]})]
+        inputs, targets = (
+            list(spread({n: values.get(n) for n in own})) for own in (inputs, targets)
+        )
         values = spread(values)
-    else:
-        inputs = list(columns.inputs)
-    if columns.inputs and len(targets) == len(request.trained.target) > 1:
-        renamed = dict(zip(targets, request.trained.target, strict=True))
-        values, targets = {renamed.get(n, n): v for n, v in values.items()}, list(renamed.values())
-    named = roles.input or (inputs if input is None else [input])
     takes_targets = request.labelled and request.task != "generate"
-    roles = roles._replace(input=tuple(named), target=tuple(targets) if takes_targets else ())
-    earlier = Roles() if columns.inputs else request.trained
-    return values, replace(request, roles=roles, format=format, trained=earlier)
+    roles = roles._replace(input=tuple(inputs), target=tuple(targets) if takes_targets else ())
+    return values, replace(request, roles=roles, format=format)
 
 
-def _as_targets(values: Any, classes: Sequence[str], task: str) -> Any:
-    """Stack rows of numbers into a matrix, and give numbered classes their names."""
-    if task != "tag" and _holds_arrays(values) and len(set(map(np.shape, values))) == 1:
-        matrix = np.asarray(values).reshape(len(values), -1)
-        is_flags = matrix.shape[1] > 1 and np.isin(matrix, (0, 1)).all()
-        if task != "classify" or matrix.shape[1] == 1:
-            values = matrix if matrix.shape[1] > 1 else matrix[:, 0]
-        elif is_flags and (matrix.sum(1) == 1).all():
-            values = matrix.argmax(1)
-        elif is_flags:
-            values = [np.flatnonzero(row) for row in matrix]
-        elif matrix.dtype.kind == "f":
-            raise UserError(
-                f"The targets are {matrix.shape[1]} fractions for each example. classify takes "
-                "labels, or 0 and 1 for each class. To predict numbers, use regress."
-            )
-    if not classes or task == "regress":
+def _target_columns(columns: Columns, request: Request, has_media: bool) -> Sequence[str]:
+    trained = [name for name in request.trained.target if name in columns.values]
+    usual = [name for name in columns.values if name.lower() in USUAL_TARGETS]
+    usual = usual if len(usual) == 1 and (has_media or request.task == "regress") else []
+    return request.roles.target or columns.targets or trained or usual
+
+
+def _class_names(columns: Columns, name: str, request: Request) -> Sequence[str]:
+    """Return what a column's numbers stand for. Later data follows training's way."""
+    own, trained = columns.classes.get(name, ()), request.format.classes
+    if request.is_training:
+        return own
+    if trained is None:  # it had files, in which several columns may have been the labels
+        return own or (request.trained.target if request.trained.target[1:] else ())
+    return own or trained if trained else ()
+
+
+def _lists_labels(values: Any, task: str) -> bool:
+    """Tell lists of labels' numbers, such as [2, 5], from rows of 0 and 1."""
+    rows = values if task == "classify" and isinstance(values[0], list) else ()
+    return any(isinstance(item, int) and item > 1 for row in rows for item in row or ())
+
+
+def _stacked(values: Any) -> Any:
+    """Make a matrix of rows of numbers that have one length."""
+    if not _holds_arrays(values) or (not _is_matrix(values) and len({*map(np.shape, values)}) > 1):
         return values
+    matrix = np.asarray(values).reshape(len(values), -1)
+    return matrix if matrix.shape[1] > 1 else matrix[:, 0]
 
-    def named(value: Any) -> Any:
-        if isinstance(value, list | np.ndarray):
-            return list(map(named, value))
-        if not isinstance(value, int | np.integer):
-            return value
-        return None if value < 0 else classes[int(value)] if value < len(classes) else value
 
-    return list(map(named, values))
+def _from_flags(matrix: Any, format: Format) -> tuple[Any, Format]:
+    """Turn rows of 0 and 1 into the numbers of their labels. One-hot rows have one each."""
+    if not np.isin(matrix, (0, 1)).all():
+        raise UserError(
+            f"The targets are {matrix.shape[1]} numbers for each example. classify takes labels, "
+            "lists of their names, or 0 and 1 for each class. To predict numbers, use regress."
+        )
+    if format.labels != "several" and (matrix.sum(1) == 1).all():
+        return matrix.argmax(1), format
+    return [np.flatnonzero(row) for row in matrix], replace(format, labels="several")
+
+
+def _named(value: Any, classes: Sequence[str]) -> Any:
+    """Name a class by its number. Hugging Face marks a missing label with -1."""
+    if isinstance(value, list | np.ndarray):
+        return [_named(item, classes) for item in value]
+    if not isinstance(value, Real) or not (number := float(value)).is_integer():
+        return value
+    return None if number < 0 else classes[int(number)] if number < len(classes) else value
 
 
 def _with_media(

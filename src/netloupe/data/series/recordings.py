@@ -1,11 +1,11 @@
 """Long recordings as a modality. Each row is predicted from the window of rows that it ends."""
 
 import random
-from itertools import starmap
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Any, ClassVar, Self
 
 import numpy as np

@@ -23,7 +23,12 @@ class SignalEncoder(Encoder):
     std: Tensor
 
     def __init__(
-        self, mean: Sequence[float], std: Sequence[float], width: int, stride: int, norm: bool = True
+        self,
+        mean: Sequence[float],
+        std: Sequence[float],
+        width: int,
+        stride: int,
+        norm: bool = True,
     ) -> None:
         super().__init__()
         self.width = width

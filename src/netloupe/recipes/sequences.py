@@ -68,13 +68,13 @@ def recording_defaults(rows: Recordings, examples: Sequence[Example], options: O
     chosen = signal_defaults(rows, [], options)
     del chosen["norm"]
     chosen["stride"] = max(s for s in STRIDES if s <= max(1, math.sqrt(rows.window)))
-    chosen |= dict(window=rows.window, size=32 if count < 50_000 else 64, dropout=0.0)
+    chosen |= dict(window=rows.window, size=32 if count < 100_000 else 64, dropout=0.0)
     chosen |= dict(muon=False, precision="float32", learning_rate=rate)
     chosen["batch_size"] = batch_size = clamp(count // 64, 4, 128)
     forgetting = min(1.0, batch_size / (rate * count)) * rows.persistence(examples)
     chosen["weight_decay"] = round(max(0.1, forgetting), 2)
     chosen["sample"] = min(1.0, float(f"{EPOCH_STEPS * batch_size / count:.2g}"))
-    return chosen | dict(epochs=clamp(count // 500, 20, 100))
+    return chosen | dict(epochs=clamp(count // 2000, 25, 60))
 
 
 def signal_encoder(signal: Signal, settings: Settings) -> SignalEncoder:

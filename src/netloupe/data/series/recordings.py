@@ -24,7 +24,7 @@ from netloupe.errors import UserError, listing
 from netloupe.settings import Options, Settings
 from netloupe.storage import stored
 
-MOST_VALID_FRAMES = 600_000  # in all the windows of validation. Neighbouring ones tell little more
+MOST_VALID_FRAMES = 250_000  # in all the windows of validation. Neighbouring ones tell little more
 
 
 @dataclass(frozen=True)

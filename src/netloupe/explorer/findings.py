@@ -9,6 +9,7 @@ from netloupe.explorer.checks import Finding, NotRun, Results, network, run
 from netloupe.explorer.failures import contained
 from netloupe.explorer.sessions.base import Session
 from netloupe.explorer.sessions.run import RunSession
+from netloupe.tasks.task import DoubtsTargets
 
 
 class Findings(list[Finding]):
@@ -59,4 +60,8 @@ def _checks(session: Session, may_name: bool) -> Iterator[tuple[str, Callable[[]
         yield "overfitting", partial(run.overfitting, session), False
         if session.classes:
             yield "wrong labels", partial(run.wrong_labels, session, may_name), True
+        if isinstance(session.task, DoubtsTargets):
+            yield "wrong targets", partial(run.wrong_targets, session, may_name), True
+        if "per_class" in session.run.scores:
+            yield "missed classes", partial(run.missed_classes, session), True
         yield "repeated examples", partial(run.repeats, session, may_name), False

@@ -1,8 +1,9 @@
 """Optional abilities with which a task tells the explorer how to show its predictions."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from numpy.typing import NDArray
 from torch import Tensor
 
 from netloupe.tasks.task import EvalBatch, Prediction
@@ -45,6 +46,16 @@ class HasClasses(Protocol):
 
     def class_logits(self, outputs: Tensor) -> Tensor:
         """Return the (batch, classes) or (batch, time, classes) logits in a model's outputs."""
+
+
+@runtime_checkable
+class HasNumbers(Protocol):
+    """A task that is scored on (targets, 3) arrays: a prediction, and the ends of its interval."""
+
+    names: list[str]  # of the targets, if there are several
+
+    def numbers(self, truths: Sequence[Any]) -> NDArray[Any]:
+        """Return targets as (examples, targets)."""
 
 
 @runtime_checkable

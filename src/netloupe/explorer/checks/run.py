@@ -6,19 +6,22 @@ from typing import NamedTuple
 
 from netloupe.data.examples import Example
 from netloupe.errors import listing
-from netloupe.explorer.cancelling import cancellable
+from netloupe.explorer.cancelling import cancellable, stop_if_cancelled
 from netloupe.explorer.checks import Finding, NotRun, Results, affordable
 from netloupe.explorer.inputs import Input
 from netloupe.explorer.sessions.base import subsample
 from netloupe.explorer.sessions.run import RunSession
 from netloupe.explorer.sessions.traced import TracedInput
-from netloupe.recipes.evaluation import EncodedDataset
+from netloupe.recipes.evaluation import EncodedDataset, eval_outputs
 from netloupe.tasks.task import IGNORED
 
 MOST_CHECKED, NAMED = 2000, 3  # examples
 SPIKE, CLIPPED_SPIKES = 20, 0.05  # times the usual norm; the share of them that clipping excuses
 SURE, DOUBTED = 0.8, 0.1  # probabilities of an answer, and of a label
 TRUSTED, KNOWN = 0.85, 3  # a run's validation score; its sure, right answers for a label
+MISSED, FEWEST_MISSED = 0.1, 5  # a class's recall; its validation examples
+NOT_NAMED = "This page names none of them, as it was saved without --data."
+CORRECT_THEM = "Look at them, correct those that are wrong, and train again."
 
 
 class Doubt(NamedTuple):
@@ -84,15 +87,14 @@ def wrong_labels(session: RunSession, may_name: bool) -> Results:
         return
     noun = session.modality.noun
     evidence = f"The model is sure of another label for {len(doubts)} of {len(examples):,} {noun}"
-    advice = "Look at them, correct those that are wrong, and train again."
     if may_name:
         cases = [_described(session, examples[doubt.example], doubt) for doubt in doubts[:NAMED]]
         evidence += f": {listing([*cases, *doubts[NAMED:]], NAMED, '; ')}."
     else:
-        evidence += ". This page names none of them, as it was saved without --data."
+        evidence += f". {NOT_NAMED}"
     is_shown = may_name and any(doubt.example < len(picks) for doubt in doubts)
     link = {"view": "mistakes"} if is_shown else {}
-    yield Finding("labels", "Probable wrong labels", evidence, advice, link)
+    yield Finding("labels", "Probable wrong labels", evidence, CORRECT_THEM, link)
 
 
 def _doubts(session: RunSession, examples: list[Example]) -> list[Doubt]:
@@ -119,6 +121,48 @@ def _described(session: RunSession, example: Example, doubt: Doubt) -> str:
         word = f"“{(session.tokens(example.input) or [])[doubt.step]}” "
         answer = steps.labels[doubt.step]
     return f"{example.source} ({word}labelled {session.label(doubt.label)}, taken for {answer})"
+
+
+def wrong_targets(session: RunSession, may_name: bool) -> Results:
+    """Report the targets that the task itself doubts, given the model's predictions."""
+    if not session.examples:
+        yield NotRun(session.no_examples)
+        return
+    most = affordable(session, MOST_CHECKED)
+    examples = subsample(session.examples, most) + session.training_sample(most)
+    outputs = eval_outputs(
+        EncodedDataset(session.pipeline, examples), lambda _: stop_if_cancelled()
+    )
+    doubts = [
+        (doubt[0], f"{example.source} ({doubt[1]})")
+        for example, output in zip(examples, outputs, strict=True)
+        if (doubt := session.task.doubt(example.target, output))
+    ]
+    if not doubts:
+        return
+    noun, cases = session.modality.noun, [case for _, case in sorted(doubts, reverse=True)]
+    named = f": {listing(cases, NAMED, '; ')}." if may_name else f". {NOT_NAMED}"
+    evidence = (
+        f"The model contradicts the target of {len(doubts)} of {len(examples):,} {noun}{named}"
+    )
+    link = {"view": "mistakes"} if may_name else {}
+    yield Finding("labels", "Probable wrong targets", evidence, CORRECT_THEM, link)
+
+
+def missed_classes(session: RunSession) -> Results:
+    """Report the classes of which validation has several examples, and finds almost none."""
+    scores = session.run.scores["per_class"]
+    missed = {
+        label: f"{label!r} ({round(row['recall'] * row['n'])} of {row['n']:,})"
+        for label, row in scores.items()
+        if row["n"] >= FEWEST_MISSED and row["recall"] < MISSED
+    }
+    if missed:
+        evidence = f"The model finds almost no example of {listing(list(missed.values()))}."
+        advice = "Add examples of those classes, or merge them with ones that they resemble."
+        if session.pipeline.settings.metric == "accuracy":
+            advice += " Without metric=accuracy, imbalanced classes are weighted."
+        yield Finding("missed", "Classes that are missed", evidence, advice, {"view": "mistakes"})
 
 
 def repeats(session: RunSession, may_name: bool) -> Results:

@@ -52,6 +52,8 @@ class Session(Predictor):
     has_pictures = False  # those planes are colours
     has_frames = False
     has_signal = False  # it can `plot` its input along time
+    has_rows = False  # its input is one row of a long recording
+    has_numbers = False  # it predicts numbers, each with an interval
     has_board = False
     has_forecast = False
     has_tags = False  # it gives a class for each token
@@ -272,6 +274,10 @@ class Session(Predictor):
         """Write a prediction as text, unless the page has its own way to draw it."""
         return None
 
+    def choose(self, logits: Tensor) -> Tensor:
+        """Return the index of the class that is predicted from each row of logits."""
+        return logits.argmax(-1)
+
     def label(self, index: int) -> str:
         if self.classes:
             return self.classes[index]
@@ -327,7 +333,7 @@ class Session(Predictor):
             sequence = sequence._replace(shape="many to one")
         if one.scores is None or one.answer is None:
             return sequence
-        best = int(one.scores.argmax())
+        best = int(self.choose(one.scores))
         return sequence._replace(
             answers=[one.answer["prediction"]],
             score=lambda output, _: one.scores_in(output)[best],  # type: ignore[index]

@@ -13,7 +13,7 @@ from torch import Tensor
 from netloupe.data.display import HasCaption, HasFrames, HasInputForm, HasPlanes, HasSignal
 from netloupe.data.examples import Example
 from netloupe.data.files import halves
-from netloupe.data.modality import Rendering, decode_all
+from netloupe.data.modality import AnswersEachRow, Rendering, decode_all
 from netloupe.data.request import Frame, Source, resolved
 from netloupe.errors import UserError, log
 from netloupe.explorer.cancelling import cancellable
@@ -24,8 +24,15 @@ from netloupe.recipes.predicting import BLANK, is_refused_as_blank
 from netloupe.runs import claims
 from netloupe.runs.folder import RunRecord
 from netloupe.runs.provenance import training_examples
-from netloupe.tasks.display import AnswersEachStep, HasClasses, HasWording, StepAnswers, Wording
-from netloupe.tasks.task import EvalBatch, Prediction
+from netloupe.tasks.display import (
+    AnswersEachStep,
+    HasClasses,
+    HasNumbers,
+    HasWording,
+    StepAnswers,
+    Wording,
+)
+from netloupe.tasks.task import Decides, EvalBatch, Prediction
 from netloupe.training.prepare import digest, fingerprints
 
 NOT_SAVED = "This page holds no examples from the data. Export it with --data to add them."
@@ -65,6 +72,8 @@ class RunSession(Session):
         self.has_pictures = isinstance(modality, HasPlanes) and modality.planes_are_colours
         self.has_frames = isinstance(modality, HasFrames)
         self.has_signal = self.has_signal or isinstance(modality, HasSignal)
+        self.has_rows = isinstance(modality, AnswersEachRow)
+        self.has_numbers = isinstance(task, HasNumbers)
         self.has_tags = isinstance(task, HasClasses) and isinstance(task, AnswersEachStep)
         self.ending = run.history["ending"]
         if self.ending == "unfinished" and claims.is_held(run.path):
@@ -136,6 +145,10 @@ class RunSession(Session):
 
     def read_scores(self, output: Any, batch: int) -> Tensor | None:
         return self.task.class_logits(output) if self.classes and not self.has_tags else None
+
+    def choose(self, logits: Tensor) -> Tensor:
+        decisions = self.task.decide(self.model, logits) if isinstance(self.task, Decides) else {}
+        return super().choose(decisions.get("weighted_scores", logits))
 
     def answers_once(self, traced: TracedInput) -> bool:
         """An output has no axis of time if it is one vector, unless that is as long as a layer."""

@@ -16,9 +16,16 @@ export function answerOf(session, { answer, truth, summary }) {
   );
 }
 
-/** A target of any type, as text. @param {unknown} target */
+/** A target of any type, as text. @param {unknown} target @returns {string} */
 export function written(target) {
   if (typeof target === "number") return number(target, 6);
+  if (Array.isArray(target) && target.every((label) => typeof label === "string")) {
+    return target.join(", ") || "none";
+  }
+  if (target?.constructor === Object) {
+    const parts = Object.entries(target).map(([name, value]) => `${name} ${written(value)}`);
+    return parts.join(", ");
+  }
   return typeof target === "string" ? target : JSON.stringify(target);
 }
 

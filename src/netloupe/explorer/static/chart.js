@@ -68,8 +68,11 @@ function styled(traces, { x = {}, y = {}, ...more }, isDark) {
   };
 }
 
-/** @param {string} label @param {object[]} traces @param {Layout | ((width: number) => Layout)} layout */
-export function chart(label, traces, layout = {}) {
+/**
+ * @param {string} label @param {object[]} traces @param {Layout | ((width: number) => Layout)} layout
+ * @param {(point: any) => void} [onClick] gets the `customdata` of the point that is clicked
+ */
+export function chart(label, traces, layout = {}, onClick = undefined) {
   const node = box("chart");
   node.role = "img";
   node.ariaLabel = label;
@@ -77,7 +80,10 @@ export function chart(label, traces, layout = {}) {
   busy(library);
   whenSized(node, async (width) => {
     const full = styled(traces, layout instanceof Function ? layout(width) : layout, dark.matches);
-    (await library).react(node, traces, { ...full, width }, { displayModeBar: false });
+    const options = { displayModeBar: false };
+    const drawn = await (await library).react(node, traces, { ...full, width }, options);
+    drawn.removeAllListeners("plotly_click");
+    drawn.on("plotly_click", (/** @type {any} */ { points }) => onClick?.(points[0].customdata));
   });
   return node;
 }

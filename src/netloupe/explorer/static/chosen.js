@@ -2,7 +2,7 @@
 
 import { element } from "netloupe/dom";
 import { canAnswer, NEEDS_PYTHON, onlyViewOf } from "netloupe/request";
-import { get, link, NO_INPUT } from "netloupe/state";
+import { get, go, link, NO_INPUT } from "netloupe/state";
 
 /** The parameter that names the input, if it is not the opening one. @returns {Params} */
 export function namedInput() {
@@ -44,4 +44,10 @@ export function exampleLink(session, example, wanted, ...children) {
   const way = wayInto(session, example, wanted);
   const title = `Looking inside this example ${NEEDS_PYTHON}`;
   return way ? link(way, {}, ...children) : element("a", { title }, ...children);
+}
+
+/** Opens an example, if the page can. @param {Session} session @param {number | undefined} example @param {string} [wanted] */
+export function openExample(session, example, wanted) {
+  const way = example !== undefined && wayInto(session, example, wanted);
+  if (way) go(way);
 }

@@ -14,6 +14,7 @@ NAMES = (
     "compare",
     "prediction",
     "reading",
+    "recording",
     "signal",
     "film",
     "board",

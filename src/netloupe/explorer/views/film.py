@@ -56,7 +56,7 @@ def film(session: RunSession, params: Params) -> Response:
             probs = model.logits(vectors.expand(len(ends), -1, -1), ends).softmax(1).T.cpu()
         listed = probs.amax(1).argsort(descending=True)[:CLASSES].sort().values
         response["verdict"] = {
-            "best": [session.label(i) for i in probs.argmax(0).tolist()],
+            "best": [session.label(i) for i in session.choose(probs.T.log()).tolist()],
             "names": [session.label(i) for i in listed.tolist()],
             "probs": probs[listed],
         }

@@ -34,7 +34,7 @@ def _amounts(change: str, width: int) -> list[float]:
 def invariance(session: Session, params: Params) -> Response:
     """Change the picture step by step, and score it with this model and any second one."""
     traced, change = session.traced(params), choice_param(params, "change", CHANGES)
-    x, target = traced.x, likeliest(traced)[0]
+    x, target = traced.x, likeliest(session, traced)[0]
     if traced.facts.get("truth") in (session.classes or ()):
         target = list(session.classes or ()).index(traced.facts["truth"])
     amounts = _amounts(change, x.shape[-1])
@@ -43,13 +43,13 @@ def invariance(session: Session, params: Params) -> Response:
     for rival in filter(None, (session, session.against)):
         picture = x if rival is session else _prepared_by(rival, session, traced.raw)
         probs = _probs(rival, picture, change, amounts, x.shape[-1])[:, 0]
-        best, key = probs.max(1), (change, id(rival), x.shape[-1])
+        best, key = rival.choose(probs.log()), (change, id(rival), x.shape[-1])
         models.append(
             {
                 "name": rival.name,
                 "probabilities": probs[:, target],
-                "predictions": [session.label(index) for index in best.indices.tolist()],
-                "confidences": best.values,
+                "predictions": [session.label(index) for index in best.tolist()],
+                "confidences": probs.gather(1, best[:, None])[:, 0],
                 **session.cached(key, partial(_accuracy, session, rival, change, x.shape[-1])),
             }
         )
@@ -94,7 +94,8 @@ def _accuracy(session: Session, rival: Session, change: str, width: int) -> dict
             x = torch.cat(list(session.batches(chosen)))
         else:
             x = torch.cat([_prepared_by(rival, session, session.raw_example(i)) for i in chosen])
-        predictions.append(_probs(rival, x, change, _amounts(change, width), width).argmax(2))
+        probs = _probs(rival, x, change, _amounts(change, width), width)
+        predictions.append(rival.choose(probs.log()))
     truths = torch.tensor([classes.index(session.examples[i].target) for i in picks])
     return {"accuracy": (torch.cat(predictions, 1) == truths).float().mean(1), "n": len(picks)}
 

@@ -16,7 +16,7 @@ def classifies_texts(session: Session) -> bool:
 def reading(session: Session, params: Params) -> Response:
     """Return the likeliest classes' probabilities along a text, and each piece's weight."""
     traced = session.traced(params)
-    rendering, top = session.render(traced.value), likeliest(traced)
+    rendering, top = session.render(traced.value), likeliest(session, traced)
     text, spans = rendering["text"], [rendering["spans"][i] for i in rendering["read"]]
     ends, so_far, weights = probe.word_by_word(session.model, traced.inputs[0][0, : len(spans)])
     return {

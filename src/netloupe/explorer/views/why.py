@@ -28,14 +28,16 @@ def _scores(traced: TracedInput) -> Tensor:
     return traced.scores
 
 
-def likeliest(traced: TracedInput) -> list[int]:
-    return _scores(traced).argsort(descending=True, stable=True)[:LISTED].tolist()
+def likeliest(session: Session, traced: TracedInput) -> list[int]:
+    """Return the predicted class, and then the likeliest others."""
+    ranked = _scores(traced).argsort(descending=True, stable=True)[:LISTED].tolist()
+    return list(dict.fromkeys([int(session.choose(_scores(traced))), *ranked]))[:LISTED]
 
 
 def why(session: Session, params: Params) -> Response:
     """Return Grad-CAM for a `target` class, and the last steps to that class's probability."""
     traced, model, read_scores = session.traced(params), session.model, session.read_scores
-    scores, top = _scores(traced), likeliest(traced)
+    scores, top = _scores(traced), likeliest(session, traced)
     target = int_param(params, "target", len(scores), top[0])
     layers = list(landmarks(session.model_graph(traced)).values())
     cams = probe.grad_cam(model, traced.x, layers, target, read_scores) if layers else {}
@@ -51,7 +53,7 @@ def why(session: Session, params: Params) -> Response:
 
 def saved(session: Session, traced: TracedInput) -> Prefetches:
     yield Prefetch(why)
-    yield from (Prefetch(why, {"target": target}, 1) for target in likeliest(traced))
+    yield from (Prefetch(why, {"target": target}, 1) for target in likeliest(session, traced))
 
 
 VIEW = View("Why this class", ANSWER, classifies_pictures, [why], [saved], preview_rank=1)

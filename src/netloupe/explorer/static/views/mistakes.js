@@ -7,6 +7,7 @@ import { box, card, element, note } from "netloupe/dom";
 import { inkPicture } from "netloupe/ink";
 import { count, fixed, percent } from "netloupe/numbers";
 import { NEEDS_PYTHON, offline } from "netloupe/request";
+import { scatterCard } from "netloupe/scatter";
 import { get, link } from "netloupe/state";
 import { inline, result, table } from "netloupe/widgets";
 
@@ -14,13 +15,18 @@ import { inline, result, table } from "netloupe/widgets";
 
 const LARGEST_MATRIX = 20;
 const LISTED_PAIRS = 20;
+const LISTED_CLASSES = 40;
 
 /** @param {Context} context */
 export async function render({ session, askModel }) {
   const [truth, predicted] = [get("truth"), get("predicted")];
   const pair = truth !== null && predicted !== null && !offline ? { truth, predicted } : null;
   const report = await askModel("mistakes", { ...pair });
-  if (!report.confusions.length) return [...tally(session, report), worst(session, report, null)];
+  if (!report.confusions.length) {
+    const plot = report.numbers && (await scatterCard(session, report.numbers, report.n));
+    const [left, right] = [plot || perClass(report), worst(session, report, null)];
+    return [...tally(session, report), left ? box("columns", left, right) : right];
+  }
   /** @type {Confusion[]} */
   const confusions = report.confusions;
   const labels = [...new Set(confusions.flatMap(([truth, predicted]) => [predicted, truth]))];
@@ -47,27 +53,47 @@ export async function render({ session, askModel }) {
     box("scroll", small ? matrix(labels, confusions, figure) : pairs(confusions, figure)),
     small && legend(gateScale(), "share of the row"),
   );
-  return [...tally(session, report), box("columns", left, worst(session, report, pair))];
+  const scores = box("stack", left, perClass(report));
+  return [...tally(session, report), box("columns", scores, worst(session, report, pair))];
+}
+
+/** @param {{per_class?: Record<string, {precision: number, recall: number, f1: number, n: number}>}} report */
+function perClass({ per_class }) {
+  if (!per_class) return null;
+  const ranked = Object.entries(per_class).sort((a, b) => a[1].f1 - b[1].f1);
+  const rows = ranked
+    .slice(0, LISTED_CLASSES)
+    .map(([label, { precision, recall, f1, n }]) => [
+      label,
+      ...[precision, recall, f1].map((score) => fixed(score, 3)),
+      count(n),
+    ]);
+  const lead =
+    "Precision is the share of a label's predictions that are right, and recall the share of its " +
+    `examples that are found. The weakest ${rows.length < ranked.length ? rows.length : ""} come first.`;
+  return card("Each class", lead, table(["Label", "Precision", "Recall", "F1", "Examples"], rows));
 }
 
 /** The score as `evaluate` gives it, and what could not be read. @param {Session} session @param {any} report */
-function tally({ main_metric, noun }, { score, n, sampled_from, unreadable, problems }) {
+function tally({ main_metric, noun }, report) {
+  const { score, n, sampled_from, unreadable, problems } = report;
   if (score === undefined) return [];
   const sample = sampled_from ? `, spread over all ${count(sampled_from)}` : "";
   const scored = element(
     "p",
     {},
-    `The ${main_metric} is `,
+    `The ${main_metric.replaceAll("_", " ")} is `,
     result("score", fixed(score, main_metric === "bleu" ? 2 : 4)),
     " on these ",
     result("examples", count(n)),
     ` ${noun}${sample}.`,
   );
   const more = unreadable > problems.length && `and ${count(unreadable - problems.length)} more`;
+  const fate = report.counts_unreadable ? "count as mistakes" : "are left out";
   const lost = element(
     "details",
     { class: "wrong", open: unreadable <= 3 },
-    element("summary", {}, `${count(unreadable)} of them cannot be read, and count as mistakes.`),
+    element("summary", {}, `${count(unreadable)} of them cannot be read, and ${fate}.`),
     [...problems, more].filter(Boolean).map((problem) => note(problem)),
   );
   return [box("card close", scored, unreadable > 0 && lost)];
@@ -143,7 +169,8 @@ function shown(session, mistake) {
     const text = !session.has_tags && element("p", { class: "excerpt" }, input.text);
     return [input.strokes ? inkPicture(input.strokes) : text, answerOf(session, mistake), where];
   }
-  const share = answer.probabilities && ` (${percent(answer.probabilities[answer.prediction])})`;
+  const share =
+    answer.probabilities && !summary && ` (${percent(answer.probabilities[answer.prediction])})`;
   const wrong = box("wrong", summary ?? [answer.prediction, share]);
   const picture = element("img", { src: input.image, alt: source });
   return [picture, wrong, element("div", {}, `true: ${written(truth)}`), where];

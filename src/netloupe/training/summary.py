@@ -1,5 +1,6 @@
 """What was understood of the data: as a dict for `check`, and as the first lines of `train`."""
 
+from netloupe.data.modality import AnswersEachRow
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -18,6 +19,9 @@ SHOWN_TOKENS, SHOWN_CHARACTERS = 24, 100
 def summarise(prepared: Prepared, warnings: Sequence[str]) -> dict[str, Any]:
     pipeline, reading, train = prepared.pipeline, prepared.reading, prepared.train
     examples, labels = [*train, *prepared.valid], Counter[str]()
+
+    if isinstance(pipeline.modality, AnswersEachRow):  # the split leaves some out
+        examples = reading.examples
 
     def having(*roles: str) -> list[str]:
         return [column["name"] for column in reading.columns if column["role"] in roles]

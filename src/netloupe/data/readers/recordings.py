@@ -36,11 +36,19 @@ COPY = 0.9999  # the correlation from which an input is the target over again
 class Recording:
     """Rows that follow each other in time. `frames` is (rows, columns), with its gaps filled."""
 
-    name: str
+    key: tuple[tuple[str, str], ...]  # the columns that name it, each with its value
     names: list[str]
     frames: Frames = field(repr=False)
     times: Sequence[str] = field(default=(), repr=False)  # of each row, as the table has them
     number: int = 0  # grows from each of a table's recordings to the next
+
+    @property
+    def name(self) -> str:
+        return _name(self.key)
+
+
+def _name(key: Sequence[tuple[str, str]]) -> str:
+    return ", ".join(map(" ".join, key))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -77,13 +85,14 @@ def read_rows(table: Table, request: Request) -> Reading:
     titles = [column.name for column in columns]
     stamps = [column.cells for column in resolver.columns["time"]]
     rows: dict[int, Row] = {}
-    for key, members in _members(table, keys).items():
-        name = ", ".join(f"{c.name} {cell}" for c, cell in zip(keys, key, strict=True))
-        record = Record(", ".join(filter(None, [table.source, name])), titles, values[members])
+    for cells, members in _members(table, keys).items():
+        key = tuple(zip((column.name for column in keys), cells, strict=True))
+        source = ", ".join(filter(None, [table.source, _name(key)]))
+        record = refuse_empty(Record(source, titles, values[members]))
         for part in _in_order(table, members, order):
-            frames = _filled(refuse_empty(record), np.searchsorted(members, part))
-            times = [" ".join(cells[row] for cells in stamps) for row in part] if stamps else ()
-            recording = Recording(name, titles, frames, times, len(rows))
+            frames = _filled(record, np.searchsorted(members, part))
+            times = [" ".join(stamp[row] for stamp in stamps) for row in part] if stamps else ()
+            recording = Recording(key, titles, frames, times, len(rows))
             rows |= {row: Row(recording, i, table.where(row)) for i, row in enumerate(part)}
     kept = [row for row, target in enumerate(targets) if target is not None or not request.labelled]
     if not kept:

@@ -34,17 +34,20 @@ class Recordings(Signal):
     name: ClassVar[str] = "recording"
     noun: ClassVar[str] = "rows"
     valid_share: ClassVar[float] = 0.2
-    split_rule: ClassVar[str] = "as whole groups, or else the latest rows, and sharing no window"
 
     names: list[str] = stored("names", default_factory=list)  # of the columns
     window: int = stored("window", default=Settings.window)
     seed: int = stored("seed", default=Settings.seed)  # of the split
+    group: str = stored("group", default="")  # the column that has several, if there is one
     reading: dict[str, Any] = stored("reading", default_factory=dict)  # how tables are parsed
 
     @classmethod
     def infer(cls, inputs: Sequence[Any], options: Options) -> Self:
         chosen = {key: options[key] for key in ("window", "seed", "reading") if key in options}
-        return cls(names=inputs[0].recording.names if inputs else [], **chosen)
+        if not inputs:
+            return cls(**chosen)
+        keys = {row.recording.key[0] for row in inputs if row.recording.key}
+        return cls(names=inputs[0].recording.names, group=min(keys)[0] if len(keys) > 1 else "", **chosen)
 
     def describe(self) -> str:
         return f"windows of {self.window:,} rows, each with the target of its last row"
@@ -64,18 +67,23 @@ class Recordings(Signal):
             row = recordings.read(source, self.request).examples[-1].input
         else:
             frames = from_array(input, self.names).filled.astype(np.float32)
-            row = Row(Recording("", self.names, frames), len(frames) - 1, "The last row")
+            row = Row(Recording((), self.names, frames), len(frames) - 1, "The last row")
         if len(row.recording.names) != len(self.names):
             raise UserError(f"This run reads the {len(self.names)} columns {listing(self.names)}.")
         end = row.index + 1
         return Framed(row.recording.frames[max(0, end - self.window) : end], row)
+
+    @property
+    def split_rule(self) -> str:
+        rule = f"each {self.group} on one side" if self.group else "the latest rows validate"
+        return f"{rule}, and their windows share no row with training's"
 
     def split(self, examples: Sequence[Example], share: float) -> tuple[list[int], list[int]]:
         """Hold out whole groups or, without several, the end of each class's rows."""
         groups = [example.group for example in examples]
         classes = [e.target if isinstance(e.target, str) else None for e in examples]
         held = []
-        if len(set(groups) - {None}) > 1:
+        if self.group:
             names = {group: repr(group).encode() for group in set(groups)}
             held = hold_out(
                 [names[group] for group in groups], (), groups, classes, share, self.seed

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas
 import pytest
@@ -5,6 +7,7 @@ from samples import write_table
 from signal_samples import weekly
 
 import netloupe
+from netloupe.training.prepare import digest, fingerprints
 
 HEADER = "day", "sales", "heat"
 
@@ -96,3 +99,17 @@ def test_too_few_rows_or_another_step_are_refused(forecast_run, tmp_path):
         for use in (forecast_run.evaluate, lambda data: forecast_run.predict([data])):
             with pytest.raises(netloupe.UserError, match=message):
                 use(write_table(tmp_path / "b.csv", [HEADER, *rows]))
+
+
+@pytest.mark.parametrize("format", [2, 3])
+def test_the_digest_that_an_older_run_stored_still_matches_its_data(format, sales):
+    run = netloupe.load(Path(__file__).parents[1] / f"runs/format-{format}/forecast-series")
+    series, origin = run.job.modality, run._saved.origin
+    examples = run.job.read(sales, origin.columns)
+    assert digest(series, fingerprints(series, examples), examples) == origin.trained
+
+
+def test_minutes_do_not_change_the_network(forecast_run):
+    choose, windows = forecast_run.job.recipe.choose_settings, range(50_000)
+    quick, long = (choose(forecast_run.job.modality, windows, {"minutes": m}) for m in (0.1, 60))
+    assert quick | {"minutes": 60} == long

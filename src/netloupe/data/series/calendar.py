@@ -87,9 +87,15 @@ def in_repeated_hour(dates: Any) -> Any:
     return is_night & dates.month.isin([3, 4, 9, 10, 11]) & (dates.tz is None)
 
 
+def in_days(dates: Any) -> Any:
+    """Return each date as a number of days since 1970."""
+    return dates.as_unit("us").asi8 / _DAY
+
+
 def written(dates: Any) -> list[str]:
-    if dates.tz is None and (dates == dates.normalize()).all():
-        return list(dates.strftime("%Y-%m-%d"))
+    for unit in ("D", "s") if dates.tz is None else ():  # NumPy is far quicker than pandas
+        if ((whole := dates.to_numpy().astype(f"M8[{unit}]")) == dates.to_numpy()).all():
+            return [date.replace("T", " ") for date in np.datetime_as_string(whole).tolist()]
     return [date.isoformat(" ") for date in dates]
 
 

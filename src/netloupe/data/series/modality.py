@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from netloupe.data.batching import Gathered, Rows
 from netloupe.data.display import TABLE_FILES, InputForm
@@ -18,7 +19,10 @@ from netloupe.data.modality import Modality, Rendering
 from netloupe.data.readers import FORECAST
 from netloupe.data.request import Request, Source
 from netloupe.data.series.arrays import from_array, table_source
-from netloupe.data.series.calendar import calendar, written
+from netloupe.data.series.calendar import calendar, in_days, written
+from netloupe.data.series.hashing import RollingHash
+from netloupe.data.series.known import Encoding, calendar_features
+from netloupe.data.series.leaks import CURE, leaks
 from netloupe.data.series.readers import Record
 from netloupe.data.table.numbers import Numbers
 from netloupe.data.unreadable import Sourced, inputs_of, raise_if_unreadable
@@ -77,7 +81,6 @@ class Series(Modality[Moment]):
     name: ClassVar[str] = "series"
     noun: ClassVar[str] = "windows"
     split_rule: ClassVar[str] = "from the end of each series, which no training target reaches"
-    tensors: ClassVar[tuple[str, ...]] = "rows", "phases"
     is_sequence: ClassVar[bool] = False
 
     names: list[str] = stored("names", default_factory=list)
@@ -91,6 +94,14 @@ class Series(Modality[Moment]):
     cycles: list[float] = stored("cycles", default_factory=list)
     # how a table to forecast from is read
     reading: dict[str, Any] = stored("reading", default_factory=dict)
+    known: list[str] = stored("known", default_factory=list)
+    encodings: list[dict[str, Any]] = stored("encodings", default_factory=list)  # of those
+    # An older run's digests are of whole windows.
+    has_rolling_hash: bool = stored("rolling_hash", default=False)
+
+    @property
+    def tensors(self) -> tuple[str, ...]:  # type: ignore[override]
+        return "rows", "known" if self.known else "phases"
 
     @classmethod
     def infer(cls, inputs: Sequence[Any], options: Options) -> Self:
@@ -101,14 +112,23 @@ class Series(Modality[Moment]):
         record, rows = records[-1], len(records[len(records) // 2].values)
         future = statistics.median_low(own.future for own in records)
         season, horizon = _season(record), options.get("horizon", max(1, min(future, rows // 5)))
-        usual = max(2 * horizon, 4 * season if season < 50 else season, 16)
+        known = [column.name for column in record.known]
+        # What a known column does is seen only in a longer past, such as a whole week of hours.
+        seasons = 7 if known else 4
+        usual = max(2 * horizon, seasons * season if season < 50 else season, 16)
         window = options.get("window", max(1, min(usual, rows // 4)))
         season = season if season <= window else 1
         fields = record.names, record.targets, window, horizon, season, record.step
-        return cls(*fields, reading=options.get("reading", {}))
+        return cls(*fields, reading=options.get("reading", {}), known=known, has_rolling_hash=True)
 
     def describe(self) -> str:
-        return f"{self.window} rows of {listing(self.names)}, to forecast the next {self.horizon}"
+        past = f"{self.window} rows of {listing(self.names)}, to forecast the next {self.horizon}"
+        known = listing([encoding.describe() for encoding in self.known_encodings], 12)
+        return f"{past}, knowing {known}" if known else past
+
+    @cached_property
+    def known_encodings(self) -> list[Encoding]:
+        return [Encoding(**fields) for fields in self.encodings]
 
     def cut_records(self, found: list[Example]) -> list[Example]:
         """Every window. A series's first rows are only context."""
@@ -120,15 +140,15 @@ class Series(Modality[Moment]):
         found = [example for example in found if isinstance(example.input, Record)]
         for record, _, source, _ in found:
             self._check_step(record)
-            is_known = ~np.isnan(record.values[:, : self.targets]).all(1)
-            known = np.concatenate([[0], is_known.cumsum()])
+            is_measured = ~np.isnan(record.values[:, : self.targets]).all(1)
+            measured = [0, *is_measured.cumsum().tolist()]
             places = range(self.window, len(record.values) - self.horizon + 1)
-            names = written(record.dates) if record.step else None
+            numbers = range(1, len(record.values) + 1)
+            names = written(record.dates) if record.step else [f"row {n}" for n in numbers]
             examples += [
-                Example(Moment(record, now), Moment(record, now), f"{source}, {name}")
+                Example(moment := Moment(record, now), moment, f"{source}, {names[now]}")
                 for now in places
-                if known[now + self.horizon] > known[now]
-                for name in [names[now] if names else f"row {now + 1}"]
+                if measured[now + self.horizon] > measured[now]
             ]
             short += [] if places else [source]
         if not examples:
@@ -186,11 +206,22 @@ class Series(Modality[Moment]):
             raise UserError(f"{data} does not exist. Check the path.")
         request = replace(request or self._request, labelled=True)
         endings = inputs_of(FORECAST.read(data, request).examples)
+        self._warn_of_new_categories([record for record in endings if isinstance(record, Record)])
         for i, record in enumerate(endings):
             if isinstance(record, Record):
                 moment = Moment(replace(record, names=self.names), len(record.values))
                 endings[i] = Sourced.of(record.source, moment)
         return endings
+
+    def _warn_of_new_categories(self, records: Sequence[Record]) -> None:
+        for i, encoding in enumerate(self.known_encodings):
+            ahead = (r.known[i].texts[len(r.values) :][: self.horizon] for r in records)
+            seen = {None, "", encoding.usual, *encoding.categories}
+            if encoding.is_text and (new := {text for texts in ahead for text in texts} - seen):
+                log.warning(
+                    f"The run has not learned {listing(sorted(map(repr, new)))} in column "
+                    f"{encoding.name!r}, and knows only that the row is unusual."
+                )
 
     def from_arguments(self, arguments: Sequence[str]) -> list[Any]:
         return [input for name in arguments for input in self.find_inputs(Path(name))]
@@ -208,31 +239,77 @@ class Series(Modality[Moment]):
                     "Python take it from run.inputs_in(data)."
                 )
             raise_if_unreadable(input)
-        record = input.value.record if isinstance(input, Sourced) else from_array(input, self.names)
+        if isinstance(input, Sourced):
+            record, now = input.value
+        elif self.known:
+            raise UserError(
+                f"Give a table with named columns, as this run needs {listing(self.known, 12)} for "
+                "the past and for the rows to forecast."
+            )
+        else:
+            record = from_array(input, self.names)
+            now = len(record.values)
         if len(record.values) < self.window:
             raise UserError(
                 f"{record.source} has {len(record.values)} rows, and this run reads {self.window}."
             )
         self._check_step(record)
-        return Moment(
-            replace(record, step=record.step and (self.step or record.step)), len(record.values)
-        )
+        record = replace(record, step=record.step and (self.step or record.step))
+        if self.known:
+            self._check_future(Moment(record, now))
+        return Moment(record, now)
+
+    def _check_future(self, moment: Moment) -> None:
+        """Refuse a series whose known columns are not filled in for every row to forecast."""
+        record, now = moment
+        dates = moment.written(self.horizon)
+        if len(record.values) + record.future < now + self.horizon:
+            span = f" for {dates[0]} to {dates[-1]}" if dates else ""
+            raise UserError(
+                f"{record.source} has {record.future} of the {self.horizon} rows to forecast. End "
+                f"the table with rows{span} that have {listing(self.known, 12)} filled in, and "
+                f"{listing(self.names[: self.targets])} blank."
+            )
+        for encoding, column in zip(self.known_encodings, record.known, strict=True):
+            is_missing = encoding.is_missing(column)
+            if column.is_absent[:now].any():  # the series has gaps, such as days when a shop shuts
+                is_missing &= ~column.is_absent
+            if len(steps := np.flatnonzero(is_missing[now : now + self.horizon])):
+                places = [dates[step] if dates else f"row {now + step + 1}" for step in steps]
+                raise UserError(
+                    f"{record.source} has no {encoding.name!r} for {listing(places, 3)}. Fill it "
+                    "in for every row to forecast."
+                )
 
     def fingerprint(self, value: Moment) -> bytes:
+        if self.has_rolling_hash:
+            record, now = value
+            hashes = record.cached(RollingHash, lambda: RollingHash(record))
+            return hashes.of(now - self.window, now + self.horizon)
         days = value.record.days
         when = b"" if days is None else days[value.now - 1].tobytes()
         rows = value.before(self.window).tobytes() + value.after(self.horizon).tobytes()
         return hashlib.sha256(rows + when).digest()
 
+    def ends(self, examples: Sequence[Example]) -> dict[Record, int]:
+        """Return how many rows of each series these windows reach."""
+        return {example.input.record: example.input.now + self.horizon for example in examples}
+
     def fit(self, examples: Sequence[Example], settings: Settings) -> Self:
-        ends = {example.input.record: example.input.now + self.horizon for example in examples}
+        ends = self.ends(examples)
         rows = np.concatenate([record.values[:end] for record, end in ends.items()])
         mean, std = np.nanmean(rows, 0), np.nanstd(rows, 0)
         std[std <= 1e-12 * np.abs(mean)] = 1
         record, end = max(ends.items(), key=lambda item: item[1])
         span = 0 if (days := record.days) is None else days[end - 1] - days[0]
         cycles = [cycle for cycle in CYCLES if 3 * span / end < cycle <= span / FEWEST_CYCLES]
-        return replace(self, mean=mean.tolist(), std=std.tolist(), cycles=cycles)
+        parts = [[column.take(np.arange(end)) for column in r.known] for r, end in ends.items()]
+        encodings = [Encoding.fit(column)._asdict() for column in zip(*parts, strict=True)]
+        for leak in leaks(list(ends), self.season, self.horizon):
+            log.warning(f"{leak} {CURE}")
+        return replace(
+            self, mean=mean.tolist(), std=std.tolist(), cycles=cycles, encodings=encodings
+        )
 
     @cached_property
     def _scales(self) -> Numbers:
@@ -250,7 +327,25 @@ class Series(Modality[Moment]):
             days = moment.record.days
             return (0 if days is None else days[moment.now - 1]) * turns % (2 * np.pi)
 
-        return Gathered(values, lambda moment: self.scaled(moment.before(self.window)), phases)
+        def known(moment: Moment) -> Any:
+            record, now = moment
+            features = record.cached(self, lambda: self.known_features(record))
+            return features[now - self.window : now + self.horizon]
+
+        def rows(moment: Moment) -> Any:
+            return self.scaled(moment.before(self.window))
+
+        return Gathered(values, rows, known if self.known else phases)
+
+    def known_features(self, record: Record) -> NDArray[np.float32]:
+        """Return each column's first feature, then their categories, and then the calendar's."""
+        pairs = zip(self.known_encodings, record.known, strict=True)
+        columns = [encoding.features(column) for encoding, column in pairs]
+        features = [column[:, :1] for column in columns] + [column[:, 1:] for column in columns]
+        if self.cycles:
+            dates = record.dates.append(Moment(record, len(record.values)).dates(record.future))
+            features.append(calendar_features(in_days(dates), self.cycles))
+        return np.hstack(features)
 
     @property
     def input_form(self) -> InputForm:
@@ -267,4 +362,7 @@ class Series(Modality[Moment]):
         turns = np.outer(np.arange(self.window), np.ones(len(self.names))) / max(6, self.season)
         values = self.mean + np.sin(2 * np.pi * turns) * self.std
         when = self.step and pd.date_range("2001-01-01", periods=self.window, freq=self.step)
-        return Moment(Record("Generated", self.names, values, when, self.step), self.window)
+        rows = self.window + self.horizon
+        known = [encoding.usual_column(rows) for encoding in self.known_encodings]
+        record = Record("Generated", self.names, values, when, self.step, known=known)
+        return Moment(replace(record, future=self.horizon), self.window)

@@ -98,7 +98,9 @@ def test_the_chart_can_be_read_and_pasted(run, table, shops, page, tmp_path):
     middle, lower, upper = (result[end][-1]["revenue"] for end in ("prediction", "lower", "upper"))
     hover = chart.locator(".hoverlayer")
     expect(hover).to_contain_text("Mon 24 July 2023")
-    numbers = [float(n.replace(",", "")) for n in re.findall(r"1,23\d,\d{3}", hover.text_content())]
+    numbers = [
+        float(n.replace(",", "")) for n in re.findall(r"1,23\d,[\d.]+", hover.text_content())
+    ]
     assert numbers[:3] == pytest.approx([middle, lower, upper], abs=0.6)
     with page.expect_download() as download:
         page.get_by_role("button", name="Download PNG").click()
@@ -116,3 +118,28 @@ def test_a_date_among_the_training_rows_is_said_to_be_one(run, table):
     assert explorer.request("input", {"series": "<b>South"})["remarks"] == []
     assert "trained on" in explorer.request("input", {"origin": "2023-03-01"})["remarks"][0]
     assert explorer.request("input", {"origin": "1900-01-01"})["text"] == "North up to 2023-01-28"
+
+
+@pytest.fixture(scope="module")
+def planned(shops, tmp_path_factory):
+    table = shops.assign(event=np.where(shops.index % 10, "", "<i>fair"))
+    options = {"known": ["event", "visits"], "horizon": 5, "epochs": 1, "quiet": True}
+    return table, netloupe.train("forecast", table, out=tmp_path_factory.mktemp("run"), **options)
+
+
+def test_known_columns_are_drawn_up_to_the_last_row_that_has_them(planned, page, tmp_path):
+    table, run = planned
+    open_view(page, run.explore(table).view("signal").save(tmp_path / "a.html").as_uri(), "signal")
+    north = table[table.shop == "North"]
+    assert drawn(page) == predicted(run, north.assign(revenue=north.revenue[:-5]), "revenue")
+    strips = named(page, "Known columns")
+    expect(strips.locator(".annotation-text").first).to_have_text("event: <i>fair")
+    assert strips.evaluate("c => c.data[1].text.slice(-5).map(Number)") == pytest.approx(
+        list(north.visits[-5:])
+    )
+    later = run.explore(table).request("input", {"origin": "2030-01-01"})
+    assert later["text"] == "North up to 2023-07-14"
+
+
+def test_a_page_without_the_data_names_no_series(run):
+    assert "North" not in str(run.explore().request("about")["sessions"][0]["scores"])

@@ -11,17 +11,15 @@ from netloupe.data.series.modality import Moment, Series
 from netloupe.data.series.readers import Record
 from netloupe.data.unreadable import Sourced
 from netloupe.errors import UserError, listing, log
+from netloupe.explorer.cancelling import stop_if_cancelled
 from netloupe.explorer.inputs import Input
 from netloupe.explorer.params import Params, clamped_param
 from netloupe.explorer.sessions.run import RunSession
 from netloupe.explorer.sessions.traced import BatchRows, TracedInput
+from netloupe.recipes.evaluation import EncodedDataset, eval_outputs
 from netloupe.tasks.forecast import Forecast
 
 SAVED_VARIANTS = 30  # columns, and as many series, that a saved page holds
-
-
-def series_name(record: Record) -> str:
-    return ", ".join(record.key.values())
 
 
 def origin_of(moment: Moment) -> str:
@@ -47,11 +45,18 @@ class ForecastSession(RunSession):
     def columns(self) -> list[str]:
         return self.modality.names[: self.modality.targets]
 
+    @property
+    def outputs(self) -> list[Any]:
+        """What is scored for each example."""
+        data = EncodedDataset(self.pipeline, self.examples)
+        return self.cached("outputs", lambda: eval_outputs(data, lambda _: stop_if_cancelled()))
+
     def take(self, raw: Any) -> Input:
         """A table gives the end of each series in it that can be forecast."""
         if isinstance(raw, Sourced) or (source := table_source(raw)) is None:
             return Input(moment := super().take(raw).value, raw, siblings=[moment])
-        ends = list(decode_all(self.modality, self.modality.find_inputs(source)))
+        inputs = map(self._with_known_future, self.modality.find_inputs(source))
+        ends = list(decode_all(self.modality, list(inputs)))
         moments = [end for end in ends if isinstance(end, Moment)]
         problems = [end for end in ends if isinstance(end, UserError)]
         if not moments:
@@ -60,11 +65,24 @@ class ForecastSession(RunSession):
             log.warning(f"Not shown: {listing(problems, 3, ' ')}")
         return Input(moments[0], raw, siblings=moments)
 
+    def _last_start(self, record: Record) -> int:
+        """Return the last row that a forecast can start at, as it needs the known columns."""
+        lacking = max(0, self.modality.horizon - record.future) if self.modality.known else 0
+        return len(record.values) - lacking
+
+    def _with_known_future(self, end: Sourced) -> Sourced:
+        """Move back from the end of a series that lacks rows to forecast, if it is long enough."""
+        if isinstance(end.value, Moment):
+            record = end.value.record
+            if self.modality.window <= (now := self._last_start(record)):
+                return Sourced.of(end, Moment(record, now))
+        return end
+
     def find(self, params: Params) -> Input:
         input = super().find(params)
         base: Moment = input.value
         starts = self._starts(input)
-        name = str(params.get("series", series_name(base.record)))
+        name = str(params.get("series", base.record.name))
         if name not in starts:
             raise UserError(f"There is no series {name!r}. There are {listing(list(starts))}.")
         column = str(params.get("column", self.columns[0]))
@@ -76,7 +94,7 @@ class ForecastSession(RunSession):
         if "origin" in params:
             moment = self._at(start.record, params)
         options = [
-            _menu("series", "Series", list(starts), name, series_name(base.record)),
+            _menu("series", "Series", list(starts), name, base.record.name),
             _menu("column", "Column", self.columns, column, self.columns[0]),
             self._origin_option(moment, start),
         ]
@@ -90,7 +108,7 @@ class ForecastSession(RunSession):
     def _starts(self, input: Input) -> dict[str, Moment]:
         """Return a moment in each series beside the input's, by the series' name."""
         others = input.siblings or (self._first_examples if "example" in input.facts else ())
-        return {series_name(moment.record): moment for moment in (*others, input.value)}
+        return {moment.record.name: moment for moment in (*others, input.value)}
 
     @property
     def _first_examples(self) -> list[Moment]:
@@ -119,13 +137,13 @@ class ForecastSession(RunSession):
         """Return the moment after the last measured row up to the `origin`, within the series."""
         import pandas as pd
 
-        window, rows = self.modality.window, len(record.values)
+        window, rows = self.modality.window, self._last_start(record)
         if record.dates is None:
             now = clamped_param(params, "origin", rows, window, rows)
         else:
             try:
                 origin = pd.Timestamp(str(params["origin"])).tz_localize(None)
-                now = int(np.sum(record.dates.tz_localize(None) <= origin))
+                now = min(rows, int(np.sum(record.dates.tz_localize(None) <= origin)))
             except (ValueError, OverflowError):
                 raise UserError("The origin must be a date, such as 2024-03-31.") from None
         measured = np.flatnonzero(~np.isnan(record.values[:now, : len(self.columns)]).all(1))
@@ -133,7 +151,7 @@ class ForecastSession(RunSession):
 
     def _origin_option(self, moment: Moment, start: Moment) -> dict[str, Any]:
         record, series = moment.record, self.modality
-        first, last = series.window, len(record.values)
+        first, last = series.window, self._last_start(record)
         measured = np.flatnonzero(~np.isnan(record.values[:, : series.targets]).all(1)) + 1
         later = measured[measured >= min(last, moment.now + series.horizon)][0]
         places = {
@@ -142,7 +160,7 @@ class ForecastSession(RunSession):
             "min": first,
             "max": last,
             "previous": max(first, moment.now - series.horizon),
-            "next": int(later),
+            "next": min(last, int(later)),
         }
         is_dated = record.dates is not None
         return {
@@ -200,18 +218,28 @@ class ForecastSession(RunSession):
             "offset": -(-series.window % stride),
             "row": column,
             "column": name,
-            "series": series_name(moment.record),
+            "series": moment.record.name,
             "is_dated": moment.record.dates is not None,
             "ticks": self._ticks(moment),
             "coverage": task.coverage,
             "season": series.season,
             "measured": moment.record.values[rows, column].tolist(),
             "seasonal": task.repeated(moment, series.season)[:, column, 0].tolist(),
+            "known": self._known(moment.record, rows),
             **{end: [row[name] for row in table] for end, table in (traced.answer or {}).items()},
         }
 
+    def _known(self, record: Record, rows: slice) -> list[dict[str, Any]]:
+        """Return each known column's values in these rows, as the network is given them."""
+        return [
+            {"name": own.name, "usual": own.usual, "values": own.values(column)[rows].tolist()}
+            for own, column in zip(self.modality.known_encodings, record.known, strict=True)
+        ]
+
     def describe(self) -> dict[str, Any]:
-        return {**super().describe(), "columns": self.columns}
+        """Leave out the scores of each series, as a page without the data must not name them."""
+        scores = {name: score for name, score in self.run.scores.items() if name != "per_series"}
+        return {**super().describe(), "columns": self.columns, "scores": scores}
 
 
 def _menu(key: str, label: str, values: list[str], value: str, default: str) -> dict[str, Any]:

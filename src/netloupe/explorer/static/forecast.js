@@ -2,9 +2,9 @@
 
 import { chart, chartImage, GREY, literal } from "netloupe/chart";
 import { HUES } from "netloupe/colour";
-import { box, card, download, element } from "netloupe/dom";
-import { amount, extremes, percent, range, span } from "netloupe/numbers";
-import { table } from "netloupe/widgets";
+import { box, card, download, element, note } from "netloupe/dom";
+import { amount, extremes, number, percent, range, span } from "netloupe/numbers";
+import { heading, table } from "netloupe/widgets";
 
 /**
  * @typedef {object} Forecast as `plot` in forecast.py gives it
@@ -19,10 +19,15 @@ import { table } from "netloupe/widgets";
  * @property {number[]} prediction
  * @property {number[]} lower
  * @property {number[]} upper
+ * @property {Known[]} known
  */
+
+/** @typedef {{name: string, usual: number | string, values: (number | string)[]}} Known */
 
 const [BLUE, ORANGE] = HUES;
 const REPORT = { width: 1000, height: 480 };
+const MOST_KNOWN = 12;
+const STRIP = 64; // pixels for each known column
 
 /** Writes a value with enough digits to tell the ends of the narrowest interval apart. @param {Forecast} plot */
 function writerOf({ lower, upper, measured }) {
@@ -43,7 +48,7 @@ function traces(plot) {
   const mode = ahead.length > 40 ? "lines" : "lines+markers";
   /** @param {string} name @param {unknown[]} x @param {number[]} y @param {object} more */
   const line = (name, x, y, more) => ({
-    ...{ name, x, y, mode: "lines", marker: { size: 5 } },
+    ...{ name, x, y, mode: "lines", marker: { size: 5 }, cliponaxis: false },
     ...{ text: y.map(written), hovertemplate: "%{text}" },
     ...more,
   });
@@ -113,7 +118,7 @@ function layout({ ticks, prediction, column, series, is_dated, season }, width) 
   const isNarrow = width < 620;
   return {
     title: { text: title, x: 0.01, y: 0.97, xanchor: "left", yanchor: "top", font: { size: 16 } },
-    margin: { l: 50, r: 32, t: isNarrow ? 128 : 72, b: 48 },
+    margin: { l: isNarrow ? 50 : 84, r: 32, t: isNarrow ? 128 : 72, b: 48 },
     legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal" },
     hovermode: "x unified",
     dragmode: false,
@@ -121,6 +126,7 @@ function layout({ ticks, prediction, column, series, is_dated, season }, width) 
       ...{ type: is_dated ? "date" : "linear", title: is_dated ? "" : "row" },
       ...{ tickvals: rows.map(at), tickformat, hoverformat, tickangle: 0 },
       ticklabeloverflow: "allow",
+      range: [at(0), at(ticks.length - 1)], // which the known columns' chart shares
     },
     y: {
       ...{ title: isNarrow ? "" : literal(column), nticks: 9, ticklabelstandoff: 5 },
@@ -135,19 +141,57 @@ function layout({ ticks, prediction, column, series, is_dated, season }, width) 
   };
 }
 
+/** The known columns, each in a strip on the forecast's axis of time. @param {Forecast} plot */
+function knownChart(plot) {
+  const known = plot.known.slice(0, MOST_KNOWN);
+  const x = plot.is_dated ? plot.ticks : plot.ticks.map(Number);
+  const now = x.length - plot.prediction.length;
+  // Each column is scaled into its own unit of one axis. A text is high where it is not the usual.
+  const lines = known.map(({ name, usual, values }, strip) => {
+    const heights = values.map((value) => (typeof value === "string" ? +(value !== usual) : value));
+    const [low, high] = extremes(heights);
+    const y = heights.map((height) => (0.55 * (height - low)) / (high - low || 1) - strip);
+    const text = values.map((value) => literal(`${value}`) || "blank");
+    const line = { color: BLUE, width: 1.5, shape: "hvh" };
+    return { name: literal(name), x, y, text, hovertemplate: "%{text}", mode: "lines", line };
+  });
+  const annotations = known.map(({ name, values }, strip) => {
+    const texts = [...new Set(values)].filter((value) => value !== "").map(String);
+    const [low, high] = extremes(values.map(Number)).map((end) => number(end));
+    const isText = typeof values[0] === "string";
+    const span = isText || low === high ? texts.slice(0, 3).join(", ") : `${low} to ${high}`;
+    const place = { x: 0, xref: "paper", xanchor: "left", y: 0.55 - strip, yanchor: "bottom" };
+    return { text: literal(`${name}: ${span || "blank"}`), ...place, showarrow: false };
+  });
+  const drawn = chart("Known columns", lines, (width) => {
+    const above = layout(plot, width);
+    const ahead = { ...above.shapes[0], type: "rect", x1: x.at(-1), line: { width: 0 } };
+    return {
+      ...{ ...above, title: {}, showlegend: false, annotations },
+      margin: { ...above.margin, t: 0 },
+      y: { visible: false, range: [0.9 - known.length, 0.95] },
+      shapes: [{ ...ahead, x0: x[now - 1], fillcolor: `${ORANGE}20` }],
+    };
+  });
+  drawn.style.height = `${STRIP * known.length + 48}px`;
+  return drawn;
+}
+
 /** @param {Forecast} plot */
 function numbers(plot) {
-  const { ticks, prediction, lower, upper, measured } = plot;
+  const { ticks, prediction, lower, upper, measured, known } = plot;
   const [now, written] = [ticks.length - prediction.length, writerOf(plot)];
-  const isKnown = measured.length > now;
+  const isMeasured = measured.length > now;
   const rows = prediction.map((value, i) => [
     ticks[now + i],
-    ...[value, lower[i], upper[i], ...(isKnown ? [measured[now + i]] : [])].map((value) =>
+    ...[value, lower[i], upper[i], ...(isMeasured ? [measured[now + i]] : [])].map((value) =>
       Number.isFinite(value) ? written(value) : "",
     ),
+    ...known.map(({ values }) => `${values[now + i]}`),
   ]);
   const heads = [plot.is_dated ? "Date" : "Row", "Forecast", "Lower", "Upper"];
-  const listing = table(isKnown ? [...heads, "Measured"] : heads, rows, "tight amounts");
+  heads.push(...(isMeasured ? ["Measured"] : []), ...known.map(({ name }) => name));
+  const listing = table(heads, rows, "tight amounts");
   return element("details", {}, element("summary", {}, "The numbers"), listing);
 }
 
@@ -167,5 +211,13 @@ export function forecastCard(plot, covered) {
     `line. On the validation part, the ${intervalName(plot)} held ${percent(covered)} of the true values. ` +
     "Trust the forecast where it stays nearer to them than the dotted baseline does, which repeats the last " +
     (plot.season > 1 ? "season." : "value.");
-  return card("The forecast", lead, drawn, box("row", saver("png"), saver("svg")), numbers(plot));
+  const known = plot.known.length > 0 && [
+    heading("What it knows in advance"),
+    note(
+      "The network is also given these columns, both before the forecast and in its shaded rows.",
+    ),
+    knownChart(plot),
+  ];
+  const savers = box("row", saver("png"), saver("svg"));
+  return card("The forecast", lead, drawn, known, savers, numbers(plot));
 }

@@ -176,7 +176,7 @@ class Regress(Task[Modality, Any, Quantity, Numbers]):
 
     def doubt(self, truth: Quantity, output: Numbers) -> tuple[float, str] | None:
         (true,), (predicted, lower, upper) = self.numbers([truth]), output.T
-        usual = np.maximum(upper - lower, [0.1 * scale.std for scale in self._scales])
+        usual = np.maximum(upper - lower, [scale.std / 2 for scale in self._scales])
         errors = np.nan_to_num(np.abs(true - predicted) / usual)
         if errors[i := int(errors.argmax())] < DOUBTED:
             return None
@@ -184,11 +184,9 @@ class Regress(Task[Modality, Any, Quantity, Numbers]):
         return errors[i], f"{name}given as {true[i]:.6g}, predicted as {predicted[i]:.4g}"
 
     def summary(self, prediction: Prediction) -> str:
-        values = (self._columns(prediction[end]).items() for end in ENDS)
-        return ", ".join(
-            f"{name} {value:.6g} ({low:.4g} to {high:.4g})".lstrip()
-            for (name, value), (_, low), (_, high) in zip(*values, strict=True)
-        )
+        columns = [self._columns(prediction[end]) for end in ENDS]
+        parts = (f"{name} {_written(*(c[name] for c in columns))}" for name in columns[0])
+        return ", ".join(map(str.lstrip, parts))
 
     def table_rows(self, prediction: Prediction) -> list[dict[str, object]]:
         names = [(name, end) for name in self.names or [""] for end in ENDS]
@@ -196,6 +194,13 @@ class Regress(Task[Modality, Any, Quantity, Numbers]):
 
     def _columns(self, value: Any) -> dict[str, float]:
         return dict(value) if self.names else {"": value}
+
+
+def _written(value: float, lower: float, upper: float) -> str:
+    """Write a prediction and its interval, to about a hundredth of the interval's width."""
+    width = upper - lower if 0 < upper - lower < math.inf else 1.0
+    form = f",.{min(12, max(0, 2 - math.floor(math.log10(width))))}f"
+    return f"{value:{form}} ({lower:{form}} to {upper:{form}})"
 
 
 def _as_array(truths: Sequence[Quantity], width: int) -> Numbers:

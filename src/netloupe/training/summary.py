@@ -1,11 +1,11 @@
 """What was understood of the data: as a dict for `check`, and as the first lines of `train`."""
 
-from netloupe.data.modality import AnswersEachRow
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from netloupe.data.examples import Example
+from netloupe.data.modality import AnswersEachRow
 from netloupe.data.series.calendar import in_words, written
 from netloupe.data.series.readers import Record
 from netloupe.errors import listing, printable

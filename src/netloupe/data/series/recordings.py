@@ -47,7 +47,9 @@ class Recordings(Signal):
         if not inputs:
             return cls(**chosen)
         keys = {row.recording.key[0] for row in inputs if row.recording.key}
-        return cls(names=inputs[0].recording.names, group=min(keys)[0] if len(keys) > 1 else "", **chosen)
+        return cls(
+            names=inputs[0].recording.names, group=min(keys)[0] if len(keys) > 1 else "", **chosen
+        )
 
     def describe(self) -> str:
         return f"windows of {self.window:,} rows, each with the target of its last row"

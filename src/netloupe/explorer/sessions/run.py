@@ -94,7 +94,9 @@ class RunSession(Session):
 
     def opening(self) -> Input:
         if self.examples:
-            return Session.find(self, {"example": 0})
+            # A recording's first rows have hardly any window to look into.
+            first = min(self.modality.window, len(self.examples) - 1) if self.has_rows else 0
+            return Session.find(self, {"example": first})
         return self.take(self.modality.public_input()).with_facts(generated=True)
 
     def batch(self, values: Sequence[Any]) -> tuple[Any, ...]:

@@ -1,5 +1,7 @@
 """What a run still gets wrong."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,7 @@ def mistakes(session: RunSession, params: Params) -> Response:
     if "truth" in params:
         wrong = [w for w in wrong if (params["truth"], params.get("predicted")) in w["pairs"]]
     are_mistakes = pipeline.task.counts_unreadable and "truth" not in params
-    shown, worst = wrong[:MOST_MISTAKES], []
+    shown, worst = list(islice(_distinct(session, wrong), MOST_MISTAKES)), []
     answers = pipeline.predict([examples[mistake["example"]].input for mistake in shown])
     for mistake, answer in zip(shown, answers, strict=True):
         value, truth, source, _ = examples[mistake["example"]]
@@ -52,6 +54,19 @@ def mistakes(session: RunSession, params: Params) -> Response:
         "unreadable": len(unreadable),
         "problems": [located(e, e.input) for e in unreadable[:MOST_MISTAKES]],
     }
+
+
+def _distinct(session: RunSession, wrong: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Yield the mistakes, but of a recording's neighbouring rows only the worst."""
+    seen = set()
+    for mistake in wrong:
+        place = mistake["example"]
+        if session.has_rows:
+            row = session.examples[place].input.original
+            place = row.recording, row.index // session.modality.window
+        if place not in seen:
+            seen.add(place)
+            yield mistake
 
 
 def _plotted(session: RunSession, predictions: list[Any]) -> dict[str, Any]:

@@ -85,7 +85,7 @@ def continued_modality(start: StoredRun, train: Sequence[Example], settings: Set
 
 
 def continued_task(start: StoredRun, fitted: Task) -> Task:
-    """Take the new data's classes, characters or targets. Outputs without names keep their meaning."""
+    """Take the new data's classes, characters or targets. Unnamed outputs keep their meaning."""
     before, now = _output_names(start.task), _output_names(fitted)
     if not before:
         return start.task

@@ -85,6 +85,7 @@ class Reader:
 def _read_texts(resolver: Resolver) -> Sequence[str]:
     """Read the captions or the transcripts beside images or sounds in memory."""
     texts = resolver.of_type("text", "category")
+    texts = [column for column in texts if column.is_called(names.TRANSCRIPTS)] or texts
     return resolver.pick("target", "texts", texts, names.ANSWERS | names.TRANSCRIPTS).cells
 
 

@@ -126,7 +126,8 @@ def _as_table(
 def _target_columns(columns: Columns, request: Request, has_media: bool) -> Sequence[str]:
     trained = [name for name in request.trained.target if name in columns.values]
     usual = [name for name in columns.values if name.lower() in USUAL_TARGETS]
-    usual = usual if len(usual) == 1 and (has_media or request.task == "regress") else []
+    is_sure = request.task == "regress" or (has_media and request.task == "classify")
+    usual = usual if is_sure and len(usual) == 1 else []
     return request.roles.target or columns.targets or trained or usual
 
 

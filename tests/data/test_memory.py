@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 from itertools import count
+from signal import SIGINT, raise_signal
 
 import numpy as np
 import pandas as pd
@@ -235,6 +236,15 @@ def test_named_splits_are_found_and_the_test_is_not_opened():
         run.evaluate("w.npz")
 
 
+def test_a_folder_of_arrays_is_read_and_a_stray_one_is_not(bookings, tmp_path):
+    for name, array in zip(("x_train", "y_train"), waves(30), strict=True):
+        np.save(name, array)
+    assert netloupe.check("classify", tmp_path)["examples"] == 30
+    for name in ("train.txt", "test.txt"):
+        (tmp_path / name).write_bytes(bookings.read_bytes())
+    assert netloupe.check("tag", tmp_path)["examples"] == 600
+
+
 def test_a_run_finds_its_examples_in_the_data_that_it_is_given_again(wave_run):
     session = netloupe.load(wave_run.path).explore(data=waves(120))._sessions[0]
     assert len(session.examples) == wave_run.scores["n"]
@@ -270,6 +280,10 @@ def test_random_transforms_are_drawn_for_each_epoch_and_a_seed_repeats_them():
     assert data[1].reads - data[0].reads == 40
     assert runs[1].history["steps"]["loss"] == runs[2].history["steps"]["loss"]
     assert np.array_equal(np.random.get_state()[1], state)
+    options = QUICK | dict(valid=waves(9, seed=1), epochs=2, out="stopped")
+    netloupe.train("classify", Noisy(), callbacks=[lambda _: raise_signal(SIGINT)], **options)
+    resumed = netloupe.train("classify", Noisy(), resume=True, **options)
+    assert resumed.history["steps"]["loss"] == runs[1].history["steps"]["loss"]
 
 
 def test_a_large_data_set_goes_to_disk(monkeypatch):
@@ -327,6 +341,7 @@ def test_a_mapped_file_holds_what_numpy_loads(tmp_path_factory, shape, dtype, or
         ((np.zeros((9, 20)), np.full((9, 2), 0.5)), "use regress"),
         (dict(a=np.zeros((9, 20)), b=np.zeros((9, 20)), y=np.arange(9)), "Which of a, b"),
         (((np.zeros(5), i % 2) for i in count()), "has not ended"),
+        ((np.arange(180).reshape(9, 20) * 47 % 101, np.arange(9) % 2), "ids of tokens"),
         (3, "a path, a DataFrame, a pair"),
     ],
 )

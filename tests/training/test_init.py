@@ -179,6 +179,19 @@ def test_what_cannot_go_on_is_refused(first, shapes, bookings):
             netloupe.check(task, data, init=first, **options)
 
 
+def test_a_forecast_takes_new_series_and_keeps_its_columns():
+    steps = np.arange(360)
+    data = dict(shop=steps // 120, sales=2 + np.sin(steps / 2), stock=2 + np.cos(steps / 5))
+    early = {name: values[:240] for name, values in data.items()}
+    first = netloupe.train("forecast", early, group="shop", target="sales", horizon=2, **QUICK)
+    data["sales"] = data["sales"] - 2 * (steps >= 240)
+    second = netloupe.train("forecast", data, init=first, **QUICK)
+    assert len(second.scores["per_series"]) == 3
+    assert (first.job.task.nonnegative, second.job.task.nonnegative) == ([True], [False])
+    with pytest.raises(UserError, match="Give the same columns"):
+        netloupe.check("forecast", data, init=first, target="stock")
+
+
 def test_callbacks_get_each_validations_numbers():
     heard = []
     callbacks = [heard.append, lambda numbers: numbers.clear()]

@@ -123,6 +123,7 @@ def test_bytes_and_files_become_standardised_floats(shapes):
     pixels = torch.tensor((x - run.job.modality.mean) / run.job.modality.std).float()
     wanted = net(pixels.movedim(-1, 1).contiguous()).argmax(1).tolist()
     assert labels(run, x) == [*map(str, wanted)] == [labels(run, [image])[0] for image in x]
+    netloupe.check("classify", (x, y), model=lambda shape, outputs: {3: Tutorial()}[shape[0]])
     for channels in (1, 3):
         summary = netloupe.check("classify", shapes, model=Tutorial(channels, 3))
         assert summary["samples"][0]["shape"][0] == channels

@@ -20,17 +20,13 @@ from netloupe.data.text.modality import Text
 from netloupe.data.video.modality import Video
 from netloupe.errors import UserError
 from netloupe.models.own import Contract, OwnNetwork
-from netloupe.recipes.own import UserNetwork, required_arguments, wrap
+from netloupe.recipes.own import NetworkFailed, UserNetwork, required_arguments, wrap
 from netloupe.settings import Settings
 from netloupe.tasks.task import HasLabels, HasOutputs
 
 TRIED = 3  # examples
 COVERED = 0.99  # the share of sequences that are not cut, for a network that takes no lengths
 _SQUASHING = {"SoftmaxBackward0": "softmax", "SigmoidBackward0": "sigmoid"}
-
-
-class NetworkFailed(UserError):
-    """A network raised an error on one form of the inputs. It may take another."""
 
 
 def fit_network(
@@ -53,9 +49,9 @@ def fit_network(
     offers = [earlier] if earlier else _offers(modality, batch[0], rows.lengths, settings)
     failures = []
     for offer in offers:
-        network = user.build(offer.shape, task.outputs)
-        contract = offer if earlier else _adapted(offer, user, network, modality)
         try:
+            network = user.build(offer.shape, task.outputs)
+            contract = offer if earlier else _adapted(offer, user, network, modality)
             outputs = _outputs(wrap(network, contract, modality, settings), batch, user.name)
         except NetworkFailed as failure:
             failures.append(failure)

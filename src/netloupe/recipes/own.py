@@ -35,6 +35,10 @@ _OF_OUR_NETWORKS = (
 )  # fmt: skip
 
 
+class NetworkFailed(UserError):
+    """A user's code raised an error for one form of the inputs. It may take another."""
+
+
 @dataclass(frozen=True)
 class UserNetwork:
     """An `nn.Module`, or a function of an input's shape and the number of outputs."""
@@ -50,7 +54,7 @@ class UserNetwork:
             network = copy.deepcopy(self.source) if is_module else self.source(*arguments)
         except Exception as error:  # the user's own code
             action = f"Copying {self.name}" if is_module else call
-            raise UserError(f"{action} failed: {type(error).__name__}: {error}") from error
+            raise NetworkFailed(f"{action} failed: {type(error).__name__}: {error}") from error
         if not isinstance(network, nn.Module):
             raise UserError(f"{call} must return an nn.Module, not {type(network).__name__}.")
         return network.float().cpu()

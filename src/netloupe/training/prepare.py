@@ -111,7 +111,7 @@ def prepare(
     later = Request(request.task, Roles(), format, reading.modality, reading.roles)
     raw_valid = reader.read(valid_part, later).examples if valid_part else []
     if start:
-        warm_start.check_modality(start, reading.modality)
+        warm_start.check_inputs(start, reading)
     if earlier := resumed.pipeline if resumed else start:
         modality = earlier.modality
     else:

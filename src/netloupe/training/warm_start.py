@@ -1,6 +1,7 @@
 """`--init`: going on from an earlier run's architecture, vocabulary and weights, with new data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,6 +10,9 @@ from torch import Tensor, nn
 from netloupe.data.examples import Example
 from netloupe.data.labels import label_key
 from netloupe.data.modality import Modality
+from netloupe.data.request import Reading
+from netloupe.data.series.modality import Series
+from netloupe.data.series.recordings import Recordings
 from netloupe.data.text.growing import earlier_rows, grown
 from netloupe.data.text.modality import Text
 from netloupe.errors import UserError, listing, log
@@ -20,6 +24,7 @@ from netloupe.recipes.pipeline import Pipeline
 from netloupe.runs.folder import StoredRun
 from netloupe.settings import Options, Settings
 from netloupe.storage import saved
+from netloupe.tasks.forecast import Forecast
 from netloupe.tasks.regress import Regress
 from netloupe.tasks.target_scale import TargetScale
 from netloupe.tasks.task import Decides, Task
@@ -68,12 +73,21 @@ def inherited_options(
     return {key: value for key, value in was.items() if key in kept} | dict(options)
 
 
-def check_modality(start: StoredRun, modality: str) -> None:
-    if modality != start.modality.name:
+def check_inputs(start: StoredRun, reading: Reading) -> None:
+    """Refuse data of another kind, or a table of numbers whose columns have other roles."""
+    modality, before = start.modality, start.origin.columns
+    if reading.modality != modality.name:
         raise UserError(
-            f"{start.path} was trained on inputs of the kind {start.modality.name}, and these are "
-            f"of the kind {modality}. Give data of the same kind, or leave out --init."
+            f"{start.path} was trained on inputs of the kind {modality.name}, and these are of "
+            f"the kind {reading.modality}. Give data of the same kind, or leave out --init."
         )
+    roles = {Series: ("input", "target", "known"), Recordings: ("input",)}.get(type(modality), ())
+    for role in roles:
+        if (names := getattr(before, role)) != getattr(reading.roles, role):
+            raise UserError(
+                f"{start.path} has {listing(names) or 'no column'} as --{role}, and --init keeps "
+                "its network. Give the same columns in the same order, or leave out --init."
+            )
 
 
 def continued_modality(start: StoredRun, train: Sequence[Example], settings: Settings) -> Modality:
@@ -84,8 +98,10 @@ def continued_modality(start: StoredRun, train: Sequence[Example], settings: Set
     return earlier
 
 
-def continued_task(start: StoredRun, fitted: Task) -> Task:
+def continued_task(start: StoredRun, fitted: Task) -> Task[Any]:
     """Take the new data's classes, characters or targets. Unnamed outputs keep their meaning."""
+    if isinstance(earlier := start.task, Forecast) and isinstance(fitted, Forecast):
+        return replace(fitted, from_last=earlier.from_last, spreads=earlier.spreads)
     before, now = _output_names(start.task), _output_names(fitted)
     if not before:
         return start.task

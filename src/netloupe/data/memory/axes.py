@@ -38,6 +38,11 @@ def find_axes(rows: Sequence[NDArray[Any]], chosen: str, where: str) -> str:
         if len(chosen) != 1 + len(shape):
             raise UserError(f"axes={chosen} does not fit {where}, of shape {(len(rows), *shape)}.")
         return chosen
+    if _may_be_ids(rows):
+        raise UserError(
+            f"{where} holds whole numbers that jump about, as the ids of tokens do. Give the texts "
+            "themselves, or a network of your own that embeds ids. If they are series, set axes=NT."
+        )
     options = likely_axes(rows)
     if len(options) == 1:
         return options[0]
@@ -84,6 +89,13 @@ def image_axes(shape: Sequence[int]) -> list[str]:
         if is_first != is_last:
             return ["NCHW" if is_first else "NHWC"]
     return ["NHWC", "NCHW"]
+
+
+def _may_be_ids(rows: Sequence[NDArray[Any]]) -> bool:
+    if rows[0].ndim > 1 or rows[0].dtype not in (np.int32, np.int64):
+        return False
+    values = np.concatenate([np.trim_zeros(row[:256]) for row in evenly(rows, 50)]).astype(float)
+    return len(values) > 1 and values.min() >= 0 and np.diff(values).var() > 1.5 * values.var() > 0
 
 
 def _is_smooth_across(rows: Sequence[NDArray[Any]]) -> bool:

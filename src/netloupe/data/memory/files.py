@@ -30,7 +30,7 @@ def holds_arrays(path: Path) -> bool:
     if path.is_dir():
         inside = [entry for entry in entries(path) if entry.name != RUNS_FOLDER]
         others = (e for e in inside if e.is_dir() or suffix(e.name) not in (".npy", *_NOTES))
-        return bool(_files_in(path)) and not any(others)
+        return 2 * len(_files_in(path)) > len(inside) and not any(others)
     if _is_split(path):
         return path.parent.exists() and holds_arrays(path.parent)
     return all(suffix(file) in SUFFIXES and file.is_file() for file in halves(path))

@@ -1,7 +1,7 @@
 """Whatever a user passes as data, as a source that is read once and only when it is needed."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -90,7 +90,7 @@ def is_data_set(data: Any) -> bool:
     """Return whether something holds examples, with their targets perhaps, and not raw inputs."""
     if isinstance(data, tuple) and is_pair(data):  # two inputs have as many axes as each other
         x, y = (getattr(part, "ndim", 1) for part in data)
-        return x > y and len(data[0]) == len(data[1])
+        return x > y and isinstance(data[1], Sized) and len(data[0]) == len(data[1])
     return (
         is_frame(data) or is_huggingface(data) or isinstance(data, Dataset | DataLoader | Mapping)
     )

@@ -3,8 +3,9 @@
     python benchmarks/arrays.py [series|doubles|images|floats|rows]... [npy|dataset|own]
 
 The arrays are passed in memory, or else as .npy files, as a TensorDataset, or to a network of the
-user's own. "Beyond" is the peak memory less the array and what the imports take. An epoch's time
-is projected from a few seconds of its steps.
+user's own. "Beyond" is the peak memory less the array and what the imports take. For .npy files it
+includes the pages of the file that are mapped, which the system can take back. An epoch's time is
+projected from a few seconds of its steps.
 """
 
 import json

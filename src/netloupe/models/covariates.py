@@ -67,7 +67,7 @@ class Decoder(nn.Module):
         lags = window - season * seasons + torch.arange(horizon)[:, None] % season
         self.register_buffer("lags", lags, persistent=False)
         self.embedding = nn.Sequential(
-            nn.Linear(features, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
+            nn.Linear(features, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU()
         )
         self.effect = zeroed(nn.Linear(WIDTH, len(shape.floors)))
         self.keys, self.queries = (nn.Linear(WIDTH, HEADS * KEY_SIZE) for _ in range(2))
@@ -76,10 +76,10 @@ class Decoder(nn.Module):
         self.steps = nn.Parameter(torch.zeros(horizon, WIDTH))
         clues = 2 * (len(seasons) + HEADS + 1)
         self.future, self.state, self.clues = (nn.Linear(n, WIDTH) for n in (WIDTH, state, clues))
-        self.hidden = nn.Sequential(nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU())
+        self.hidden = nn.Sequential(nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU())
         self.change = zeroed(nn.Linear(WIDTH + clues, 1))
         self.spread = nn.Sequential(
-            nn.Linear(WIDTH + 4, WIDTH // 2), nn.ReLU(), zeroed(nn.Linear(WIDTH // 2, 2))
+            nn.Linear(WIDTH + 4, WIDTH // 2), nn.SiLU(), zeroed(nn.Linear(WIDTH // 2, 2))
         )
 
     def forward(

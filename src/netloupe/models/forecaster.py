@@ -13,8 +13,6 @@ from netloupe.models.dropout import Dropout
 from netloupe.models.pooling import ConvolutionalPooling, with_feature_maps
 from netloupe.nn.recurrent import Recurrent
 
-FLATTEST = 1e-4  # a window's spread, in standard deviations of the whole series
-
 
 def zeroed(layer: nn.Linear) -> nn.Linear:
     """Start a last layer at zero, so that an untrained network gives its window's level."""
@@ -48,7 +46,7 @@ class BaseForecaster(Model):
         self.targets, self.is_bounded = len(shape.floors), True
         constants = {
             "from_last": torch.tensor(shape.from_last),
-            "usual": torch.tensor(shape.spreads) + FLATTEST,
+            "usual": torch.tensor(shape.spreads),
             "floors": torch.tensor(shape.floors),
         }
         for name, values in constants.items():

@@ -49,7 +49,7 @@ def network(series: Series, task: Forecast, settings: Settings, cell: Cell | Non
         else ConvolutionalPooling(size, size, settings.layers)
     )
     rows = series.window, series.horizon, settings.stride
-    shape = Shape(*rows, task.from_last, task.spreads, task.floors)
+    shape = Shape(*rows, task.from_last, task.usual_spreads, task.floors)
     if not series.known:
         return Forecaster(body, shape, size, len(series.cycles), dropout)
     features = series.known_features(series.dummy_input().record).shape[1]

@@ -101,6 +101,11 @@ class Forecast(Task[Series, Moment, Moment, Numbers]):
             is_squared=settings.metric in SQUARED,
         )
 
+    @property
+    def usual_spreads(self) -> list[float]:
+        """Keep the spreads from zero, with room for a series far smaller than the others."""
+        return [spread + (1e-6 if len(self.statistics) > 1 else 1e-4) for spread in self.spreads]
+
     @cached_property
     def floors(self) -> list[float]:
         """Return zero as the network's scale has it, for each target that was never negative."""

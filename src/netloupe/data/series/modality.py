@@ -159,7 +159,8 @@ class Series(Modality[Moment]):
         if short:
             log.warning(
                 f"Left out, as {len(short):,} series have fewer rows than a window and a "
-                f"horizon, {self.window + self.horizon}: {listing(short, 5, '; ')}"
+                f"horizon, {self.window + self.horizon}: {listing(short, 5, '; ')}. A lower "
+                "--window may keep them."
             )
         return examples
 

@@ -89,16 +89,21 @@ def _parse(cells: Sequence[str], mark: str) -> Numbers:
     try:
         values[:] = np.array([cell or "nan" for cell in cells] if mark == "point" else "?", float)
     except ValueError:
-        for i, cell in enumerate(cells):
-            cell = _TRUTHS.get(cell.lower()) or _SIGNS.sub("", unicodedata.normalize("NFKC", cell))
-            cell = cell[:-1] + _POWERS.get(cell[-1:], cell[-1:])
-            cell = _NEGATIVE.sub(r"-\1\2\3", cell)
-            with suppress(ValueError):
-                if mark == "point" and _WITH_POINT.fullmatch(cell):
-                    values[i] = cell.replace(",", "")
-                elif mark == "comma" and _WITH_COMMA.fullmatch(cell):
-                    values[i] = cell.replace(".", "").replace(",", ".")
+        numbers = {cell: _parse_cell(cell, mark) for cell in set(cells)}
+        values[:] = [numbers[cell] for cell in cells]
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def _parse_cell(cell: str, mark: str) -> float:
+    cell = _TRUTHS.get(cell.lower()) or _SIGNS.sub("", unicodedata.normalize("NFKC", cell))
+    cell = cell[:-1] + _POWERS.get(cell[-1:], cell[-1:])
+    cell = _NEGATIVE.sub(r"-\1\2\3", cell)
+    with suppress(ValueError):
+        if mark == "point" and _WITH_POINT.fullmatch(cell):
+            return float(cell.replace(",", ""))
+        if mark == "comma" and _WITH_COMMA.fullmatch(cell):
+            return float(cell.replace(".", "").replace(",", "."))
+    return np.nan
 
 
 def _readings(column: Column) -> dict[str, Numbers]:

@@ -18,13 +18,27 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from netloupe.data.request import Request, Roles
 from netloupe.data.series.modality import Series
-from netloupe.training.clock import Clock
-from netloupe.training.display import Display
-from netloupe.training.prepare import prepare
+from netloupe.recipes.registry import find_recipe
+from netloupe.settings import Settings
+from netloupe.training.splitting import default_share
 
 LOSSES = "absolute_error", "poisson", "squared_error"
 MOST_ROWS = 400_000  # pairs of a window and a step that are trained on
 MOST_TREES, RECENT = 1500, 6
+
+
+def windows(folder: Path, request: Request, options):
+    """Return the fitted modality, and the windows that netloupe trains, validates and tests on."""
+    recipe = find_recipe("forecast", "series")
+    read, split = recipe.reader.read, recipe.reader.split
+    reading = read(split(folder, "train"), request)
+    series = Series.infer([example.input for example in reading.examples], options)
+    examples = series.cut_records(reading.examples)
+    sides = series.split(examples, default_share(recipe, examples))
+    train, valid = ([examples[i] for i in side] for side in sides)
+    later = Request("forecast", Roles(), reading.format, "series", reading.roles)
+    test = series.cut_records(read(split(folder, "test"), later).examples)
+    return series.fit(train, Settings()), train, valid, test
 
 
 def known_table(series: Series, record):
@@ -91,10 +105,8 @@ def main():
     given = vars(parser.parse_args())
     request = Request("forecast", Roles(*(tuple(given[role]) for role in Roles._fields[:5])))
     options = {name: given[name] for name in ("window", "horizon") if given[name]}
-    data = prepare(request, given["folder"], None, options, None, Clock(0), Display(quiet=True))
-    pipeline, series = data.pipeline, data.pipeline.modality
-    test = pipeline.read(pipeline.recipe.reader.split(given["folder"], "test"), data.origin.columns)
-    train, valid, (x, y, levels) = (arrays(series, e) for e in (data.train, data.valid, test))
+    series, *parts = windows(given["folder"], request, options)
+    train, valid, (x, y, levels) = (arrays(series, part) for part in parts)
 
     trials = []
     for loss in given["loss"] or [
@@ -107,7 +119,7 @@ def main():
         trials.append((min(errors), loss, trees, model))
     _, loss, trees, model = min(trials)
     predicted = next(islice(model.staged_predict(x), trees - 1, None))
-    print(f"Test mae on {len(test):,} windows: {np.abs(predicted * levels - y).mean():.4f}")
+    print(f"Test mae on {len(parts[2]):,} windows: {np.abs(predicted * levels - y).mean():.4f}")
     model = fitted(loss, trees, *map(np.concatenate, zip(train, valid, strict=True)))
     print(f"After refitting: {np.abs(model.predict(x) * levels - y).mean():.4f}")
 

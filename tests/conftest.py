@@ -16,6 +16,7 @@ from signal_samples import (
     write_unipen,
     write_windows,
 )
+from target_samples import machines, ratings, remarks, with_target
 
 import netloupe
 from netloupe.demo.bookings import write_bookings
@@ -93,6 +94,10 @@ JOBS = {
     "classify-video": ("clip_run", "slides"),
     "classify-sensors": ("sensor_run", "windows"),
     "classify-strokes": ("letter_run", "letter_file"),
+    "classify-recording": ("state_run", "state_table"),
+    "classify-text-several": ("topic_run", "topic_table"),
+    "regress-text": ("rating_run", "rating_table"),  # test_regress.py has its other modalities
+    "regress-recording": ("load_run", "load_table"),
     "tag-text": ("tag_run", "bookings"),
     "translate-text": ("translate_run", "reversal_table"),
     "translate-image": ("caption_run", "caption_table"),
@@ -106,7 +111,10 @@ JOBS = {
 }
 
 
-@pytest.fixture(params=[f"{r.task.name}-{r.modality.name}" for r in all_recipes()])
+PAIRS = [f"{r.task.name}-{r.modality.name}" for r in all_recipes() if r.task.name != "regress"]
+
+
+@pytest.fixture(params=list(dict.fromkeys([*PAIRS, *JOBS])))
 def pair_name(request):
     return request.param
 
@@ -120,6 +128,12 @@ def job(request, pair_name):
 @pytest.fixture
 def job_data(request, pair_name):
     return request.getfixturevalue(JOBS[pair_name][1])
+
+
+@pytest.fixture
+def job_options(pair_name):
+    """What `train` must be told to read the job's data."""
+    return {"window": 8} if pair_name.endswith("recording") else {}
 
 
 @pytest.fixture
@@ -292,3 +306,48 @@ def captures(tmp_path_factory):
 @pytest.fixture(scope="session")
 def go_run(captures):
     return trained("play", captures, epochs=8, size=16, layers=1, batch_size=8, learning_rate=0.004)
+
+
+@pytest.fixture(scope="session")
+def rating_table(tmp_path_factory):
+    file = tmp_path_factory.mktemp("text") / "ratings.csv"
+    return write_table(file, [("review", "stars"), *ratings(500)])
+
+
+@pytest.fixture(scope="session")
+def rating_run(rating_table):
+    return trained("regress", rating_table, epochs=12, size=16, embedding=16, dropout=0)
+
+
+@pytest.fixture(scope="session")
+def topic_table(tmp_path_factory):
+    file = tmp_path_factory.mktemp("text") / "topics.csv"
+    return write_table(file, [("text", "labels"), *remarks(400)])
+
+
+@pytest.fixture(scope="session")
+def topic_run(topic_table):
+    return trained("classify", topic_table, epochs=10, size=16, embedding=16, dropout=0)
+
+
+@pytest.fixture(scope="session")
+def load_table(tmp_path_factory):
+    return write_table(
+        tmp_path_factory.mktemp("rows") / "load.csv", with_target(machines(6), "load")
+    )
+
+
+@pytest.fixture(scope="session")
+def load_run(load_table):
+    return trained("regress", load_table, window=8, epochs=8, size=16)
+
+
+@pytest.fixture(scope="session")
+def state_table(tmp_path_factory):
+    file = tmp_path_factory.mktemp("rows") / "states.csv"
+    return write_table(file, with_target(machines(6), "state"))
+
+
+@pytest.fixture(scope="session")
+def state_run(state_table):
+    return trained("classify", state_table, window=8, epochs=4, size=16)

@@ -13,6 +13,7 @@ from signal_samples import (
     write_unipen,
     write_windows,
 )
+from target_samples import machines, ratings, remarks, with_target
 
 from netloupe.demo.bookings import write_bookings
 
@@ -62,6 +63,14 @@ WRITERS = {
     "classify-video": lambda f: write_slides(f, 12, SEED),
     "classify-sensors": lambda f: write_windows(f, 15, SEED),
     "classify-strokes": lambda f: write_unipen(f / "new.dat", "lvz" * 15, SEED),
+    "classify-recording": lambda f: write_table(
+        f / "new.csv", with_target(machines(2, SEED), "state")
+    ),
+    "classify-text-several": lambda f: new_rows(f, ("text", "labels"), remarks),
+    "regress-text": lambda f: new_rows(f, ("review", "stars"), ratings),
+    "regress-recording": lambda f: write_table(
+        f / "new.csv", with_target(machines(2, SEED), "load")
+    ),
     "tag-text": bookings,
     "translate-text": lambda f: new_rows(f, ("de", "en"), reversals),
     "translate-image": lambda f: captioned(

@@ -5,6 +5,7 @@ The stored runs are barely trained, so their decoders often differ from each ste
 
 import itertools
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,14 @@ def collapsed(path):
 def above_the_view(page, result, explorer):
     if "spans" in result:
         assert texts(page, ".input .span") == [s["text"] + s["label"] for s in result["spans"]]
+    elif isinstance(result["prediction"], float):
+        (written,) = texts(page, ".input .verdict strong")
+        numbers = [float(number) for number in re.findall(r"-?[\d.]+", written)]
+        width = result["upper"] - result["lower"]
+        assert numbers == near([result[end] for end in ENDS], abs=width / 100)
+    elif "probabilities" in result and isinstance(result["prediction"], list):
+        (written,) = texts(page, ".input .verdict strong")
+        assert re.findall(r"(\w+) \(", written) == result["prediction"]
     elif isinstance(result["prediction"], str) and "seed" not in result:
         assert texts(page, ".input .verdict strong") == [result["prediction"] or "(nothing)"]
         if "probabilities" in result:
@@ -62,7 +71,7 @@ def reading(page, result, explorer):
 
 def signal(page, result, explorer):
     found = explorer.request("signal")
-    if "lower" in result:
+    if "prediction" in found:
         drawn = named(page, "Forecast").evaluate("chart => chart.data.map((trace) => trace.y)")
         middle, lower, upper = ([row[found["column"]] for row in result[end]] for end in ENDS)
         assert (drawn[-1], drawn[0]) in [(middle, upper), (middle, lower + upper)]
@@ -77,6 +86,14 @@ def signal(page, result, explorer):
             for step in range(found["given"], found["frames"])
         ]
         assert sounding == result["prediction"]
+
+
+def recording(page, result, explorer):
+    traces = named(page, "Predictions along the recording").evaluate("chart => chart.data")
+    (drawn,) = (trace for trace in traces if trace.get("name") == "predicted")
+    expected = result["prediction"]
+    last = drawn["y"][drawn["x"].index(explorer.request("recording")["here"])]
+    assert last == (expected if isinstance(expected, str) else near(expected))
 
 
 def film(page, result, explorer):
@@ -110,7 +127,8 @@ def answers_of(explorer, result):
     layer = explorer.request("about")["sessions"][0]["recurrent"][-1]
     sequence = explorer.request("sequence", {"layer": layer})
     answers = sequence["answers"]
-    if "seed" in result or "lower" in result:  # which no one score stands for
+    has_several = "probabilities" in result and isinstance(result["prediction"], list)
+    if "seed" in result or "lower" in result or has_several:  # which no one score stands for
         return None
     if sequence["shape"] == "CTC":
         assert collapsed(symbol or "·" for symbol in answers) == result["prediction"]
@@ -150,7 +168,7 @@ def pair(page, result, explorer):
         drawn = named(page, "First answer").locator("span").all_text_contents()
         tags = [tag.replace("·", "O") for tag in drawn if tag]
         assert tags == unmarked(result["prediction"])[: len(tags)] != []
-    elif "probabilities" in result:
+    elif "probabilities" in result and isinstance(result["prediction"], str):
         verdict = f"The first is {result['prediction']} ({result['confidence']:.1%})"
         expect(page.get_by_text(verdict)).to_be_visible()
 
@@ -158,7 +176,7 @@ def pair(page, result, explorer):
 CHECKS = {
     check.__name__.strip("_"): check
     for check in (
-        *(reading, signal, film, board, attention, beam, next_),
+        *(reading, recording, signal, film, board, attention, beam, next_),
         *(unrolled, gradients, why, invariance, pair),
     )
 }

@@ -14,7 +14,7 @@ import netloupe
 from netloupe.nn import cell, cells, linear, sigmoid, tanh
 from netloupe.tasks.classify import Classify
 
-LOSSES = "nll", "wer", "cer", "mse_scaled"
+LOSSES = "nll", "wer", "cer", "mse_scaled", "rmse"
 MASKED = -1e4  # the score of an illegal move, or of a character on padding
 
 
@@ -41,7 +41,8 @@ def test_a_saved_run_predicts_the_same_from_anywhere(job, tmp_path):
     shutil.copytree(run.path, tmp_path / "moved")
     inputs = run.inputs_in(data)[:20]
     assert predict(netloupe.load(tmp_path / "moved"), inputs) == predict(run, inputs)
-    assert [result["input"] for result in json.loads(json.dumps(predict(run, inputs)))] == inputs
+    shown = [result["input"] for result in json.loads(json.dumps(predict(run, inputs)))]
+    assert shown == [getattr(input, "source", input) for input in inputs]
 
 
 def test_padding_and_batch_order_change_nothing(job):
@@ -65,12 +66,16 @@ def test_padding_and_batch_order_change_nothing(job):
         torch.testing.assert_close(row[: len(own)], own, atol=rounding, rtol=1e-5)
 
 
-def test_a_seed_and_epochs_repeat_exactly_and_leave_the_global_generator_alone(job, tmp_path):
+def test_a_seed_and_epochs_repeat_exactly_and_leave_the_global_generator_alone(
+    job, job_options, tmp_path
+):
     run, data = job
     before, weights = torch.get_rng_state(), []
     for i, seed in enumerate([3, 3, 4]):
         out = tmp_path / str(i)
-        netloupe.train(run.job.task.name, data, out=out, epochs=2, size=8, seed=seed, quiet=True)
+        netloupe.train(
+            run.job.task.name, data, out=out, epochs=2, size=8, seed=seed, quiet=True, **job_options
+        )
         weights.append(next(out.glob("*.safetensors")).read_bytes())
     assert weights[0] == weights[1] != weights[2]
     assert torch.get_rng_state().equal(before)

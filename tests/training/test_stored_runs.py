@@ -20,6 +20,8 @@ TINY = {
     "classify-image": {"size": 2},
     "classify-video": {"frames": 3},
     "classify-strokes": {"model": "cnn", "layers": 1},
+    "classify-text-several": {"embedding": 4},
+    "regress-text": {"embedding": 4},
     "tag-text": {"embedding": 4, "cell": "jordan", "context": 1},
     "translate-text": {"layers": 1, "copy": True, "cell": "peephole"},
     "translate-image": {"size": 2, "layers": 1, "cell": "elman"},
@@ -42,13 +44,13 @@ def behaviour(run):
 
 
 @pytest.mark.skipif("NETLOUPE_STORE_RUNS" not in os.environ, reason="only for a new format or job")
-def test_store_a_run(pair_name, job_data, tmp_path):
+def test_store_a_run(pair_name, job_data, job_options, tmp_path):
     if not (folder := RUNS / f"format-{FORMAT}" / pair_name).exists():
-        settings = {"size": 8, "epochs": 1, "quiet": True} | TINY.get(pair_name, {})
+        settings = {"size": 8, "epochs": 1, "quiet": True} | TINY.get(pair_name, {}) | job_options
         run = netloupe.train(pair_name.partition("-")[0], job_data, out=tmp_path, **settings)
         shutil.copytree(run.path, folder)
         (folder / "expected.json").write_text(json.dumps(behaviour(run)))
-    assert netloupe.load(folder).job.kind.name == pair_name.partition("-")[2]
+    assert netloupe.load(folder).job.kind.name == pair_name.split("-")[1]
 
 
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))

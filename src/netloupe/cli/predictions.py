@@ -106,8 +106,9 @@ def _write_text(run: Run, results: list[Result], ending: str, file: TextIO) -> N
 def _rows(run: Run, result: Result) -> Iterator[dict[str, Any]]:
     failure = {"prediction": result["prediction"], "error": result.get("error")}
     for row in [failure] if "error" in result else run.job.task.table_rows(result):
-        if "prediction" in row:
+        if "prediction" in row or not isinstance(result["prediction"], list):  # or it is a table
             row = {**_ids(result), "input": _text(result["input"]), **row}
+        if isinstance(row.get("prediction", ""), list | None):
             row["prediction"] = _text(row["prediction"])
         yield row
 

@@ -146,7 +146,7 @@ class Task(Protocol[M, Value, Target, Output]):
         return str(prediction["prediction"])
 
     def table_rows(self, prediction: Prediction) -> list[dict[str, object]]:
-        """Write a prediction as rows of a table. A `prediction` cell gets the input beside it."""
+        """Write a prediction as rows of a table, for a CSV file."""
         row = {"prediction": prediction["prediction"], "summary": self.summary(prediction)}
         if "confidence" in prediction:
             row["confidence"] = round(prediction["confidence"], 6)

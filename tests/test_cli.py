@@ -84,7 +84,9 @@ def test_the_main_job(command, shapes, tmp_path):
     assert "netloupe explore 'my run'" in out
 
     scores = json.loads(command(f"evaluate 'my run' {shapes} --json")[1])
-    assert (list(scores), scores["n"]) == (["accuracy", "macro_f1", "n", "baseline"], 30)
+    assert list(scores)[:3] == ["accuracy", "balanced_accuracy", "macro_f1"]
+    assert (scores["n"], scores["per_class"]["bar"]["n"], "baseline" in scores) == (30, 10, True)
+    assert re.search(r"per class +precision +recall.*\nbar +[01]\.\d{4} ", out)
 
     out = command(f"predict 'my run' {shapes}/test/post/0.png --from {shapes}/test/bar --json")[1]
     results = [json.loads(line) for line in out.splitlines()]

@@ -1,5 +1,7 @@
 """What counts as a class."""
 
+import re
+
 import pytest
 from readings import pairs
 from samples import reviews, write_table
@@ -56,9 +58,8 @@ def test_numbers_that_are_classes(tmp_path, labels):
         ["x", "y", "z", "x y", "y z", "x z"],
     ],
 )
-def test_several_labels_are_refused(tmp_path, labels):
-    with pytest.raises(UserError, match="several labels"):
-        labelled(tmp_path, labels * 9)
+def test_several_labels_are_recognised(tmp_path, labels):
+    assert labelled(tmp_path, labels * 9) == [re.findall(r"\w+", label) for label in labels] * 9
 
 
 @pytest.mark.parametrize(

@@ -29,9 +29,14 @@ def test_flags_override_and_none_is_dropped():
     )
     both = reading("classify", frame, group=("speaker", "room")).examples
     assert len({example.group for example in both}) == 6
-    for flags in ({"input": ("text", "title")}, {"target": ("label", "room")}):
-        with pytest.raises(UserError, match=r"takes one --\w+ here, not 2"):
-            reading("classify", frame, **flags)
+    assert reading("classify", frame, input=("text", "title")).examples[0].input == (
+        TEXTS[0],
+        TEXTS[-1],
+    )
+    with pytest.raises(UserError, match="Train one run for each"):
+        reading("classify", frame, target=("label", "room"))
+    with pytest.raises(UserError, match="takes one --target here, not 2"):
+        reading("translate", frame, input="text", target=("title", "label"))
     with pytest.raises(UserError, match="no use for --time"):
         reading("tag", frame, time="room")
 

@@ -78,7 +78,7 @@ def test_numbered_sensors_are_no_series_unless_the_user_says_so(form):
     noise = np.random.default_rng(0).normal(size=(200, 12))
     values = noise.cumsum(0) if form == "recording" else noise * 10.0 ** (np.arange(12) % 4)
     frame = pd.DataFrame(values).add_prefix("s").assign(label=["a"] * 100 + ["b"] * 100)
-    with pytest.raises(UserError, match="cut it into windows"):
+    with pytest.raises(UserError, match="add --window N"):
         reading("classify", frame)
     assert np.allclose(pairs("classify", frame, "s*")[0][0][:, 0], values[0])
 
@@ -86,5 +86,5 @@ def test_numbered_sensors_are_no_series_unless_the_user_says_so(form):
 def test_separate_measurements_are_refused():
     frame = pd.DataFrame(WAVES[:, :4], columns=list("abcd")).assign(name=TEXTS[:12], label=CLASSES)
     frame["name"] = [f"Mr {'abcdefghijkl'[i]}son" for i in range(12)]
-    with pytest.raises(UserError, match="cut it into windows"):
+    with pytest.raises(UserError, match="add --window N"):
         reading("classify", frame)

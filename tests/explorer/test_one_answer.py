@@ -27,6 +27,7 @@ NO_PREDICTION = {
     *("compare", "responses", "maps", "arithmetic", "filters", "gates", "cell", "curves"),
     *("transfer", "surface", "convolution", "pooling", "sharing", "field", "architectures"),
     "by-hand",
+    "errors",  # which has only scores; see test_forecast_errors.py
     "prediction",  # which no built-in job needs; see test_outside.py
     "mistakes",  # whose inputs are its own; see below
 }

@@ -58,9 +58,11 @@ def test_the_export_and_the_explorer_choose_the_rare_class_too(rare_run, tmp_pat
     inputs = dict(
         zip(("tokens", "lengths"), (x.numpy() for x in rare_run.encode([text])), strict=True)
     )
-    assert [
-        int(scores.argmax()) for scores in session.run(["scores", "weighted_scores"], inputs)
-    ] == [1, 0]
+    (scores,) = session.run(None, inputs)
+    offsets = json.loads(session.get_modelmeta().custom_metadata_map["calibration"])
+    probs = torch.tensor(scores[0] - offsets["class_offsets"]).softmax(0).tolist()
+    assert scores.argmax() == 0
+    assert probs == pytest.approx(list(rare_run.predict([text])[0]["probabilities"].values()), 1e-3)
     assert rare_run.explore(text).request("reading")["labels"][0] == "rare"
 
 
@@ -206,7 +208,9 @@ def test_scores_of_several_labels_are_scikit_learns(tmp_path):
         texts = [text for text, _ in remarks(count, seed)] + [sentence(draw, []) for _ in range(40)]
         return pd.DataFrame({"text": texts, "labels": lists + [[]] * 40})
 
-    run = netloupe.train("classify", rows(500, 0), out=tmp_path / "run", epochs=12, **TINY)
+    run = netloupe.train(
+        "classify", rows(500, 0), valid=rows(300, 2), out=tmp_path / "run", epochs=12, **TINY
+    )
     data, names = rows(200, 1), run.job.task.labels
     results, scores = run.predict(list(data.text)), run.evaluate(data)
     true, found = (

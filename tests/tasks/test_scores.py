@@ -5,9 +5,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from seqeval.metrics import f1_score as conlleval_f1
-from sklearn.metrics import accuracy_score, f1_score
+from sklearn.metrics import accuracy_score, f1_score, recall_score
 
-from netloupe.tasks.classify import Classify
+from netloupe.tasks.classify import Choice, Classify
 from netloupe.tasks.spans import Grammar, Span, scheme_of, to_spans, to_tags
 from netloupe.tasks.tag import Tag
 
@@ -73,7 +73,10 @@ def test_decoding_finds_the_best_well_formed_tags(seed, length):
 def test_class_scores_are_scikit_learns(pairs):
     assume(pairs)
     truths, guesses = map(list, zip(*pairs, strict=True))
-    assert Classify(list("abc"), "a").score(truths, guesses) == {
+    assert Classify(list("abc"), "a").score(truths, list(map(Choice, guesses))) == {
         "accuracy": pytest.approx(accuracy_score(truths, guesses)),
+        "balanced_accuracy": pytest.approx(
+            recall_score(truths, guesses, labels=sorted(set(truths)), average="macro")
+        ),
         "macro_f1": pytest.approx(f1_score(truths, guesses, average="macro")),
     }

@@ -50,7 +50,8 @@ def scores(run: Run, card: dict[str, Any], title: str) -> None:
     notes = {name: card[name] for name in card if name not in (*baseline, *columns, "n")}
     for name, note in sorted(notes.items(), key=lambda item: isinstance(item[1], dict)):
         if isinstance(note, dict):
-            _breakdown(name, note)
+            if len(note) > 1:  # one row would only repeat the scores above
+                _breakdown(name, note)
         else:
             print(f"{name.replace('_', ' '):{width}} {_cell(note)}")
     best = max(merit(column) for column in list(columns.values())[1:])

@@ -5,9 +5,10 @@ from functools import partial
 from typing import cast
 
 from netloupe.errors import UserError
-from netloupe.explorer.checks import Finding, NotRun, Results, network, run
+from netloupe.explorer.checks import Finding, NotRun, Results, forecast, network, run
 from netloupe.explorer.failures import contained
 from netloupe.explorer.sessions.base import Session
+from netloupe.explorer.sessions.forecast import ForecastSession
 from netloupe.explorer.sessions.run import RunSession
 from netloupe.tasks.task import DoubtsTargets
 
@@ -65,3 +66,7 @@ def _checks(session: Session, may_name: bool) -> Iterator[tuple[str, Callable[[]
         if "per_class" in session.run.scores:
             yield "missed classes", partial(run.missed_classes, session), True
         yield "repeated examples", partial(run.repeats, session, may_name), False
+    if isinstance(session, ForecastSession):
+        yield "weak series", partial(forecast.weak_series, session, may_name), False
+        if session.modality.known:
+            yield "leaking columns", partial(forecast.leaking_columns, session), False

@@ -38,8 +38,8 @@ def dead_units(model: nn.Module, batches: Iterable[Any]) -> dict[str, Tensor]:
             return
         if layer.operations[-1] == "relu" or isinstance(module, CONVOLUTIONS):
             observed.append((layer, layer.pick(output)))
-        if layer.operations[0] == "relu" and _learns(layer) and layer.sources and args:
-            source = graph.layers[layer.sources[0]]  # then a functional ReLU came between
+        if layer.operations[0] == "relu" and _learns(layer) and _sources(layer, graph) and args:
+            source = _sources(layer, graph)[0]  # then a functional ReLU came between
             if args[0].shape[1:] == source.shape[1:]:
                 observed.append((source, source.pick(args[0])))
         for place, values in observed:
@@ -72,11 +72,16 @@ def _channels(layer: Layer) -> tuple[int, ...]:
     return layer.map_shape[:1] if layer.map_dims else layer.shape[-1:]
 
 
+def _sources(layer: Layer, graph: ModelGraph) -> list[Layer]:
+    """The graph follows the first input, so it lacks the layers that read only the others."""
+    return [graph.layers[name] for name in layer.sources if name in graph.layers]
+
+
 def _owner(layer: Layer, graph: ModelGraph) -> str | None:
     """Return the name of the layer whose weights made this layer's channels."""
     channels = _channels(layer)
-    while not _learns(layer) and layer.sources:
-        layer = max((graph.layers[name] for name in layer.sources), key=lambda s: s.depth)
+    while not _learns(layer) and (sources := _sources(layer, graph)):
+        layer = max(sources, key=lambda source: source.depth)
     return layer.name if _learns(layer) and _channels(layer) == channels else None
 
 

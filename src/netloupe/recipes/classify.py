@@ -29,7 +29,7 @@ from netloupe.tasks.task import HasOutputs
 
 
 def text_defaults(text: Passages, examples: Sequence[Example], options: Options) -> Defaults:
-    """These were tuned on SST-2."""
+    """These were tuned on SST-2, and those for several labels on GoEmotions."""
     are_words = text.tokens == "words"
     length = statistics.fmean([len(example.input.words) for example in examples] or [1])
     chosen = sequences.word_defaults(examples, options)
@@ -41,7 +41,15 @@ def text_defaults(text: Passages, examples: Sequence[Example], options: Options)
         chosen |= BIDIRECTIONAL_LSTM
     elif are_words:
         chosen |= dict(size=128, dropout=0.7)
+    if are_words and _has_several_labels(examples):
+        chosen["dropout"] = 0.35
+        if len(examples) >= 20_000 and "adversarial" in chosen:
+            chosen |= dict(size=128, batch_size=2 * chosen["batch_size"])
     return chosen | dict(weight_decay=0.15)
+
+
+def _has_several_labels(examples: Sequence[Example]) -> bool:
+    return bool(examples) and isinstance(examples[0].target, list)
 
 
 def text_encoder(text: Passages, settings: Settings) -> Encoder:
@@ -72,8 +80,9 @@ def pooling(encoder_of: Callable[[M, Settings], Encoder], last: bool = False) ->
 
 def with_shared(defaults: DefaultsOf[M]) -> DefaultsOf[M]:
     def chosen(modality: M, examples: Sequence[Example], options: Options) -> Defaults:
-        own = dict(label_smoothing=0.1, clip=5.0, metric="auto")
-        return own | defaults(modality, examples, options)
+        smoothing = 0.0 if _has_several_labels(examples) else 0.1
+        shared: Defaults = dict(label_smoothing=smoothing, clip=5.0, metric="auto")
+        return shared | defaults(modality, examples, options)
 
     return chosen
 

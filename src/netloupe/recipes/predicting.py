@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any, Self, TypeVar
 
 from netloupe.data.modality import AnswersEachRow, FindsInputs, decode_all
-from netloupe.data.readers.recordings import Row
+from netloupe.data.readers.recordings import RecordedRow
 from netloupe.data.request import Request, Source
 from netloupe.data.unreadable import error_or_input, inputs_of
 from netloupe.errors import UserError, listing, log
@@ -103,7 +103,7 @@ def predict(pipeline: Pipeline, inputs: Iterable[Any]) -> list[dict[str, Any]]:
                 answer = next(predictions)
             ids = inputs.ids(len(results)) if isinstance(inputs, Inputs) else {}
             shown = os.fspath(input) if isinstance(input, os.PathLike) else input
-            shown = input.source if isinstance(input, Row) else shown
+            shown = input.source if isinstance(input, RecordedRow) else shown
             results.append({**ids, "input": ids.get("input", shown), **answer})
     if unreadable and len(unreadable) == len(results) and not isinstance(inputs, Inputs):
         raise UserError(listing(list(dict.fromkeys(unreadable)), 10, "\n"))

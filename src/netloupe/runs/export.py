@@ -16,11 +16,13 @@ import torch
 from torch import nn
 
 from netloupe.errors import UserError, extra
+from netloupe.nn import convert
 from netloupe.nn.backends.onnx import OPSET, OnnxRewriter
 from netloupe.outputs import replacing
 from netloupe.recipes.pipeline import Pipeline
 from netloupe.runs.graphs import Graph, Traced, graphs_of
 from netloupe.storage import saved
+from netloupe.tasks.task import Decides
 
 TRACED, CHECKED = (3, 37), ((1, 1), (2, 5), (5, 50))  # rows and steps
 TOLERANCE = 2e-3  # of a value, or of 1 if that is more
@@ -38,6 +40,10 @@ def export(pipeline: Pipeline, settings: Mapping[str, Any], path: Path) -> list[
         "input": saved(pipeline.modality),
         "target": saved(pipeline.task),
     }
+    if isinstance(pipeline.task, Decides):
+        facts["calibration"] = {
+            k: v.tolist() for k, v in pipeline.model.named_buffers(recurse=False)
+        }
     metadata = {
         "task": pipeline.task.name,
         "kind": pipeline.modality.name,
@@ -63,7 +69,7 @@ def export(pipeline: Pipeline, settings: Mapping[str, Any], path: Path) -> list[
 def converted(model: nn.Module, graph: Graph, metadata: Mapping[str, str]) -> bytes:
     import onnx
 
-    traced = Traced(copy.deepcopy(model), graph).eval()
+    traced = Traced(convert(copy.deepcopy(model)), graph).eval()
     rewriter = OnnxRewriter(traced)
     with _hushed():
         try:

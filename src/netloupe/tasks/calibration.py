@@ -10,7 +10,7 @@ from netloupe.tasks.task import EvalBatch
 
 BINS = 10
 MOST_LOGITS = 3_000_000  # that a fit uses: more would cost time and change nothing
-SHIFT_SPREAD = 2.0  # the prior standard deviation of each logit's shift. The log of the scale has 1
+SHIFT_SPREAD, SCALE_SPREAD = 2.0, 1.0  # prior standard deviations, of a shift and a scale's log
 
 
 def collect(batches: Iterable[EvalBatch]) -> tuple[Tensor, Tensor]:
@@ -20,30 +20,38 @@ def collect(batches: Iterable[EvalBatch]) -> tuple[Tensor, Tensor]:
 
 
 def fit_scaling(
-    logits: Tensor, targets: Tensor, nll: Callable[[Tensor, Tensor], Tensor], shifts: bool
+    logits: Tensor,
+    targets: Tensor,
+    nll: Callable[[Tensor, Tensor], Tensor],
+    shifts: bool = False,
+    scales: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Return the `scale` and `shift` for which `logits * scale + shift` have the least `nll`.
 
-    This is temperature scaling (Guo et al., 2017), with a shift for each output if `shifts` is
-    true. `nll` is a sum over the rows. A prior keeps a small split from changing much.
+    This is temperature scaling (Guo et al., 2017). With `shifts` and `scales`, each output also
+    has its own. `nll` is a sum over the rows. A prior keeps a small split from changing much.
     """
     from scipy.optimize import minimize
 
     step, width = 1 + logits.numel() // MOST_LOGITS, logits.shape[1]
     logits, targets = logits[::step].double(), targets[::step]
+    spreads = torch.tensor([[SCALE_SPREAD if scales else 0], [SHIFT_SPREAD if shifts else 0]])
+
+    def unpacked(values: Tensor) -> tuple[Tensor, Tensor]:
+        """Each value counts standard deviations of its prior. The first is for all outputs."""
+        log_scales, shift = values[1:].view(2, width) * spreads
+        return (values[0] + log_scales).exp(), shift
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         fitted = torch.tensor(values, requires_grad=True)
-        log_scale, shift = fitted[0], fitted[1:] if shifts else torch.zeros(width)
         with torch.enable_grad():
-            loss = nll(logits * log_scale.exp() + shift, targets)
-            loss = loss + (log_scale**2 + (shift / SHIFT_SPREAD).square().sum()) / 2
+            scale, shift = unpacked(fitted)
+            loss = nll(logits * scale + shift, targets) + fitted.square().sum() / 2
         return loss.item(), torch.autograd.grad(loss, fitted)[0].numpy()
 
-    start = np.zeros(1 + width if shifts else 1)
-    best = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 50}).x
-    shift = torch.tensor(best[1:]) if shifts else torch.zeros(width)
-    return torch.full((width,), float(np.exp(best[0]))), shift.float()
+    start = np.zeros(1 + 2 * width)
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x
+    return unpacked(torch.tensor(best).float())
 
 
 def calibration_error(confidences: Sequence[float], are_right: Sequence[bool]) -> float:

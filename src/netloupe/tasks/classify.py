@@ -121,9 +121,10 @@ class Classify(Task[Modality, Any, str, Choice]):
             model.register_buffer("class_offsets", torch.zeros(self.outputs))
 
     def decide(self, model: nn.Module, outputs: Tensor) -> dict[str, Tensor]:
+        """The prediction is the class with the highest of these `scores`."""
         if not self.weights:
             return {}
-        return {"weighted_scores": outputs + model.get_buffer("class_offsets").to(outputs)}
+        return {"scores": outputs + model.get_buffer("class_offsets").to(outputs)}
 
     def calibrate(self, model: nn.Module, batches: Iterable[EvalBatch]) -> None:
         """Fit a temperature. With weights, also move them out of the logits, into the offsets."""
@@ -147,7 +148,7 @@ class Classify(Task[Modality, Any, str, Choice]):
 
     def eval_outputs(self, batch: EvalBatch) -> list[Choice]:
         probabilities = batch.outputs.softmax(-1)
-        best = self.decide(batch.model, batch.outputs).get("weighted_scores", batch.outputs)
+        best = self.decide(batch.model, batch.outputs).get("scores", batch.outputs)
         ids = best.argmax(-1, keepdim=True)
         labels = [self.labels[i] for i in ids[:, 0].tolist()]
         confidences = probabilities.gather(1, ids)[:, 0].tolist()

@@ -107,7 +107,14 @@ class MultiLabel(Task[Modality, Any, list[str], Chosen]):
         """
         logits, flags = collect(batches)
         softened = flags.lerp(torch.tensor(self.shares), 1 / (len(flags) + 2)).double()
-        rescale(model, *fit_scaling(logits, softened, _nll, shifts=True))
+        # Scaling is about each label's base rate, so that a label with no signal falls back on it.
+        base = torch.tensor(self.shares).logit(1e-4)
+        scale, shift = fit_scaling(
+            logits - base, softened, lambda z, y: _nll(z + base, y), shifts=True, scales=True
+        )
+        shift += base * (1 - scale)
+        if rescale(model, scale, shift):
+            logits = logits * scale + shift
         reachable = _best_f1(logits.reshape(-1, 1), flags.reshape(-1, 1))
         if self.metric == "macro_f1":
             trust = flags.sum(0) / (flags.sum(0) + PRIOR_EXAMPLES)

@@ -205,7 +205,10 @@ class Decides(Protocol):
         """Give a new model those buffers, and a good start for its outputs."""
 
     def decide(self, model: nn.Module, outputs: Tensor) -> dict[str, Tensor]:
-        """Return what predictions are read from, beside the outputs. An export gives it too."""
+        """Return what predictions are read from, which an export gives too.
+
+        The outputs themselves are called `scores`, unless that key is among these.
+        """
 
 
 @runtime_checkable

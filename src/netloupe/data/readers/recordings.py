@@ -52,7 +52,7 @@ def _name(key: Sequence[tuple[str, str]]) -> str:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Row:
+class RecordedRow:
     """One row of a recording. The prediction for it is made from the window that it ends."""
 
     recording: Recording
@@ -84,7 +84,7 @@ def read_rows(table: Table, request: Request) -> Reading:
     columns, values = _measurements(resolver, targets)
     titles = [column.name for column in columns]
     stamps = [column.cells for column in resolver.columns["time"]]
-    rows: dict[int, Row] = {}
+    rows: dict[int, RecordedRow] = {}
     for cells, members in _members(table, keys).items():
         key = tuple(zip((column.name for column in keys), cells, strict=True))
         source = ", ".join(filter(None, [table.source, _name(key)]))
@@ -93,7 +93,7 @@ def read_rows(table: Table, request: Request) -> Reading:
             frames = _filled(record, np.searchsorted(members, part))
             times = [" ".join(stamp[row] for stamp in stamps) for row in part] if stamps else ()
             recording = Recording(key, titles, frames, times, len(rows))
-            rows |= {row: Row(recording, i, table.where(row)) for i, row in enumerate(part)}
+            rows |= {row: RecordedRow(recording, i, table.where(row)) for i, row in enumerate(part)}
     kept = [row for row, target in enumerate(targets) if target is not None or not request.labelled]
     if not kept:
         raise UserError(f"No row of {table.source} has a target.")

@@ -15,7 +15,7 @@ from netloupe.data.display import TABLE_FILES, InputForm
 from netloupe.data.examples import Example, evenly
 from netloupe.data.modality import Rendering
 from netloupe.data.readers import recordings
-from netloupe.data.readers.recordings import Recording, Row
+from netloupe.data.readers.recordings import RecordedRow, Recording
 from netloupe.data.request import Request
 from netloupe.data.series.arrays import from_array, table_source
 from netloupe.data.signals import Framed, Signal
@@ -29,7 +29,7 @@ MOST_VALID_FRAMES = 250_000  # in all the windows of validation. Neighbouring on
 
 @dataclass(frozen=True)
 class Recordings(Signal):
-    """A value's `original` is its `Row`. The first rows of a recording have shorter windows."""
+    """A value's `original` is its `RecordedRow`. The first rows of a recording have shorter windows."""
 
     name: ClassVar[str] = "recording"
     noun: ClassVar[str] = "rows"
@@ -63,13 +63,13 @@ class Recordings(Signal):
 
     def decode(self, input: Any) -> Framed:
         """Take a row. A table, or an array of rows and columns, stands for its last row."""
-        if isinstance(input, Row):
+        if isinstance(input, RecordedRow):
             row = input
         elif (source := table_source(input)) is not None:
             row = recordings.read(source, self.request).examples[-1].input
         else:
             frames = from_array(input, self.names).filled.astype(np.float32)
-            row = Row(Recording((), self.names, frames), len(frames) - 1, "The last row")
+            row = RecordedRow(Recording((), self.names, frames), len(frames) - 1, "The last row")
         if len(row.recording.names) != len(self.names):
             raise UserError(f"This run reads the {len(self.names)} columns {listing(self.names)}.")
         end = row.index + 1
@@ -101,7 +101,7 @@ class Recordings(Signal):
 
     def _apart_from(self, examples: Sequence[Example], held: list[int]) -> list[int]:
         """Return the examples whose windows share no row with those that are held out."""
-        rows: list[Row] = [example.input.original for example in examples]
+        rows: list[RecordedRow] = [example.input.original for example in examples]
         ends = defaultdict(list)
         for i in held:
             ends[rows[i].recording].append(rows[i].index)
@@ -134,7 +134,7 @@ class Recordings(Signal):
         return InputForm("recording", files=TABLE_FILES, variant=str(self.names))
 
     def render(self, value: Framed) -> Rendering:
-        row: Row = value.original
+        row: RecordedRow = value.original
         when = row.recording.times[row.index] if row.recording.times else f"row {row.index + 1:,}"
         return {"text": ", ".join(filter(None, [row.recording.name, f"at {when}"]))}
 

@@ -150,7 +150,7 @@ class RunSession(Session):
 
     def choose(self, logits: Tensor) -> Tensor:
         decisions = self.task.decide(self.model, logits) if isinstance(self.task, Decides) else {}
-        return super().choose(decisions.get("weighted_scores", logits))
+        return super().choose(decisions.get("scores", logits))
 
     def answers_once(self, traced: TracedInput) -> bool:
         """An output has no axis of time if it is one vector, unless that is as long as a layer."""

@@ -33,6 +33,7 @@ NAMES = (
     "pair",
     "curves",
     "mistakes",
+    "errors",
     "transfer",
     "gradients",
     "surface",

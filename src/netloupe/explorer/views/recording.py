@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from netloupe.data.readers.recordings import Row
+from netloupe.data.readers.recordings import RecordedRow
 from netloupe.explorer.cancelling import cancellable
 from netloupe.explorer.params import Params, Response
 from netloupe.explorer.sessions.base import subsample
@@ -19,7 +19,7 @@ MOST_ROWS, MOST_COLUMNS = 1000, 24  # that are drawn
 
 def recording(session: RunSession, params: Params) -> Response:
     """Return the rows of the input's recording: those among the examples, or else all of them."""
-    here: Row = session.traced(params).value.original
+    here: RecordedRow = session.traced(params).value.original
     whole = here.recording
     examples = {
         example.input.original.index: i
@@ -28,7 +28,7 @@ def recording(session: RunSession, params: Params) -> Response:
     }
     offered = sorted(examples) or range(len(whole.frames))
     indices = sorted({here.index, *subsample(offered, MOST_ROWS)})
-    values = [session.modality.decode(Row(whole, index, "")) for index in indices]
+    values = [session.modality.decode(RecordedRow(whole, index, "")) for index in indices]
     truths = [session.examples[examples[index]].target for index in indices] if examples else []
     answers: Response
     if session.has_numbers:

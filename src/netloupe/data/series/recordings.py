@@ -29,7 +29,7 @@ MOST_VALID_FRAMES = 250_000  # in all the windows of validation. Neighbouring on
 
 @dataclass(frozen=True)
 class Recordings(Signal):
-    """A value's `original` is its `RecordedRow`. The first rows of a recording have shorter windows."""
+    """A value's `original` is its row. The first rows of a recording have shorter windows."""
 
     name: ClassVar[str] = "recording"
     noun: ClassVar[str] = "rows"

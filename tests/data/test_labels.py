@@ -54,6 +54,7 @@ def test_numbers_that_are_classes(tmp_path, labels):
         ["a", "b", "a,b"],
         ["news", "sport", "news; sport"],
         ["Action|Drama", "Drama", "Drama|War"],
+        ["a,b", "a,c", "b,d", "c,d", "a,b,c"],
         ["['a']", "['a', 'b']"],
         ["x", "y", "z", "x y", "y z", "x z"],
     ],

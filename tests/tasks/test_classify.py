@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 
 import numpy as np
 import onnxruntime
@@ -254,3 +255,17 @@ def test_several_texts_are_read_together_and_told_apart(tmp_path):
     )
     assert {result["prediction"] for result in run.predict(forms)} == {"in 1"}
     assert "no subject" in run.predict([{"body": body}, forms[0]])[0]["error"]
+
+
+def test_a_calibrated_run_that_was_interrupted_resumes_to_the_same_weights(tmp_path):
+    data, options = complaints(400, 0), dict(epochs=3, **TINY)
+
+    def stop(numbers):
+        if numbers["epoch"] == 1:
+            signal.raise_signal(signal.SIGINT)
+
+    whole = netloupe.train("classify", data, out=tmp_path / "whole", **options)
+    cut = netloupe.train("classify", data, out=tmp_path / "cut", callbacks=[stop], **options)
+    assert (cut.history["ending"], bool(cut.model.class_offsets.any())) == ("interrupted", True)
+    resumed = netloupe.train("classify", data, out=tmp_path / "cut", resume=True, quiet=True)
+    torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)

@@ -56,10 +56,10 @@ def often(monkeypatch):
 
 
 def test_after_ctrl_c_the_run_is_usable_and_resumes_to_the_same_weights(
-    pair_name, job_data, tmp_path, monkeypatch
+    pair_name, job_data, job_options, tmp_path, monkeypatch
 ):
     task, whole, cut = pair_name.partition("-")[0], tmp_path / "whole", tmp_path / "cut"
-    small = SMALL | {"epochs": 2} | ({"frames": 2} if "video" in pair_name else {})
+    small = SMALL | job_options | {"epochs": 2} | ({"frames": 2} if "video" in pair_name else {})
     unbroken = netloupe.train(task, job_data, out=whole, **small)
     with monkeypatch.context() as patch:
         at_step(

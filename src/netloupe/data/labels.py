@@ -95,11 +95,15 @@ def _combined_label(labels: set[str]) -> str | None:
     for separator, fewest in (("[,;|]", 1), (" ", 3)):
         split = {label: [part.strip() for part in re.split(separator, label)] for label in labels}
         orders = Counter(frozenset(parts) for parts in split.values())
+        # More labels than parts, in lists of several lengths, can only be combinations.
+        sizes, words = set(map(len, split.values())), set().union(*orders)
+        are_combined = separator != " " and len(sizes) > 1 and len(words) < len(labels)
         lists = [
             label
             for label, parts in sorted(split.items())
             if len(parts) > 1 and not re.fullmatch(r"\D?\d+(,\d+|(,\d{3})+)\D?", label)
-            if labels.issuperset(parts)
+            if are_combined
+            or labels.issuperset(parts)
             or orders[frozenset(parts)] > 1
             or (re.search("[;|]", label) and not labels.isdisjoint(parts))
         ]

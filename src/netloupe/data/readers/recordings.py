@@ -202,7 +202,10 @@ def _measurements(resolver: Resolver, targets: list[Any]) -> tuple[list[Column],
     columns = resolver.columns.get("input") or [c for c in resolver.free if holds_numbers(c)]
     columns = [column for column in columns if column.distinct > 1 or not is_guess]
     if not columns:
-        raise UserError(f"{table.source} has no column of measurements. {table.choices()}")
+        raise UserError(
+            f"--window is for a recording, and {table.source} has no column of measurements. "
+            f"{table.choices()}"
+        )
     resolver.columns["input"] = columns
     values = read_numbers(resolver, columns)
     for column, numbers in zip(columns, values.T, strict=True) if is_guess else ():

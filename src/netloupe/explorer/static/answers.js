@@ -1,7 +1,7 @@
 /** A model's answer to one input, beside the truth where that is known. */
 
 import { box, element } from "netloupe/dom";
-import { number, percent } from "netloupe/numbers";
+import { count, number, percent } from "netloupe/numbers";
 import { inline, soft } from "netloupe/widgets";
 
 /** @param {Session} session @param {{answer: any, truth?: any, summary?: string | null}} outcome */
@@ -18,7 +18,9 @@ export function answerOf(session, { answer, truth, summary }) {
 
 /** A target of any type, as text. @param {unknown} target @returns {string} */
 export function written(target) {
-  if (typeof target === "number") return number(target, 6);
+  if (typeof target === "number") {
+    return Math.abs(target) >= 1e4 ? count(Math.round(target)) : number(target, 6);
+  }
   if (Array.isArray(target) && target.every((label) => typeof label === "string")) {
     return target.join(", ") || "none";
   }

@@ -93,7 +93,7 @@ async function contextOf(session, ofInput) {
 function summary({ scores, main_metric, network, parameters, noun, baseline_name, ending }) {
   const size = parameters ? `${count(parameters)} parameters` : "";
   if (!scores) return size;
-  const digits = main_metric === "bleu" ? 1 : 3;
+  const digits = Math.abs(scores[main_metric]) >= 100 || main_metric === "bleu" ? 1 : 3;
   const [ours, theirs] = [scores, scores.baseline].map((all) => all[main_metric].toFixed(digits));
   const score = `${main_metric} ${ours} on ${count(scores.n)} validation ${noun}`;
   const parts = [`${network}, ${size}`, score, `baseline ${theirs} (${baseline_name})`];

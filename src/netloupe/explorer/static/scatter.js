@@ -56,7 +56,7 @@ function scatter(session, numbers, examples) {
     points("outside", outside, ORANGE, "diamond"),
     { x: ends, y: ends, mode: "lines", line, showlegend: false, hoverinfo: "skip" },
   ];
-  const type = ends[0] > 0 && ends[1] > 200 * ends[0] ? "log" : "linear";
+  const type = ends[0] > 0 && ends[1] > 30 * ends[0] ? "log" : "linear";
   const axis = (/** @type {string} */ side) => ({ title: literal(`${side} ${name}`), type });
   const layout = { x: axis("true"), y: axis("predicted"), height: 440, hovermode: "closest" };
   const node = chart("Predicted against true", traces, layout, (i) => openExample(session, i));

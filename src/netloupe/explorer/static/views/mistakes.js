@@ -83,7 +83,7 @@ function tally({ main_metric, noun }, report) {
     "p",
     {},
     `The ${main_metric.replaceAll("_", " ")} is `,
-    result("score", fixed(score, main_metric === "bleu" ? 2 : 4)),
+    result("score", fixed(score, Math.abs(score) >= 100 || main_metric === "bleu" ? 2 : 4)),
     " on these ",
     result("examples", count(n)),
     ` ${noun}${sample}.`,

@@ -16,6 +16,7 @@ from netloupe.nn.recurrent import Recurrent
 
 DECODERS, WIDTH, HEADS, KEY_SIZE = 4, 64, 2, 8
 NOISE = 0.3  # of a known column's spread in a window. Without it, days are learned by their weather
+DISAGREEMENT = 2  # standard deviations among the decoders, by which an interval widens
 MOST_SEASONS = 8  # from which a decoder gets the row at the same place in the season
 PRIOR = 0.5  # how firmly a series is expected to respond to the known columns as others do
 HEADROOM = 1.1  # times a window's height over its floor, so that the floor has a logarithm
@@ -131,6 +132,12 @@ class Decoder(nn.Module):
         return torch.einsum("bahw,btwv->bthav", weights, history).flatten(3)
 
 
+def _averaged(outputs: Tensor) -> Tensor:
+    """Average the decoders. They disagree where rows are unlike training's, which adds width."""
+    middles, widths = outputs[..., :1], outputs[..., 1:].mean(0)
+    return torch.cat([middles.mean(0), widths + DISAGREEMENT * (middles.var(0) + 1e-12).sqrt()], 3)
+
+
 class CovariateForecaster(BaseForecaster):
     """Takes scaled (batch, window, columns), and (batch, window + horizon, features) known ones.
 
@@ -177,7 +184,7 @@ class CovariateForecaster(BaseForecaster):
             shares = zip(self.decoders, *parts, strict=True)
             outputs = torch.cat([decoder(*share) for decoder, *share in shares])
         else:
-            outputs = torch.stack([decoder(*inputs) for decoder in self.decoders]).mean(0)
+            outputs = _averaged(torch.stack([decoder(*inputs) for decoder in self.decoders]))
         middle, slope = scale.restore(outputs[..., 0])
         below, above = (slope.detach()[..., None] * outputs[..., 1:]).unbind(3)
         return self._with_interval(rows, middle, below, above)

@@ -31,9 +31,9 @@ def defaults(series: Series, examples: Sequence[Example], options: Options) -> D
     chosen |= dict(layers=1, dropout=0.3, metric="auto")
     chosen |= dict(cell="gru", forget_bias=0.0) if options["model"] == "rnn" else {}
     if series.known:  # the decoders do most of the work, each on a part of the batch
-        chosen |= dict(size=32, learning_rate=6e-3, weight_decay=0.5)
+        chosen |= dict(size=32, learning_rate=1e-2, weight_decay=0.5)
         chosen["sample"] = min(1.0, round(200_000 / count, 3))
-        epochs, batch_size = clamp(120_000 // count, 3, 60), clamp(count // 32, 16, 128)
+        epochs, batch_size = clamp(170_000 // count, 3, 60), clamp(count // 32, 16, 128)
     else:
         size = 32 if rows < 2000 else 64 if rows < 20_000 else 128
         chosen |= dict(size=size, learning_rate=3e-3, weight_decay=0.1)

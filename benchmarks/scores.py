@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 HEADLINE = {"classify": "accuracy", "tag": "f1", "translate": "bleu", "generate": "nll"}
 HEADLINE |= {"transcribe": "wer", "forecast": "mse_scaled", "play": "accuracy"}
+HEADLINE |= {"regress": "rmse"}
 
 
 class Result(NamedTuple):

@@ -168,6 +168,7 @@ def test_pen_strokes_that_are_labelled_with_numbers(tmp_path):
         ([("text", "m"), ("a b", "good"), ("c", "bad")], {"target": "m"}, "use classify"),
         ([("text", "price"), ("a b", 5), ("c d", ""), ("e", 7)], {}, "line 3 has no number"),
         ([("text", "price"), *((f"w{i} b", 5) for i in range(30))], {}, "same number"),
+        ([("text", "y"), *((f"w{i} b", i) for i in range(9)), ("All", 36)], {}, "11 is the total"),
         ([("review", "stars"), *ratings(30)], {"metric": "f1"}, "one of rmse, mae, r2"),
     ],
 )

@@ -11,10 +11,11 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 
 def test_every_job_trains_and_resumes_there_and_opens_on_the_cpu(
-    pair_name, job_data, tmp_path, monkeypatch
+    pair_name, job_data, job_options, tmp_path, monkeypatch
 ):
     task, step = pair_name.partition("-")[0], Trainer._train_step
     settings = {"out": tmp_path, "epochs": 3, "size": 16, "device": "cuda", "quiet": True}
+    settings |= job_options
 
     def interrupted(trainer, *arguments):
         assert trainer.device.type == "cuda"

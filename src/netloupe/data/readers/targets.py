@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from itertools import combinations, compress
 from typing import Any
 
+import numpy as np
+
 from netloupe.data.examples import Example
 from netloupe.data.labels import MOST_GRADES, as_lists, read_labels
 from netloupe.data.series.rows import series_columns
 from netloupe.data.table import names
-from netloupe.data.table.numbers import holds_numbers, read_numbers
+from netloupe.data.table.numbers import Numbers, holds_numbers, read_numbers
 from netloupe.data.table.roles import FEWEST_IDS, Resolver, could_be_labels
 from netloupe.data.table.table import NUMBER, Column, quoted
 from netloupe.errors import UserError, log
@@ -74,12 +76,22 @@ def _numbers(resolver: Resolver) -> list[Any]:
             f"Column {quoted(words[:1])} of {resolver.table.source} holds no numbers. Name another "
             "with --target, or use classify to predict a class."
         )
-    values = read_numbers(resolver, columns).tolist()
-    rows = [[None if math.isnan(value) else value for value in row] for row in values]
+    values = read_numbers(resolver, columns)
+    if _ends_in_a_total(values):
+        where = resolver.table.where(len(values) - 1)
+        raise UserError(f"{where} is the total of the rows above it, and no example. Remove it.")
+    rows = [[None if math.isnan(value) else value for value in row] for row in values.tolist()]
     if len(columns) == 1:
         return [row[0] for row in rows]
     titles, blank = [column.name for column in columns], [None] * len(columns)
     return [None if row == blank else dict(zip(titles, row, strict=True)) for row in rows]
+
+
+def _ends_in_a_total(values: Numbers) -> bool:
+    """Return whether the last row is the sum of the others, and far larger than any of them."""
+    rest, last = np.nan_to_num(values[:-1]), values[-1]
+    is_large = np.abs(last) > 3 * np.abs(rest).max(0, initial=0)
+    return bool(len(rest) and (is_large & np.isclose(last, rest.sum(0), 1e-4)).any())
 
 
 def _labels(resolver: Resolver) -> list[Any]:

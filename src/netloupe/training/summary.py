@@ -41,14 +41,8 @@ def summarise(prepared: Prepared, warnings: Sequence[str]) -> dict[str, Any]:
         "series": [_series(e.input) for e in reading.examples if isinstance(e.input, Record)],
         "encoding": pipeline.modality.describe(),
         "learning": pipeline.task.describe(),
-        "split": {
-            "train": len(prepared.train),
-            "valid": len(prepared.valid),
-            "how": prepared.split,
-        },
-        "samples": [
-            _sample(pipeline, prepared.train[i]) for i in sorted({0, len(prepared.train) - 1})
-        ],
+        "split": dict(train=len(train), valid=len(prepared.valid), how=prepared.split),
+        "samples": [_sample(pipeline, train[i]) for i in sorted({0, len(train) - 1})],
         "warnings": list(warnings),
     }
 

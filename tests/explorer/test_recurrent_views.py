@@ -311,7 +311,7 @@ def test_a_long_trace_draws_only_what_is_on_screen(page, tmp_path):
 def test_compared_runs_and_a_findings_link(page, compared, tmp_path):
     page.goto(compared.explore().view("compare").save(tmp_path / "page.html").as_uri())
     choose(page, "Against", "epoch")
-    rows = sorted(compared.table, key=lambda row: row["name"])
+    rows = compared.table
     for key in ("score", "parameters"):
         assert shown(page, key) == near([row[key] for row in rows], abs=1e-4)
     expect(page.locator(".js-plotly-plot")).to_have_count(2)

@@ -69,7 +69,7 @@ def test_a_view_declares_what_its_script_asks_for(name):
     )
     assert asked <= {"input", *(handler.__name__ for handler in handlers)}
     assert {saved.handler for saved in view.saved if isinstance(saved, Prefetch)} <= handlers
-    assert view.charts(SimpleNamespace(has_forecast=True)) == (
+    assert view.charts(SimpleNamespace(has_forecast=True, has_numbers=True)) == (
         "netloupe/chart" in scripts_of(script)
     )
 

@@ -12,6 +12,7 @@ from netloupe.training.loop import Callback, Trainer
 
 VALIDATING = (0, 0.08), (5, 0.02)  # validations take at most these seconds plus this share of time
 LAST_SECONDS, LAST_SHARE = 5.0, 0.12  # a first and only validation may take the larger of these
+CALIBRATING = 0.5  # seconds to import and run the optimiser that calibrates
 TIMED_AGAIN = 1 / 3  # of the way through, as an untrained network can be far slower to decode
 
 
@@ -63,7 +64,8 @@ class TimeBudget(Callback):
             self.time_stepping += seconds
             examples = (trainer.step - 1) / trainer.loader.steps * trainer.loader.drawn
             trainer.history.speed = examples / self.time_stepping
-        self.reserve = self._last_validation()[1] + 1.5 * seconds
+        fitting = CALIBRATING if isinstance(self.validation.task, Calibrates) else 0
+        self.reserve = self._last_validation()[1] + fitting + 1.5 * seconds
 
     def on_epoch_end(self) -> None:
         if self.clock.minutes:

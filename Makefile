@@ -6,9 +6,9 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/netloupe demo $(ARGS)
 
-# Browser tests often wait, so three processes share two cores, and torch's threads must not spin.
+# Two processes share the cores, so torch's idle threads must sleep and not spin.
 test: setup
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 setup: .venv/.installed-dev
 

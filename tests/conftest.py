@@ -1,4 +1,3 @@
-import gc
 import itertools
 import os
 from pathlib import Path
@@ -18,6 +17,7 @@ from signal_samples import (
     write_windows,
 )
 from target_samples import machines, ratings, remarks, with_target
+from thorough import is_thorough
 
 import netloupe
 from netloupe.demo.bookings import write_bookings
@@ -29,11 +29,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def pytest_collection_finish():
-    """What has been imported stays, so the collector need not go through it again and again."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(50_000)
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run those of thorough.py")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[item for item in items if is_thorough(item.name)])
+        items[:] = [item for item in items if not is_thorough(item.name)]
 
 
 @pytest.fixture(autouse=True)

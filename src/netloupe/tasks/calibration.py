@@ -9,7 +9,7 @@ from torch import Tensor
 from netloupe.tasks.task import EvalBatch
 
 BINS = 10
-MOST_LOGITS = 3_000_000  # that a fit uses: more would cost time and change nothing
+MOST_LOGITS = 500_000  # that a fit uses: more would cost time and memory, and change little
 SHIFT_SPREAD, SCALE_SPREAD = 2.0, 1.0  # prior standard deviations, of a shift and a scale's log
 
 
